@@ -1,0 +1,37 @@
+//! A link's URL and options.
+
+use std::fmt;
+use std::time::Duration;
+
+/// Text that must never be shown or stored.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LinkConfig {
+    /// With its scheme in lower case and its password taken out, so it is safe to show.
+    pub url: String,
+    pub password: Option<Secret>,
+    pub read_only: bool,
+    /// The link's `time_zone` option: a zone name or an offset such as `+08:00`.
+    pub time_zone: Option<String>,
+    pub run_time_zone: jiff::tz::TimeZone,
+    pub connect_timeout: Duration,
+    pub stall_timeout: Duration,
+}

@@ -1,0 +1,244 @@
+//! A named database and the one connection that it keeps. Further connections get that one's settings by value.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::task::JoinHandle;
+
+use super::{
+    Connection, Connector, Engine, Lease, LinkSpec, Read, RowSink, Secret, SessionState, Spool, Table, TablePath,
+};
+use crate::error::{Error, Result};
+use crate::syntax::{Dialect, Name};
+
+/// A connection that has been idle for longer is checked before use: a statement sent down a dead one would have
+/// an unknown outcome.
+const TRUSTED_IDLE: Duration = Duration::from_millis(100);
+
+pub(super) type Slot = Option<(Box<dyn Connection>, Instant)>;
+
+pub struct Link {
+    pub name: String,
+    pub spec: LinkSpec,
+    shared: Arc<Shared>,
+    main: Arc<tokio::sync::Mutex<Slot>>,
+    known: Mutex<Known>,
+}
+
+/// What a link has in common with its forks.
+struct Shared {
+    /// The connector, and whether it has been given a password from the environment, a file or a prompt.
+    connector: Mutex<(Arc<dyn Connector>, bool)>,
+    /// Abandoned connections that are being ended on the server.
+    endings: Mutex<Vec<JoinHandle<Result<()>>>>,
+}
+
+/// What outlives the main connection.
+#[derive(Default)]
+struct Known {
+    dialect: Option<Dialect>,
+    state: Option<SessionState>,
+    in_transaction: bool,
+    lost_transaction: bool,
+    lost_data: Option<String>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Link {
+    /// Checks the URL. Nothing connects until the first use.
+    pub fn new(name: &str, spec: LinkSpec) -> Result<Arc<Self>> {
+        let connector = (spec.engine.open)(spec.config.clone()).map_err(|error| error.on_link(name))?;
+        let shared = Arc::new(Shared { connector: Mutex::new((connector, false)), endings: Mutex::default() });
+        Ok(Arc::new(Self { name: name.to_owned(), spec, shared, main: Arc::default(), known: Mutex::default() }))
+    }
+
+    /// The same link with the same settings, on a connection of its own.
+    pub fn fork(&self) -> Arc<Self> {
+        let state = self.state().map(|state| SessionState { private: None, ..state });
+        let known = Known { dialect: Some(self.dialect()), state, ..Known::default() };
+        Arc::new(Self {
+            name: self.name.clone(),
+            spec: self.spec.clone(),
+            shared: self.shared.clone(),
+            main: Arc::default(),
+            known: Mutex::new(known),
+        })
+    }
+
+    pub fn engine(&self) -> &'static Engine {
+        self.spec.engine
+    }
+
+    pub fn connector(&self) -> Arc<dyn Connector> {
+        lock(&self.shared.connector).0.clone()
+    }
+
+    /// The server's rules if it has been asked, and otherwise its engine's.
+    pub fn dialect(&self) -> Dialect {
+        lock(&self.known).dialect.unwrap_or(self.engine().dialect)
+    }
+
+    /// Whether the user has a transaction open.
+    pub fn in_transaction(&self) -> bool {
+        lock(&self.known).in_transaction
+    }
+
+    /// Whether a connection was lost inside a transaction, and no `ROLLBACK` has acknowledged it.
+    pub fn lost_transaction(&self) -> bool {
+        lock(&self.known).lost_transaction
+    }
+
+    pub fn forget_lost_transaction(&self) {
+        let mut known = lock(&self.known);
+        (known.lost_transaction, known.lost_data) = (false, None);
+    }
+
+    pub fn state(&self) -> Option<SessionState> {
+        lock(&self.known).state.clone()
+    }
+
+    /// Records the main connection's settings, for the connections that come after it.
+    pub async fn remember_state(self: &Arc<Self>) -> Result<()> {
+        let state = self.main().await?.capture_state().await?;
+        lock(&self.known).state = Some(state);
+        Ok(())
+    }
+
+    /// Continues on a new connection, with settings that were recorded earlier.
+    pub async fn adopt_state(&self, state: SessionState) {
+        *self.main.lock().await = None;
+        lock(&self.known).state = Some(SessionState { private: None, ..state });
+    }
+
+    /// What only the main connection can see, if anything.
+    pub fn private_data(&self) -> Option<String> {
+        let known = lock(&self.known);
+        if known.in_transaction {
+            Some("an open transaction".to_owned())
+        } else {
+            known.state.as_ref()?.private.clone()
+        }
+    }
+
+    pub fn set_password(&self, password: Secret) -> Result<()> {
+        let mut config = self.spec.config.clone();
+        config.password = Some(password);
+        *lock(&self.shared.connector) = ((self.engine().open)(config)?, true);
+        Ok(())
+    }
+
+    /// Names this link in an error.
+    pub fn blame(&self, error: Error) -> Error {
+        error.on_link(&self.name)
+    }
+
+    pub fn path(&self, database: Option<&Name>, table: &Name) -> TablePath {
+        let dialect = self.dialect();
+        TablePath { database: database.map(|name| dialect.resolve(name)), name: dialect.resolve(table) }
+    }
+
+    /// The link's own connection, opened or reopened if need be. Waits while another lease holds it.
+    pub async fn main(self: &Arc<Self>) -> Result<Lease> {
+        let mut slot = self.main.clone().lock_owned().await;
+        if let Some((mut connection, idle_since)) = slot.take() {
+            if idle_since.elapsed() < TRUSTED_IDLE || connection.ping().await.is_ok() {
+                return Ok(Lease::new(self.clone(), connection, slot));
+            }
+            self.connection_lost();
+        }
+        self.report_loss()?;
+        let connection = self.connect().await.map_err(|error| self.blame(error))?;
+        lock(&self.known).dialect = Some(connection.dialect());
+        Ok(Lease::new(self.clone(), connection, slot))
+    }
+
+    /// Another connection with the link's settings. It closes with its lease.
+    pub async fn extra(&self) -> Result<Lease> {
+        self.fork().main().await
+    }
+
+    /// Waits until the server has ended every connection that this link and its forks abandoned. After `Ok`, none
+    /// of them can still commit or hold a lock.
+    pub async fn settle(&self) -> Result<()> {
+        let endings = std::mem::take(&mut *lock(&self.shared.endings));
+        let mut outcome = Ok(());
+        for ending in endings {
+            outcome = outcome.and(ending.await.unwrap_or_else(|error| Err(Error::failed(error))));
+        }
+        outcome.map_err(|error| self.blame(error))
+    }
+
+    /// A missing table is an error that suggests the nearest name.
+    pub async fn table(self: &Arc<Self>, path: &TablePath) -> Result<Table> {
+        let mut connection = self.main().await?;
+        if let Some(table) = connection.table(path).await? {
+            return Ok(table);
+        }
+        let others = connection.tables(path.database.as_deref()).await.unwrap_or_default();
+        let error = Error::failed(format_args!("table {path} does not exist"));
+        Err(self.blame(error.suggesting(&path.name, others.iter().map(|(name, _)| name))))
+    }
+
+    /// Reads without holding the main connection while `out` is busy, so that any number of scans, and a writer,
+    /// can use the link at once. Rows that only the main connection can see go through a temporary file.
+    pub async fn scan(self: &Arc<Self>, read: &Read, out: &mut dyn RowSink) -> Result<()> {
+        if self.private_data().is_none() {
+            return self.extra().await?.read(read, out).await;
+        }
+        let mut spool = Spool::new()?;
+        self.main().await?.read(read, &mut spool).await?;
+        spool.replay()?.pour(out).await
+    }
+
+    async fn connect(&self) -> Result<Box<dyn Connection>> {
+        let has_password = lock(&self.shared.connector).1;
+        if !has_password && let Some(password) = self.spec.stored_password()? {
+            self.set_password(password)?;
+        }
+        let mut connection = self.connector().connect().await?;
+        if let Some(state) = self.state() {
+            connection.restore_state(&state).await?;
+        }
+        Ok(connection)
+    }
+
+    /// Going on in silence could turn a statement meant for a temporary table on the real one of the same name.
+    fn report_loss(&self) -> Result<()> {
+        let mut known = lock(&self.known);
+        if known.lost_transaction {
+            let error = Error::failed("the connection was lost inside a transaction, and the transaction with it");
+            return Err(self.blame(error.with_hint("run ROLLBACK to go on")));
+        }
+        match known.lost_data.take() {
+            Some(what) => Err(self.blame(Error::failed(format_args!("the connection was lost, and with it {what}")))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn connection_returned(&self, connection: &dyn Connection) {
+        let mut known = lock(&self.known);
+        known.dialect = Some(connection.dialect());
+        known.in_transaction = connection.in_transaction();
+    }
+
+    pub(super) fn connection_abandoned(&self, connection: Box<dyn Connection>) {
+        self.connection_lost();
+        let (remote, patience) = (connection.remote(), self.spec.config.connect_timeout);
+        drop(connection);
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let ending = runtime.spawn(async move {
+            let ended = tokio::time::timeout(patience, remote.terminate()).await;
+            ended.unwrap_or_else(|_| Err(Error::failed("the server did not confirm that it ended the old connection")))
+        });
+        lock(&self.shared.endings).push(ending);
+    }
+
+    fn connection_lost(&self) {
+        let mut known = lock(&self.known);
+        known.lost_transaction = std::mem::take(&mut known.in_transaction);
+        known.lost_data = known.state.as_mut().and_then(|state| state.private.take());
+    }
+}

@@ -1,0 +1,135 @@
+//! What callers ask of a connection, as plain data.
+
+use serde::{Deserialize, Serialize};
+
+use super::Table;
+use crate::value::Column;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transaction {
+    /// For writing. Where a whole database has one write lock, this takes it.
+    Begin,
+    Commit,
+    Rollback,
+    /// Savepoints nest by number.
+    Savepoint(u8),
+    Release(u8),
+    /// Undoes the work since the savepoint, and releases it.
+    RollbackTo(u8),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReadOptions {
+    /// A consistency level in capitals, on an engine that has them.
+    pub consistency: Option<String>,
+    pub preserve: Preserve,
+}
+
+/// Cell metadata to carry over. Reader and writer must be of one engine, which chooses its encoding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preserve {
+    pub ttl: bool,
+    pub writetime: bool,
+}
+
+impl Preserve {
+    pub fn any(self) -> bool {
+        self.ttl || self.writetime
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Read {
+    /// What the server gets: the user's query, plus whatever an exact read needs. Callers may add a predicate or a
+    /// lock clause, which leave the columns as they are.
+    pub sql: String,
+    /// The user's columns. With `preserve`, each row has one more cell after them, a `Wire` of its metadata.
+    pub columns: Vec<Column>,
+    /// Set by the caller for each column whose destination has the same native type: the reader may then pass it as
+    /// `Wire`. Empty means none.
+    pub verbatim: Vec<bool>,
+    /// The reader's own notes on the server's columns, such as which hidden one holds a column's exact value.
+    pub helpers: Vec<Option<usize>>,
+    pub options: ReadOptions,
+    pub notices: Vec<String>,
+}
+
+impl Read {
+    pub fn new(sql: String, columns: Vec<Column>, options: &ReadOptions) -> Self {
+        Self { sql, columns, verbatim: Vec::new(), helpers: Vec::new(), options: options.clone(), notices: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum OnConflict {
+    #[default]
+    Error,
+    /// Skip a row whose key is taken. It covers duplicate keys and nothing else.
+    Ignore,
+    /// Overwrite the written columns of the row that has the key. Of two incoming rows, the later wins.
+    Update,
+    /// `REPLACE`: the incoming row takes the place of every row that shares a unique key with it.
+    Replace,
+    /// The user's own `ON DUPLICATE KEY UPDATE …` or `ON CONFLICT …`.
+    Clause(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WriteOptions {
+    pub on_conflict: OnConflict,
+    /// `None` is automatic. Either way a write stays within the server's limits on bytes and placeholders.
+    pub batch_rows: Option<usize>,
+    pub consistency: Option<String>,
+    /// Leave a NULL unwritten, on an engine where writing one costs a tombstone.
+    pub unset_nulls: bool,
+    /// Seconds until the written cells expire.
+    pub ttl: Option<u32>,
+    pub preserve: Preserve,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub table: Table,
+    /// For each cell of a row, its index in `table.columns`.
+    pub columns: Vec<usize>,
+    pub options: WriteOptions,
+}
+
+impl Write {
+    pub fn targets(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().map(|index| &self.table.columns[*index].column)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WritePlan {
+    /// The statement that the server gets, shown for one row.
+    pub sql: String,
+    pub notices: Vec<String>,
+}
+
+/// The two add up to the rows that were handed in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    pub written: u64,
+    /// Left out for a duplicate key.
+    pub skipped: u64,
+}
+
+/// A connection's current database, settings and user variables, by value. The run journal stores it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionState {
+    /// Statements that set them on a new connection, with no expression left to evaluate again.
+    pub statements: Vec<String>,
+    /// What no other connection can see, such as "a temporary table" or "an in-memory database".
+    pub private: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum NativeSplits {
+    /// Cut by ranges of a key, as on any SQL engine.
+    ByKey,
+    Predicates(Vec<String>),
+    /// The reason why this query needs a single reader.
+    Single(String),
+}

@@ -1,0 +1,60 @@
+//! Rows parked in an unnamed temporary file, for when a reader must finish before its rows can be used.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek};
+
+use async_trait::async_trait;
+
+use super::{RowSink, RowSource};
+use crate::error::{Error, Result};
+use crate::value::Batch;
+
+pub struct Spool(BufWriter<File>);
+
+pub struct Replay(BufReader<File>);
+
+fn failure(error: io::Error) -> Error {
+    Error::failed(format_args!("temporary file in {}: {error}", std::env::temp_dir().display()))
+}
+
+impl Spool {
+    pub fn new() -> Result<Self> {
+        Ok(Self(BufWriter::new(tempfile::tempfile().map_err(failure)?)))
+    }
+
+    pub fn push(&mut self, batch: &Batch) -> Result<()> {
+        batch.write_to(&mut self.0).map_err(failure)
+    }
+
+    pub fn replay(self) -> Result<Replay> {
+        let mut file = self.0.into_inner().map_err(|error| failure(error.into_error()))?;
+        file.rewind().map_err(failure)?;
+        Ok(Replay(BufReader::new(file)))
+    }
+}
+
+impl Replay {
+    pub async fn pour(mut self, out: &mut dyn RowSink) -> Result<()> {
+        while let Some(batch) = self.next().await? {
+            out.rows(batch).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl RowSink for Spool {
+    async fn rows(&mut self, batch: Batch) -> Result<()> {
+        self.push(&batch)
+    }
+}
+
+#[async_trait]
+impl RowSource for Replay {
+    async fn next(&mut self) -> Result<Option<Batch>> {
+        if self.0.fill_buf().map_err(failure)?.is_empty() {
+            return Ok(None);
+        }
+        Batch::read_from(&mut self.0).map(Some).map_err(failure)
+    }
+}

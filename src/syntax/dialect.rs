@@ -1,0 +1,78 @@
+//! Quoting rules. Each connector declares its server's.
+
+use super::Name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dialect {
+    /// The quote that xdb puts around names.
+    pub name_quote: char,
+    /// Bare names mean their lower-case spelling.
+    pub folds_names: bool,
+    /// A backslash escapes the next character in a string.
+    pub backslash_escapes: bool,
+    /// `"…"` is a string, not a name.
+    pub double_quoted_strings: bool,
+    /// `E'…'` takes backslash escapes.
+    pub escape_strings: bool,
+    /// `$tag$…$tag$`.
+    pub dollar_quotes: bool,
+    /// `[name]`.
+    pub bracket_names: bool,
+    /// `# comment`, `--` only before white space, and `/*! code */`.
+    pub hash_comments: bool,
+    /// `// comment`.
+    pub slash_comments: bool,
+    pub nested_comments: bool,
+    pub blocks: Blocks,
+}
+
+/// The compound statement whose inner semicolons do not end it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocks {
+    /// None: a body needs `DELIMITER`.
+    None,
+    /// `CREATE TRIGGER … BEGIN …; END`.
+    Trigger,
+    /// `BEGIN ATOMIC …; END`, and the parenthesized actions of a rule.
+    Atomic,
+    /// `BEGIN BATCH …; APPLY BATCH`.
+    Batch,
+    /// All of these, while no link is in use.
+    Any,
+}
+
+impl Dialect {
+    /// The rules while no link is in use, and the embedded engine's.
+    pub const STANDARD: Self = Self {
+        name_quote: '"',
+        folds_names: false,
+        backslash_escapes: false,
+        double_quoted_strings: false,
+        escape_strings: true,
+        dollar_quotes: true,
+        bracket_names: false,
+        hash_comments: false,
+        slash_comments: false,
+        nested_comments: false,
+        blocks: Blocks::Any,
+    };
+
+    /// The name that the server looks up for what the user wrote.
+    pub fn resolve(&self, name: &Name) -> String {
+        if self.folds_names && !name.quoted { name.text.to_ascii_lowercase() } else { name.text.clone() }
+    }
+
+    pub fn quote_name(&self, name: &str) -> String {
+        let quote = self.name_quote;
+        format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
+    }
+
+    pub fn quote_names<S: AsRef<str>>(&self, names: impl IntoIterator<Item = S>) -> String {
+        names.into_iter().map(|name| self.quote_name(name.as_ref())).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn quote_text(&self, text: &str) -> String {
+        let doubled = text.replace('\'', "''");
+        format!("'{}'", if self.backslash_escapes { doubled.replace('\\', "\\\\") } else { doubled })
+    }
+}

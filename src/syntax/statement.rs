@@ -1,0 +1,183 @@
+//! What the parser makes of a statement. Variables are bound; the user's own SQL stays a [`Fragment`].
+
+use super::Fragment;
+use crate::error::Place;
+
+#[derive(Clone, Debug)]
+pub enum Statement {
+    CreateLink {
+        name: Name,
+        url: String,
+        replace: bool,
+        options: Vec<Setting>,
+    },
+    DropLink {
+        name: Name,
+        if_exists: bool,
+    },
+    Use {
+        link: Name,
+        database: Option<Name>,
+    },
+    Let {
+        name: String,
+        expression: Fragment,
+    },
+    /// `SET xdb.name = value`.
+    Set(Setting),
+    Show(Show),
+    /// `EXPLAIN [ANALYZE]` before a statement. `whole` is for a server, where the statement turns out to be one's.
+    Explain {
+        analyze: bool,
+        statement: Box<Statement>,
+        whole: Fragment,
+    },
+    Optimize(Vec<TableName>),
+    Insert(Insert),
+    CreateAs(CreateAs),
+    CreateLike(CreateLike),
+    /// `COPY (query) TO 'path'`.
+    Export {
+        query: Fragment,
+        path: String,
+        options: Vec<Setting>,
+    },
+    Archive(Archive),
+    Verify(Verify),
+    Assert {
+        condition: Fragment,
+        message: Option<String>,
+    },
+    Schedule {
+        cron: String,
+        time_zone: Option<String>,
+    },
+    Task(Task),
+    /// Anything else: a query, or a statement for one link's server.
+    Sql(Fragment),
+}
+
+#[derive(Clone, Debug)]
+pub enum Show {
+    Links,
+    /// Without a link, the one in use.
+    Databases {
+        link: Option<Name>,
+    },
+    /// `FROM a` is in `link`: the session decides whether it names a link, or a database of the link in use.
+    Tables {
+        link: Option<Name>,
+        database: Option<Name>,
+    },
+    /// `DESCRIBE table`.
+    Columns(TableName),
+}
+
+/// `INSERT [IGNORE]` or `REPLACE` with a query. With `VALUES`, or a form that only a server knows, it is `Sql`.
+#[derive(Clone, Debug)]
+pub struct Insert {
+    pub verb: InsertVerb,
+    pub table: TableName,
+    pub columns: Vec<Name>,
+    pub query: Fragment,
+    /// `ON DUPLICATE KEY UPDATE …` or `ON CONFLICT …`.
+    pub upsert: Option<Fragment>,
+    pub options: Vec<Setting>,
+    /// The statement without `OPTIONS`, for when one server runs all of it.
+    pub whole: Fragment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InsertVerb {
+    Insert,
+    InsertIgnore,
+    Replace,
+}
+
+#[derive(Clone, Debug)]
+pub struct CreateAs {
+    pub table: TableName,
+    pub if_not_exists: bool,
+    pub query: Fragment,
+    pub options: Vec<Setting>,
+    pub whole: Fragment,
+}
+
+#[derive(Clone, Debug)]
+pub struct CreateLike {
+    pub table: TableName,
+    pub if_not_exists: bool,
+    pub model: TableName,
+    /// Text for the destination's server, such as `ENGINE=ROCKSDB`.
+    pub table_options: Option<Fragment>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Archive {
+    pub source: TableName,
+    pub condition: Fragment,
+    pub destination: TableName,
+    pub options: Vec<Setting>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Verify {
+    pub left: Relation,
+    pub right: Relation,
+    pub key: Vec<Name>,
+    pub options: Vec<Setting>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Relation {
+    Table(TableName),
+    Query(Fragment),
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub name: Name,
+    /// `None` follows the task above; an empty list is `AFTER START`.
+    pub after: Option<Vec<Name>>,
+    /// `ON link[.database]`.
+    pub on: Option<(Name, Option<Name>)>,
+    pub when: Option<Fragment>,
+    pub options: Vec<Setting>,
+}
+
+/// One `name = value` of `OPTIONS` or `SET xdb.`. The name is in lower case; a string value has lost its quotes.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub name: String,
+    pub value: String,
+    pub position: Position,
+}
+
+/// An identifier without its quotes.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub quoted: bool,
+    pub position: Position,
+}
+
+/// Only a three-part name has a `link`.
+#[derive(Clone, Debug)]
+pub struct TableName {
+    pub link: Option<Name>,
+    pub database: Option<Name>,
+    pub table: Name,
+}
+
+/// A byte offset into a script. Cheap to make; lines and columns are worked out only for an error.
+#[derive(Clone, Debug)]
+pub struct Position {
+    pub(super) script: super::Script,
+    pub(super) offset: usize,
+}
+
+impl Position {
+    pub fn place(&self) -> Place {
+        todo!()
+    }
+}

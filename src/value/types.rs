@@ -1,0 +1,149 @@
+//! What a column can hold. A connector describes its columns in these terms, limits included, so that one set of
+//! conversions serves every pair of engines.
+
+use std::sync::Arc;
+
+/// Each variant names the [`Value`](super::Value)s that a writer gets for it after conversion.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Type {
+    /// `Bool`.
+    Bool,
+    /// `Int`, or `Decimal` past `i64`.
+    Int { min: i128, max: i128 },
+    /// `Int`: 0, or 1901 to 2155.
+    Year,
+    /// A string of 1 to 64 bits, as an unsigned number: `Int`, or `Decimal` past `i64`.
+    Bits(u8),
+    /// `Float`. `non_finite` says whether NaN and the infinities fit; `fixed` is a declared precision and scale.
+    Float { non_finite: bool, fixed: Option<(u16, i16)> },
+    /// `Double`, with the same limits.
+    Double { non_finite: bool, fixed: Option<(u16, i16)> },
+    /// `Decimal`. Without a `precision` there is no limit on digits; without a `scale`, none on fractions.
+    Decimal { precision: Option<u16>, scale: Option<i16>, non_finite: bool },
+    /// `Text`.
+    Text(TextType),
+    /// `Bytes`. A `fixed` column pads shorter values, so only the exact length fits.
+    Bytes { max_len: Option<u64>, fixed: bool },
+    /// `Date`, or `ZeroDate` where the range allows it.
+    Date(DateRange),
+    /// `Time`, in nanoseconds from `min` to `max`, with `digits` of a second.
+    Time { digits: u8, min: i64, max: i64 },
+    /// `DateTime`, or `ZeroDate` where the range allows it.
+    DateTime { digits: u8, range: DateRange },
+    /// `Instant`, or `ZeroDate` where the range allows it.
+    Instant { digits: u8, range: DateRange },
+    /// `Time` for a plain span, or `Text` in the engine's notation for one with days or months.
+    Interval { digits: u8 },
+    /// `Text` that is valid JSON.
+    Json,
+    /// `Text`, hyphenated and in lower case.
+    Uuid,
+    /// `Text` that equals one of the labels.
+    Enum(Arc<[String]>),
+    /// `Text`: some of the labels, in their declared order, joined by commas.
+    Set(Arc<[String]>),
+    /// `Text` in the engine's own notation, which its connector or server checks: arrays, ranges, addresses.
+    Other,
+    /// Each cell has its own type: `Int`, `Double`, `Text` or `Bytes`, chosen so that the column's affinity does not
+    /// change the value.
+    Dynamic(Affinity),
+}
+
+/// What a dynamically typed column turns values into, where it can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Affinity {
+    Integer,
+    Real,
+    Numeric,
+    Text,
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TextType {
+    pub max_chars: Option<u64>,
+    /// In the column's own character set.
+    pub max_bytes: Option<u64>,
+    pub charset: Charset,
+    /// `CHAR(n)`: trailing spaces are padding, so a value that ends in one would not come back the same.
+    /// Readers of such columns strip the padding.
+    pub padded: bool,
+    pub allows_nul: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Charset {
+    Unicode,
+    /// The Basic Multilingual Plane only, so no emoji.
+    Bmp,
+    /// Windows-1252, with its five unassigned bytes as the C1 controls.
+    Latin1,
+    Ascii,
+    /// Any other. The server, in strict mode, refuses what it cannot store.
+    ServerChecked,
+}
+
+/// The first and last moments that fit, in microseconds since 1970-01-01 00:00.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DateRange {
+    pub min: i64,
+    pub max: i64,
+    pub infinities: bool,
+    pub zero_dates: bool,
+}
+
+impl DateRange {
+    /// Every finite moment.
+    pub const ANY: Self = Self { min: i64::MIN + 1, max: i64::MAX - 1, infinities: false, zero_dates: false };
+}
+
+impl TextType {
+    pub const UNLIMITED: Self =
+        Self { max_chars: None, max_bytes: None, charset: Charset::Unicode, padded: false, allows_nul: true };
+}
+
+impl Type {
+    pub const TEXT: Self = Self::Text(TextType::UNLIMITED);
+    pub const BYTES: Self = Self::Bytes { max_len: None, fixed: false };
+    pub const BIGINT: Self = Self::signed(64);
+    pub const DOUBLE: Self = Self::Double { non_finite: true, fixed: None };
+
+    pub const fn signed(bits: u32) -> Self {
+        Self::Int { min: -(1 << (bits - 1)), max: (1 << (bits - 1)) - 1 }
+    }
+
+    pub const fn unsigned(bits: u32) -> Self {
+        Self::Int { min: 0, max: (1 << bits) - 1 }
+    }
+}
+
+/// A type as its engine spells it in `CREATE TABLE`, such as `decimal(10,2) unsigned`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NativeType {
+    pub engine: &'static str,
+    pub name: String,
+}
+
+/// A column of a table or of a result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    /// Unknown for some computed columns, and absent for files.
+    pub native: Option<NativeType>,
+    pub nullable: bool,
+    /// For a `Dynamic` column, the type that its declaration suggests. It shapes a table created in its likeness,
+    /// but any cell may break it.
+    pub declared: Option<Type>,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { name: name.into(), ty, native: None, nullable: true, declared: None }
+    }
+
+    /// The type to give a column that is created to hold this one's values.
+    pub fn intended_type(&self) -> &Type {
+        self.declared.as_ref().unwrap_or(&self.ty)
+    }
+}

@@ -33,6 +33,10 @@ enum Cell {
     Wire(Span),
 }
 
+/// A value that is stored in a batch, but is in no row yet.
+#[derive(Clone, Copy)]
+pub(super) struct Staged(Cell);
+
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     width: usize,
@@ -157,6 +161,16 @@ impl Batch {
     #[inline]
     pub fn set(&mut self, row: usize, column: usize, value: Value<'_>) {
         self.cells[row * self.width + column] = self.store(value);
+    }
+
+    #[inline]
+    pub(super) fn stage(&mut self, value: Value<'_>) -> Staged {
+        Staged(self.store(value))
+    }
+
+    #[inline]
+    pub(super) fn place(&mut self, row: usize, column: usize, staged: Staged) {
+        self.cells[row * self.width + column] = staged.0;
     }
 
     #[inline]

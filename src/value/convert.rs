@@ -1,6 +1,10 @@
 //! Exact conversion of a batch to a destination's column types.
 
-use super::{Batch, Column};
+use super::fit::{Converter, Fit, Scratch};
+use super::{Batch, Column, Type, Value, Why};
+
+/// How much of a refused value a message shows.
+const SHOWN_CHARS: usize = 60;
 
 /// The only changes to a value that a user can allow.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,17 +28,101 @@ pub struct Refusal {
 
 /// A converter for each column, chosen once.
 #[derive(Clone, Debug)]
-pub struct Conversion {}
+pub struct Conversion {
+    targets: Vec<Target>,
+}
+
+#[derive(Clone, Debug)]
+struct Target {
+    /// The column's name and type, for messages.
+    label: String,
+    nullable: bool,
+    converter: Option<Converter>,
+}
 
 impl Conversion {
-    /// Pairs `from` with `to` by position. A `verbatim` column is only checked for NULL.
-    pub fn new(_from: &[Column], _to: &[Column], _verbatim: &[bool], _leniency: Leniency) -> Self {
-        todo!()
+    /// Pairs `from` with `to` by position. A `verbatim` column is only checked for NULL, unless it is `Dynamic`:
+    /// its declared type says nothing certain about its cells.
+    pub fn new(from: &[Column], to: &[Column], verbatim: &[bool], leniency: Leniency) -> Self {
+        let target = |(index, (from, to)): (usize, (&Column, &Column))| {
+            let trusted = verbatim.get(index) == Some(&true) && !matches!(from.ty, Type::Dynamic(_));
+            let label = match to.native.as_ref().filter(|native| !native.name.is_empty()) {
+                Some(native) => format!("{} ({})", to.name, native.name),
+                None => to.name.clone(),
+            };
+            Target { label, nullable: to.nullable, converter: (!trusted).then(|| Converter::new(from, to, leniency)) }
+        };
+        Self { targets: from.iter().zip(to).enumerate().map(target).collect() }
     }
 
-    /// Converts in place, so that every cell is one of the variants that its destination [`Type`](super::Type)
+    /// Converts in place, so that every cell is one of the variants that its destination [`Type`]
     /// names and is within its limits. Rows that do not fit are taken out and returned, in order.
-    pub fn apply(&self, _batch: &mut Batch) -> Vec<Refusal> {
-        todo!()
+    pub fn apply(&self, batch: &mut Batch) -> Vec<Refusal> {
+        let mut refusals = Vec::new();
+        let mut scratch = Scratch::default();
+        // A row's new cells wait here until all of it is known to fit, so that a refused row stays as it was read.
+        let mut changes = Vec::new();
+        for row in 0..batch.len() {
+            changes.clear();
+            let converted = self.targets.iter().enumerate().take(batch.width()).try_for_each(|(column, target)| {
+                match target.fit(batch.get(row, column), &mut scratch) {
+                    Ok(Fit::Same) => {}
+                    Ok(fit) => changes.push((column, batch.stage(fit.value(Value::Null, &scratch)))),
+                    Err(why) => return Err(target.explain(batch.get(row, column), &why)),
+                }
+                Ok(())
+            });
+            match converted {
+                Ok(()) => changes.iter().for_each(|(column, cell)| batch.place(row, *column, *cell)),
+                Err(reason) => refusals.push(Refusal { row, reason, values: batch.select_rows([row]) }),
+            }
+        }
+        if !refusals.is_empty() {
+            let mut refused = refusals.iter().map(|refusal| refusal.row).peekable();
+            *batch = batch.select_rows((0..batch.len()).filter(|row| refused.next_if_eq(row).is_none()));
+        }
+        refusals
+    }
+}
+
+impl Target {
+    #[inline]
+    fn fit(&self, value: Value<'_>, scratch: &mut Scratch) -> Result<Fit, Why> {
+        match (&self.converter, value) {
+            (_, Value::Null) if !self.nullable => Err("the column is NOT NULL".into()),
+            (_, Value::Null) | (None, _) => Ok(Fit::Same),
+            (Some(converter), _) => match converter.fit(value, scratch) {
+                Ok(Fit::Scalar(Value::Null)) if !self.nullable => {
+                    Err("a zero date becomes NULL, and the column is NOT NULL".into())
+                }
+                fit => fit,
+            },
+        }
+    }
+
+    #[cold]
+    fn explain(&self, value: Value<'_>, why: &str) -> String {
+        format!("column {} cannot take {}: {why}", self.label, value.excerpt())
+    }
+}
+
+impl Value<'_> {
+    /// The value for a message: cut short, with text in quotes and control characters escaped.
+    pub fn excerpt(self) -> String {
+        let (text, quote) = match self {
+            Value::Null => ("NULL".into(), ""),
+            Value::Text(text) => (std::borrow::Cow::Borrowed(text), "'"),
+            Value::Bytes(bytes) | Value::Wire(bytes) => {
+                (Value::Bytes(&bytes[..bytes.len().min(SHOWN_CHARS)]).to_text().into(), "")
+            }
+            other => (other.to_text().into(), ""),
+        };
+        let mut shown = String::from(quote);
+        let mut chars = text.chars();
+        for char in chars.by_ref().take(SHOWN_CHARS) {
+            if char.is_control() { shown.extend(char.escape_default()) } else { shown.push(char) }
+        }
+        shown.extend(chars.next().map(|_| '…'));
+        shown + quote
     }
 }

@@ -2,12 +2,25 @@
 
 mod batch;
 pub mod calendar;
+pub mod compare;
 mod convert;
+mod digits;
+mod fit;
+mod interval;
+mod json;
+mod moment;
+#[cfg(test)]
+mod tests;
+mod text;
 mod types;
 
 pub use batch::{BATCH_BYTES, Batch};
 pub use convert::{Conversion, Leniency, Refusal};
+pub use interval::Interval;
 pub use types::{Affinity, Charset, Column, DateRange, NativeType, TextType, Type};
+
+/// Why a value was refused, as a clause: "it is not a number".
+type Why = std::borrow::Cow<'static, str>;
 
 /// One cell, borrowed from a [`Batch`] or from a driver's buffer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,30 +46,13 @@ pub enum Value<'a> {
     Instant(i64),
     /// A date or timestamp that is in no calendar, such as `0000-00-00` or `2020-00-15 10:00:00`.
     ZeroDate(&'a str),
-    /// A cell in its engine's own encoding. Only a verbatim column carries these.
+    /// A cell in its engine's own encoding. Only a verbatim column carries these, and a `Dynamic` one for text that
+    /// is not valid UTF-8.
     Wire(&'a [u8]),
 }
 
-impl<'a> Value<'a> {
+impl Value<'_> {
     pub fn is_null(self) -> bool {
         matches!(self, Value::Null)
-    }
-
-    /// Appends the value's plain text, which [`Value::parse`] reads back: the shortest digits that give the same
-    /// float, ISO dates with a space, `+00:00` after an instant, `0x` and hex for bytes, nothing for NULL.
-    pub fn write_text(self, _out: &mut String) {
-        todo!()
-    }
-
-    pub fn to_text(self) -> String {
-        let mut text = String::new();
-        self.write_text(&mut text);
-        text
-    }
-
-    /// Reads `text` as the variant that carries values of `ty`, without checking the type's limits.
-    /// Understands PostgreSQL's output too (`t`, `infinity`, ` BC`, offsets such as `+05:30`).
-    pub fn parse(_text: &'a str, _ty: &Type, _scratch: &'a mut String) -> Result<Value<'a>, String> {
-        todo!()
     }
 }

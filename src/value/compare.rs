@@ -1,0 +1,150 @@
+//! Compares values rather than their spelling, by giving each a byte form.
+//!
+//! Of a pair of columns, the one whose type says more decides how both are read: text is a date only beside a date
+//! column. Reading is the exact conversion that a copy would make, and a value that it refuses stays as it is.
+
+use super::digits::{Digits, plain};
+use super::fit::{Converter, Scratch};
+use super::moment::Moment;
+use super::{Affinity, Column, Interval, Leniency, Type, Value, json};
+
+/// Gives the values of one column their form.
+#[derive(Clone, Debug)]
+pub struct Canonicaliser {
+    converter: Option<Converter>,
+    /// The type that both columns are read as.
+    common: Type,
+    /// Bytes that are UTF-8 equal the same text, except where both columns can tell the two apart.
+    bytes_as_text: bool,
+    scratch: Scratch,
+    number: String,
+}
+
+impl Canonicaliser {
+    /// One for each column. A value of `left` and one of `right` are the same exactly when their forms are.
+    pub fn pair(left: &Column, right: &Column) -> (Self, Self) {
+        let both_dynamic = matches!((&left.ty, &right.ty), (Type::Dynamic(_), Type::Dynamic(_)));
+        let (leader, other) = if rank(&left.ty) > rank(&right.ty) { (left, right) } else { (right, left) };
+        let mut common = leader.clone();
+        common.ty = match (&leader.ty, &leader.declared) {
+            (Type::Dynamic(Affinity::None), Some(Type::Bytes { .. })) if other.native.is_none() && !both_dynamic => {
+                Type::BYTES
+            }
+            (Type::Dynamic(Affinity::None | Affinity::Text), _) if !both_dynamic => Type::TEXT,
+            (Type::Text(_) | Type::Other, _) => Type::TEXT,
+            (Type::Bytes { .. }, _) => Type::BYTES,
+            (ty, _) => ty.clone(),
+        };
+        let side = |column: &Column| Self {
+            converter: (column.ty != common.ty || matches!(common.ty, Type::Uuid | Type::Json))
+                .then(|| Converter::new(column, &common, Leniency::default())),
+            common: common.ty.clone(),
+            bytes_as_text: !both_dynamic && !matches!(common.ty, Type::Bytes { .. } | Type::Uuid),
+            scratch: Scratch::default(),
+            number: String::new(),
+        };
+        (side(left), side(right))
+    }
+
+    /// Appends the value's form. No form is the start of another, so a row's forms can simply be joined.
+    /// Their order means nothing.
+    pub fn append(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
+        let value = match value {
+            Value::Null => return out.push(b'0'),
+            Value::Bytes(bytes) if self.bytes_as_text => str::from_utf8(bytes).map_or(value, Value::Text),
+            _ => value,
+        };
+        let fitted = self.converter.as_ref().map(|converter| converter.fit(value, &mut self.scratch));
+        let value = match fitted {
+            Some(Ok(fit)) => fit.value(value, &self.scratch),
+            _ => value,
+        };
+        match (value, &self.common) {
+            (Value::Text(text), Type::Json) if json::check(text).is_ok() => {
+                let start = out.len() + 1;
+                framed(b'j', &[], out);
+                let content = out.len();
+                json::write_canonical(text, out);
+                let len = (out.len() - content) as u32;
+                out[start..content].copy_from_slice(&len.to_be_bytes());
+            }
+            (Value::Text(text), Type::Interval { .. }) if let Some(interval) = Interval::parse(text) => {
+                append_interval(interval, out);
+            }
+            _ => append_plain(value, &mut self.number, out),
+        }
+    }
+}
+
+/// How much a type says about the meaning of text that is compared with it.
+fn rank(ty: &Type) -> u8 {
+    match ty {
+        Type::Text(_) | Type::Other => 0,
+        Type::Dynamic(Affinity::None) => 1,
+        Type::Dynamic(Affinity::Text) => 2,
+        Type::Dynamic(_) => 3,
+        Type::Bytes { .. } => 4,
+        Type::Json => 5,
+        Type::Enum(_) => 6,
+        Type::Set(_) => 7,
+        Type::Uuid | Type::Time { .. } | Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. } => 8,
+        Type::Interval { .. } | Type::Bool | Type::Int { .. } | Type::Year | Type::Bits(_) | Type::Decimal { .. } => 9,
+        Type::Double { .. } => 10,
+        Type::Float { .. } => 11,
+    }
+}
+
+fn append_plain(value: Value<'_>, number: &mut String, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.push(b'0'),
+        Value::Bool(bool) => append_int(bool.into(), out),
+        Value::Int(int) => append_int(int, out),
+        Value::Float(float) => append_plain(Value::Double(float.into()), number, out),
+        Value::Double(_) | Value::Decimal(_) => {
+            let text = plain(value, number).unwrap_or_default();
+            match Digits::parse(text) {
+                Some(digits) if let Some(Ok(int)) = digits.integer().map(i64::try_from) => append_int(int, out),
+                Some(Digits { negative, whole, fraction }) => {
+                    framed(if negative { b'-' } else { b'+' }, &[whole.as_bytes(), b".", fraction.as_bytes()], out);
+                }
+                None => framed(b'n', &[text.as_bytes()], out),
+            }
+        }
+        Value::Text(text) => framed(b't', &[text.as_bytes()], out),
+        Value::Bytes(bytes) | Value::Wire(bytes) => framed(b'b', &[bytes], out),
+        Value::Date(days) => append_moment(Moment::of_days(days), out),
+        Value::DateTime(micros) | Value::Instant(micros) => append_moment(Moment::of_micros(micros), out),
+        Value::ZeroDate(text) => match Moment::parse(text) {
+            Ok(moment) => append_moment(moment, out),
+            Err(_) => append_plain(Value::Text(text), number, out),
+        },
+        Value::Time(nanos) => append_interval(Interval { nanos: nanos.into(), ..Interval::default() }, out),
+    }
+}
+
+fn append_int(int: i64, out: &mut Vec<u8>) {
+    out.push(b'i');
+    out.extend_from_slice(&int.to_be_bytes());
+}
+
+fn append_moment(moment: Moment, out: &mut Vec<u8>) {
+    match moment {
+        Moment::At { days, nanos } => framed(b'd', &[&days.to_be_bytes(), &nanos.to_be_bytes()], out),
+        Moment::Infinite { negative } => out.push(if negative { b'<' } else { b'>' }),
+        Moment::Zero { date: (year, month, day), nanos } => {
+            framed(b'z', &[&year.to_be_bytes(), &[month, day], &nanos.to_be_bytes()], out);
+        }
+    }
+}
+
+fn append_interval(Interval { months, days, nanos }: Interval, out: &mut Vec<u8>) {
+    framed(b's', &[&months.to_be_bytes(), &days.to_be_bytes(), &nanos.to_be_bytes()], out);
+}
+
+/// A tag, a length and the parts. A cell is far below 4 GiB.
+#[inline]
+fn framed(tag: u8, parts: &[&[u8]], out: &mut Vec<u8>) {
+    out.push(tag);
+    out.extend_from_slice(&(parts.iter().map(|part| part.len()).sum::<usize>() as u32).to_be_bytes());
+    parts.iter().for_each(|part| out.extend_from_slice(part));
+}

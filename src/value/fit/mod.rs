@@ -1,0 +1,161 @@
+//! Fits one value into one column type, exactly or not at all.
+
+mod dynamic;
+mod moments;
+mod numbers;
+mod strings;
+
+pub use moments::carry_moment;
+pub use numbers::whole_number;
+pub use strings::write_uuid;
+
+use super::{Column, Leniency, Type, Value, Why, json};
+
+/// What a value becomes. The last four have their content in the [`Scratch`].
+#[derive(Clone, Copy, Debug)]
+pub enum Fit {
+    Same,
+    Scalar(Value<'static>),
+    Decimal,
+    Text,
+    ZeroDate,
+    Bytes,
+}
+
+/// Buffers that are used again for every cell.
+#[derive(Clone, Debug, Default)]
+pub struct Scratch {
+    text: String,
+    bytes: Vec<u8>,
+    /// For steps on the way.
+    work: String,
+}
+
+type Fitted = Result<Fit, Why>;
+
+/// All that is decided once for a pair of columns.
+#[derive(Clone, Debug)]
+pub struct Converter {
+    to: Type,
+    /// What a `Dynamic` destination's declaration suggests.
+    declared: Option<Type>,
+    source: Source,
+    /// A JSON string stands for its content, because the destination is not a place for JSON text.
+    unquotes: bool,
+    leniency: Leniency,
+}
+
+/// What a `Text` from the source column means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Source {
+    /// Any value's spelling, with bytes in hex.
+    File,
+    /// Any value's spelling.
+    Text,
+    /// The same, and a `Wire` is text that is not UTF-8.
+    Dynamic,
+    Json,
+    Uuid,
+    Interval,
+    Label,
+    Other,
+}
+
+impl Fit {
+    #[inline]
+    pub fn value<'a>(self, original: Value<'a>, scratch: &'a Scratch) -> Value<'a> {
+        match self {
+            Fit::Same => original,
+            Fit::Scalar(value) => value,
+            Fit::Decimal => Value::Decimal(&scratch.text),
+            Fit::Text => Value::Text(&scratch.text),
+            Fit::ZeroDate => Value::ZeroDate(&scratch.text),
+            Fit::Bytes => Value::Bytes(&scratch.bytes),
+        }
+    }
+}
+
+impl Scratch {
+    fn text_of(&mut self, value: Value<'_>) -> Fit {
+        self.text.clear();
+        value.write_text(&mut self.text);
+        Fit::Text
+    }
+}
+
+impl Converter {
+    pub fn new(from: &Column, to: &Column, leniency: Leniency) -> Self {
+        let source = match from.ty {
+            Type::Text(_) if from.native.is_none() => Source::File,
+            Type::Text(_) => Source::Text,
+            Type::Dynamic(_) => Source::Dynamic,
+            Type::Json => Source::Json,
+            Type::Uuid => Source::Uuid,
+            Type::Interval { .. } => Source::Interval,
+            Type::Enum(_) | Type::Set(_) => Source::Label,
+            _ => Source::Other,
+        };
+        let holds_json =
+            matches!(to.ty, Type::Json | Type::Text(_) | Type::Bytes { .. } | Type::Other | Type::Dynamic(_));
+        let unquotes = source == Source::Json && !holds_json;
+        Self { to: to.ty.clone(), declared: to.declared.clone(), source, unquotes, leniency }
+    }
+
+    /// The value is not NULL.
+    #[inline]
+    pub fn fit(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+        match (value, &self.to) {
+            (Value::Int(int), Type::Int { min, max }) if (*min..=*max).contains(&int.into()) => Ok(Fit::Same),
+            (Value::Text(text), Type::Text(limits)) => strings::check_text(text, limits).map(|()| Fit::Same),
+            (Value::Wire(_), Type::Dynamic(_)) if self.source == Source::Dynamic => Ok(Fit::Same),
+            (Value::Wire(bytes), _) if self.source == Source::Dynamic => self.fit_instead(Value::Bytes(bytes), scratch),
+            (Value::Wire(_), _) => Err("it is in its own engine's encoding".into()),
+            (Value::Text(text), _) if self.unquotes => match json::unquote(text) {
+                Some(content) => self.fit_instead(Value::Text(&content), scratch),
+                None => self.dispatch(value, scratch),
+            },
+            _ => self.dispatch(value, scratch),
+        }
+    }
+
+    /// Fits text or bytes that stand in for the cell, and so cannot be left where they are.
+    fn fit_instead(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+        Ok(match (self.dispatch(value, scratch)?, value) {
+            (Fit::Same, Value::Bytes(bytes)) => {
+                bytes.clone_into(&mut scratch.bytes);
+                Fit::Bytes
+            }
+            (Fit::Same, _) => scratch.text_of(value),
+            (fit, _) => fit,
+        })
+    }
+
+    fn dispatch(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+        let round = self.leniency.round;
+        match &self.to {
+            Type::Bool => numbers::bool(value, scratch),
+            Type::Int { min, max } => numbers::integer(value, *min, *max, round, scratch),
+            Type::Year => numbers::year(value, scratch),
+            Type::Bits(bits) => numbers::integer(value, 0, (1 << bits.min(&64)) - 1, false, scratch),
+            Type::Float { non_finite, fixed } => numbers::real::<f32>(value, *non_finite, *fixed, round, scratch),
+            Type::Double { non_finite, fixed } => numbers::real::<f64>(value, *non_finite, *fixed, round, scratch),
+            Type::Decimal { precision, scale, non_finite } => {
+                numbers::decimal(value, *precision, *scale, *non_finite, round, scratch)
+            }
+            Type::Date(range) => self.moment(value, None, range, scratch),
+            Type::DateTime { digits, range } | Type::Instant { digits, range } => {
+                self.moment(value, Some(*digits), range, scratch)
+            }
+            Type::Time { digits, min, max } => self.time(value, *digits, *min, *max),
+            Type::Interval { digits } => self.interval(value, *digits),
+            Type::Text(limits) => strings::text(value, scratch, |text| strings::check_text(text, limits)),
+            Type::Enum(labels) => strings::text(value, scratch, |text| strings::label(text, labels).map(drop)),
+            Type::Other => strings::text(value, scratch, |_| Ok(())),
+            Type::Set(labels) => strings::set(value, labels, scratch),
+            Type::Bytes { max_len, fixed } => self.bytes(value, *max_len, *fixed, scratch),
+            Type::Json => self.json(value, scratch),
+            Type::Uuid => write_uuid(value, &mut scratch.text).map(|()| Fit::Text),
+            Type::Dynamic(affinity) => self.dynamic(value, *affinity, scratch),
+        }
+    }
+}

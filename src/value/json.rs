@@ -1,0 +1,121 @@
+//! JSON text: checking it, quoting into it, and a form of it that ignores spacing, key order and number notation.
+
+use std::borrow::Cow;
+
+use super::digits::{Digits, plain};
+use super::{Value, Why};
+
+/// Deeper documents compare by their text.
+const MAX_DEPTH: usize = 256;
+
+pub fn check(text: &str) -> Result<(), Why> {
+    match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(format!("it is not valid JSON ({error})").into()),
+    }
+}
+
+/// Appends `text` as a JSON string.
+pub fn quote(text: &str, out: &mut String) {
+    if text.bytes().any(|byte| matches!(byte, 0..b' ' | b'"' | b'\\')) {
+        out.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        out.extend(["\"", text, "\""]);
+    }
+}
+
+/// The content of a document that is one string.
+pub fn unquote(text: &str) -> Option<Cow<'_, str>> {
+    let inside = text.strip_prefix('"')?.strip_suffix('"')?;
+    if inside.contains(['\\', '"']) { serde_json::from_str(text).ok().map(Cow::Owned) } else { Some(inside.into()) }
+}
+
+/// Appends a form that two valid documents share exactly when they have the same structure and values.
+/// A repeated key is kept, so a document differs from a copy that dropped one.
+pub fn write_canonical(text: &str, out: &mut Vec<u8>) {
+    let start = out.len();
+    if (Walker { rest: text, number: String::new() }).value(MAX_DEPTH, out).is_none() {
+        out.truncate(start);
+        out.push(b'?');
+        out.extend_from_slice(text.as_bytes());
+    }
+}
+
+struct Walker<'a> {
+    rest: &'a str,
+    number: String,
+}
+
+impl<'a> Walker<'a> {
+    fn take(&mut self, len: usize) -> Option<&'a str> {
+        let (token, rest) = self.rest.split_at_checked(len)?;
+        self.rest = rest;
+        Some(token)
+    }
+
+    /// The document is valid, so its commas and colons say nothing.
+    fn peek(&mut self) -> Option<u8> {
+        self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        self.rest.bytes().next()
+    }
+
+    fn value(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<()> {
+        match self.peek()? {
+            b'"' => self.string(out),
+            b'[' => {
+                out.extend_from_slice(self.take(1)?.as_bytes());
+                while self.peek()? != b']' {
+                    self.value(depth.checked_sub(1)?, out)?;
+                }
+                self.take(1).map(|end| out.extend_from_slice(end.as_bytes()))
+            }
+            b'{' => self.object(depth.checked_sub(1)?, out),
+            _ => self.word(out),
+        }
+    }
+
+    fn object(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<()> {
+        out.extend_from_slice(self.take(1)?.as_bytes());
+        let (start, mut members) = (out.len(), Vec::new());
+        while self.peek()? != b'}' {
+            let key = out.len();
+            self.string(out)?;
+            let value = out.len();
+            self.value(depth, out)?;
+            members.push((key, value, out.len()));
+        }
+        members.sort_by(|a, b| out[a.0..a.1].cmp(&out[b.0..b.1]));
+        let end = out.len();
+        members.iter().for_each(|member| out.extend_from_within(member.0..member.2));
+        out.drain(start..end);
+        self.take(1).map(|end| out.extend_from_slice(end.as_bytes()))
+    }
+
+    fn string(&mut self, out: &mut Vec<u8>) -> Option<()> {
+        let mut end = 1;
+        loop {
+            end += memchr::memchr2(b'"', b'\\', self.rest.as_bytes().get(end..)?)?;
+            if self.rest.as_bytes().get(end) == Some(&b'"') {
+                break;
+            }
+            end += 2;
+        }
+        let content = unquote(self.take(end + 1)?)?;
+        out.push(b'"');
+        out.extend_from_slice(content.as_bytes());
+        // No UTF-8 text holds this byte.
+        out.push(0xff);
+        Some(())
+    }
+
+    fn word(&mut self, out: &mut Vec<u8>) -> Option<()> {
+        let len = self.rest.find([' ', '\t', '\r', '\n', ',', ']', '}']).unwrap_or(self.rest.len());
+        let word = self.take(len).filter(|word| !word.is_empty())?;
+        let parts = match plain(Value::Text(word), &mut self.number).ok().and_then(Digits::parse) {
+            Some(digits) => [if digits.negative { "-" } else { "+" }, digits.whole, ".", digits.fraction, ";"],
+            None => [word, ";", "", "", ""],
+        };
+        parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+        Some(())
+    }
+}

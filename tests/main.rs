@@ -1,1 +1,5 @@
 //! The real binary against real servers.
+
+mod support;
+
+mod harness;

@@ -1,0 +1,56 @@
+//! The engines under test, and where their servers are.
+
+use std::io::Write;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    MariaDb,
+    MySql,
+    Postgres,
+    Sqlite,
+    Cassandra,
+}
+
+pub const MYSQLS: &[Engine] = &[Engine::MariaDb, Engine::MySql];
+pub const SQL_SERVERS: &[Engine] = &[Engine::MariaDb, Engine::MySql, Engine::Postgres];
+pub const SQL_ENGINES: &[Engine] = &[Engine::MariaDb, Engine::MySql, Engine::Postgres, Engine::Sqlite];
+pub const ALL_ENGINES: &[Engine] =
+    &[Engine::MariaDb, Engine::MySql, Engine::Postgres, Engine::Sqlite, Engine::Cassandra];
+
+impl Engine {
+    pub fn is_mysql(self) -> bool {
+        MYSQLS.contains(&self)
+    }
+
+    /// As `scripts/dev/servers` spells it.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub(super) fn variable(self) -> String {
+        format!("XDB_TEST_{}", self.name().to_uppercase())
+    }
+
+    /// The shared server's URL. Without one, the test is listed as left out.
+    pub fn server_url(self) -> Option<String> {
+        required(&self.variable())
+    }
+}
+
+/// The certificate authority that signed the shared servers' certificate.
+pub fn ca_file() -> Option<String> {
+    required("XDB_TEST_CA")
+}
+
+fn required(variable: &str) -> Option<String> {
+    let setting = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let value = setting(variable);
+    if value.is_none() {
+        let optional = setting("CI").or(setting("XDB_TEST_REQUIRE_SERVERS")).is_none();
+        assert!(optional, "{variable} is not set, and servers are required: run scripts/dev/test");
+        let line = format!("left out: {} ({variable} is not set)\n", std::thread::current().name().unwrap_or("a test"));
+        // Unlike eprintln!, this is not captured, so it shows although the test passes.
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
+    }
+    value
+}

@@ -1,7 +1,36 @@
 //! MySQL and MariaDB.
 
-use super::Engine;
+mod catalog;
+mod cell;
+mod connection;
+mod create;
+mod failure;
+mod insert;
+mod literal;
+mod maintenance;
+mod options;
+mod read;
+mod remote;
+mod run;
+mod session;
+mod state;
+mod statement;
+mod temporal;
+mod types;
+mod wire;
+mod write;
+mod zone;
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+
+use self::options::Endpoint;
+use self::session::{Flavor, Session};
+use super::{Connection, Connector, Engine, LinkConfig, NewTable};
+use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
+use crate::value::{Column, Value};
 
 pub static ENGINE: Engine = Engine {
     name: "mysql",
@@ -16,7 +45,7 @@ pub static ENGINE: Engine = Engine {
         blocks: Blocks::None,
         ..Dialect::STANDARD
     },
-    open: |_| todo!(),
+    open,
     transactions: true,
     transactional_ddl: false,
     full_sql: true,
@@ -24,3 +53,34 @@ pub static ENGINE: Engine = Engine {
     lock_clause: " FOR UPDATE",
     default_channels: 1,
 };
+
+struct MySql(Arc<Server>);
+
+/// What a link's connections have in common.
+struct Server {
+    config: LinkConfig,
+    endpoint: Endpoint,
+    /// Known from the first connection on.
+    flavor: OnceLock<Flavor>,
+    zones: zone::Cache,
+}
+
+fn open(config: LinkConfig) -> Result<Arc<dyn Connector>> {
+    let endpoint = Endpoint::new(&config)?;
+    Ok(Arc::new(MySql(Arc::new(Server { config, endpoint, flavor: OnceLock::new(), zones: zone::Cache::default() }))))
+}
+
+#[async_trait]
+impl Connector for MySql {
+    async fn connect(&self) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(self.0.endpoint.in_time(Session::open(self.0.clone())).await?))
+    }
+
+    fn literal(&self, value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<String> {
+        literal::literal(value, column, dialect)
+    }
+
+    fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>> {
+        Ok(vec![create::create_table(table, dialect, self.0.flavor.get().copied())])
+    }
+}

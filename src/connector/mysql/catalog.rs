@@ -1,0 +1,132 @@
+//! Tables, through `SHOW`: unlike information_schema, it finds a name as a query would, temporary tables included.
+
+use std::collections::BTreeMap;
+
+use super::failure::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
+use super::session::{Purpose, Session};
+use super::wire::Record;
+use super::{ENGINE, types};
+use crate::connector::{Connection, Table, TableColumn, TableKind, TablePath};
+use crate::error::{Error, Result};
+use crate::value::{Column, NativeType};
+
+/// Engines whose rows live in other tables or on other servers.
+const FOREIGN_ENGINES: [&str; 5] = ["FEDERATED", "SPIDER", "CONNECT", "MRG_MYISAM", "SPHINX"];
+
+impl Session {
+    pub async fn list_tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        self.settle_for(Purpose::Own).await?;
+        let from = database.map(|name| format!(" FROM {}", self.rules().quote_name(name))).unwrap_or_default();
+        let kind = |record: &Record| match record.text("Table_type") {
+            kind if kind.contains("VIEW") => TableKind::View,
+            kind if kind.contains("TEMPORARY") => TableKind::Temporary,
+            _ => TableKind::Table,
+        };
+        let records = self.wire.records(&format!("SHOW FULL TABLES{from}")).await?;
+        Ok(records.iter().filter_map(|record| Some((record.at(0)?, kind(record)))).collect())
+    }
+
+    /// The table, and the name of its storage engine in capitals.
+    pub async fn find_table(&mut self, path: &TablePath) -> Result<Option<(Table, String)>> {
+        self.settle_for(Purpose::Own).await?;
+        let database = match &path.database {
+            Some(database) => database.clone(),
+            None => self.current_database().await?.ok_or_else(|| {
+                Error::failed(format_args!("no database is in use to look for {path} in"))
+                    .with_hint("name the table as link.database.table, or run USE link.database")
+            })?,
+        };
+        let dialect = self.rules();
+        let (schema, name) = (dialect.quote_text(&database), dialect.quote_text(&path.name));
+        let path = TablePath { database: Some(database), name: path.name.clone() };
+        let quoted = path.quoted(&dialect);
+        let sql = format!(
+            "SHOW FULL COLUMNS FROM {quoted}; SHOW INDEX FROM {quoted}; \
+             SELECT TABLE_TYPE, ENGINE, TABLE_ROWS FROM information_schema.TABLES \
+             WHERE TABLE_SCHEMA = {schema} AND TABLE_NAME = {name}; \
+             SELECT ENGINE FROM information_schema.ENGINES WHERE TRANSACTIONS = 'YES'"
+        );
+        let results = match self.wire.results(&sql).await {
+            Err(failure) if failure.is(&[UNKNOWN_TABLE, UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE]) => return Ok(None),
+            results => results?,
+        };
+        let [columns, indexes, status, transactional] = &results[..] else {
+            return Err(Error::failed(format_args!("the server did not describe {path}")));
+        };
+        let definition = self.definition(&path).await?;
+        let temporary = definition.starts_with("CREATE TEMPORARY");
+        let status = status.first().filter(|_| !temporary);
+        let engine = status.map_or_else(|| declared_engine(&definition), |status| status.text("ENGINE")).to_uppercase();
+        let kind = match status {
+            _ if temporary => TableKind::Temporary,
+            Some(status) if status.text("TABLE_TYPE").contains("VIEW") => TableKind::View,
+            _ if FOREIGN_ENGINES.contains(&engine.as_str()) => TableKind::Foreign,
+            _ => TableKind::Table,
+        };
+        let columns: Vec<TableColumn> = columns.iter().map(|record| column(record, &definition)).collect();
+        let (primary_key, unique_keys) = keys(indexes, &columns);
+        // A view has no engine of its own, and most stand on InnoDB.
+        let transactional = kind == TableKind::View
+            || transactional.iter().any(|record| record.text("ENGINE").eq_ignore_ascii_case(&engine));
+        let estimated_rows = status.and_then(|status| status.number("TABLE_ROWS"));
+        let table =
+            Table { path, kind, columns, primary_key, partition_key_len: 0, unique_keys, transactional, estimated_rows };
+        Ok(Some((table, engine)))
+    }
+
+    /// Empty for a missing table, and for an account that may read only some columns or may not see a view's text.
+    pub async fn definition(&mut self, path: &TablePath) -> Result<String> {
+        let sql = format!("SHOW CREATE TABLE {}", path.quoted(&self.rules()));
+        Ok(self.wire.records_if_allowed(&sql).await?.first().and_then(|record| record.at(1)).unwrap_or_default())
+    }
+}
+
+fn declared_engine(definition: &str) -> String {
+    // Under `sql_mode = 'ANSI'` the definition leaves it out.
+    let options = definition.rsplit_once("\n) ENGINE=").map_or("InnoDB", |(_, options)| options);
+    options.split_whitespace().next().unwrap_or_default().to_owned()
+}
+
+/// MariaDB's JSON is text with a check, which shows only in the table's definition.
+fn is_json_alias(name: &str, definition: &str) -> bool {
+    ["`", "\"", ""].into_iter().any(|quote| {
+        let name = if quote.is_empty() { name.into() } else { name.replace(quote, &quote.repeat(2)) };
+        let (start, check) = (format!("  {quote}{name}{quote} "), format!(" CHECK (json_valid({quote}{name}{quote}))"));
+        definition.lines().any(|line| line.starts_with(&start) && line.trim_end_matches(',').ends_with(&check))
+    })
+}
+
+fn column(record: &Record, definition: &str) -> TableColumn {
+    let (name, extra) = (record.text("Field"), record.text("Extra"));
+    let (mut declared, mut collation) = (record.text("Type"), record.get("Collation"));
+    if declared == "longtext" && collation.as_deref() == Some("utf8mb4_bin") && is_json_alias(&name, definition) {
+        (declared, collation) = ("json".to_owned(), None);
+    }
+    let ty = types::parse(&declared, collation.as_deref());
+    if let Some(collation) = collation {
+        declared = format!("{declared} COLLATE {collation}");
+    }
+    let native = Some(NativeType { engine: ENGINE.name, name: declared });
+    TableColumn {
+        column: Column { native, nullable: record.text("Null") == "YES", ..Column::new(name, ty) },
+        default: record.get("Default"),
+        // DEFAULT_GENERATED only says that the default is an expression.
+        generated: extra.contains(" GENERATED") && !extra.contains("DEFAULT_GENERATED"),
+        invisible: extra.contains("INVISIBLE"),
+        auto_numbered: extra.contains("auto_increment"),
+    }
+}
+
+/// The primary key, and the other unique keys that are made of whole columns.
+fn keys(indexes: &[Record], columns: &[TableColumn]) -> (Vec<usize>, Vec<Vec<usize>>) {
+    let mut keys: BTreeMap<String, Vec<Option<usize>>> = BTreeMap::new();
+    for part in indexes.iter().filter(|part| !part.flag("Non_unique")) {
+        let (key, name) = (part.text("Key_name"), part.get("Column_name"));
+        // A column is unique if its prefix is, and a primary key is all that some tables can be ordered by.
+        let whole = key == "PRIMARY" || part.get("Sub_part").is_none();
+        let index = columns.iter().position(|column| Some(&column.column.name) == name.as_ref());
+        keys.entry(key).or_default().push(index.filter(|_| whole));
+    }
+    let complete = |parts: Vec<Option<usize>>| parts.into_iter().collect::<Option<Vec<usize>>>();
+    (keys.remove("PRIMARY").and_then(complete).unwrap_or_default(), keys.into_values().filter_map(complete).collect())
+}

@@ -1,0 +1,112 @@
+//! The [`Connection`] trait, in terms of the files beside this one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::session::{Purpose, Session};
+use crate::connector::*;
+use crate::error::Result;
+use crate::syntax::Dialect;
+
+#[async_trait]
+impl Connection for Session {
+    fn dialect(&self) -> Dialect {
+        self.rules()
+    }
+
+    fn remote(&self) -> Arc<dyn Remote> {
+        self.wire.watchdog().remote()
+    }
+
+    async fn ping(&mut self) -> Result<()> {
+        Ok(self.wire.ping().await?)
+    }
+
+    fn in_transaction(&self) -> bool {
+        self.in_transaction
+    }
+
+    async fn run(&mut self, sql: &str, out: &mut dyn RowSink) -> Result<Option<u64>> {
+        self.run_statement(sql, out).await
+    }
+
+    async fn execute(&mut self, sql: &str) -> Result<u64> {
+        self.check_not_rolled_back()?;
+        self.settle_for(Purpose::Own).await?;
+        let attempt = self.wire.execute(sql).await;
+        let changed = self.conclude(attempt).await?;
+        // Creating a table commits, whatever the caller wants.
+        if self.in_transaction && sql.trim_start().get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("CREATE")) {
+            self.learn_transaction().await?;
+        }
+        Ok(changed)
+    }
+
+    async fn control(&mut self, step: Transaction) -> Result<()> {
+        self.step(step).await
+    }
+
+    async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
+        self.plan_read(sql, options).await
+    }
+
+    async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
+        let attempt = self.stream(read, out).await;
+        self.conclude(attempt).await
+    }
+
+    async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
+        self.plan_write(write)
+    }
+
+    async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
+        self.check_not_rolled_back()?;
+        let attempt = self.insert_all(write, rows).await;
+        self.conclude(attempt).await
+    }
+
+    async fn databases(&mut self) -> Result<Vec<String>> {
+        self.settle_for(Purpose::Own).await?;
+        Ok(self.wire.records("SHOW DATABASES").await?.iter().filter_map(|record| record.at(0)).collect())
+    }
+
+    async fn current_database(&mut self) -> Result<Option<String>> {
+        Ok(self.wire.record("SELECT DATABASE() LIMIT 1").await?.at(0))
+    }
+
+    async fn use_database(&mut self, database: &str) -> Result<()> {
+        self.wire.forget_statements().await?;
+        self.wire.execute(&format!("USE {}", self.rules().quote_name(database))).await?;
+        Ok(())
+    }
+
+    async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        self.list_tables(database).await
+    }
+
+    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
+        Ok(self.find_table(path).await?.map(|(table, _)| table))
+    }
+
+    async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String> {
+        self.rebuild(table, dry_run).await
+    }
+
+    async fn capture_state(&mut self) -> Result<SessionState> {
+        self.capture().await
+    }
+
+    async fn restore_state(&mut self, state: &SessionState) -> Result<()> {
+        self.restore(state).await
+    }
+
+    async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
+        self.find_hazards(table).await
+    }
+
+    async fn replica_lag(&mut self) -> Result<Option<Duration>> {
+        self.lag().await
+    }
+}

@@ -1,0 +1,113 @@
+//! The driver's errors as xdb's, with the kind chosen by the server's error number.
+
+use std::io::ErrorKind;
+
+use sqlx::mysql::MySqlDatabaseError;
+
+use crate::error::{Error, Kind};
+
+pub const UNKNOWN_DATABASE: u16 = 1049;
+pub const DUPLICATE_KEY: u16 = 1062;
+pub const SYNTAX: u16 = 1064;
+pub const UNKNOWN_THREAD: u16 = 1094;
+pub const UNKNOWN_SYSTEM_TABLE: u16 = 1109;
+pub const UNKNOWN_TABLE: u16 = 1146;
+pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
+pub const TRUNCATED: u16 = 1265;
+pub const NOT_PREPARABLE: u16 = 1295;
+pub const UNKNOWN_SAVEPOINT: u16 = 1305;
+pub const TOO_MANY_PREPARED: u16 = 1461;
+pub const TRANSACTION_IN_PROGRESS: u16 = 1568;
+
+/// An error, with its number if the server sent it.
+pub struct Failure {
+    pub number: Option<u16>,
+    pub error: Error,
+}
+
+pub type Attempt<T> = Result<T, Failure>;
+
+impl Failure {
+    pub fn is(&self, numbers: &[u16]) -> bool {
+        self.number.is_some_and(|number| numbers.contains(&number))
+    }
+
+    /// The server refused the statement, and the connection goes on.
+    pub fn is_refusal(&self) -> bool {
+        self.number.is_some() && self.error.kind() != Kind::Disconnected
+    }
+}
+
+/// Turns the server's refusal into `None`, for a question that some servers or accounts cannot ask.
+pub fn unless_refused<T>(attempt: Attempt<T>) -> Attempt<Option<T>> {
+    match attempt {
+        Err(failure) if failure.is_refusal() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { number: None, error }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+impl From<sqlx::Error> for Failure {
+    fn from(error: sqlx::Error) -> Self {
+        if let Some(server) = server_error(&error) {
+            let error = Error::new(kind(server.number(), server.code()), describe(server.number(), server.message()));
+            return Self { number: Some(server.number()), error };
+        }
+        let cause = match error {
+            sqlx::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => "the server closed it".to_owned(),
+            sqlx::Error::Io(error) => error.to_string(),
+            other => other.to_string(),
+        };
+        Error::new(Kind::Disconnected, format_args!("the connection was lost: {cause}")).into()
+    }
+}
+
+pub fn describe(number: u16, message: &str) -> String {
+    format!("{message} (error {number})")
+}
+
+/// Only a server that could not be reached is worth another try. A bad certificate or file stays bad.
+pub fn of_login(error: sqlx::Error) -> Error {
+    match error {
+        sqlx::Error::Database(_) => Failure::from(error).error,
+        sqlx::Error::Io(error) => match error.kind() {
+            ErrorKind::InvalidData | ErrorKind::NotFound | ErrorKind::PermissionDenied => Error::failed(error),
+            ErrorKind::UnexpectedEof => Error::new(Kind::Disconnected, "the server closed the connection"),
+            _ => Error::new(Kind::Disconnected, error),
+        },
+        other => Error::failed(other),
+    }
+}
+
+fn server_error(error: &sqlx::Error) -> Option<&MySqlDatabaseError> {
+    error.as_database_error()?.try_downcast_ref()
+}
+
+fn kind(number: u16, state: Option<&str>) -> Kind {
+    let class = state.and_then(|state| state.get(..2));
+    match number {
+        1045 | 1698 => Kind::Login,
+        // Too many connections, a lock timeout, a deadlock, a row changed since the snapshot, a cluster conflict.
+        1040 | 1203 | LOCK_WAIT_TIMEOUT | 1213 | 1020 | 3101 => Kind::Transient,
+        // Killed, or idle for too long. Class 08 has the network's errors and shutdown.
+        1927 | 3169 | 4031 => Kind::Disconnected,
+        _ if class == Some("08") => Kind::Disconnected,
+        // An ambiguous column name is filed under integrity, and is no row's fault.
+        1052 => Kind::Failed,
+        // A cut value, a wrong string, no partition, a trigger's SIGNAL, a failed CHECK, an unconvertible parameter.
+        TRUNCATED | 1366 | 1526 | 1644 | 3819 | 3988 | 3643 => Kind::BadRow,
+        _ if matches!(class, Some("22" | "23")) => Kind::BadRow,
+        _ => Kind::Failed,
+    }
+}

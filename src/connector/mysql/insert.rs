@@ -1,0 +1,163 @@
+//! The text of a multi-row `INSERT`, its parameters, and what its warnings mean.
+
+use std::sync::Arc;
+
+use sqlx::Arguments;
+use sqlx::mysql::MySqlArguments;
+
+use super::failure::{self, DUPLICATE_KEY, Failure, TRUNCATED};
+use super::temporal::{Stamp, span_text};
+use super::wire::Warning;
+use crate::connector::{OnConflict, Write};
+use crate::error::{Error, Kind, Result};
+use crate::syntax::Dialect;
+use crate::value::{Charset, Type, Value};
+
+/// Warnings about the statement and not about a value: deprecated syntax, and statement-based logging.
+const HARMLESS: [u16; 3] = [1287, 1681, 1592];
+
+const OVERFLOW: u16 = 1690;
+
+/// `INSERT IGNORE` is checked by its warnings, so the server must keep enough of them.
+const FEWEST_WARNINGS: u64 = 64;
+
+pub struct Insert<'a> {
+    pub write: &'a Write,
+    head: String,
+    row: String,
+    tail: String,
+    /// For `INSERT IGNORE`, the most rows whose warnings the server lists in full.
+    pub listed_rows: Option<usize>,
+    /// The last statement built, and its number of rows.
+    last: (usize, Arc<str>),
+}
+
+impl<'a> Insert<'a> {
+    pub fn new(write: &'a Write, dialect: &Dialect, max_error_count: u64) -> Result<Self> {
+        let names: Vec<String> = write.targets().map(|column| dialect.quote_name(&column.name)).collect();
+        let first = names.first().ok_or_else(|| Error::failed("there is no column to write"))?;
+        // IGNORE also lets bad values in, with a warning, so it needs a table that can take them out again.
+        // The other way fires the table's update triggers.
+        let ignore = write.table.transactional && max_error_count >= FEWEST_WARNINGS;
+        let (verb, tail) = match &write.options.on_conflict {
+            OnConflict::Error => ("INSERT", String::new()),
+            OnConflict::Ignore if ignore => ("INSERT IGNORE", String::new()),
+            OnConflict::Ignore => ("INSERT", format!(" ON DUPLICATE KEY UPDATE {first} = {first}")),
+            OnConflict::Update => ("INSERT", format!(" ON DUPLICATE KEY UPDATE {}", overwrite(write, &names, dialect))),
+            OnConflict::Replace => ("REPLACE", String::new()),
+            OnConflict::Clause(clause) => ("INSERT", format!(" {clause}")),
+        };
+        Ok(Self {
+            write,
+            head: format!("{verb} INTO {} ({}) VALUES ", write.table.path.quoted(dialect), names.join(", ")),
+            row: format!("({})", vec!["?"; names.len()].join(",")),
+            tail,
+            listed_rows: (verb == "INSERT IGNORE").then(|| max_error_count as usize - 1),
+            last: (0, "".into()),
+        })
+    }
+
+    pub fn sql(&mut self, rows: usize) -> Arc<str> {
+        if self.last.0 != rows {
+            self.last = (rows, format!("{}{}{}", self.head, vec![self.row.as_str(); rows].join(","), self.tail).into());
+        }
+        self.last.1.clone()
+    }
+
+    /// Whether a value could be changed with only a warning. For other columns, conversion has checked all that
+    /// strict mode lets pass, and the round trip is spared.
+    pub fn may_warn(&self) -> bool {
+        let unchecked = |ty: &Type| match ty {
+            Type::Text(text) => text.charset == Charset::ServerChecked,
+            other => *other == Type::Other,
+        };
+        self.listed_rows.is_some()
+            || matches!(self.write.options.on_conflict, OnConflict::Clause(_))
+            || self.write.targets().any(|column| unchecked(&column.ty))
+    }
+
+    /// The first warning that says a value did not arrive as it was sent.
+    pub fn complaint(&self, warnings: &[Warning]) -> Option<Failure> {
+        let about_a_target = |warning: &Warning| {
+            self.write.targets().any(|column| warning.message.contains(&format!("'{}'", column.name)))
+        };
+        let warning = warnings.iter().find(|warning| match warning.number {
+            DUPLICATE_KEY => false,
+            // A generated column may round as it likes.
+            TRUNCATED if warning.level == "Note" => about_a_target(warning),
+            number => warning.level != "Note" && !HARMLESS.contains(&number),
+        })?;
+        let error = Error::new(Kind::BadRow, failure::describe(warning.number, &warning.message));
+        Some(Failure { number: Some(warning.number), error })
+    }
+
+    /// Puts the server's error in terms of the whole write. `before` rows went in earlier statements.
+    pub fn locate(&self, Failure { number, mut error }: Failure, before: u64, rows: usize) -> Failure {
+        if number == Some(OVERFLOW) && self.write.options.on_conflict == OnConflict::Update && error.message().contains("<=>") {
+            error = Error::new(Kind::BadRow, "a row collides with a different row on another unique key");
+        }
+        if error.kind() != Kind::BadRow {
+            return Failure { number, error };
+        }
+        let named = error.message().rsplit_once(" at row ").and_then(|(start, rest)| {
+            let (row, end) = rest.split_once(' ')?;
+            Some((row.parse::<usize>().ok()?, format!("{start} {end}")))
+        });
+        let error = match named {
+            Some((row, message)) if (1..=rows).contains(&row) => Error::new(Kind::BadRow, message).in_row(before + row as u64 - 1),
+            _ if rows == 1 => error.in_row(before),
+            _ => error,
+        };
+        Failure { number, error }
+    }
+}
+
+/// The server would also overwrite a row that shares only some other unique key, and give it the incoming row's
+/// identity. The first assignment overflows in that case, which is the one way to fail from inside an expression.
+fn overwrite(write: &Write, names: &[String], dialect: &Dialect) -> String {
+    let key = write.table.keys().find(|key| key.iter().all(|index| write.columns.contains(index)));
+    let same = write.table.column_names(key.unwrap_or_default()).into_iter().map(|name| dialect.quote_name(name));
+    let same = same.map(|name| format!("{name} <=> VALUES({name})")).collect::<Vec<_>>().join(" AND ");
+    // IF() may take a value through another type, so the guard stands on a column for which that changes nothing.
+    let survives = |ty: &Type| !matches!(ty, Type::Instant { .. } | Type::Bits(_) | Type::Float { .. } | Type::Year);
+    let guarded = write.targets().position(|column| survives(&column.ty)).filter(|_| key.is_some());
+    let assignment = |index: usize, name: &String| match guarded {
+        Some(guarded) if guarded == index => format!("{name} = IF(~0 + (NOT ({same})), VALUES({name}), {name})"),
+        _ => format!("{name} = VALUES({name})"),
+    };
+    let mut assignments: Vec<String> = names.iter().enumerate().map(|(index, name)| assignment(index, name)).collect();
+    assignments.swap(0, guarded.unwrap_or(0));
+    assignments.join(", ")
+}
+
+/// An upper bound on what the value adds to the packet.
+#[inline]
+pub fn packet_bytes(value: Value<'_>) -> usize {
+    12 + match value {
+        Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => text.len(),
+        Value::Bytes(bytes) | Value::Wire(bytes) => bytes.len(),
+        Value::Date(_) | Value::Time(_) | Value::DateTime(_) | Value::Instant(_) => 18,
+        _ => 0,
+    }
+}
+
+#[inline]
+pub fn bind(arguments: &mut MySqlArguments, value: Value<'_>, ty: &Type, scratch: &mut String) -> Result<()> {
+    let bound = match value {
+        Value::Null => arguments.add(None::<&str>),
+        Value::Bool(flag) => arguments.add(i64::from(flag)),
+        Value::Int(number) => arguments.add(number),
+        Value::Float(number) => arguments.add(number),
+        Value::Double(number) => arguments.add(number),
+        // A BIT column would store the characters of a string.
+        Value::Decimal(digits) if matches!(ty, Type::Bits(_) | Type::Int { .. }) => {
+            digits.parse::<u64>().map_err(Into::into).and_then(|number| arguments.add(number))
+        }
+        Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => arguments.add(text),
+        Value::Bytes(bytes) | Value::Wire(bytes) => arguments.add(bytes),
+        Value::Date(days) => arguments.add(Stamp::of_days(days.into()).text(None, scratch)),
+        Value::Time(nanos) => arguments.add(span_text(nanos / 1000, 0, scratch)),
+        Value::DateTime(micros) | Value::Instant(micros) => arguments.add(Stamp::of_micros(micros).text(Some(0), scratch)),
+    };
+    bound.map_err(Error::failed)
+}

@@ -1,0 +1,61 @@
+//! Literals that compare with a column in the order of its index.
+
+use super::temporal::{Stamp, span_text};
+use super::types;
+use crate::error::{Error, Result};
+use crate::syntax::Dialect;
+use crate::value::calendar::MICROS_PER_SECOND;
+use crate::value::{Column, Type, Value};
+
+pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<String> {
+    let scratch = &mut String::new();
+    let unfit = |why: &str| Error::failed(format_args!("column {} cannot be used as a key: {why}", column.name));
+    let is_number = |text: &str| text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.'));
+    Ok(match value {
+        Value::Null => "NULL".to_owned(),
+        Value::Bool(flag) => u8::from(flag).to_string(),
+        Value::Int(number) => number.to_string(),
+        // The server compares a FLOAT as the double of the same bits.
+        Value::Float(number) if number.is_finite() => format!("{:e}", f64::from(number)),
+        Value::Double(number) if number.is_finite() => format!("{number:e}"),
+        Value::Decimal(digits) if is_number(digits) => digits.to_owned(),
+        Value::Float(_) | Value::Double(_) | Value::Decimal(_) => return Err(unfit("a value is not a finite number")),
+        Value::Text(text) => match &column.ty {
+            Type::Enum(labels) => enum_index(text, labels).ok_or_else(|| unfit("a value is none of its labels"))?,
+            Type::Set(labels) => set_bits(text, labels).ok_or_else(|| unfit("a value is none of its labels"))?,
+            Type::Other if has_labels(column) => return Err(unfit("the catalog does not show its labels exactly")),
+            _ => text_literal(text, dialect),
+        },
+        Value::Bytes(bytes) | Value::Wire(bytes) => format!("X'{}'", hex::encode(bytes)),
+        Value::Date(days) => format!("'{}'", Stamp::of_days(days.into()).text(None, scratch)),
+        Value::Time(nanos) => format!("TIME'{}'", span_text(nanos / 1000, 0, scratch)),
+        Value::DateTime(micros) => format!("'{}'", Stamp::of_micros(micros).text(Some(0), scratch)),
+        Value::Instant(micros) => {
+            let (seconds, fraction) = (micros.div_euclid(MICROS_PER_SECOND), micros.rem_euclid(MICROS_PER_SECOND));
+            format!("FROM_UNIXTIME({seconds}.{fraction:06})")
+        }
+        // As a number, which NO_ZERO_DATE does not refuse.
+        Value::ZeroDate(text) => text.chars().filter(|next| next.is_ascii_digit() || *next == '.').collect(),
+    })
+}
+
+/// A bare literal takes the collation and character set of the column that it meets.
+fn text_literal(text: &str, dialect: &Dialect) -> String {
+    if text.contains(char::is_control) { format!("_utf8mb4 X'{}'", hex::encode(text)) } else { dialect.quote_text(text) }
+}
+
+fn has_labels(column: &Column) -> bool {
+    column.native.as_ref().is_some_and(|native| matches!(types::base(&native.name), "enum" | "set"))
+}
+
+/// Labels sort by number, but compare with text alphabetically. 0 is the empty value that lax modes store.
+fn enum_index(text: &str, labels: &[String]) -> Option<String> {
+    let index = labels.iter().position(|label| label == text).map(|index| index + 1);
+    index.or(text.is_empty().then_some(0)).map(|index| index.to_string())
+}
+
+fn set_bits(text: &str, labels: &[String]) -> Option<String> {
+    let bit = |member: &str| 1_u64.checked_shl(labels.iter().position(|label| label == member)?.try_into().ok()?);
+    let mut members = text.split(',').filter(|_| !text.is_empty());
+    members.try_fold(0, |bits, member| Some(bits | bit(member)?)).map(|bits| bits.to_string())
+}

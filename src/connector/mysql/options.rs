@@ -1,0 +1,119 @@
+//! A link's URL as the driver's options, and logging in with them.
+
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use sqlx::ConnectOptions;
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
+use url::Url;
+
+use super::failure;
+use crate::connector::LinkConfig;
+use crate::error::{Error, Kind, Result};
+
+const PARAMETERS: [&str; 5] = ["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket"];
+const SSL_MODES: &str = "disabled, preferred, required, verify_ca and verify_identity";
+
+/// Enough for every size of `INSERT` that one writer uses.
+const PREPARED_STATEMENTS: usize = 24;
+
+#[derive(Clone)]
+pub struct Endpoint {
+    /// Without the database, which may be dropped while the link lives.
+    options: MySqlConnectOptions,
+    database: Option<String>,
+    timeout: Duration,
+}
+
+impl Endpoint {
+    pub fn new(config: &LinkConfig) -> Result<Self> {
+        let url = Url::parse(&config.url).map_err(|error| invalid(format_args!("{error}")))?;
+        let host = url.host_str().filter(|host| !host.is_empty()).ok_or_else(|| invalid("it names no host"))?;
+        // The driver's defaults would change what the user's SQL means, and count unchanged rows as changed.
+        let mut options = MySqlConnectOptions::new()
+            .pipes_as_concat(false)
+            .no_engine_substitution(false)
+            .timezone(None)
+            .found_rows(false)
+            .statement_cache_capacity(PREPARED_STATEMENTS)
+            .disable_statement_logging()
+            .host(host);
+        if let Some(port) = url.port() {
+            options = options.port(port);
+        }
+        if !url.username().is_empty() {
+            options = options.username(&decode(url.username())?);
+        }
+        if let Some(password) = config.password.as_ref().filter(|password| !password.expose().is_empty()) {
+            options = options.password(password.expose());
+        }
+        let database = Some(decode(url.path().trim_matches('/'))?).filter(|name| !name.is_empty());
+        Ok(Self { options: with_parameters(options, &url)?, database, timeout: config.connect_timeout })
+    }
+
+    pub async fn log_in(&self) -> Result<MySqlConnection> {
+        match &self.database {
+            Some(database) => self.dial(&self.options.clone().database(database)).await,
+            None => self.dial(&self.options).await,
+        }
+    }
+
+    pub async fn log_in_without_database(&self) -> Result<MySqlConnection> {
+        self.in_time(self.dial(&self.options)).await
+    }
+
+    pub async fn in_time<T>(&self, connecting: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(self.timeout, connecting).await.unwrap_or_else(|_| {
+            let waited = humantime::format_duration(self.timeout);
+            let error = Error::new(Kind::Disconnected, format_args!("timed out after {waited}"));
+            Err(self.unreachable(error).with_hint("check the address, or raise the link's connect_timeout"))
+        })
+    }
+
+    async fn dial(&self, options: &MySqlConnectOptions) -> Result<MySqlConnection> {
+        options.connect().await.map_err(|error| self.unreachable(failure::of_login(error)))
+    }
+
+    fn unreachable(&self, error: Error) -> Error {
+        match self.options.get_socket() {
+            Some(socket) => error.context(format_args!("cannot connect to {}", socket.display())),
+            None => {
+                error.context(format_args!("cannot connect to {}:{}", self.options.get_host(), self.options.get_port()))
+            }
+        }
+    }
+}
+
+fn with_parameters(mut options: MySqlConnectOptions, url: &Url) -> Result<MySqlConnectOptions> {
+    let (mut mode, mut has_ca) = (None, false);
+    for (name, value) in url.query_pairs() {
+        match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
+            "sslmode" => mode = Some(ssl_mode(&value)?),
+            "sslca" => (options, has_ca) = (options.ssl_ca(&*value), true),
+            "sslcert" => options = options.ssl_client_cert(&*value),
+            "sslkey" => options = options.ssl_client_key(&*value),
+            "socket" => options = options.socket(&*value),
+            _ => {
+                return Err(Error::usage(format_args!("unknown URL parameter {name}"))
+                    .with_hint(format_args!("the parameters are {}", PARAMETERS.join(", ")))
+                    .suggesting(&name, PARAMETERS));
+            }
+        }
+    }
+    // As in the mysql client, naming an authority asks for the certificate to be checked.
+    Ok(options.ssl_mode(mode.unwrap_or(if has_ca { MySqlSslMode::VerifyCa } else { MySqlSslMode::Preferred })))
+}
+
+fn ssl_mode(text: &str) -> Result<MySqlSslMode> {
+    let unknown = || Error::usage(format_args!("unknown ssl-mode {text}"));
+    text.replace('-', "_").parse().map_err(|_| unknown().with_hint(format_args!("the modes are {SSL_MODES}")))
+}
+
+fn decode(text: &str) -> Result<String> {
+    Ok(percent_decode_str(text).decode_utf8().map_err(invalid)?.into_owned())
+}
+
+fn invalid(reason: impl std::fmt::Display) -> Error {
+    Error::usage(format_args!("the link's URL is not valid: {reason}"))
+        .with_hint("write it as mysql://user:password@host:port/database")
+}

@@ -1,0 +1,255 @@
+//! Exact reads, in the binary protocol.
+//!
+//! The server sends a TIMESTAMP as the session's wall clock, which cannot tell the two halves of a repeated hour
+//! apart. In a zone that may have one, `UNIX_TIMESTAMP(column)` is added to the select list, and `Read::helpers`
+//! says where. Where the column cannot be reached, the zone's rules convert it, and an ambiguous time is an error.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sqlx::mysql::{MySqlColumn, MySqlRow};
+use sqlx::{Column as _, Row as _, Statement as _};
+
+use super::cell::{Layout, Shape};
+use super::failure::{self, Attempt, unless_refused};
+use super::session::{Purpose, Session};
+use super::statement::Statement;
+use super::wire::{Protocol, Reply, cell};
+use super::zone::Zone;
+use crate::connector::{Read, ReadOptions, RowSink, Table, TableKind, TablePath};
+use crate::error::{Error, Kind, Result};
+use crate::syntax::{Select, SelectItem};
+use crate::value::calendar::MICROS_PER_SECOND;
+use crate::value::{Batch, Column, Type, Value};
+
+/// Warnings that mean a value or the result was cut: by GROUP_CONCAT, by max_allowed_packet, by ROWS EXAMINED.
+const CUT_SHORT: [u16; 3] = [1260, 1301, 1931];
+
+const MOST_NOTICES: usize = 3;
+
+struct Decoder<'a> {
+    read: &'a Read,
+    zone: Option<Arc<Zone>>,
+    /// Of every column that the server sends. Empty until the first row.
+    layouts: Vec<Layout>,
+    scratch: String,
+    helper_scratch: String,
+    rows: u64,
+}
+
+impl Session {
+    pub async fn plan_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
+        self.settle_for(Purpose::Own).await?;
+        let described = self.wire.describe(sql).await?;
+        if described.columns().is_empty() {
+            return Err(Error::failed("the statement is not a query whose columns the server can describe"));
+        }
+        let (mut tables, mut columns, mut stored) = (HashMap::new(), Vec::new(), Vec::new());
+        for result in described.columns() {
+            let shape = Shape::of(result);
+            let origin = self.origin(result, &mut tables).await?.filter(|(origin, _)| shape.layout.carries(&origin.ty));
+            stored.push(origin.as_ref().is_some_and(|(_, kind)| *kind != TableKind::View));
+            // The catalog does not know that an outer join makes a column nullable.
+            let column = origin.map_or_else(|| Column::new("", shape.ty()), |(column, _)| column);
+            columns.push(Column { name: result.name().to_owned(), nullable: shape.nullable || column.nullable, ..column });
+        }
+        let mut read = Read::new(sql.to_owned(), columns, options);
+        if self.fixed_offset().is_none() {
+            self.add_helpers(&mut read, &stored).await?;
+        }
+        Ok(read)
+    }
+
+    /// The table's column that a result column shows.
+    async fn origin(
+        &mut self,
+        result: &MySqlColumn,
+        tables: &mut HashMap<Arc<str>, Option<Table>>,
+    ) -> Result<Option<(Column, TableKind)>> {
+        let origin = result.origin();
+        let Some(origin) = origin.table_column() else { return Ok(None) };
+        if !tables.contains_key(&origin.table) {
+            tables.insert(origin.table.clone(), self.table_named(&origin.table).await?);
+        }
+        Ok(tables.get(&origin.table).and_then(Option::as_ref).and_then(|table| {
+            Some((table.columns.get(table.column_index(&origin.name)?)?.column.clone(), table.kind))
+        }))
+    }
+
+    /// The driver joins the database and the table with a dot, which either may hold too.
+    async fn table_named(&mut self, joined: &str) -> Result<Option<Table>> {
+        for (at, _) in joined.match_indices('.') {
+            let path = TablePath { database: Some(joined[..at].to_owned()), name: joined[at + 1..].to_owned() };
+            match self.find_table(&path).await {
+                Ok(Some((table, _))) => return Ok(Some(table)),
+                Err(error) if error.kind() != Kind::Failed => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    async fn add_helpers(&mut self, read: &mut Read, stored: &[bool]) -> Result<()> {
+        let is_instant = |column: &Column| matches!(column.ty, Type::Instant { .. });
+        if !read.columns.iter().any(is_instant) {
+            return Ok(());
+        }
+        let dialect = self.rules();
+        let Some(select) = Select::find(&read.sql, &dialect).filter(|select| !select.merges_rows()) else {
+            return Ok(());
+        };
+        // On its way through a derived table, a value may already have become a wall clock.
+        let source = Statement::new(select.source().unwrap_or_default(), &dialect);
+        if source.mentions("SELECT") {
+            return Ok(());
+        }
+        let (mut helpers, mut items) = (vec![None; read.columns.len()], Vec::new());
+        for (index, column) in read.columns.iter().enumerate().filter(|(index, column)| is_instant(column) && stored[*index]) {
+            if let Some(reference) = reference(select.items(), index, read.columns.len(), &dialect.quote_name(&column.name)) {
+                helpers[index] = Some(read.columns.len() + items.len());
+                items.push(format!("UNIX_TIMESTAMP({reference})"));
+            }
+        }
+        let sql = select.with_more_items(&items.join(", "));
+        // A name that two joined tables share is refused here.
+        if !items.is_empty() && unless_refused(self.wire.describe(&sql).await)?.is_some() {
+            (read.sql, read.helpers) = (sql, helpers);
+        }
+        Ok(())
+    }
+
+    pub async fn stream(&mut self, read: &Read, out: &mut dyn RowSink) -> Attempt<()> {
+        self.settle_for(Purpose::Own).await?;
+        let mut decoder = Decoder::new(read);
+        if decoder.needs_zone() {
+            decoder.zone = Some(self.zone().await?);
+        }
+        let mut batch = Batch::new(read.columns.len());
+        let mut replies = self.wire.send(&read.sql, Protocol::Binary)?;
+        while let Some(reply) = replies.next().await? {
+            let Reply::Row(row) = reply else { continue };
+            let mut passed = decoder.push(&row, &mut batch);
+            drop(row);
+            if passed.is_ok() && batch.is_full() {
+                passed = out.rows(batch.take()).await;
+            }
+            if let Err(error) = passed {
+                replies.abandon().await;
+                self.wire.absorb_cancellation().await;
+                return Err(error.into());
+            }
+        }
+        drop(replies);
+        self.report_warnings(read, out).await?;
+        if !batch.is_empty() {
+            out.rows(batch).await?;
+        }
+        Ok(())
+    }
+
+    async fn report_warnings(&mut self, read: &Read, out: &mut dyn RowSink) -> Attempt<()> {
+        // Only a function or a limit on rows examined cuts anything, so most queries are spared the round trip.
+        let statement = Statement::new(&read.sql, &self.rules());
+        let computed = read.columns.iter().any(|column| column.native.is_none());
+        if !statement.mentions("FROM") || !(computed || statement.mentions("EXAMINED")) {
+            return Ok(());
+        }
+        let warnings = self.wire.warnings().await?;
+        if let Some(cut) = warnings.iter().find(|warning| CUT_SHORT.contains(&warning.number)) {
+            let reason = failure::describe(cut.number, &cut.message);
+            return Err(Error::failed(format_args!("the server cut the result short: {reason}")).into());
+        }
+        for warning in warnings.iter().take(MOST_NOTICES) {
+            out.notice(&warning.to_string());
+        }
+        Ok(())
+    }
+}
+
+/// How to name the result's column number `index` again, if the select list shows it as it is stored.
+fn reference(items: &[SelectItem], index: usize, width: usize, quoted_name: &str) -> Option<String> {
+    let is_star = |item: &&SelectItem| matches!(item, SelectItem::Star { .. });
+    let before = items.iter().take_while(|item| !is_star(item)).count();
+    let after = items.iter().rev().take_while(|item| !is_star(item)).count();
+    let item = match index {
+        _ if index < before => items.get(index)?,
+        _ if width - index <= after => items.get(items.len() - (width - index))?,
+        _ if before + after + 1 == items.len() => items.get(before)?,
+        // Somewhere among several stars. The bare name is right unless it is ambiguous, or could be an alias.
+        _ if items.get(before..items.len() - after)?.iter().all(|item| is_star(&item)) => &SelectItem::Star { qualifier: None },
+        _ => return None,
+    };
+    match item {
+        SelectItem::Star { qualifier: Some(table) } => Some(format!("{table}.{quoted_name}")),
+        SelectItem::Star { qualifier: None } => Some(quoted_name.to_owned()),
+        SelectItem::Expression { text, column } => column.as_ref().map(|_| text.clone()),
+    }
+}
+
+impl<'a> Decoder<'a> {
+    fn new(read: &'a Read) -> Self {
+        Self { read, zone: None, layouts: Vec::new(), scratch: String::new(), helper_scratch: String::new(), rows: 0 }
+    }
+
+    fn helper(read: &Read, index: usize) -> Option<usize> {
+        read.helpers.get(index).copied().flatten()
+    }
+
+    fn needs_zone(&self) -> bool {
+        let mut columns = self.read.columns.iter().enumerate();
+        columns.any(|(index, column)| matches!(column.ty, Type::Instant { .. }) && Self::helper(self.read, index).is_none())
+    }
+
+    fn start(&mut self, row: &MySqlRow) -> Result<()> {
+        self.layouts = row.columns().iter().map(|column| Shape::of(column).layout).collect();
+        let width = self.read.columns.len() + self.read.helpers.iter().flatten().count();
+        let same = |(column, layout): (&Column, &Layout)| column.native.is_none() || layout.carries(&column.ty);
+        if self.layouts.len() != width || !self.read.columns.iter().zip(&self.layouts).all(same) {
+            return Err(Error::failed("the query's columns changed after the statement had started"));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn push(&mut self, row: &MySqlRow, batch: &mut Batch) -> Result<()> {
+        if self.layouts.is_empty() {
+            self.start(row)?;
+        }
+        self.rows += 1;
+        for (index, (column, layout)) in self.read.columns.iter().zip(&self.layouts).enumerate() {
+            let Some(bytes) = cell(row, index) else {
+                batch.push(Value::Null);
+                continue;
+            };
+            let refuse = |why: &str| Error::failed(format_args!("column {}, row {}: {why}", column.name, self.rows));
+            batch.push(match (layout.decode(bytes, &mut self.scratch), &column.ty) {
+                (None, _) => return Err(refuse("the value is not valid in the column's character set or type")),
+                // PAD_CHAR_TO_FULL_LENGTH leaves the padding on.
+                (Some(Value::Text(text)), Type::Text(ty)) if ty.padded => Value::Text(text.trim_end_matches(' ')),
+                (Some(Value::DateTime(wall)), Type::Instant { .. }) => {
+                    let instant = match Self::helper(self.read, index) {
+                        Some(helper) => exact_instant(row, helper, &self.layouts, wall, &mut self.helper_scratch),
+                        None => self.zone.as_ref().and_then(|zone| zone.instant(wall)),
+                    };
+                    Value::Instant(instant.ok_or_else(|| {
+                        let wall = Value::DateTime(wall).to_text();
+                        refuse(&format!("{wall} is ambiguous: the clock of the session's time zone repeats that hour"))
+                            .with_hint("select the column straight from its table, or set the link's time_zone to '+00:00'")
+                    })?)
+                }
+                (Some(value), _) => value,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The whole seconds from `UNIX_TIMESTAMP`, and the fraction from the wall clock.
+fn exact_instant(row: &MySqlRow, helper: usize, layouts: &[Layout], wall: i64, scratch: &mut String) -> Option<i64> {
+    let seconds = match layouts.get(helper)?.decode(cell(row, helper)?, scratch)? {
+        Value::Int(seconds) => seconds,
+        Value::Decimal(digits) => digits.split('.').next()?.parse().ok()?,
+        _ => return None,
+    };
+    seconds.checked_mul(MICROS_PER_SECOND)?.checked_add(wall.rem_euclid(MICROS_PER_SECOND))
+}

@@ -1,0 +1,140 @@
+//! Dates and times as the binary protocol sends them, and as the server reads them from text.
+
+use std::fmt::Write;
+
+use crate::value::calendar::{
+    MICROS_PER_DAY, MICROS_PER_SECOND, date_from_days, days_from_date, is_date,
+};
+
+/// A date and time of day, which need not be in any calendar.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    year: i64,
+    month: u8,
+    day: u8,
+    micros_of_day: i64,
+}
+
+/// After its length, a value leaves out the trailing parts that are zero.
+#[inline]
+fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    let mut parts = [0; N];
+    parts.iter_mut().zip(bytes.iter().skip(1)).for_each(|(part, byte)| *part = *byte);
+    parts
+}
+
+#[inline]
+fn clock_micros([hour, minute, second, fraction @ ..]: [u8; 7]) -> i64 {
+    let seconds = i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);
+    seconds * MICROS_PER_SECOND + i64::from(u32::from_le_bytes(fraction))
+}
+
+impl Stamp {
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Self {
+        let [low, high, month, day, clock @ ..] = padded::<11>(bytes);
+        Self { year: u16::from_le_bytes([low, high]).into(), month, day, micros_of_day: clock_micros(clock) }
+    }
+
+    #[inline]
+    pub fn of_days(days: i64) -> Self {
+        let (year, month, day) = date_from_days(days);
+        Self { year, month, day, micros_of_day: 0 }
+    }
+
+    #[inline]
+    pub fn of_micros(micros: i64) -> Self {
+        Self { micros_of_day: micros.rem_euclid(MICROS_PER_DAY), ..Self::of_days(micros.div_euclid(MICROS_PER_DAY)) }
+    }
+
+    /// `None` for a date that is in no calendar.
+    #[inline]
+    pub fn days(self) -> Option<i64> {
+        is_date(self.year, self.month, self.day).then(|| days_from_date(self.year, self.month, self.day))
+    }
+
+    #[inline]
+    pub fn micros(self) -> Option<i64> {
+        Some(self.days()? * MICROS_PER_DAY + self.micros_of_day)
+    }
+
+    /// With the time of day, if `digits` says how many its fraction has.
+    pub fn text(self, digits: Option<u8>, out: &mut String) -> &str {
+        out.clear();
+        if (0..10_000).contains(&self.year) {
+            push_pair(self.year / 100, out);
+            push_pair(self.year % 100, out);
+        } else {
+            write!(out, "{}", self.year).ok();
+        }
+        for part in [self.month, self.day] {
+            out.push('-');
+            push_pair(part.into(), out);
+        }
+        if let Some(digits) = digits {
+            out.push(' ');
+            push_clock(self.micros_of_day, digits, out);
+        }
+        out
+    }
+}
+
+/// A TIME in microseconds.
+#[inline]
+pub fn decode_span(bytes: &[u8]) -> i64 {
+    let [negative, low, high, _, _, clock @ ..] = padded::<12>(bytes);
+    let micros = i64::from(u16::from_le_bytes([low, high])) * MICROS_PER_DAY + clock_micros(clock);
+    if negative == 0 { micros } else { -micros }
+}
+
+pub fn span_text(micros: i64, digits: u8, out: &mut String) -> &str {
+    out.clear();
+    if micros < 0 {
+        out.push('-');
+    }
+    push_clock(micros.saturating_abs(), digits, out);
+    out
+}
+
+/// Writes all six digits where `digits` of them would lose something.
+fn push_clock(micros: i64, digits: u8, out: &mut String) {
+    let (seconds, fraction) = (micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND);
+    push_pair(seconds / 3600, out);
+    for part in [seconds / 60 % 60, seconds % 60] {
+        out.push(':');
+        push_pair(part, out);
+    }
+    if digits > 0 || fraction != 0 {
+        out.push('.');
+        [fraction / 10_000, fraction / 100 % 100, fraction % 100].into_iter().for_each(|part| push_pair(part, out));
+        let spare = 6_u8.saturating_sub(digits);
+        if fraction % 10_i64.pow(spare.into()) == 0 {
+            out.truncate(out.len() - usize::from(spare));
+        }
+    }
+}
+
+#[inline]
+fn push_pair(number: i64, out: &mut String) {
+    if (0..100).contains(&number) {
+        out.push(char::from(b'0' + (number / 10) as u8));
+        out.push(char::from(b'0' + (number % 10) as u8));
+    } else {
+        out.push_str(itoa::Buffer::new().format(number));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_encodings_and_fractions_keep_their_value() {
+        let mut out = String::new();
+        assert_eq!(Stamp::decode(&[0]).text(Some(0), &mut out), "0000-00-00 00:00:00");
+        assert_eq!(Stamp::decode(&[4, 0xe4, 7, 0, 15]).days(), None);
+        assert_eq!(Stamp::of_micros(-500_000).text(Some(3), &mut out), "1969-12-31 23:59:59.500");
+        assert_eq!(Stamp::of_micros(1).text(Some(0), &mut out), "1970-01-01 00:00:00.000001");
+        assert_eq!(span_text(decode_span(&[8, 1, 34, 0, 0, 0, 22, 59, 59]), 0, &mut out), "-838:59:59");
+    }
+}

@@ -123,7 +123,9 @@ pub struct Hazards {
     pub cascades_to: Vec<String>,
     /// The same through every link that reaches this server's data, and through its cluster peers.
     pub server_id: String,
-    /// The `server_id`s whose changes this server replays.
+    /// The name by which this server's replicas know it, where that is not its `server_id`.
+    pub replication_id: Option<String>,
+    /// The servers whose changes this server replays, each by its `server_id` or its `replication_id`.
     pub replicates_from: Vec<String>,
     /// Within a server, this table, then each table that shares rows with it: its partitions and parents.
     pub table_ids: Vec<String>,

@@ -69,8 +69,16 @@ impl Session {
         let transactional = kind == TableKind::View
             || transactional.iter().any(|record| record.text("ENGINE").eq_ignore_ascii_case(&engine));
         let estimated_rows = status.and_then(|status| status.number("TABLE_ROWS"));
-        let table =
-            Table { path, kind, columns, primary_key, partition_key_len: 0, unique_keys, transactional, estimated_rows };
+        let table = Table {
+            path,
+            kind,
+            columns,
+            primary_key,
+            partition_key_len: 0,
+            unique_keys,
+            transactional,
+            estimated_rows,
+        };
         Ok(Some((table, engine)))
     }
 

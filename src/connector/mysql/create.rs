@@ -73,7 +73,9 @@ fn key_bytes(ty: &Type) -> u64 {
 impl Chooser<'_> {
     fn choose(&mut self, column: &Column, in_key: bool) -> String {
         let native = column.native.as_ref().filter(|native| native.engine == ENGINE.name);
-        native.and_then(|native| self.own(&native.name, &column.ty, in_key)).unwrap_or_else(|| self.home(column.intended_type(), in_key))
+        native
+            .and_then(|native| self.own(&native.name, &column.ty, in_key))
+            .unwrap_or_else(|| self.home(column.intended_type(), in_key))
     }
 
     /// A MySQL or MariaDB type in this server's spelling, if it has one.
@@ -82,7 +84,8 @@ impl Chooser<'_> {
             Some((declared, collation)) => (declared, format!(" COLLATE {}", self.collation(collation))),
             None => (native, String::new()),
         };
-        let has = |mariadb, version| self.flavor.is_none_or(|flavor| flavor.mariadb == mariadb && flavor.version >= version);
+        let has =
+            |mariadb, version| self.flavor.is_none_or(|flavor| flavor.mariadb == mariadb && flavor.version >= version);
         let base = types::base(declared);
         let declared = match (base, ty) {
             ("uuid", _) if !has(true, (10, 7)) => return None,
@@ -138,7 +141,9 @@ impl Chooser<'_> {
             Type::Bits(bits) => format!("bit({bits})"),
             Type::Float { .. } => "float".to_owned(),
             Type::Double { .. } | Type::Dynamic(Affinity::Real) => "double".to_owned(),
-            Type::Decimal { precision, scale, .. } => decimal(*precision, *scale).unwrap_or_else(|| self.text(None, in_key)),
+            Type::Decimal { precision, scale, .. } => {
+                decimal(*precision, *scale).unwrap_or_else(|| self.text(None, in_key))
+            }
             Type::Dynamic(Affinity::Integer) => "bigint".to_owned(),
             Type::Dynamic(Affinity::Numeric) => "decimal(65,30)".to_owned(),
             Type::Text(text) => self.text(text.max_chars.or(text.max_bytes), in_key),
@@ -149,9 +154,13 @@ impl Chooser<'_> {
             },
             Type::Date(_) => "date".to_owned(),
             Type::Time { digits: fraction, .. } => format!("time({})", digits(fraction)),
-            Type::Instant { digits: fraction, range } if *range == types::INSTANTS => format!("timestamp({})", digits(fraction)),
+            Type::Instant { digits: fraction, range } if *range == types::INSTANTS => {
+                format!("timestamp({})", digits(fraction))
+            }
             // TIMESTAMP ends in 2038, so other engines' instants are kept as their time in UTC.
-            Type::DateTime { digits: fraction, .. } | Type::Instant { digits: fraction, .. } => format!("datetime({})", digits(fraction)),
+            Type::DateTime { digits: fraction, .. } | Type::Instant { digits: fraction, .. } => {
+                format!("datetime({})", digits(fraction))
+            }
             Type::Json if !in_key => "json".to_owned(),
             Type::Uuid => "char(36) CHARACTER SET ascii".to_owned(),
             Type::Enum(labels) if !labels.is_empty() && labels.iter().all(|label| is_plain_label(label)) => {
@@ -167,7 +176,11 @@ impl Chooser<'_> {
             Some(bytes) => format!("varchar({})", bytes / 4),
             None => "longtext".to_owned(),
         };
-        if in_key { format!("{declared} COLLATE {}", self.exact_collation()) } else { format!("{declared} CHARACTER SET utf8mb4") }
+        if in_key {
+            format!("{declared} COLLATE {}", self.exact_collation())
+        } else {
+            format!("{declared} CHARACTER SET utf8mb4")
+        }
     }
 
     /// The bytes to declare for a column that can, or as a key must, be stored in the row.

@@ -93,7 +93,10 @@ impl<'a> Insert<'a> {
 
     /// Puts the server's error in terms of the whole write. `before` rows went in earlier statements.
     pub fn locate(&self, Failure { number, mut error }: Failure, before: u64, rows: usize) -> Failure {
-        if number == Some(OVERFLOW) && self.write.options.on_conflict == OnConflict::Update && error.message().contains("<=>") {
+        if number == Some(OVERFLOW)
+            && self.write.options.on_conflict == OnConflict::Update
+            && error.message().contains("<=>")
+        {
             error = Error::new(Kind::BadRow, "a row collides with a different row on another unique key");
         }
         if error.kind() != Kind::BadRow {
@@ -104,7 +107,9 @@ impl<'a> Insert<'a> {
             Some((row.parse::<usize>().ok()?, format!("{start} {end}")))
         });
         let error = match named {
-            Some((row, message)) if (1..=rows).contains(&row) => Error::new(Kind::BadRow, message).in_row(before + row as u64 - 1),
+            Some((row, message)) if (1..=rows).contains(&row) => {
+                Error::new(Kind::BadRow, message).in_row(before + row as u64 - 1)
+            }
             _ if rows == 1 => error.in_row(before),
             _ => error,
         };
@@ -157,7 +162,9 @@ pub fn bind(arguments: &mut MySqlArguments, value: Value<'_>, ty: &Type, scratch
         Value::Bytes(bytes) | Value::Wire(bytes) => arguments.add(bytes),
         Value::Date(days) => arguments.add(Stamp::of_days(days.into()).text(None, scratch)),
         Value::Time(nanos) => arguments.add(span_text(nanos / 1000, 0, scratch)),
-        Value::DateTime(micros) | Value::Instant(micros) => arguments.add(Stamp::of_micros(micros).text(Some(0), scratch)),
+        Value::DateTime(micros) | Value::Instant(micros) => {
+            arguments.add(Stamp::of_micros(micros).text(Some(0), scratch))
+        }
     };
     bound.map_err(Error::failed)
 }

@@ -41,7 +41,11 @@ pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<S
 
 /// A bare literal takes the collation and character set of the column that it meets.
 fn text_literal(text: &str, dialect: &Dialect) -> String {
-    if text.contains(char::is_control) { format!("_utf8mb4 X'{}'", hex::encode(text)) } else { dialect.quote_text(text) }
+    if text.contains(char::is_control) {
+        format!("_utf8mb4 X'{}'", hex::encode(text))
+    } else {
+        dialect.quote_text(text)
+    }
 }
 
 fn has_labels(column: &Column) -> bool {

@@ -51,7 +51,11 @@ impl Session {
             },
             Err(failure) => (failure.error.clone(), failure.is(&[LOCK_WAIT_TIMEOUT])),
         };
-        Err(if timed_out { error.with_hint("another transaction is using the table; try again when it has ended") } else { error })
+        Err(if timed_out {
+            error.with_hint("another transaction is using the table; try again when it has ended")
+        } else {
+            error
+        })
     }
 
     pub async fn find_hazards(&mut self, table: &Table) -> Result<Hazards> {
@@ -67,13 +71,16 @@ impl Session {
         let unlocked = (!table.transactional).then(|| format!("{path} is a {engine} table, which cannot lock rows"));
         let volatile = match table.kind {
             TableKind::Temporary => Some(format!("{path} is a temporary table")),
-            _ if VOLATILE_ENGINES.contains(&engine.as_str()) => Some(format!("{path} is a {engine} table, which keeps no rows on disk")),
+            _ if VOLATILE_ENGINES.contains(&engine.as_str()) => {
+                Some(format!("{path} is a {engine} table, which keeps no rows on disk"))
+            }
             _ => None,
         };
         let flush = format!("{}_flush_log_at_trx_commit", engine.to_lowercase());
         let warning = match variable(&flush).filter(|value| value != "1" && value != "3") {
             Some(value) => Some(format!("{flush} is {value}, so a crash can lose rows committed to {path}")),
-            None => (!table.transactional).then(|| format!("{path} is a {engine} table, so a crash can lose its newest rows")),
+            None => (!table.transactional)
+                .then(|| format!("{path} is a {engine} table, so a crash can lose its newest rows")),
         };
         let folds_names = variable("lower_case_table_names").is_some_and(|value| value != "0");
         let table_id = path.quoted(&self.rules());
@@ -96,7 +103,8 @@ impl Session {
         let galera = self.wire.records("SHOW GLOBAL STATUS LIKE 'wsrep_cluster_state_uuid'").await?;
         let cluster = named(&galera, "wsrep_cluster_state_uuid").or_else(|| variable("group_replication_group_name"));
         // MariaDB has no UUID, and unrelated servers often share a server_id.
-        let place = || ["hostname", "port", "datadir", "server_id"].map(|name| variable(name).unwrap_or_default()).join(":");
+        let place =
+            || ["hostname", "port", "datadir", "server_id"].map(|name| variable(name).unwrap_or_default()).join(":");
         let own = variable("server_uuid");
         let replication_id = own.clone().or_else(|| variable("server_id").map(numbered_server));
         Ok((cluster.or(own).unwrap_or_else(place), replication_id))
@@ -107,7 +115,9 @@ impl Session {
         let mut sources = Vec::new();
         for channel in unless_refused(self.replica_status().await)?.unwrap_or_default() {
             sources.extend(channel.get("Source_UUID").or_else(|| channel.get("Master_UUID")));
-            sources.extend(channel.get("Source_Server_Id").or_else(|| channel.get("Master_Server_Id")).map(numbered_server));
+            sources.extend(
+                channel.get("Source_Server_Id").or_else(|| channel.get("Master_Server_Id")).map(numbered_server),
+            );
             let executed = named(variables, "gtid_executed").unwrap_or_default();
             sources.extend(executed.split(',').filter_map(|range| Some(range.trim().split_once(':')?.0.to_owned())));
             let position = channel.text("Gtid_Slave_Pos");
@@ -144,7 +154,9 @@ impl Session {
         if channels.is_empty() {
             return Err(Error::failed("the server is not a replica"));
         }
-        let behind = |channel: &Record| channel.number("Seconds_Behind_Source").or_else(|| channel.number("Seconds_Behind_Master"));
+        let behind = |channel: &Record| {
+            channel.number("Seconds_Behind_Source").or_else(|| channel.number("Seconds_Behind_Master"))
+        };
         let lags: Option<Vec<u64>> = channels.iter().map(behind).collect();
         Ok(lags.and_then(|lags| lags.into_iter().max()).map(Duration::from_secs))
     }

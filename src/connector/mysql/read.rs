@@ -51,7 +51,11 @@ impl Session {
             stored.push(origin.as_ref().is_some_and(|(_, kind)| *kind != TableKind::View));
             // The catalog does not know that an outer join makes a column nullable.
             let column = origin.map_or_else(|| Column::new("", shape.ty()), |(column, _)| column);
-            columns.push(Column { name: result.name().to_owned(), nullable: shape.nullable || column.nullable, ..column });
+            columns.push(Column {
+                name: result.name().to_owned(),
+                nullable: shape.nullable || column.nullable,
+                ..column
+            });
         }
         let mut read = Read::new(sql.to_owned(), columns, options);
         if self.fixed_offset().is_none() {
@@ -71,9 +75,10 @@ impl Session {
         if !tables.contains_key(&origin.table) {
             tables.insert(origin.table.clone(), self.table_named(&origin.table).await?);
         }
-        Ok(tables.get(&origin.table).and_then(Option::as_ref).and_then(|table| {
-            Some((table.columns.get(table.column_index(&origin.name)?)?.column.clone(), table.kind))
-        }))
+        Ok(tables
+            .get(&origin.table)
+            .and_then(Option::as_ref)
+            .and_then(|table| Some((table.columns.get(table.column_index(&origin.name)?)?.column.clone(), table.kind))))
     }
 
     /// The driver joins the database and the table with a dot, which either may hold too.
@@ -104,8 +109,12 @@ impl Session {
             return Ok(());
         }
         let (mut helpers, mut items) = (vec![None; read.columns.len()], Vec::new());
-        for (index, column) in read.columns.iter().enumerate().filter(|(index, column)| is_instant(column) && stored[*index]) {
-            if let Some(reference) = reference(select.items(), index, read.columns.len(), &dialect.quote_name(&column.name)) {
+        for (index, column) in
+            read.columns.iter().enumerate().filter(|(index, column)| is_instant(column) && stored[*index])
+        {
+            if let Some(reference) =
+                reference(select.items(), index, read.columns.len(), &dialect.quote_name(&column.name))
+            {
                 helpers[index] = Some(read.columns.len() + items.len());
                 items.push(format!("UNIX_TIMESTAMP({reference})"));
             }
@@ -176,7 +185,9 @@ fn reference(items: &[SelectItem], index: usize, width: usize, quoted_name: &str
         _ if width - index <= after => items.get(items.len() - (width - index))?,
         _ if before + after + 1 == items.len() => items.get(before)?,
         // Somewhere among several stars. The bare name is right unless it is ambiguous, or could be an alias.
-        _ if items.get(before..items.len() - after)?.iter().all(|item| is_star(&item)) => &SelectItem::Star { qualifier: None },
+        _ if items.get(before..items.len() - after)?.iter().all(|item| is_star(&item)) => {
+            &SelectItem::Star { qualifier: None }
+        }
         _ => return None,
     };
     match item {
@@ -197,7 +208,9 @@ impl<'a> Decoder<'a> {
 
     fn needs_zone(&self) -> bool {
         let mut columns = self.read.columns.iter().enumerate();
-        columns.any(|(index, column)| matches!(column.ty, Type::Instant { .. }) && Self::helper(self.read, index).is_none())
+        columns.any(|(index, column)| {
+            matches!(column.ty, Type::Instant { .. }) && Self::helper(self.read, index).is_none()
+        })
     }
 
     fn start(&mut self, row: &MySqlRow) -> Result<()> {
@@ -234,7 +247,9 @@ impl<'a> Decoder<'a> {
                     Value::Instant(instant.ok_or_else(|| {
                         let wall = Value::DateTime(wall).to_text();
                         refuse(&format!("{wall} is ambiguous: the clock of the session's time zone repeats that hour"))
-                            .with_hint("select the column straight from its table, or set the link's time_zone to '+00:00'")
+                            .with_hint(
+                                "select the column straight from its table, or set the link's time_zone to '+00:00'",
+                            )
                     })?)
                 }
                 (Some(value), _) => value,

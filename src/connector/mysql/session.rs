@@ -51,7 +51,9 @@ pub enum Purpose {
     Browsing,
     /// xdb's reads and statements. They may hold the user's filter, so its zone and `sql_mode` stay.
     Own,
-    Writing { instants: bool },
+    Writing {
+        instants: bool,
+    },
 }
 
 pub struct Session {
@@ -74,7 +76,10 @@ pub struct Session {
 impl Flavor {
     fn of(version: &str) -> Self {
         let mut numbers = version.split('.').map(|part| part.parse().unwrap_or(0));
-        Self { mariadb: version.contains("MariaDB"), version: (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) }
+        Self {
+            mariadb: version.contains("MariaDB"),
+            version: (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)),
+        }
     }
 }
 

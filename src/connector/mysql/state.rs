@@ -57,7 +57,8 @@ impl Traces {
         let begins = statement.is(&["BEGIN"]) || statement.starts_with(&["START", "TRANSACTION"]);
         if begins || statement.verb_in(&["UNLOCK"]) {
             self.table_locks = false;
-        } else if statement.verb_in(&["LOCK", "FLUSH"]) && (statement.mentions("LOCK") || statement.mentions("EXPORT")) {
+        } else if statement.verb_in(&["LOCK", "FLUSH"]) && (statement.mentions("LOCK") || statement.mentions("EXPORT"))
+        {
             self.table_locks = true;
         } else if statement.starts_with(&["SET", "ROLE"]) {
             self.role = Some(statement.sql.to_owned());
@@ -65,7 +66,8 @@ impl Traces {
     }
 
     fn note_variables(&mut self, statement: &Statement<'_>) {
-        let names = statement.tokens().filter_map(|token| token.strip_prefix('@')).filter(|name| !name.starts_with('@'));
+        let names =
+            statement.tokens().filter_map(|token| token.strip_prefix('@')).filter(|name| !name.starts_with('@'));
         self.variables.extend(names.map(|name| unquote(name).to_lowercase()));
     }
 }
@@ -82,7 +84,8 @@ impl Session {
         }
         let is_among = |token: &str, words: &[&str]| words.iter().any(|word| token.eq_ignore_ascii_case(word));
         let after_table = statement.tokens().skip_while(|token| !is_among(token, &["TABLE"])).skip(1);
-        let name: Vec<&str> = after_table.skip_while(|token| is_among(token, &["IF", "NOT", "EXISTS"])).take(3).collect();
+        let name: Vec<&str> =
+            after_table.skip_while(|token| is_among(token, &["IF", "NOT", "EXISTS"])).take(3).collect();
         let path = match name[..] {
             [database, ".", name] => TablePath { database: Some(unquote(database)), name: unquote(name) },
             [name, ..] => TablePath { database: self.current_database().await?, name: unquote(name) },
@@ -135,9 +138,12 @@ impl Session {
             self.user.sql_select_limit
         );
         let results = self.wire.results(&sql).await?;
-        let [_, global, session, _] = &results[..] else { return Err(Error::failed("the server did not list its settings")) };
+        let [_, global, session, _] = &results[..] else {
+            return Err(Error::failed("the server did not list its settings"));
+        };
         let pair = |record: &Record| (record.at(0).unwrap_or_default(), record.at(1).unwrap_or_default());
-        let mut initial: HashMap<String, String> = SESSION_SWITCHES.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
+        let mut initial: HashMap<String, String> =
+            SESSION_SWITCHES.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
         initial.extend(global.iter().map(pair));
         let is_copied = |(name, value): &(String, String)| {
             let changed = initial.get(name).is_some_and(|first| first != value) && !NOT_COPIED.contains(&name.as_str());
@@ -152,7 +158,10 @@ impl Session {
         let row = self.binary_row(&items).await?;
         let assignment = |(index, name): (usize, &String)| {
             let text = |text: &[u8]| setting_text(&String::from_utf8_lossy(text));
-            format!("{name} = {}", number(&row, index).or_else(|| cell(&row, index).map(text)).unwrap_or("NULL".to_owned()))
+            format!(
+                "{name} = {}",
+                number(&row, index).or_else(|| cell(&row, index).map(text)).unwrap_or("NULL".to_owned())
+            )
         };
         Ok(names.iter().enumerate().map(assignment).collect())
     }
@@ -161,15 +170,19 @@ impl Session {
         // The server's list also has what routines have set, but not every account may read it.
         let listing = match self.flavor.mariadb {
             true => "SELECT VARIABLE_NAME FROM information_schema.USER_VARIABLES",
-            false => "SELECT VARIABLE_NAME FROM performance_schema.user_variables_by_thread \
-                      WHERE THREAD_ID = PS_CURRENT_THREAD_ID()",
+            false => {
+                "SELECT VARIABLE_NAME FROM performance_schema.user_variables_by_thread \
+                      WHERE THREAD_ID = PS_CURRENT_THREAD_ID()"
+            }
         };
         let listed = unless_refused(self.wire.records(listing).await)?.unwrap_or_default();
         self.traces.variables.extend(listed.iter().filter_map(|record| record.at(0)).map(|name| name.to_lowercase()));
-        let names: Vec<String> = self.traces.variables.iter().map(|name| format!("@{}", ENGINE.dialect.quote_name(name))).collect();
+        let names: Vec<String> =
+            self.traces.variables.iter().map(|name| format!("@{}", ENGINE.dialect.quote_name(name))).collect();
         let mut statements = Vec::new();
         for names in names.chunks(VARIABLES_PER_QUERY) {
-            let items = names.iter().map(|name| format!("{name}, CAST({name} AS BINARY), CHARSET({name}), COLLATION({name})"));
+            let items =
+                names.iter().map(|name| format!("{name}, CAST({name} AS BINARY), CHARSET({name}), COLLATION({name})"));
             let row = self.binary_row(&items.collect::<Vec<_>>()).await?;
             let assignment = |(index, name)| Some(format!("{name} = {}", variable(&row, index * 4)?));
             let assignments: Vec<String> = names.iter().enumerate().filter_map(assignment).collect();

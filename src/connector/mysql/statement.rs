@@ -14,8 +14,25 @@ const CHANGES: [&str; 4] = ["INSERT", "REPLACE", "UPDATE", "DELETE"];
 const INSPECTIONS: [&str; 6] = ["SHOW", "EXPLAIN", "DESCRIBE", "DESC", "HELP", "GET"];
 
 const WITHOUT_ROWS: [&str; 19] = [
-    "SET", "USE", "DO", "START", "BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "CREATE", "ALTER", "DROP",
-    "RENAME", "TRUNCATE", "GRANT", "REVOKE", "LOCK", "UNLOCK", "GET",
+    "SET",
+    "USE",
+    "DO",
+    "START",
+    "BEGIN",
+    "COMMIT",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "RELEASE",
+    "CREATE",
+    "ALTER",
+    "DROP",
+    "RENAME",
+    "TRUNCATE",
+    "GRANT",
+    "REVOKE",
+    "LOCK",
+    "UNLOCK",
+    "GET",
 ];
 
 /// Comments to skip, then tokens. The inside of `/*! … */` is code, so only its opening is skipped.
@@ -154,7 +171,11 @@ mod tests {
 
     #[test]
     fn only_real_calls_are_replaced() {
-        let statement = Statement::new("select row_count ( ), 'row_count()', row_count, d.row_count()", &ENGINE.dialect);
-        assert_eq!(statement.with_calls_replaced("ROW_COUNT", "3"), "select 3, 'row_count()', row_count, d.row_count()");
+        let statement =
+            Statement::new("select row_count ( ), 'row_count()', row_count, d.row_count()", &ENGINE.dialect);
+        assert_eq!(
+            statement.with_calls_replaced("ROW_COUNT", "3"),
+            "select 3, 'row_count()', row_count, d.row_count()"
+        );
     }
 }

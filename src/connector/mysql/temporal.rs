@@ -2,9 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::value::calendar::{
-    MICROS_PER_DAY, MICROS_PER_SECOND, date_from_days, days_from_date, is_date,
-};
+use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, date_from_days, days_from_date, is_date};
 
 /// A date and time of day, which need not be in any calendar.
 #[derive(Clone, Copy)]

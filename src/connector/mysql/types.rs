@@ -129,7 +129,10 @@ mod tests {
     fn declarations_give_their_limits() {
         assert_eq!(parse("tinyint(1)", None), Type::signed(8));
         assert_eq!(parse("bigint(20) unsigned zerofill", None), Type::unsigned(64));
-        assert_eq!(parse("decimal(65,30)", None), Type::Decimal { precision: Some(65), scale: Some(30), non_finite: false });
+        assert_eq!(
+            parse("decimal(65,30)", None),
+            Type::Decimal { precision: Some(65), scale: Some(30), non_finite: false }
+        );
         let labels = ["a'b", "c\\d", "", "x\n),y"].map(String::from);
         assert_eq!(parse(r"enum('a''b','c\\d','','x\n),y')", Some("utf8mb4_bin")), Type::Enum(labels.into()));
     }

@@ -152,7 +152,8 @@ impl Session {
             return Err(Error::new(Kind::BadRow, reason).into());
         }
         let changed = self.wire.execute_with(insert.sql(rows), pending.take(rows, write)?).await?;
-        let skipped = if write.options.on_conflict == OnConflict::Ignore { (rows as u64).saturating_sub(changed) } else { 0 };
+        let skipped =
+            if write.options.on_conflict == OnConflict::Ignore { (rows as u64).saturating_sub(changed) } else { 0 };
         if insert.may_warn() {
             let warnings = self.wire.warnings().await?;
             if let Some(complaint) = insert.complaint(&warnings) {

@@ -77,7 +77,9 @@ impl Session {
             "SELECT t, {before} old, {after} new FROM (SELECT (a.n * 1000 + b.n * 100 + c.n * 10 + d.n) * {STEP} t \
              FROM ({digit}) a, ({digit}) b, ({digit}) c, ({digit}) d) samples WHERE {before} <> {after} ORDER BY t"
         );
-        let mut zone = Zone::fixed(self.wire.record(&format!("SELECT {} first", offset_at(1))).await?.number("first").unwrap_or(0));
+        let mut zone = Zone::fixed(
+            self.wire.record(&format!("SELECT {} first", offset_at(1))).await?.number("first").unwrap_or(0),
+        );
         let records = self.wire.records(&sql).await?;
         // The last instant known to have the old offset, and the new offset.
         let mut changes: Vec<(i64, i64, i64)> = records

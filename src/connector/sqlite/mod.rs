@@ -1,7 +1,27 @@
-//! SQLite.
+//! SQLite. Each connection lives on a thread of its own, and rows cross to it a batch at a time.
 
-use super::Engine;
+mod catalog;
+mod connection;
+mod hazards;
+mod location;
+mod read;
+mod settings;
+mod sql;
+mod types;
+mod worker;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use self::connection::SqliteConnection;
+use self::location::Location;
+use super::{Connection, Connector, Engine, LinkConfig, NewTable};
+use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
+use crate::value::{Column, Value};
 
 pub static ENGINE: Engine = Engine {
     name: "sqlite",
@@ -13,7 +33,7 @@ pub static ENGINE: Engine = Engine {
         blocks: Blocks::Trigger,
         ..Dialect::STANDARD
     },
-    open: |_| todo!(),
+    open: |config| Ok(Arc::new(Sqlite { location: Arc::new(Location::parse(&config)?), config })),
     transactions: true,
     transactional_ddl: true,
     full_sql: true,
@@ -21,3 +41,27 @@ pub static ENGINE: Engine = Engine {
     lock_clause: "",
     default_channels: 1,
 };
+
+struct Sqlite {
+    location: Arc<Location>,
+    config: LinkConfig,
+}
+
+#[async_trait]
+impl Connector for Sqlite {
+    async fn connect(&self) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(SqliteConnection::open(self.location.clone(), self.config.stall_timeout).await?))
+    }
+
+    fn exclusive_file(&self) -> Option<PathBuf> {
+        Some(self.location.identity())
+    }
+
+    fn literal(&self, value: Value<'_>, column: &Column, _dialect: &Dialect) -> Result<String> {
+        sql::literal(value, column)
+    }
+
+    fn create_table(&self, table: &NewTable, _dialect: &Dialect) -> Result<Vec<String>> {
+        Ok(vec![sql::create_table(table)])
+    }
+}

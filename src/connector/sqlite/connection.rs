@@ -1,0 +1,190 @@
+//! The [`Connection`] calls, each as one job for the connection's thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::mpsc::{Sender, channel};
+
+use super::location::Location;
+use super::read::{self, Output, Purpose};
+use super::worker::{Db, Worker};
+use super::write::Writer;
+use super::{ENGINE, catalog, hazards, settings, sql};
+use crate::connector::{
+    Connection, Hazards, Read, ReadOptions, Remote, RowSink, RowSource, SessionState, Table, TableKind, TablePath,
+    Transaction, Write, WritePlan, Written,
+};
+use crate::error::{Error, Result};
+use crate::syntax::Dialect;
+
+/// Batches on their way to or from the thread.
+const QUEUE: usize = 2;
+/// While `VACUUM` waits for readers to finish, it keeps new ones out.
+const VACUUM_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct SqliteConnection(Worker);
+
+impl SqliteConnection {
+    pub async fn open(location: Arc<Location>, patience: Duration) -> Result<Self> {
+        Worker::start(location, patience).await.map(Self)
+    }
+
+    async fn stream<T: Send + 'static>(
+        &self,
+        out: &mut dyn RowSink,
+        job: impl FnOnce(&Db, &Sender<Output>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, mut outputs) = channel(QUEUE);
+        let answer = self.0.call(move |db| job(db, &sender));
+        while let Some(output) = outputs.recv().await {
+            let taken = match output {
+                Output::Begin(columns) => out.begin(&columns).await,
+                Output::Rows(batch) => out.rows(batch).await,
+            };
+            if let Err(error) = taken {
+                drop(outputs);
+                self.0.control.stop();
+                drop(answer.await);
+                return Err(error);
+            }
+        }
+        answer.await
+    }
+}
+
+#[async_trait]
+impl Connection for SqliteConnection {
+    fn dialect(&self) -> Dialect {
+        ENGINE.dialect
+    }
+
+    fn remote(&self) -> Arc<dyn Remote> {
+        self.0.control.clone()
+    }
+
+    async fn ping(&mut self) -> Result<()> {
+        self.0.call(|_| Ok(())).await
+    }
+
+    fn in_transaction(&self) -> bool {
+        self.0.control.in_transaction()
+    }
+
+    async fn run(&mut self, sql: &str, out: &mut dyn RowSink) -> Result<Option<u64>> {
+        let sql = sql.to_owned();
+        self.stream(out, move |db, out| read::run(db, &sql, Purpose::Show(out))).await
+    }
+
+    async fn execute(&mut self, sql: &str) -> Result<u64> {
+        let sql = sql.to_owned();
+        Ok(self.0.call(move |db| read::run(db, &sql, Purpose::Discard)).await?.unwrap_or(0))
+    }
+
+    async fn control(&mut self, step: Transaction) -> Result<()> {
+        // Some errors have already rolled it back.
+        if step == Transaction::Rollback && !self.in_transaction() {
+            return Ok(());
+        }
+        self.execute(&sql::control(step)).await.map(drop)
+    }
+
+    async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
+        let query = sql.to_owned();
+        let columns = self.0.call(move |db| {
+            catalog::refresh(db)?;
+            read::columns(db, &db.patiently(|| db.sqlite.prepare(&query))?)
+        });
+        match columns.await? {
+            columns if columns.is_empty() => Err(Error::failed("the statement returns no rows to read")),
+            columns => Ok(Read::new(sql.to_owned(), columns, options)),
+        }
+    }
+
+    async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
+        let (sql, width) = (read.sql.clone(), read.columns.len());
+        self.stream(out, move |db, out| read::read(db, &sql, width, out)).await
+    }
+
+    async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
+        let write = write.clone();
+        self.0.call(move |db| Ok(Writer::new(db, &write)?.plan())).await
+    }
+
+    async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
+        let (sender, mut batches) = channel(QUEUE);
+        let write = write.clone();
+        let written = self.0.call(move |db| {
+            let mut writer = Writer::new(db, &write)?;
+            while let Some(batch) = batches.blocking_recv() {
+                writer.push(&batch)?;
+            }
+            Ok(writer.done)
+        });
+        let fed = async move {
+            // A writer that has failed closes the queue, and need not wait for a slow source.
+            while let Some(batch) = tokio::select! { next = rows.next() => next?, () = sender.closed() => None } {
+                if sender.send(batch).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let fed: Result<()> = fed.await;
+        let written = written.await?;
+        fed.map(|()| written)
+    }
+
+    async fn databases(&mut self) -> Result<Vec<String>> {
+        let mut names = self.0.call(catalog::databases).await?;
+        names.retain(|name| name != "temp");
+        Ok(names)
+    }
+
+    async fn current_database(&mut self) -> Result<Option<String>> {
+        Ok(Some("main".to_owned()))
+    }
+
+    async fn use_database(&mut self, database: &str) -> Result<()> {
+        if database.eq_ignore_ascii_case("main") {
+            return Ok(());
+        }
+        let error = Error::failed(format_args!("cannot use {database}: SQLite's current database is always main"));
+        Err(error.with_hint("name a table of an attached database as database.table"))
+    }
+
+    async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        let database = database.unwrap_or("main").to_owned();
+        self.0.call(move |db| catalog::tables(db, &database)).await
+    }
+
+    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
+        let path = path.clone();
+        self.0.call(move |db| catalog::table(db, &path)).await
+    }
+
+    async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String> {
+        let sql = format!("VACUUM {}", ENGINE.dialect.quote_name(table.path.database.as_deref().unwrap_or("main")));
+        if !dry_run {
+            let sql = sql.clone();
+            self.0.call(move |db| db.impatiently(VACUUM_PATIENCE, || read::run(db, &sql, Purpose::Discard))).await?;
+        }
+        Ok(sql)
+    }
+
+    async fn capture_state(&mut self) -> Result<SessionState> {
+        self.0.call(settings::capture).await
+    }
+
+    async fn restore_state(&mut self, state: &SessionState) -> Result<()> {
+        for statement in &state.statements {
+            self.execute(statement).await?;
+        }
+        Ok(())
+    }
+
+    async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
+        let table = table.clone();
+        self.0.call(move |db| hazards::hazards(db, &table)).await
+    }
+}

@@ -1,0 +1,108 @@
+//! Where a link's database is, and how to open it.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use percent_encoding::percent_decode_str;
+use sqlx::sqlite::SqliteConnectOptions;
+
+use crate::connector::LinkConfig;
+use crate::error::{Error, Result};
+
+const MODES: &str = "the modes are ro, rw, rwc and memory";
+
+pub struct Location {
+    pub read_only: bool,
+    store: Store,
+}
+
+enum Store {
+    File {
+        path: PathBuf,
+        create: bool,
+    },
+    /// A shared cache, which lasts as long as any connection to it: here, the keeper. The `memdb` VFS would not
+    /// do, because `ATTACH` and `VACUUM INTO` inherit it, and would put the user's files in memory too.
+    Memory {
+        uri: String,
+        keeper: Mutex<Option<rusqlite::Connection>>,
+    },
+}
+
+impl Location {
+    pub fn parse(config: &LinkConfig) -> Result<Self> {
+        let rest = config.url.split_once(':').unwrap_or_default().1;
+        let rest = rest.strip_prefix("//").unwrap_or(rest);
+        let (path, parameters) = rest.split_once('?').unwrap_or((rest, ""));
+        let mut mode = "rw";
+        for parameter in parameters.split('&').filter(|parameter| !parameter.is_empty()) {
+            match parameter.split_once('=').unwrap_or((parameter, "")) {
+                ("mode", known @ ("ro" | "rw" | "rwc" | "memory")) => mode = known,
+                ("mode", other) => return Err(Error::usage(format_args!("unknown mode '{other}'")).with_hint(MODES)),
+                (name, _) => {
+                    let error = Error::usage(format_args!("unknown URL parameter {name}"));
+                    return Err(error.with_hint("a SQLite URL takes only mode, as in sqlite:shop.db?mode=rwc"));
+                }
+            }
+        }
+        let store = if path == ":memory:" || mode == "memory" { Store::memory() } else { Store::file(path, mode)? };
+        Ok(Self { read_only: config.read_only || mode == "ro", store })
+    }
+
+    /// The same for every link to this database.
+    pub fn identity(&self) -> PathBuf {
+        match &self.store {
+            Store::Memory { uri, .. } => uri.into(),
+            Store::File { path, .. } => {
+                let to_be_created = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+                path.canonicalize().ok().or_else(to_be_created).unwrap_or_else(|| path.clone())
+            }
+        }
+    }
+
+    pub fn options(&self) -> Result<SqliteConnectOptions> {
+        // `ATTACH` inherits the right to create a file, so it is always given, and the link's own file checked here.
+        let options = SqliteConnectOptions::new().foreign_keys(false).create_if_missing(true);
+        match &self.store {
+            Store::File { path, .. } if path.is_dir() => Err(self.cannot_open("it is a folder")),
+            Store::File { path, create } if (!create || self.read_only) && matches!(path.try_exists(), Ok(false)) => {
+                let hint = if self.read_only { "a read-only link creates no file" } else { "?mode=rwc creates it" };
+                Err(self.cannot_open("there is no such file").with_hint(hint))
+            }
+            Store::File { path, .. } => Ok(options.filename(path).read_only(self.read_only)),
+            Store::Memory { uri, keeper } => {
+                let mut keeper = keeper.lock().unwrap_or_else(PoisonError::into_inner);
+                if keeper.is_none() {
+                    *keeper = Some(rusqlite::Connection::open(uri).map_err(|error| self.cannot_open(error))?);
+                }
+                Ok(options.filename(uri).pragma("query_only", self.read_only.to_string()))
+            }
+        }
+    }
+
+    pub fn cannot_open(&self, cause: impl std::fmt::Display) -> Error {
+        match &self.store {
+            Store::File { path, .. } => Error::failed(format_args!("cannot open {}: {cause}", path.display())),
+            Store::Memory { .. } => Error::failed(format_args!("cannot open an in-memory database: {cause}")),
+        }
+    }
+}
+
+impl Store {
+    fn memory() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let uri = format!("file:xdb-{}?mode=memory&cache=shared", COUNT.fetch_add(1, Ordering::Relaxed));
+        Self::Memory { uri, keeper: Mutex::default() }
+    }
+
+    fn file(path: &str, mode: &str) -> Result<Self> {
+        let path = percent_decode_str(path).decode_utf8().map_err(|_| Error::usage("the URL's path is not UTF-8"))?;
+        if path.is_empty() {
+            return Err(Error::usage("the URL names no file").with_hint("write sqlite:PATH or sqlite::memory:"));
+        }
+        // Absolute, so that SQLite never takes a name such as `file:x` for a URI.
+        let path = std::path::absolute(&*path).map_err(|error| Error::usage(format_args!("{path}: {error}")))?;
+        Ok(Self::File { path, create: mode == "rwc" })
+    }
+}

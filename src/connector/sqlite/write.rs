@@ -1,0 +1,151 @@
+//! Inserts rows, many to a statement. A statement that a constraint stops is undone, and repeated row by row to find
+//! the one at fault.
+
+use std::ops::Range;
+
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{ErrorCode, Statement};
+
+use super::ENGINE;
+use super::sql::Insert;
+use super::worker::Db;
+use crate::connector::{OnConflict, TableKind, Write, WritePlan, Written};
+use crate::error::{Error, Kind, Result};
+use crate::value::{Batch, Value};
+
+/// Longer statements take more time to prepare than they save.
+const CELLS_PER_STATEMENT: usize = 1000;
+
+pub struct Writer<'a> {
+    db: &'a Db,
+    write: &'a Write,
+    insert: Insert,
+    single: Statement<'a>,
+    /// Prepared once there are `group_rows` to write.
+    group: Option<Statement<'a>>,
+    group_rows: usize,
+    /// The cell that goes into the rowid, where SQLite would replace a NULL with a new id.
+    rowid: Option<usize>,
+    pub done: Written,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(db: &'a Db, write: &'a Write) -> Result<Self> {
+        if db.location.read_only {
+            return Err(Error::failed("the link is read-only"));
+        }
+        let table = &write.table;
+        let schema = ENGINE.dialect.quote_name(table.path.database.as_deref().unwrap_or("main"));
+        let sql = format!(
+            "SELECT type, coalesce(sql, '') LIKE '%conflict%' FROM {schema}.sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE \
+             UNION ALL SELECT type, 0 FROM temp.sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE"
+        );
+        let objects = db.rows::<(String, bool)>(&sql, &[&table.path.name])?;
+        let insert = Insert::new(write, objects.iter().any(|(kind, conflict)| kind == "table" && *conflict))?;
+        // Elsewhere a failed statement may leave rows behind, or a row may be dropped without an error.
+        let undoable = table.transactional
+            && matches!(table.kind, TableKind::Table | TableKind::Temporary)
+            && !objects.iter().any(|(kind, _)| kind == "trigger");
+        let most = if undoable { write.options.batch_rows.unwrap_or(usize::MAX) } else { 1 };
+        Ok(Self {
+            db,
+            write,
+            single: db.patiently(|| db.sqlite.prepare(&insert.sql(1)))?,
+            insert,
+            group: None,
+            group_rows: (CELLS_PER_STATEMENT / write.columns.len().max(1)).min(most).max(1),
+            rowid: write.columns.iter().position(|index| table.columns[*index].auto_numbered),
+            done: Written::default(),
+        })
+    }
+
+    pub fn plan(&self) -> WritePlan {
+        WritePlan { sql: self.insert.sql(1), notices: Vec::new() }
+    }
+
+    pub fn push(&mut self, batch: &Batch) -> Result<()> {
+        self.db.check_stop()?;
+        for start in (0..batch.len()).step_by(self.group_rows) {
+            let rows = start..batch.len().min(start + self.group_rows);
+            let is_group = rows.len() == self.group_rows && rows.len() > 1;
+            if !is_group || !self.push_group(batch, rows.clone())? {
+                rows.into_iter().try_for_each(|row| self.push_row(batch, row))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the rows went in.
+    fn push_group(&mut self, batch: &Batch, rows: Range<usize>) -> Result<bool> {
+        if rows.clone().any(|row| self.lacks_id(batch, row)) {
+            return Ok(false);
+        }
+        let statement = match &mut self.group {
+            Some(statement) => statement,
+            none => none.insert(self.db.sqlite.prepare(&self.insert.sql(self.group_rows))?),
+        };
+        match execute(self.db, statement, batch, rows) {
+            Ok(written) => {
+                self.done.written += written as u64;
+                self.done.skipped += self.group_rows.saturating_sub(written) as u64;
+                Ok(true)
+            }
+            Err(error) if is_bad_row(&error) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn push_row(&mut self, batch: &Batch, row: usize) -> Result<()> {
+        let number = self.done.written + self.done.skipped;
+        let bad_row = |why: &dyn std::fmt::Display| Error::new(Kind::BadRow, why).in_row(number);
+        if self.lacks_id(batch, row) {
+            return Err(bad_row(&"the INTEGER PRIMARY KEY is NULL"));
+        }
+        let may_skip = matches!(self.write.options.on_conflict, OnConflict::Ignore | OnConflict::Clause(_));
+        let changes_before = self.db.sqlite.total_changes();
+        match execute(self.db, &mut self.single, batch, row..row + 1) {
+            Ok(0) if may_skip => self.done.skipped += 1,
+            // A trigger that writes the row somewhere else is a way to route rows. One that writes nothing loses them.
+            Ok(0) if self.db.sqlite.total_changes() == changes_before => {
+                return Err(bad_row(&"a trigger discarded the row"));
+            }
+            Ok(_) => self.done.written += 1,
+            Err(error) if is_bad_row(&error) => return Err(bad_row(&error)),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    fn lacks_id(&self, batch: &Batch, row: usize) -> bool {
+        self.rowid.is_some_and(|column| batch.get(row, column).is_null())
+    }
+}
+
+fn is_bad_row(error: &rusqlite::Error) -> bool {
+    matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig)
+    )
+}
+
+fn execute(db: &Db, statement: &mut Statement<'_>, batch: &Batch, rows: Range<usize>) -> rusqlite::Result<usize> {
+    let mut place = 0;
+    for row in rows {
+        for value in batch.row(row) {
+            place += 1;
+            let value = match value {
+                Value::Null => ValueRef::Null,
+                Value::Int(int) => ValueRef::Integer(int),
+                Value::Double(double) => ValueRef::Real(double),
+                Value::Text(text) => ValueRef::Text(text.as_bytes()),
+                Value::Wire(text) => ValueRef::Text(text),
+                Value::Bytes(bytes) => ValueRef::Blob(bytes),
+                _ => {
+                    return Err(rusqlite::Error::ToSqlConversionFailure("a value was not converted for SQLite".into()));
+                }
+            };
+            statement.raw_bind_parameter(place, ToSqlOutput::Borrowed(value))?;
+        }
+    }
+    db.patiently(|| statement.raw_execute())
+}

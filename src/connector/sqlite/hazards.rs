@@ -38,8 +38,8 @@ pub fn hazards(db: &Db, table: &Table) -> Result<Hazards> {
         warning: if file.is_empty() { None } else { doubt(db, database)? },
         cascades_to,
         server_id,
-        replicates_from: Vec::new(),
         table_ids: vec![path.name.to_ascii_lowercase()],
+        ..Hazards::default()
     })
 }
 

@@ -23,6 +23,7 @@ impl Converter {
             (Value::Int(int), Affinity::Real) if int.unsigned_abs() > WHOLE_DOUBLES => {
                 self.number(value, affinity, scratch)
             }
+            (Value::Int(int), Affinity::Real) => Ok(Fit::Scalar(Value::Double(int as f64))),
             (Value::Float(float), _) if float.is_nan() => Err(NO_NAN.into()),
             (Value::Double(double), _) if double.is_nan() => Err(NO_NAN.into()),
             (Value::Int(_) | Value::Double(_), _) => Ok(Fit::Same),

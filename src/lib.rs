@@ -1,9 +1,17 @@
 //! Runs SQL across databases.
 #![allow(dead_code, unused_imports)]
 
+mod cli;
 mod connector;
 mod engine;
 mod error;
+mod exec;
+mod journal;
 mod output;
+mod plan;
+mod session;
 mod syntax;
 mod value;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -29,6 +29,8 @@ pub struct LinkConfig {
     pub url: String,
     pub password: Option<Secret>,
     pub read_only: bool,
+    /// Connecting must leave no trace, such as a new database file.
+    pub dry_run: bool,
     /// The link's `time_zone` option: a zone name or an offset such as `+08:00`.
     pub time_zone: Option<String>,
     pub run_time_zone: jiff::tz::TimeZone,

@@ -84,6 +84,11 @@ impl Lease {
         self.end(answer)
     }
 
+    /// Ends the connection, and with it any transaction that it has open.
+    pub fn abandon(mut self) {
+        self.unsettled = true;
+    }
+
     /// All the rows of a small query of xdb's own.
     pub async fn query(&mut self, sql: &str, options: &ReadOptions) -> Result<(Vec<Column>, Batch)> {
         let read = self.prepare_read(sql, options).await?;

@@ -41,6 +41,7 @@ struct Known {
     in_transaction: bool,
     lost_transaction: bool,
     lost_data: Option<String>,
+    left_behind: Option<String>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -76,6 +77,24 @@ impl Link {
         lock(&self.shared.connector).0.clone()
     }
 
+    /// Where the link points, with no secret in it.
+    pub fn address(&self) -> String {
+        match self.connector().exclusive_file() {
+            Some(file) => file.display().to_string(),
+            None => self.spec.config.url.split('?').next().unwrap_or_default().to_owned(),
+        }
+    }
+
+    /// Whether the two URLs name one host or file. One server can have other names, which this does not see.
+    pub fn same_place(&self, other: &Self) -> bool {
+        let place = |link: &Self| {
+            let address = link.address();
+            let host = address.split_once("://").and_then(|(_, rest)| rest.rsplit('@').next()?.split('/').next());
+            host.unwrap_or(&address).to_owned()
+        };
+        place(self) == place(other)
+    }
+
     /// The server's rules if it has been asked, and otherwise its engine's.
     pub fn dialect(&self) -> Dialect {
         lock(&self.known).dialect.unwrap_or(self.engine().dialect)
@@ -108,9 +127,20 @@ impl Link {
     }
 
     /// Continues on a new connection, with settings that were recorded earlier.
-    pub async fn adopt_state(&self, state: SessionState) {
+    pub async fn adopt_state(self: &Arc<Self>, mut state: SessionState) -> Result<()> {
         *self.main.lock().await = None;
-        lock(&self.known).state = Some(SessionState { private: None, ..state });
+        {
+            let mut known = lock(&self.known);
+            known.left_behind = state.private.take();
+            known.state = Some(state);
+        }
+        // The settings may change the quoting rules, which only a connection can tell.
+        self.main().await.map(drop)
+    }
+
+    /// What the adopted settings' own connection had, and this one lacks.
+    pub fn left_behind(&self) -> Option<String> {
+        lock(&self.known).left_behind.clone()
     }
 
     /// What only the main connection can see, if anything.

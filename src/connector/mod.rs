@@ -75,6 +75,16 @@ pub trait Connector: Send + Sync {
     /// and collation, and that lets it use an index. Key bounds and key lists are made of these.
     fn literal(&self, value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<String>;
 
+    /// Whether `(a, b) > (1, 2)` seeks in an index. Elsewhere it is spelled out with `OR`.
+    fn seeks_by_row_comparison(&self) -> bool {
+        false
+    }
+
+    /// The server's own way to copy a table's definition within the link, with its indexes and defaults.
+    fn clone_table(&self, _table: &NewTable, _model: &TablePath, _dialect: &Dialect) -> Option<String> {
+        None
+    }
+
     /// The statements that create a table which holds these columns' values exactly.
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>>;
 }

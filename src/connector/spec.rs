@@ -43,6 +43,7 @@ impl LinkSpec {
             url: format!("{scheme}:{rest}"),
             password,
             read_only: false,
+            dry_run: false,
             time_zone: None,
             run_time_zone,
             connect_timeout: CONNECT_TIMEOUT,

@@ -131,6 +131,20 @@ impl Batch {
         self.cells.len() * size_of::<Cell>() + self.text.len() + self.bytes.len()
     }
 
+    /// About the size of the rows on a wire.
+    pub fn payload(&self) -> usize {
+        self.cells.len() * size_of::<i32>() + self.text.len() + self.bytes.len()
+    }
+
+    /// Cuts it into batches of at most `rows` rows.
+    pub fn split(self, rows: usize) -> Vec<Self> {
+        let len = self.len();
+        if len <= rows {
+            return vec![self];
+        }
+        (0..len).step_by(rows).map(|start| self.select_rows(start..len.min(start + rows))).collect()
+    }
+
     pub fn is_full(&self) -> bool {
         self.size() >= BATCH_BYTES
     }

@@ -1,0 +1,100 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::journal::Verdict;
+use crate::output::Format;
+
+/// A shell and script runner for SQL across MySQL, PostgreSQL, SQLite and Cassandra.
+///
+/// With no script, xdb opens its shell on a terminal, and otherwise runs standard input.
+#[derive(Parser)]
+#[command(name = "xdb", version, after_long_help = EXIT_CODES)]
+pub struct Cli {
+    /// Run a script file. -f and -c can be repeated, and run in order
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Vec<PathBuf>,
+
+    /// Run this SQL
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    pub command: Vec<String>,
+
+    #[command(flatten)]
+    pub settings: Settings,
+
+    #[command(subcommand)]
+    pub subcommand: Option<Command>,
+}
+
+/// These also apply to the subcommands.
+#[derive(Args, Clone)]
+pub struct Settings {
+    /// Set a variable. It wins over LET and the config
+    #[arg(long, global = true, value_name = "NAME=VALUE")]
+    pub var: Vec<String>,
+
+    /// Add a link, such as hot=mysql://app@db1/shop
+    #[arg(long, global = true, value_name = "NAME=URL")]
+    pub link: Vec<String>,
+
+    /// Links and variables [default: ./xdb.toml, else xdb/xdb.toml in the user's config folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// How to print result sets
+    #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+
+    /// The run's clock, such as '2026-12-25 01:00' [default: the start time]
+    #[arg(long, global = true, value_name = "TIME")]
+    pub now: Option<String>,
+
+    /// The run's zone, such as Asia/Shanghai or +08:00 [default: the system's]
+    #[arg(long, global = true, value_name = "ZONE", allow_hyphen_values = true)]
+    pub time_zone: Option<String>,
+
+    /// Connect, check, and print each plan. Write nothing
+    #[arg(long, global = true)]
+    pub dry_run: bool,
+
+    /// Continue this script's last run if it did not finish, and otherwise start a new one
+    #[arg(long, global = true)]
+    pub resume: bool,
+
+    /// What to do with work that may have committed, where xdb cannot find out
+    #[arg(long, global = true, value_enum, value_name = "ACTION", requires = "resume")]
+    pub in_doubt: Option<Verdict>,
+
+    /// Where runs are recorded [default: xdb in the user's state folder]
+    #[arg(long, global = true, value_name = "DIR", env = "XDB_STATE_DIR")]
+    pub state_dir: Option<PathBuf>,
+
+    /// Write what each statement did to this file, as JSON
+    #[arg(long, global = true, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List past runs, or show one
+    Runs {
+        /// The run to show
+        id: Option<i64>,
+
+        /// How many runs to list
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+}
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0         Everything ran
+  1         A statement failed
+  2         Bad usage, config or script: nothing ran
+  3         A check failed: ASSERT, VERIFY or an ARCHIVE comparison
+  4         Stopped at max_runtime with work left
+  130, 143  Interrupted, after stopping at a clean boundary
+  141       The reader of standard output went away";

@@ -1,0 +1,56 @@
+//! Reads scripts and other text files.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use clap::ArgMatches;
+
+use super::args::Cli;
+use crate::error::{Error, Result};
+use crate::syntax::Script;
+
+const MAX_SCRIPT_BYTES: usize = 1 << 30;
+
+/// The scripts of `-f` and `-c` in the order given, each with its path. With neither, standard input.
+pub fn scripts(cli: &Cli, matches: &ArgMatches) -> Result<Vec<(Script, Option<PathBuf>)>> {
+    let places = |name| matches.indices_of(name).into_iter().flatten();
+    let files = places("file").zip(&cli.file).map(|(place, path)| (place, script_file(path), Some(path.clone())));
+    let commands = places("command").zip(&cli.command).map(|(place, sql)| (place, Script::new("<command>", sql), None));
+    let mut scripts: Vec<_> = files.chain(commands).collect();
+    if scripts.is_empty() {
+        scripts.push((0, script_file(Path::new("-")), None));
+    }
+    scripts.sort_by_key(|(place, ..)| *place);
+    scripts.into_iter().map(|(_, script, path)| Ok((script?, path))).collect()
+}
+
+/// `-` is standard input.
+pub fn script_file(path: &Path) -> Result<Script> {
+    if path == Path::new("-") {
+        return Script::new("<stdin>", &decode("<stdin>", Ok(io::stdin()))?);
+    }
+    Script::new(&path.display().to_string(), &text_file(path)?)
+}
+
+pub fn text_file(path: &Path) -> Result<String> {
+    decode(&path.display().to_string(), File::open(path))
+}
+
+/// UTF-8, or UTF-16 with a byte order mark.
+fn decode(name: &str, input: io::Result<impl Read>) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = input.and_then(|input| input.take(MAX_SCRIPT_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| Error::usage(format_args!("cannot read {name}: {error}")))?;
+    if bytes.len() > MAX_SCRIPT_BYTES {
+        return Err(Error::usage(format_args!("{name} is larger than the limit of {} MiB", MAX_SCRIPT_BYTES >> 20)));
+    }
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if has_errors {
+        let line = 1 + text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count();
+        return Err(
+            Error::usage(format_args!("{name}:{line}: this line is not UTF-8")).with_hint("save the file as UTF-8")
+        );
+    }
+    Ok(text.into_owned())
+}

@@ -1,0 +1,100 @@
+//! The `xdb` command.
+
+mod args;
+mod config;
+mod console;
+mod input;
+mod runs;
+mod setup;
+mod signals;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+
+use self::args::{Cli, Command};
+use self::console::{Console, Messages};
+use crate::error::{Error, Kind, Result};
+use crate::session::{JobName, Report, RunRequest, Session};
+
+/// Planning a query recurses once for each level of its nesting.
+const STACK_BYTES: usize = 16 << 20;
+
+/// Runs the `xdb` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let (messages, mut report) = (Messages::default(), Report::default());
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let outcome = runtime.map_err(Error::failed).and_then(|runtime| {
+        let outcome = runtime.block_on(Box::pin(run(&cli, &matches, &messages, &mut report)));
+        runtime.shutdown_background();
+        outcome
+    });
+    if let Err(error) = &outcome {
+        report.fail(error);
+        explain_failure(error, &report, &messages);
+    }
+    let written = cli.settings.report.as_deref().map_or(Ok(()), |path| write_report(path, &report));
+    match outcome.and(written.inspect_err(|error| messages.error(error))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => error.exit_code().into(),
+    }
+}
+
+async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut Report) -> Result<()> {
+    let settings = &cli.settings;
+    if let Some(path) = &settings.report {
+        // Finds a bad path before anything runs, and leaves no earlier run's report to be mistaken for this one's.
+        std::fs::write(path, "").map_err(|error| Error::usage(format_args!("--report {}: {error}", path.display())))?;
+    }
+    let clock = setup::clock(settings)?;
+    let console = Console::new(settings.format, clock.time_zone().clone(), messages.clone());
+    let mut session = setup::session(settings, clock, Arc::new(console))?;
+    match &cli.subcommand {
+        Some(Command::Runs { id: None, limit }) => runs::list(&session, *limit).await,
+        Some(Command::Runs { id: Some(id), .. }) => runs::show(&session, *id).await,
+        None => run_scripts(cli, matches, &mut session, report).await,
+    }
+}
+
+async fn run_scripts(cli: &Cli, matches: &ArgMatches, session: &mut Session, report: &mut Report) -> Result<()> {
+    let scripts = input::scripts(cli, matches)?;
+    let job = JobName::of(scripts.iter().map(|(script, path)| (script, path.clone())));
+    let scripts = scripts.into_iter().map(|(script, _)| script).collect();
+    signals::stop_on_signal(&session.stop)?;
+    session.run(&RunRequest { scripts, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt }, report).await
+}
+
+fn explain_failure(error: &Error, report: &Report, messages: &Messages) {
+    if error.kind() == Kind::OutputClosed {
+        return;
+    }
+    messages.error(error);
+    let was_cut_short =
+        matches!(error.kind(), Kind::Interrupted(_) | Kind::OutOfTime | Kind::Disconnected | Kind::Transient);
+    if was_cut_short && report.run.is_some() {
+        messages.status(&format!("to go on from here: {}", resume_command()));
+    }
+}
+
+/// This process's own command line, quoted for a shell, with `--resume`.
+fn resume_command() -> String {
+    let is_plain =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,@+".contains(c));
+    let mut words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    words.retain(|word| word != "--resume");
+    let quoted = words.iter().map(|word| match crate::session::mask_assignment(word) {
+        word if is_plain(&word) => word,
+        word => format!("'{}'", word.replace('\'', r"'\''")),
+    });
+    quoted.chain(["--resume".to_owned()]).collect::<Vec<_>>().join(" ")
+}
+
+fn write_report(path: &Path, report: &Report) -> Result<()> {
+    let json = serde_json::to_string_pretty(report).map_err(Error::failed)?;
+    std::fs::write(path, json + "\n")
+        .map_err(|error| Error::failed(format_args!("--report {}: {error}", path.display())))
+}

@@ -1,0 +1,176 @@
+//! A transfer in chunks. Each channel takes a chunk, copies it in a transaction of its own, and takes the next.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use super::commit::{commit, doubt_if_irreversible, settle};
+use super::cutter::{Cutter, Work};
+use super::intake::Shared;
+use super::meter::TimeSpent;
+use super::pump::pump;
+use super::queue::Queue;
+use super::retry::{Backoff, retrying};
+use super::snapshot::Snapshot;
+use super::transfer::fetch;
+use crate::connector::{Link, Spool, Transaction};
+use crate::error::{Error, Kind, Result};
+use crate::journal::{Chunk, ChunkState};
+use crate::plan::{Chunking, Splits, Transfer};
+
+struct Channel {
+    plan: Arc<Transfer>,
+    shared: Arc<Shared>,
+    cutter: Arc<Mutex<Cutter>>,
+    /// The source's view and this channel's own connection to it, unless one reader feeds all channels.
+    reader: Option<(Arc<Snapshot>, Arc<Link>)>,
+    writer: Arc<Link>,
+}
+
+pub async fn run(plan: Arc<Transfer>, shared: Arc<Shared>) -> Result<()> {
+    let Some(chunking) = &plan.chunking else { return Ok(()) };
+    let job = &shared.job;
+    let cutter = Arc::new(Mutex::new(cutter(&plan, chunking, &shared).await?));
+    let source = plan.source.server().filter(|_| !matches!(chunking.splits, Splits::Single(_)));
+    let snapshot = source.map(|source| Arc::new(Snapshot::new(&source.link, chunking.channels)));
+    let mut channels = JoinSet::new();
+    for _ in 0..chunking.channels {
+        let reader = snapshot.clone().zip(source.map(|source| source.link.fork()));
+        let (plan, shared, cutter) = (plan.clone(), shared.clone(), cutter.clone());
+        channels.spawn(Channel { writer: plan.target.link.fork(), plan, shared, cutter, reader }.run());
+    }
+    let mut outcome = Ok(());
+    while let Some(ended) = channels.join_next().await {
+        let Err(error) = ended.unwrap_or_else(|panic| Err(Error::failed(panic))) else { continue };
+        // At `max_runtime` the other channels finish their chunks. After anything else they stop at once.
+        if error.kind() != Kind::OutOfTime {
+            job.stop.trigger(error.clone());
+        }
+        outcome = job.stop.check().and(Err(error));
+    }
+    cutter.lock().await.close().await;
+    if let Some(snapshot) = snapshot {
+        snapshot.release().await;
+    }
+    outcome?;
+    retrying(job, || async { plan.target.link.main().await?.finish_write(&plan.target.write).await }).await?;
+    shared.rejects.check_total(job.meter.committed())
+}
+
+/// Picks up after whatever an earlier process of this run has done.
+async fn cutter(plan: &Arc<Transfer>, chunking: &Chunking, shared: &Shared) -> Result<Cutter> {
+    let (job, target) = (&shared.job, &plan.target);
+    let mut earlier = job.step.chunks()?;
+    for chunk in &mut earlier {
+        settle(chunk, &target.link, target, job).await?;
+    }
+    let done = earlier.iter().filter(|chunk| chunk.state == ChunkState::Done);
+    match (&chunking.splits, plan.source.server()) {
+        (Splits::Keys(ranges), Some(source)) => {
+            done.for_each(|chunk| job.meter.inherit(chunk.counts));
+            Ok(Cutter::by_key(ranges, &source.link, chunking.chunk_rows, earlier))
+        }
+        (Splits::Fixed(predicates), _) => {
+            done.for_each(|chunk| job.meter.inherit(chunk.counts));
+            Cutter::fixed(predicates, earlier, job)
+        }
+        _ if done.count() > 0 && !target.is_repeatable() => Err(Error::failed(
+            "cannot resume: part of this query's rows were committed, and it cannot be split to find the rest",
+        )
+        .with_hint("add OPTIONS (on_conflict = 'ignore') to copy it again over those rows")),
+        _ => {
+            job.step.forget_chunks()?;
+            Ok(Cutter::of_stream(fetch(plan, job).await?, chunking.chunk_rows))
+        }
+    }
+}
+
+impl Channel {
+    async fn run(self) -> Result<()> {
+        let job = &self.shared.job;
+        let mut is_first = true;
+        loop {
+            let started = Instant::now();
+            let Some(mut work) = self.next_work().await? else { return Ok(()) };
+            let waiting_for_rows = started.elapsed();
+            self.shared.pace.before_chunk(std::mem::take(&mut is_first), job).await?;
+            let total = started.elapsed();
+            job.meter.spend(TimeSpent {
+                waiting_for_rows,
+                throttled: total - waiting_for_rows,
+                total,
+                ..TimeSpent::default()
+            });
+            self.copy(&mut work).await.map_err(|error| match (&work.chunk.predicate, error.kind()) {
+                (Some(predicate), Kind::Failed | Kind::BadRow) if job.stop.check().is_ok() => {
+                    error.context(format_args!("in the chunk where {predicate}"))
+                }
+                _ => error,
+            })?;
+        }
+    }
+
+    /// The stop is triggered under the lock, so that the next channel to take it does not report a later error.
+    async fn next_work(&self) -> Result<Option<Work>> {
+        let mut cutter = self.cutter.lock().await;
+        let job = &self.shared.job;
+        job.stop.check()?;
+        cutter.next(job).await.inspect_err(|error| job.stop.trigger(error.clone()))
+    }
+
+    async fn copy(&self, work: &mut Work) -> Result<()> {
+        let (job, target) = (&self.shared.job, &self.plan.target);
+        let mut backoff = Backoff::default();
+        while let Err(error) = self.attempt(work).await {
+            if error.kind() != Kind::Disconnected && work.chunk.state != ChunkState::Planned {
+                return Err(error);
+            }
+            settle(&mut work.chunk, &self.writer, target, job).await?;
+            if work.chunk.state == ChunkState::Done {
+                job.meter.advance(work.chunk.counts.rows_read);
+                job.meter.commit(work.chunk.counts);
+                break;
+            }
+            backoff.after(error, job).await?;
+        }
+        Ok(())
+    }
+
+    async fn attempt(&self, work: &mut Work) -> Result<()> {
+        let (job, target) = (&self.shared.job, &self.plan.target);
+        let begin = async {
+            let queue = self.fetch(work).await?;
+            let mut writer = self.writer.main().await?;
+            writer.control(Transaction::Begin).await?;
+            Ok((queue, writer))
+        };
+        let (queue, mut writer) = job.stop.or(begin).await?;
+        doubt_if_irreversible(&mut work.chunk, target, job)?;
+        match pump(queue, &mut writer, target, &self.shared, work.first_row).await {
+            Ok(pumped) => commit(writer, pumped, &mut work.chunk, target, &self.shared).await,
+            Err(error) => {
+                // If this fails, the lease ends the connection, which rolls back too.
+                let _ = writer.control(Transaction::Rollback).await;
+                Err(error)
+            }
+        }
+    }
+
+    async fn fetch(&self, Work { chunk: Chunk { predicate, .. }, items, .. }: &Work) -> Result<Queue> {
+        let job = &self.shared.job;
+        let (Some(predicate), Some(source), Some((snapshot, reader))) =
+            (predicate, self.plan.source.server(), self.reader.clone())
+        else {
+            return Ok(Queue::from_items(items.clone(), job));
+        };
+        let read = source.narrowed(predicate)?;
+        if self.plan.must_spool() {
+            let mut spool = Spool::new()?;
+            snapshot.read(&reader, &read, &mut spool).await?;
+            return Queue::from_spool(spool, job);
+        }
+        Ok(Queue::fill(job, |mut feed| async move { snapshot.read(&reader, &read, &mut feed).await }))
+    }
+}

@@ -1,0 +1,155 @@
+//! How far a statement has come. Operators add to it, and a front end looks when it likes.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::lock;
+use crate::journal::Counts;
+
+/// Shorter statements get no advice about their speed.
+const SLOW: Duration = Duration::from_secs(5);
+/// A side that keeps the other waiting for this share of the time is the bottleneck.
+const DOMINANT: f64 = 0.5;
+
+pub struct Meter {
+    started: Instant,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    moving: bool,
+    rows: u64,
+    earlier_rows: u64,
+    total: Option<u64>,
+    pause: Option<String>,
+    committed: Counts,
+    time: TimeSpent,
+}
+
+/// Where the writers' time went, added up over the channels.
+#[derive(Clone, Copy, Default)]
+pub struct TimeSpent {
+    pub waiting_for_rows: Duration,
+    pub converting: Duration,
+    pub throttled: Duration,
+    pub total: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    /// Including those not yet committed, and those of the process that this one resumes.
+    pub rows: u64,
+    /// An estimate.
+    pub total: Option<u64>,
+    pub rows_per_second: f64,
+    pub elapsed: Duration,
+    /// Why nothing is moving.
+    pub pause: Option<String>,
+}
+
+impl Progress {
+    pub fn remaining(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.total?.checked_sub(self.rows)? as f64 / self.rows_per_second).ok()
+    }
+}
+
+/// Shows a reason for as long as it lives.
+pub struct Pause<'a>(&'a Meter);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.state).pause = None;
+    }
+}
+
+impl Default for Meter {
+    fn default() -> Self {
+        Self { started: Instant::now(), state: Mutex::default() }
+    }
+}
+
+impl Meter {
+    /// From now on the statement shows progress.
+    pub fn start(&self, estimated_rows: Option<u64>) {
+        let mut state = lock(&self.state);
+        (state.moving, state.total) = (true, estimated_rows);
+    }
+
+    pub fn advance(&self, rows: u64) {
+        lock(&self.state).rows += rows;
+    }
+
+    /// Takes back the rows of an attempt that was rolled back.
+    pub fn retreat(&self, rows: u64) {
+        let mut state = lock(&self.state);
+        state.rows = state.rows.saturating_sub(rows);
+    }
+
+    pub fn commit(&self, counts: Counts) {
+        lock(&self.state).committed += counts;
+    }
+
+    /// Counts what an earlier process of the same run committed.
+    pub fn inherit(&self, counts: Counts) {
+        let mut state = lock(&self.state);
+        state.committed += counts;
+        state.earlier_rows += counts.rows_read;
+    }
+
+    /// For when the transaction around the counted commits is rolled back.
+    pub fn undo_commits(&self) {
+        lock(&self.state).committed = Counts::default();
+    }
+
+    pub fn committed(&self) -> Counts {
+        lock(&self.state).committed
+    }
+
+    pub fn pause(&self, reason: impl Into<String>) -> Pause<'_> {
+        lock(&self.state).pause = Some(reason.into());
+        Pause(self)
+    }
+
+    pub fn spend(&self, spent: TimeSpent) {
+        let time = &mut lock(&self.state).time;
+        time.waiting_for_rows += spent.waiting_for_rows;
+        time.converting += spent.converting;
+        time.throttled += spent.throttled;
+        time.total += spent.total;
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// `None` for a statement that moves no rows.
+    pub fn progress(&self) -> Option<Progress> {
+        let (state, elapsed) = (lock(&self.state), self.elapsed());
+        state.moving.then(|| Progress {
+            rows: state.earlier_rows + state.rows,
+            total: state.total,
+            rows_per_second: state.rows as f64 / elapsed.as_secs_f64(),
+            elapsed,
+            pause: state.pause.clone(),
+        })
+    }
+
+    /// What held a slow transfer back, and what to try.
+    pub fn bottleneck(&self) -> Option<&'static str> {
+        let time = lock(&self.state).time;
+        if self.elapsed() < SLOW || time.total.is_zero() {
+            return None;
+        }
+        let dominates = |part: Duration| part.as_secs_f64() > DOMINANT * time.total.as_secs_f64();
+        Some(if dominates(time.throttled) {
+            "the limits on rate, lag or sleep set the pace"
+        } else if dominates(time.waiting_for_rows) {
+            "the source was the bottleneck: try an index for the filter, or more channels"
+        } else if dominates(time.converting) {
+            "xdb's conversions were the bottleneck: try more channels, or the same column types on both sides"
+        } else {
+            "the destination was the bottleneck: try more channels, or adding its indexes after the copy"
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! The operators that carry out a plan.
+
+mod chunked;
+mod commit;
+mod create;
+mod cutter;
+mod intake;
+mod meter;
+mod pace;
+mod pump;
+mod queue;
+mod rejects;
+mod retry;
+mod server;
+mod snapshot;
+mod stop;
+mod transfer;
+
+use std::sync::Arc;
+
+pub use create::{create, create_and_fill};
+pub use meter::{Meter, Progress};
+pub use server::run_on_server;
+pub use stop::Stop;
+pub use transfer::transfer;
+
+use crate::journal::Step;
+
+/// What every operator of one statement shares. Cheap to clone.
+#[derive(Clone)]
+pub struct Job {
+    pub stop: Stop,
+    pub meter: Arc<Meter>,
+    pub step: Step,
+    pub notify: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Job {
+    pub fn notice(&self, text: impl AsRef<str>) {
+        (self.notify)(text.as_ref());
+    }
+}
+
+/// No lock here guards an invariant that a panic could break.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

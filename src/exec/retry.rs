@@ -1,0 +1,64 @@
+//! Retries with back-off, for work that is known not to have committed or is safe to repeat.
+
+use std::time::Duration;
+
+use super::Job;
+use crate::error::{Error, Kind, Result};
+
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// About half a minute in all, which outlasts a server's restart.
+const RETRIES: u32 = 12;
+
+pub fn may_pass(error: &Error) -> bool {
+    match error.kind() {
+        Kind::Transient | Kind::Disconnected => true,
+        Kind::Usage
+        | Kind::Failed
+        | Kind::Login
+        | Kind::BadRow
+        | Kind::CheckFailed
+        | Kind::OutOfTime
+        | Kind::Interrupted(_)
+        | Kind::OutputClosed => false,
+    }
+}
+
+#[derive(Default)]
+pub struct Backoff {
+    retries: u32,
+}
+
+impl Backoff {
+    /// Waits before another try, or gives the error back if there will be none.
+    pub async fn after(&mut self, error: Error, job: &Job) -> Result<()> {
+        if !may_pass(&error) {
+            return Err(error);
+        }
+        if self.retries == RETRIES {
+            return Err(error.context(format_args!("gave up after {RETRIES} retries")));
+        }
+        if self.retries == 0 {
+            job.notice(format!("retrying after: {error}"));
+        }
+        // Jitter keeps the two sides of a deadlock from meeting again.
+        let delay = (FIRST_DELAY * 2u32.pow(self.retries)).min(LONGEST_DELAY).mul_f64(0.75 + fastrand::f64() / 2.0);
+        self.retries += 1;
+        let _pause = job.meter.pause(format!("retry {} of {RETRIES} after: {error}", self.retries));
+        match tokio::time::timeout(delay, job.stop.stopped()).await {
+            Ok(reason) => Err(reason),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+/// For work that is safe both to repeat and to drop.
+pub async fn retrying<T, F: Future<Output = Result<T>>>(job: &Job, mut attempt: impl FnMut() -> F) -> Result<T> {
+    let mut backoff = Backoff::default();
+    loop {
+        match job.stop.or(attempt()).await {
+            Ok(answer) => return Ok(answer),
+            Err(error) => backoff.after(error, job).await?,
+        }
+    }
+}

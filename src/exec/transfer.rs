@@ -1,0 +1,160 @@
+//! Runs a transfer: in one transaction here, or in chunks next door.
+
+use std::sync::Arc;
+
+use super::commit::{commit, doubt_if_irreversible, settle};
+use super::intake::Shared;
+use super::pace::Pace;
+use super::pump::{Pumped, pump};
+use super::queue::Queue;
+use super::rejects::Rejects;
+use super::{Job, chunked};
+use crate::connector::{Lease, Link, ReadOptions, Spool, Transaction};
+use crate::error::{Error, Kind, Result};
+use crate::journal::{ChunkState, digest};
+use crate::plan::{Splits, Transfer};
+
+const WHOLE_TRANSFER: u8 = 0;
+
+pub async fn transfer(mut plan: Transfer, job: &Job) -> Result<()> {
+    plan.notices.iter().for_each(|notice| job.notice(notice));
+    refuse_changed_work(&plan, job)?;
+    if !plan.target.link.engine().transactions && plan.keeps_rows_apart {
+        plan.target.write.options.unset_nulls |= job.stop.or(was_empty(&plan, job)).await?;
+    }
+    let pace = Pace::new(&plan.options, plan.replica.as_ref());
+    let shared =
+        Shared { job: Job { stop: job.stop.child(), ..job.clone() }, pace, rejects: Rejects::new(&plan.options)? };
+    job.meter.start(plan.estimated_rows);
+    let plan = Arc::new(plan);
+    match &plan.chunking {
+        Some(_) => chunked::run(plan, Arc::new(shared)).await,
+        None => in_one_transaction(&plan, &shared).await,
+    }
+}
+
+/// The journal's chunks mean something only for the same rows, cut the same way, going to the same place.
+fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
+    let cut = plan.chunking.as_ref().map(|chunking| match &chunking.splits {
+        Splits::Keys(ranges) => ranges.names(),
+        Splits::Fixed(_) => "fixed".to_owned(),
+        Splits::Single(_) => "stream".to_owned(),
+    });
+    let query = plan.source.server().map(|server| &server.read.sql);
+    let places: Vec<_> = plan.source.links.iter().chain([&plan.target.link]).map(|link| link.address()).collect();
+    let work =
+        digest(&format!("{:?}", (cut, query, places, &plan.target.write.table.path, &plan.target.write.columns)));
+    if job.step.note::<String>("work")?.is_some_and(|earlier| earlier != work) {
+        if job.step.chunks()?.iter().any(|chunk| chunk.state != ChunkState::Planned) {
+            return Err(Error::usage(
+                "cannot resume: this statement is partly done, and its query, links or split have changed",
+            ));
+        }
+        job.step.forget_chunks()?;
+    }
+    job.step.save_note("work", &work)
+}
+
+/// Decided once: a resumed statement finds its own rows there.
+async fn was_empty(plan: &Transfer, job: &Job) -> Result<bool> {
+    if let Some(was_empty) = job.step.note("destination_was_empty")? {
+        return Ok(was_empty);
+    }
+    let (link, table) = (&plan.target.link, &plan.target.write.table);
+    let key = link.dialect().quote_names(table.column_names(&table.primary_key));
+    let sql = format!("SELECT {key} FROM {} LIMIT 1", table.path.quoted(&link.dialect()));
+    let options = ReadOptions { consistency: plan.options.read_consistency.clone(), ..ReadOptions::default() };
+    // Writing the NULLs is always right, so a table that cannot be read counts as one with rows.
+    let is_empty = link.main().await?.query(&sql, &options).await.is_ok_and(|(_, rows)| rows.is_empty());
+    job.step.save_note("destination_was_empty", &is_empty)?;
+    Ok(is_empty)
+}
+
+/// Starts reading the whole source.
+pub(super) async fn fetch(plan: &Arc<Transfer>, job: &Job) -> Result<Queue> {
+    if plan.must_spool() {
+        let mut spool = Spool::new()?;
+        job.stop.or(plan.source.read(&mut spool)).await?;
+        return Queue::from_spool(spool, job);
+    }
+    let plan = plan.clone();
+    Ok(Queue::fill(job, |mut feed| async move { plan.source.read(&mut feed).await }))
+}
+
+async fn in_one_transaction(plan: &Arc<Transfer>, shared: &Shared) -> Result<()> {
+    let (job, target) = (&shared.job, &plan.target);
+    let mut chunk = job.step.chunks()?.pop().unwrap_or_default();
+    settle(&mut chunk, &target.link, target, job).await?;
+    if chunk.state == ChunkState::Done {
+        job.meter.inherit(chunk.counts);
+        return Ok(());
+    }
+    shared.pace.before_chunk(true, job).await?;
+    // The reader has the link's own connection, so a writer on the same link needs another.
+    let is_shared = plan.source.links.iter().any(|link| Arc::ptr_eq(link, &target.link)) && !plan.must_spool();
+    let link = if is_shared { target.link.fork() } else { target.link.clone() };
+    let queue = fetch(plan, job).await?;
+    if link.in_transaction() {
+        return in_users_transaction(queue, &link, plan, shared).await;
+    }
+    let mut writer = job.stop.or(link.main()).await?;
+    job.stop.or(writer.control(Transaction::Begin)).await?;
+    doubt_if_irreversible(&mut chunk, target, job)?;
+    let pumped = match write_all(queue, &mut writer, plan, shared).await {
+        Ok(pumped) => pumped,
+        Err(error) => {
+            // If this fails, the lease ends the connection, which rolls back too.
+            let _ = writer.control(Transaction::Rollback).await;
+            return Err(error);
+        }
+    };
+    let Err(error) = commit(writer, pumped, &mut chunk, target, shared).await else { return Ok(()) };
+    if error.kind() != Kind::Disconnected {
+        return Err(error);
+    }
+    settle(&mut chunk, &link, target, job).await?;
+    if chunk.state != ChunkState::Done {
+        return Err(error.context("at the commit"));
+    }
+    job.notice("the connection was lost at the commit, but the destination shows that it went through");
+    job.meter.commit(chunk.counts);
+    Ok(())
+}
+
+/// A savepoint keeps the statement all or nothing. The user's `COMMIT` is what the journal records.
+async fn in_users_transaction(queue: Queue, link: &Arc<Link>, plan: &Transfer, shared: &Shared) -> Result<()> {
+    let mut writer = link.main().await?;
+    writer.control(Transaction::Savepoint(WHOLE_TRANSFER)).await?;
+    match write_all(queue, &mut writer, plan, shared).await {
+        Ok(mut pumped) => {
+            shared.rejects.keep(&mut pumped.rejected)?;
+            writer.control(Transaction::Release(WHOLE_TRANSFER)).await?;
+            shared.job.meter.commit(pumped.counts);
+            Ok(())
+        }
+        Err(error) => {
+            if writer.control(Transaction::RollbackTo(WHOLE_TRANSFER)).await.is_err() {
+                writer.abandon();
+            }
+            Err(error)
+        }
+    }
+}
+
+async fn write_all(queue: Queue, writer: &mut Lease, plan: &Transfer, shared: &Shared) -> Result<Pumped> {
+    let writing = async {
+        let mut pumped = pump(queue, writer, &plan.target, shared, 0).await?;
+        if let Err(error) = shared.rejects.check_total(pumped.counts) {
+            shared.rejects.keep(&mut pumped.rejected)?;
+            return Err(error);
+        }
+        shared.job.stop.or(writer.finish_write(&plan.target.write)).await?;
+        Ok(pumped)
+    };
+    shared.pace.within_runtime(writing).await.map_err(|error| match error.kind() {
+        Kind::OutOfTime => {
+            error.with_hint("the one transaction was rolled back; with chunk_rows, finished chunks stay")
+        }
+        _ => error,
+    })
+}

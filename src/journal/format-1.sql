@@ -1,0 +1,34 @@
+-- Each `record` and `value` is JSON, with the fields of the matching type in this folder.
+CREATE TABLE runs (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    job    TEXT NOT NULL,
+    record TEXT NOT NULL
+);
+CREATE INDEX runs_of_job ON runs (job, id);
+
+CREATE TABLE steps (
+    run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    task   TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (run, task, number)
+) WITHOUT ROWID;
+
+-- What a statement decided when it first started, and must not decide again.
+CREATE TABLE notes (
+    run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    task   TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    name   TEXT NOT NULL,
+    value  TEXT NOT NULL,
+    PRIMARY KEY (run, task, number, name)
+) WITHOUT ROWID;
+
+CREATE TABLE chunks (
+    run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    task   TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    chunk  INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (run, task, number, chunk)
+) WITHOUT ROWID;

@@ -1,0 +1,117 @@
+//! Runs, their steps and their chunks, in a local SQLite file. Every write is synced before it returns, so that what
+//! the journal says was true before the action that it announces.
+
+mod lock;
+mod runs;
+mod steps;
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::{Connection, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use lock::JobLock;
+pub use runs::{Run, RunStatus};
+pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus, Verdict};
+
+use crate::error::{Error, Result};
+
+/// The format's version is the number of these that have been applied. A released one is never edited.
+const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Opens its file at the first use, so a script that only reads leaves no trace. Cheap to clone.
+#[derive(Clone)]
+pub struct Journal {
+    folder: Option<Arc<Path>>,
+    connection: Arc<Mutex<Option<Connection>>>,
+}
+
+impl Journal {
+    /// Without a folder, the user's state folder.
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        let folder = folder.or_else(|| Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("xdb")));
+        Self { folder: folder.map(Arc::from), connection: Arc::default() }
+    }
+
+    /// The state folder, created if need be, for its owner alone.
+    pub fn folder(&self) -> Result<&Path> {
+        let folder = self.folder.as_deref().ok_or_else(|| self.failure("there is no home folder"))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| self.failure(error))?;
+        Ok(folder)
+    }
+
+    /// Does `work` in one transaction.
+    fn transact<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = match &mut *slot {
+            Some(connection) => connection,
+            empty => empty.insert(self.open()?),
+        };
+        in_transaction(connection, work).map_err(|error| self.failure(error))
+    }
+
+    fn open(&self) -> Result<Connection> {
+        let path = self.folder()?.join("journal.db");
+        let open = || {
+            let mut connection = Connection::open(&path)?;
+            connection.busy_timeout(BUSY_TIMEOUT)?;
+            // Not WAL: switching to it can fail under contention, and it does not work on network folders.
+            connection
+                .execute_batch("PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+            let version = in_transaction(&mut connection, migrate)?;
+            Ok::<_, rusqlite::Error>((connection, version))
+        };
+        match open().map_err(|error| self.failure(error))? {
+            (connection, version) if version <= MIGRATIONS.len() => Ok(connection),
+            (_, version) => Err(self.failure(format_args!("its format, {version}, is from a newer xdb"))),
+        }
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> Error {
+        let place = self.folder.as_ref().map(|folder| format!(" in {}", folder.display())).unwrap_or_default();
+        Error::failed(format_args!("the run journal{place}: {cause}"))
+            .with_hint("--state-dir or XDB_STATE_DIR chooses another folder")
+    }
+}
+
+fn in_transaction<T>(
+    connection: &mut Connection,
+    work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+) -> rusqlite::Result<T> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let answer = work(&transaction)?;
+    transaction.commit()?;
+    Ok(answer)
+}
+
+/// Returns the version that the file had.
+fn migrate(connection: &Connection) -> rusqlite::Result<usize> {
+    let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
+    for (index, migration) in MIGRATIONS.iter().enumerate().skip(found) {
+        connection.execute_batch(migration)?;
+        connection.pragma_update(None, "user_version", index as u32 + 1)?;
+    }
+    Ok(found)
+}
+
+fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}
+
+/// Reads the JSON in a row's first column.
+fn from_json<T: DeserializeOwned>(row: &rusqlite::Row<'_>) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(0)?.as_str()?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, error.into()))
+}
+
+/// A short name for text that must be recognised later, but not stored.
+pub fn digest(text: &str) -> String {
+    use sha2::Digest;
+    hex::encode(&sha2::Sha256::digest(text)[..16])
+}

@@ -1,0 +1,121 @@
+//! One execution of a job, which may take several processes to finish.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Journal, from_json, to_json};
+use crate::error::Result;
+
+/// A job keeps its newest runs, whatever their age, so that a yearly job still has its history.
+const RUNS_ALWAYS_KEPT: u32 = 10;
+const DAYS_KEPT: u32 = 90;
+const MOST_RUNS_OF_A_JOB: u32 = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    #[serde(skip)]
+    pub id: i64,
+    /// The script's full paths, or a digest of its text.
+    pub job: String,
+    /// What to call it in a list.
+    pub title: String,
+    /// The frozen clock, with its zone.
+    pub clock: String,
+    /// The variables that came from outside the script, without those that hold a secret.
+    pub inputs: BTreeMap<String, String>,
+    /// Those of the inputs that came from `--var`, and so win over `LET`.
+    pub given: Vec<String>,
+    /// The name of the lock that its process holds.
+    pub lock: String,
+    pub started: String,
+    pub ended: Option<String>,
+    pub status: RunStatus,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// Or killed, if nothing holds its lock.
+    Running,
+    Ok,
+    Failed,
+    /// At `max_runtime`.
+    Stopped,
+    Interrupted,
+}
+
+impl RunStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Stopped => "stopped",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+fn read_run(row: &rusqlite::Row<'_>) -> rusqlite::Result<Run> {
+    Ok(Run { id: row.get(1)?, ..from_json(row)? })
+}
+
+impl Journal {
+    /// Gives the run its id, and prunes old runs.
+    pub fn start_run(&self, run: &mut Run) -> Result<()> {
+        run.id = self.transact(|journal| {
+            journal.execute(
+                "DELETE FROM runs WHERE id IN (
+                     SELECT id FROM (
+                         SELECT id, job, record ->> 'started' AS started,
+                                row_number() OVER (PARTITION BY job ORDER BY id DESC) AS newness
+                         FROM runs)
+                     WHERE newness > ?1
+                        OR julianday('now') - julianday(started) > ?2 AND (newness > ?3 OR job NOT LIKE '/%'))",
+                [MOST_RUNS_OF_A_JOB, DAYS_KEPT, RUNS_ALWAYS_KEPT],
+            )?;
+            journal.execute("INSERT INTO runs (job, record) VALUES (?1, ?2)", params![run.job, to_json(run)?])?;
+            Ok(journal.last_insert_rowid())
+        })?;
+        Ok(())
+    }
+
+    pub fn save_run(&self, run: &Run) -> Result<()> {
+        self.transact(|journal| {
+            journal.execute("UPDATE runs SET record = ?2 WHERE id = ?1", params![run.id, to_json(run)?])?;
+            if run.status == RunStatus::Ok {
+                journal.execute("DELETE FROM chunks WHERE run = ?1", [run.id])?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn run(&self, id: i64) -> Result<Option<Run>> {
+        self.transact(|journal| {
+            journal.query_row("SELECT record, id FROM runs WHERE id = ?1", [id], read_run).optional()
+        })
+    }
+
+    /// Newest first.
+    pub fn runs_of(&self, job: &str) -> Result<Vec<Run>> {
+        self.transact(|journal| {
+            journal
+                .prepare("SELECT record, id FROM runs WHERE job = ?1 ORDER BY id DESC")?
+                .query_map([job], read_run)?
+                .collect()
+        })
+    }
+
+    /// Newest first.
+    pub fn latest_runs(&self, limit: u32) -> Result<Vec<Run>> {
+        self.transact(|journal| {
+            journal
+                .prepare("SELECT record, id FROM runs ORDER BY id DESC LIMIT ?1")?
+                .query_map([limit], read_run)?
+                .collect()
+        })
+    }
+}

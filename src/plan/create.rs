@@ -1,0 +1,95 @@
+//! Plans `CREATE TABLE … LIKE` and `CREATE TABLE … AS`.
+
+use std::sync::Arc;
+
+use super::source::Source;
+use super::{Options, Plan, Planner, Scope, writable};
+use crate::connector::{Link, NewTable, TablePath};
+use crate::error::Result;
+use crate::syntax::{CreateAs, CreateLike};
+
+pub struct Creation {
+    pub link: Arc<Link>,
+    pub table: NewTable,
+    pub statements: Vec<String>,
+}
+
+/// The transfer is planned once its table exists.
+pub struct CreateAndFill {
+    pub creation: Creation,
+    pub source: Source,
+    pub options: Options,
+    pub replica: Option<Arc<Link>>,
+}
+
+impl Creation {
+    pub fn new(link: Arc<Link>, table: NewTable) -> Result<Self> {
+        let statements = link.connector().create_table(&table, &link.dialect()).map_err(|error| link.blame(error))?;
+        Ok(Self { link, table, statements })
+    }
+
+    /// The same table under another name.
+    pub fn renamed(&self, path: TablePath) -> Result<Self> {
+        Self::new(self.link.clone(), NewTable { path, ..self.table.clone() })
+    }
+
+    pub fn explain(&self) -> Vec<String> {
+        self.statements.iter().map(|sql| format!("Run on {}: {sql}", self.link.name)).collect()
+    }
+}
+
+impl Planner<'_> {
+    pub(super) async fn create_like(&self, create: &CreateLike) -> Result<Plan> {
+        let (link, path) = self.links.locate(&create.table)?;
+        writable(&link)?;
+        let (model_link, model_path) = self.links.locate(&create.model)?;
+        let model = model_link.table(&model_path).await?;
+        if create.if_not_exists && link.main().await?.table(&path).await?.is_some() {
+            return Ok(Plan::Nothing(format!("table {path} already exists on {}", link.name)));
+        }
+        let dialect = link.main().await?.dialect();
+        let table = NewTable {
+            path,
+            if_not_exists: create.if_not_exists,
+            columns: model.columns.iter().map(|column| column.column.clone()).collect(),
+            primary_key: model.identifying_keys().next().unwrap_or(&model.primary_key).to_vec(),
+            partition_key_len: model.partition_key_len,
+            table_options: create.table_options.as_ref().map(|options| options.render(&dialect)).transpose()?,
+        };
+        let is_local = Arc::ptr_eq(&link, &model_link) && table.table_options.is_none();
+        if is_local && let Some(sql) = link.connector().clone_table(&table, &model.path, &dialect) {
+            return Ok(Plan::Create(Creation { link, table, statements: vec![sql] }));
+        }
+        Creation::new(link, table).map(Plan::Create)
+    }
+
+    pub(super) async fn create_as(&self, create: &CreateAs) -> Result<CreateAndFill> {
+        let options = self.options.with(&create.options, Scope::Transfer)?;
+        let (link, path) = self.links.locate(&create.table)?;
+        writable(&link)?;
+        let source = self.source(&create.query, &options).await?;
+        // Only an engine that needs a key gets one: a query's rows are otherwise free to repeat.
+        let key = source_key(&source).filter(|_| !link.engine().transactions);
+        let (primary_key, partition_key_len) = key.unwrap_or_default();
+        let mut columns = source.columns().to_vec();
+        columns.iter_mut().enumerate().for_each(|(index, column)| column.nullable = !primary_key.contains(&index));
+        let table = NewTable {
+            path,
+            if_not_exists: create.if_not_exists,
+            columns,
+            primary_key,
+            partition_key_len,
+            table_options: None,
+        };
+        drop(link.main().await?);
+        Ok(CreateAndFill { creation: Creation::new(link, table)?, source, replica: self.replica(&options)?, options })
+    }
+}
+
+/// The result columns that hold the source table's primary key, and the length of its partition key.
+fn source_key(source: &Source) -> Option<(Vec<usize>, usize)> {
+    let server = source.server()?;
+    let (origins, table) = server.origins().zip(server.table.as_ref())?;
+    let position = |column: &usize| origins.iter().position(|origin| *origin == Some(*column));
+    Some((table.primary_key.iter().map(position).collect::<Option<_>>()?, table.partition_key_len))
+}

@@ -1,0 +1,190 @@
+//! Turns a statement and the catalogs into a printable [`Plan`], just before it runs. Refusals happen here, and
+//! nothing is written.
+
+mod create;
+mod options;
+mod pairing;
+mod route;
+mod source;
+mod split;
+mod transfer;
+
+use std::sync::Arc;
+
+pub use create::{CreateAndFill, Creation};
+pub use options::{Allowance, OPTIONS, Options, Scope};
+pub use route::{Route, links_used, route, sole_server};
+pub use source::{ServerRead, Source};
+pub use split::{KeyRanges, Splits};
+pub use transfer::{Chunking, Target, Transfer};
+
+use crate::connector::{Link, Links, Table};
+use crate::engine;
+use crate::error::{Error, Result};
+use crate::syntax::{Effect, Fragment, Statement, TableName};
+
+pub enum Plan {
+    Server(ServerStatement),
+    Query(Box<engine::Query>),
+    Transfer(Box<Transfer>),
+    Create(Creation),
+    CreateAndFill(Box<CreateAndFill>),
+    Optimize(Vec<Optimize>),
+    /// There is nothing to do, for this reason.
+    Nothing(String),
+}
+
+/// The user's own text, for one link's server.
+pub struct ServerStatement {
+    pub link: Arc<Link>,
+    pub sql: String,
+    pub written: Fragment,
+}
+
+pub struct Optimize {
+    pub link: Arc<Link>,
+    pub table: Table,
+    pub sql: String,
+}
+
+pub struct Planner<'a> {
+    pub links: &'a Links,
+    pub options: &'a Options,
+    pub clock: &'a jiff::ZonedDateTime,
+}
+
+impl Planner<'_> {
+    /// For the statements that read or write data; the session runs the others itself.
+    pub async fn plan(&self, statement: &Statement) -> Result<Plan> {
+        match statement {
+            Statement::Sql(sql) => match route(sql, self.links)? {
+                Route::Server(link) => ServerStatement::plan(link, sql).await.map(Plan::Server),
+                Route::Engine => self.query(sql).await,
+            },
+            Statement::Insert(insert) => {
+                match sole_server(&insert.table, &insert.query, !insert.options.is_empty(), self.links)? {
+                    Some(link) => ServerStatement::plan(link, &insert.whole).await.map(Plan::Server),
+                    None => Ok(Plan::Transfer(Box::new(self.insert(insert).await?))),
+                }
+            }
+            Statement::CreateAs(create) => {
+                match sole_server(&create.table, &create.query, !create.options.is_empty(), self.links)? {
+                    Some(link) => ServerStatement::plan(link, &create.whole).await.map(Plan::Server),
+                    None => Ok(Plan::CreateAndFill(Box::new(self.create_as(create).await?))),
+                }
+            }
+            Statement::CreateLike(create) => self.create_like(create).await,
+            Statement::Optimize(tables) => self.optimize(tables).await.map(Plan::Optimize),
+            _ => Err(Error::usage("this statement has no plan")),
+        }
+    }
+
+    /// The plan for `whole`, which is `EXPLAIN` and then `statement`. A server that can explains its own statements.
+    pub async fn explained(&self, statement: &Statement, whole: &Fragment) -> Result<Plan> {
+        let server = match self.plan(statement).await? {
+            Plan::Server(server) => server,
+            plan => return Ok(plan),
+        };
+        if server.link.engine().full_sql || server.written.effect() != Effect::Query {
+            return ServerStatement::plan(server.link, whole).await.map(Plan::Server);
+        }
+        match self.source(&server.written, self.options).await?.reader {
+            source::Reader::Engine(query) => Ok(Plan::Query(query)),
+            source::Reader::Server(_) => {
+                Ok(Plan::Nothing(format!("link {} runs it as written: {}", server.link.name, server.sql)))
+            }
+        }
+    }
+
+    /// What can be said of a statement whose tables do not exist yet.
+    pub fn outline(&self, statement: &Statement) -> Vec<String> {
+        let (table, query) = match statement {
+            Statement::Insert(insert) => (&insert.table, &insert.query),
+            Statement::CreateAs(create) => (&create.table, &create.query),
+            _ => return Vec::new(),
+        };
+        let insert = self.links.locate(table).map(|(link, path)| format!("Insert into {}: {path}", link.name));
+        let fetch = route(query, self.links).and_then(|route| match route {
+            Route::Server(link) => Ok(format!("  Fetch from {}: {}", link.name, query.render(&link.dialect())?)),
+            Route::Engine => Ok(format!("  Run on the embedded engine: {}", query.render_for_engine()?)),
+        });
+        insert.into_iter().chain(fetch).collect()
+    }
+
+    pub async fn query(&self, query: &Fragment) -> Result<Plan> {
+        Ok(Plan::Query(Box::new(engine::Query::prepare(query, &self.engine_context(self.options)).await?)))
+    }
+
+    pub fn engine_context(&self, options: &Options) -> engine::Context {
+        engine::Context {
+            clock: self.clock.clone(),
+            links: self.links.clone(),
+            memory_limit: options.memory_limit,
+            pushdown: !options.no_pushdown,
+            read_options: options.read_options(),
+        }
+    }
+
+    fn replica(&self, options: &Options) -> Result<Option<Arc<Link>>> {
+        options.replica.as_ref().map(|name| self.links.named(name).cloned()).transpose()
+    }
+
+    async fn optimize(&self, tables: &[TableName]) -> Result<Vec<Optimize>> {
+        let mut plans = Vec::new();
+        for name in tables {
+            let (link, path) = self.links.locate(name)?;
+            writable(&link)?;
+            let table = link.table(&path).await?;
+            let sql = link.main().await?.optimize(&table, true).await?;
+            plans.push(Optimize { link, table, sql });
+        }
+        Ok(plans)
+    }
+}
+
+impl ServerStatement {
+    pub async fn plan(link: Arc<Link>, written: &Fragment) -> Result<Self> {
+        let effect = written.effect();
+        // What is left of a read-only link's promise, such as a query that calls a writing function, is the server's.
+        if matches!(
+            effect,
+            Effect::Update { .. } | Effect::Delete { .. } | Effect::Truncate | Effect::Drop | Effect::Define
+        ) {
+            writable(&link)?;
+        }
+        if effect == Effect::Rollback {
+            link.forget_lost_transaction();
+        }
+        let sql = written.render(&link.main().await?.dialect()).map_err(|error| link.blame(error))?;
+        Ok(Self { link, sql, written: written.clone() })
+    }
+}
+
+impl Plan {
+    /// Its operators, and the SQL that each server gets.
+    pub fn explain(&self) -> Vec<String> {
+        match self {
+            Self::Server(server) => vec![format!("Run on {}: {}", server.link.name, server.sql)],
+            Self::Query(query) => query.explain(),
+            Self::Transfer(transfer) => transfer.explain(),
+            Self::Create(creation) => creation.explain(),
+            Self::CreateAndFill(plan) => {
+                let mut lines = plan.creation.explain();
+                lines.push(format!("Insert into {}: {}", plan.creation.link.name, plan.creation.table.path));
+                lines.extend(plan.source.explain().iter().map(|line| format!("  {line}")));
+                lines
+            }
+            Self::Optimize(plans) => {
+                plans.iter().map(|plan| format!("Run on {}: {}", plan.link.name, plan.sql)).collect()
+            }
+            Self::Nothing(why) => vec![format!("No work for xdb: {why}")],
+        }
+    }
+}
+
+fn writable(link: &Link) -> Result<()> {
+    if link.spec.config.read_only {
+        return Err(link.blame(Error::failed("this link is read-only")));
+    }
+    Ok(())
+}

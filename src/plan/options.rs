@@ -1,0 +1,210 @@
+//! `OPTIONS (…)` and `SET xdb.*`. One table defines, parses and documents them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::connector::{Engine, OnConflict, Preserve, ReadOptions, parse_duration};
+use crate::error::{Error, Result};
+use crate::syntax::Setting;
+use crate::value::Leniency;
+
+const MOST_CHANNELS: u64 = 256;
+const CONSISTENCY_LEVELS: [&str; 9] =
+    ["ANY", "ONE", "TWO", "THREE", "QUORUM", "ALL", "LOCAL_ONE", "LOCAL_QUORUM", "EACH_QUORUM"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub channels: Option<usize>,
+    pub split_by: Vec<String>,
+    pub chunk_rows: Option<u64>,
+    pub batch_rows: Option<usize>,
+    pub on_conflict: OnConflict,
+    pub max_errors: Allowance,
+    pub reject_file: Option<PathBuf>,
+    pub max_rows_per_second: Option<u64>,
+    pub max_bytes_per_second: Option<u64>,
+    pub max_runtime: Option<Duration>,
+    pub sleep: Duration,
+    pub max_lag: Option<Duration>,
+    pub replica: Option<String>,
+    pub cascade: bool,
+    pub leniency: Leniency,
+    pub read_consistency: Option<String>,
+    pub write_consistency: Option<String>,
+    pub unset_nulls: bool,
+    pub preserve: Preserve,
+    pub ttl: Option<u32>,
+    pub memory_limit: Option<u64>,
+    pub no_pushdown: bool,
+}
+
+/// How many rows may be rejected.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Allowance {
+    #[default]
+    None,
+    Rows(u64),
+    /// Of the rows read.
+    Percent(f64),
+}
+
+/// The kinds of statement that take options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Transfer,
+    Archive,
+    Verify,
+    Export,
+}
+
+pub struct OptionSpec {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub scopes: &'static [Scope],
+    set: fn(&mut Options, &str) -> Result<(), String>,
+}
+
+use Scope::{Archive, Export, Transfer, Verify};
+const WRITES: &[Scope] = &[Transfer, Archive];
+const MOVES: &[Scope] = &[Transfer, Archive, Export];
+const QUERIES: &[Scope] = &[Transfer, Verify, Export];
+const ALL: &[Scope] = &[Transfer, Archive, Verify, Export];
+
+macro_rules! options {
+    ($($name:ident, $scopes:expr, $help:literal, |$value:ident| $($field:ident).+ = $parsed:expr;)*) => {
+        pub static OPTIONS: &[OptionSpec] = &[$(OptionSpec {
+            name: stringify!($name),
+            help: $help,
+            scopes: $scopes,
+            set: |options, $value| {
+                options.$($field).+ = $parsed;
+                Ok(())
+            },
+        }),*];
+    };
+}
+
+options! {
+    channels, &[Transfer, Verify], "parallel reader and writer pairs", |v| channels = Some(count(v, MOST_CHANNELS)? as usize);
+    split_by, &[Transfer, Verify], "the columns that work is cut by", |v| split_by = list(v).map(str::to_owned).collect();
+    chunk_rows, &[Transfer, Archive, Verify], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
+    batch_rows, WRITES, "rows in each write", |v| batch_rows = Some(count(v, u32::MAX.into())? as usize);
+    on_conflict, WRITES, "'error', 'ignore' or 'update'", |v| on_conflict =
+        choice(v, [("error", OnConflict::Error), ("ignore", OnConflict::Ignore), ("update", OnConflict::Update)])?;
+    max_errors, MOVES, "rows that may be rejected: a count, or such as '1%'", |v| max_errors = allowance(v)?;
+    reject_file, MOVES, "where rejected rows go, as JSON Lines", |v| reject_file = Some(v.into());
+    max_rows_per_second, MOVES, "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
+    max_bytes_per_second, MOVES, "for the whole statement, such as '10MB'", |v| max_bytes_per_second = Some(size(v)?);
+    max_runtime, WRITES, "stop at a chunk boundary after this long", |v| max_runtime = Some(parse_duration(v)?);
+    sleep, WRITES, "a pause after each chunk", |v| sleep = parse_duration(v)?;
+    max_lag, WRITES, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
+    replica, WRITES, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
+    cascade, &[Archive], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
+    round, WRITES, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
+    zero_dates, WRITES, "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
+    read_consistency, ALL, "a consistency level", |v| read_consistency = Some(consistency(v)?);
+    write_consistency, WRITES, "a consistency level", |v| write_consistency = Some(consistency(v)?);
+    nulls, WRITES, "'overwrite' or 'unset'", |v| unset_nulls = choice(v, [("overwrite", false), ("unset", true)])?;
+    preserve, WRITES, "'ttl', 'writetime' or both", |v| preserve = preserve(v)?;
+    ttl, WRITES, "seconds until the written cells expire", |v| ttl =
+        Some(v.parse().map_err(|_| format!("'{v}' is not a number of seconds"))?);
+    memory_limit, QUERIES, "sorts and joins spill to disk past this", |v| memory_limit = Some(size(v)?);
+    pushdown, QUERIES, "let servers filter and aggregate for the embedded engine", |v| no_pushdown = !flag(v)?;
+}
+
+impl Options {
+    /// For `SET xdb.name`.
+    pub fn set(&mut self, setting: &Setting) -> Result<()> {
+        self.apply(find(setting)?, setting)
+    }
+
+    /// These options, overridden by a statement's own.
+    pub fn with(&self, settings: &[Setting], scope: Scope) -> Result<Self> {
+        let mut options = self.clone();
+        for (index, setting) in settings.iter().enumerate() {
+            let spec = find(setting)?;
+            let refuse =
+                |why| Err(Error::usage(format_args!("option {} {why}", spec.name)).at(setting.position.place()));
+            if !spec.scopes.contains(&scope) {
+                return refuse("does not apply to this statement");
+            }
+            if settings[..index].iter().any(|earlier| earlier.name == setting.name) {
+                return refuse("is given twice");
+            }
+            options.apply(spec, setting)?;
+        }
+        if matches!(scope, Transfer | Archive) && options.max_lag.is_some() != options.replica.is_some() {
+            return Err(Error::usage("options max_lag and replica go together"));
+        }
+        Ok(options)
+    }
+
+    /// Whether a transfer into this engine commits in chunks.
+    pub fn is_chunked(&self, destination: &Engine) -> bool {
+        !destination.transactions
+            || self.channels.unwrap_or(destination.default_channels) > 1
+            || self.chunk_rows.is_some()
+    }
+
+    pub fn read_options(&self) -> ReadOptions {
+        ReadOptions { consistency: self.read_consistency.clone(), preserve: self.preserve }
+    }
+
+    fn apply(&mut self, spec: &OptionSpec, setting: &Setting) -> Result<()> {
+        (spec.set)(self, setting.value.trim())
+            .map_err(|why| Error::usage(format_args!("option {}: {why}", spec.name)).at(setting.position.place()))
+    }
+}
+
+fn find(setting: &Setting) -> Result<&'static OptionSpec> {
+    OPTIONS.iter().find(|spec| spec.name == setting.name).ok_or_else(|| {
+        Error::usage(format_args!("unknown option {}", setting.name))
+            .suggesting(&setting.name, OPTIONS.iter().map(|spec| spec.name))
+            .at(setting.position.place())
+    })
+}
+
+fn count(text: &str, most: u64) -> Result<u64, String> {
+    match text.parse() {
+        Ok(count) if count > most => Err(format!("{text} is above the limit of {most}")),
+        Ok(count) if count > 0 => Ok(count),
+        _ => Err(format!("'{text}' is not a whole number above zero")),
+    }
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let bytes = text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+    bytes.filter(|bytes| *bytes > 0).ok_or_else(|| format!("'{text}' is not a size, such as '64MB'"))
+}
+
+fn choice<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, String> {
+    let names = choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+    let chosen = choices.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    chosen.map(|(_, value)| value).ok_or_else(|| format!("'{text}' is none of {names}"))
+}
+
+fn flag(text: &str) -> Result<bool, String> {
+    choice(text, [("true", true), ("false", false), ("on", true), ("off", false)])
+}
+
+fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(|item| item.trim().trim_matches(['`', '"'])).filter(|item| !item.is_empty())
+}
+
+fn consistency(text: &str) -> Result<String, String> {
+    choice(text, CONSISTENCY_LEVELS.map(|level| (level, level))).map(str::to_owned)
+}
+
+fn allowance(text: &str) -> Result<Allowance, String> {
+    let allowance = match text.strip_suffix('%') {
+        Some(share) => share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(Allowance::Percent),
+        None => text.parse().ok().map(|rows| if rows == 0 { Allowance::None } else { Allowance::Rows(rows) }),
+    };
+    allowance.ok_or_else(|| format!("'{text}' is neither a count nor a percentage such as '1%'"))
+}
+
+fn preserve(text: &str) -> Result<Preserve, String> {
+    list(text).try_fold(Preserve::default(), |kept, item| {
+        choice(item, [("ttl", Preserve { ttl: true, ..kept }), ("writetime", Preserve { writetime: true, ..kept })])
+    })
+}

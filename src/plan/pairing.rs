@@ -1,0 +1,107 @@
+//! Which column of a query goes into which column of a table.
+
+use super::source::Source;
+use crate::connector::Table;
+use crate::error::{Error, Result};
+
+/// `from[i]` of the query's columns is written to `to[i]` of the table's.
+#[derive(Clone, Debug)]
+pub struct Pairing {
+    pub from: Vec<usize>,
+    pub to: Vec<usize>,
+}
+
+pub fn column_named(table: &Table, name: &str) -> Result<usize> {
+    table.column_index(name).ok_or_else(|| {
+        Error::failed(format_args!("table {} has no column {name}", table.path))
+            .suggesting(name, table.columns.iter().map(|column| &column.column.name))
+    })
+}
+
+impl Pairing {
+    /// Pairs by position with the `listed` columns, or with all the table's if there is no list.
+    pub fn by_position(source: &Source, table: &Table, listed: &[String]) -> Result<Self> {
+        let targets = targets(table, listed, source.columns().len())?;
+        if source.selects_star {
+            refuse_misplaced_names(source, table, &targets)?;
+        }
+        let mut pairing = Self { from: Vec::new(), to: Vec::new() };
+        for (from, to) in targets.into_iter().enumerate() {
+            if !table.columns[to].generated {
+                pairing.from.push(from);
+                pairing.to.push(to);
+            } else if !is_generated(source, from) {
+                let name = &table.columns[to].column.name;
+                return Err(Error::failed(format_args!(
+                    "column {name} of {} is generated, and cannot take a value",
+                    table.path
+                ))
+                .with_hint("list the other columns on both sides"));
+            }
+        }
+        if pairing.to.is_empty() {
+            return Err(Error::failed("there is no column to write"));
+        }
+        Ok(pairing)
+    }
+
+    /// Whether rows that differ in the source are sure to differ in the table's primary key.
+    /// `None` where the source's keys are not known.
+    pub fn keeps_rows_apart(&self, source: &Source, table: &Table) -> Option<bool> {
+        let server = source.server()?;
+        let (origins, source_table) = server.origins().zip(server.table.as_ref())?;
+        let in_key = self.from.iter().zip(&self.to).filter(|(_, to)| table.primary_key.contains(to));
+        let key_origins: Vec<_> = in_key.map(|(from, _)| origins[*from]).collect();
+        if source_table.keys().any(|key| key.iter().all(|column| key_origins.contains(&Some(*column)))) {
+            return Some(true);
+        }
+        let is_plain = !key_origins.contains(&None) && !server.select.as_ref()?.merges_rows();
+        (is_plain && source_table.keys().next().is_some()).then_some(false)
+    }
+}
+
+fn targets(table: &Table, listed: &[String], width: usize) -> Result<Vec<usize>> {
+    let mut targets = Vec::new();
+    for name in listed {
+        let index = column_named(table, name)?;
+        if targets.contains(&index) {
+            return Err(Error::failed(format_args!("column {name} is listed twice")));
+        }
+        targets.push(index);
+    }
+    if listed.is_empty() {
+        targets.extend((0..table.columns.len()).filter(|index| !table.columns[*index].invisible));
+        if targets.iter().filter(|index| !table.columns[**index].generated).count() == width {
+            targets.retain(|index| !table.columns[*index].generated);
+        }
+    }
+    if targets.len() == width {
+        return Ok(targets);
+    }
+    let (count, names) = (targets.len(), table.column_names(&targets).join(", "));
+    Err(Error::failed(format_args!("the query has {width} columns, but {} takes {count}: {names}", table.path)))
+}
+
+fn refuse_misplaced_names(source: &Source, table: &Table, targets: &[usize]) -> Result<()> {
+    let names = table.column_names(targets);
+    let alike = |left: &str, right: &str| left.to_lowercase() == right.to_lowercase();
+    for (from, column) in source.columns().iter().enumerate() {
+        let exact = names.iter().position(|name| *name == column.name);
+        let in_place = exact.map_or_else(|| alike(names[from], &column.name), |to| to == from);
+        if !in_place && let Some(to) = exact.or_else(|| names.iter().position(|name| alike(name, &column.name))) {
+            let (name, from, to) = (&column.name, from + 1, to + 1);
+            return Err(Error::failed(format_args!(
+                "SELECT * would put values in the wrong columns: {name} is column {from} of the query, but {to} of {}",
+                table.path
+            ))
+            .with_hint("name the columns on both sides"));
+        }
+    }
+    Ok(())
+}
+
+fn is_generated(source: &Source, column: usize) -> bool {
+    let origin =
+        |server: &super::ServerRead| Some(server.table.as_ref()?.columns[server.origins()?[column]?].generated);
+    source.server().and_then(origin).unwrap_or(false)
+}

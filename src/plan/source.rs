@@ -1,0 +1,137 @@
+//! A query whose rows xdb reads exactly: from one link's server, or from the embedded engine.
+
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+
+use super::route::{Route, links_of, route};
+use super::{Options, Planner};
+use crate::connector::{Link, Read, ReadOptions, RowSink, Table};
+use crate::engine;
+use crate::error::{Kind, Result};
+use crate::syntax::{Dialect, Fragment, Select, SelectItem};
+use crate::value::Column;
+
+pub struct Source {
+    pub reader: Reader,
+    /// Every link that it reads.
+    pub links: Vec<Arc<Link>>,
+    /// Whether `*` chose its columns, and with them their order.
+    pub selects_star: bool,
+}
+
+pub enum Reader {
+    Server(Box<ServerRead>),
+    Engine(Box<engine::Query>),
+}
+
+#[derive(Clone)]
+pub struct ServerRead {
+    pub link: Arc<Link>,
+    pub read: Read,
+    /// The user's query, if it is a single `SELECT`.
+    pub select: Option<Select>,
+    /// Its table, if it has just one.
+    pub table: Option<Table>,
+}
+
+impl Planner<'_> {
+    pub async fn source(&self, query: &Fragment, options: &Options) -> Result<Source> {
+        let links = links_of(query.tables(), self.links)?;
+        let mut refusal = None;
+        if let Route::Server(link) = route(query, self.links)? {
+            let sql = query.render(&link.main().await?.dialect())?;
+            match ServerRead::prepare(&link, &sql, &options.read_options()).await {
+                Ok(read) => {
+                    let selects_star = selects_star(read.select.as_ref(), &sql);
+                    return Ok(Source { reader: Reader::Server(Box::new(read)), links: vec![link], selects_star });
+                }
+                Err(error) if error.kind() == Kind::Failed && !link.engine().full_sql => refusal = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        let planned = engine::Query::prepare(query, &self.engine_context(options)).await;
+        let reader = Reader::Engine(Box::new(planned.map_err(|error| refusal.unwrap_or(error))?));
+        let sql = query.render_for_engine()?;
+        Ok(Source { reader, links, selects_star: selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql) })
+    }
+}
+
+/// Where the query is more than one `SELECT`, a star in any of them counts.
+fn selects_star(select: Option<&Select>, sql: &str) -> bool {
+    static STAR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i-u)(\bselect|\bdistinct|[,.])\s*\*|^\s*table\b").expect("a valid pattern"));
+    match select {
+        Some(select) => select.items().iter().any(|item| matches!(item, SelectItem::Star { .. })),
+        None => STAR.is_match(sql),
+    }
+}
+
+impl Source {
+    pub fn columns(&self) -> &[Column] {
+        match &self.reader {
+            Reader::Server(server) => &server.read.columns,
+            Reader::Engine(query) => query.columns(),
+        }
+    }
+
+    pub fn server(&self) -> Option<&ServerRead> {
+        match &self.reader {
+            Reader::Server(server) => Some(server),
+            Reader::Engine(_) => None,
+        }
+    }
+
+    /// Streams every row. A server's come through the link's own connection.
+    pub async fn read(&self, out: &mut dyn RowSink) -> Result<()> {
+        match &self.reader {
+            Reader::Server(server) => server.link.main().await?.read(&server.read, out).await,
+            Reader::Engine(query) => query.run(out).await,
+        }
+    }
+
+    pub fn explain(&self) -> Vec<String> {
+        match &self.reader {
+            Reader::Server(server) => vec![format!("Fetch from {}: {}", server.link.name, server.read.sql)],
+            Reader::Engine(query) => query.explain(),
+        }
+    }
+}
+
+impl ServerRead {
+    pub async fn prepare(link: &Arc<Link>, sql: &str, options: &ReadOptions) -> Result<Self> {
+        let mut connection = link.main().await?;
+        let read = connection.prepare_read(sql, options).await?;
+        let select = Select::find(sql, &connection.dialect());
+        let table = match select.as_ref().and_then(Select::table) {
+            Some((database, name)) => connection.table(&link.path(database, name)).await?,
+            None => None,
+        };
+        Ok(Self { link: link.clone(), read, select, table })
+    }
+
+    /// For each result column, the table's column that it repeats unchanged.
+    pub fn origins(&self) -> Option<Vec<Option<usize>>> {
+        let (select, table) = self.select.as_ref().zip(self.table.as_ref())?;
+        let dialect = self.link.dialect();
+        let mut origins = Vec::new();
+        for item in select.items() {
+            match item {
+                SelectItem::Star { .. } => {
+                    origins.extend((0..table.columns.len()).filter(|index| !table.columns[*index].invisible).map(Some));
+                }
+                SelectItem::Expression { column, .. } => {
+                    origins.push(column.as_ref().and_then(|name| table.column_index(&dialect.resolve(name))));
+                }
+            }
+        }
+        (origins.len() == self.read.columns.len()).then_some(origins)
+    }
+
+    /// The read, narrowed to the rows that `predicate` selects.
+    pub fn narrowed(&self, predicate: &str) -> Result<Read> {
+        let select = Select::find(&self.read.sql, &self.link.dialect())
+            .ok_or_else(|| crate::error::Error::failed("this query cannot be split"))?;
+        Ok(Read { sql: select.with_predicate(predicate, self.link.engine().full_sql), ..self.read.clone() })
+    }
+}

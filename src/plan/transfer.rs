@@ -1,0 +1,262 @@
+//! Plans the move of a query's rows into a table.
+
+use std::sync::Arc;
+
+use super::pairing::Pairing;
+use super::source::{Reader, Source};
+use super::split::{self, Splits};
+use super::{Options, Planner, Scope, writable};
+use crate::connector::{Link, OnConflict, Table, TableKind, Write, WriteOptions};
+use crate::error::{Error, Result};
+use crate::syntax::{Insert, InsertVerb};
+use crate::value::{Column, Conversion};
+
+pub struct Transfer {
+    pub source: Source,
+    pub target: Target,
+    pub options: Options,
+    /// `None` for one transaction.
+    pub chunking: Option<Chunking>,
+    /// The link whose lag `max_lag` watches.
+    pub replica: Option<Arc<Link>>,
+    /// No two source rows can end up under one destination key.
+    pub keeps_rows_apart: bool,
+    pub estimated_rows: Option<u64>,
+    pub notices: Vec<String>,
+}
+
+/// The writing side.
+pub struct Target {
+    pub link: Arc<Link>,
+    pub write: Write,
+    /// The statement that its server gets.
+    pub sql: String,
+    /// The cells of a row that are written, where that is not all of them.
+    pub projection: Option<Vec<usize>>,
+    pub conversion: Conversion,
+    /// The positions, among the written cells, of a unique key of the table.
+    pub key: Option<Vec<usize>>,
+}
+
+pub struct Chunking {
+    pub channels: usize,
+    pub chunk_rows: u64,
+    pub splits: Splits,
+}
+
+impl Planner<'_> {
+    pub(super) async fn insert(&self, insert: &Insert) -> Result<Transfer> {
+        let mut options = self.options.with(&insert.options, Scope::Transfer)?;
+        let (link, path) = self.links.locate(&insert.table)?;
+        writable(&link)?;
+        let source = self.source(&insert.query, &options).await?;
+        let table = link.table(&path).await?;
+        let dialect = link.dialect();
+        let stated = match (&insert.upsert, insert.verb) {
+            (None, InsertVerb::Insert) => None,
+            (None, InsertVerb::InsertIgnore) => Some(OnConflict::Ignore),
+            (None, InsertVerb::Replace) => Some(OnConflict::Replace),
+            (Some(clause), InsertVerb::Insert) => Some(OnConflict::Clause(clause.render(&dialect)?)),
+            (Some(_), _) => return Err(Error::usage("an upsert clause goes with a plain INSERT only")),
+        };
+        if let Some(stated) = stated {
+            if stated != options.on_conflict && insert.options.iter().any(|setting| setting.name == "on_conflict") {
+                return Err(Error::usage("on_conflict contradicts what the statement itself says about duplicates"));
+            }
+            options.on_conflict = stated;
+        }
+        let listed: Vec<_> = insert.columns.iter().map(|name| dialect.resolve(name)).collect();
+        let replica = self.replica(&options)?;
+        Transfer::plan(source, link, table, &listed, options, replica).await
+    }
+}
+
+impl Transfer {
+    pub async fn plan(
+        mut source: Source,
+        link: Arc<Link>,
+        table: Table,
+        listed: &[String],
+        options: Options,
+        replica: Option<Arc<Link>>,
+    ) -> Result<Self> {
+        let pairing = Pairing::by_position(&source, &table, listed).map_err(|error| link.blame(error))?;
+        let mut notices = source_notices(&source);
+        let apart = pairing.keeps_rows_apart(&source, &table);
+        if !link.engine().transactions && options.on_conflict == OnConflict::Error {
+            notices.extend(check_upsert(apart, &table).map_err(|error| link.blame(error))?);
+        }
+        let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
+        let estimated_rows = source.server().and_then(|server| {
+            server
+                .select
+                .as_ref()
+                .filter(|select| select.condition().is_none() && select.obstacle_to_splitting().is_none())?;
+            server.table.as_ref()?.estimated_rows
+        });
+        let keeps_rows_apart = apart == Some(true);
+        let mut transfer =
+            Self { source, target, options, chunking: None, replica, keeps_rows_apart, estimated_rows, notices };
+        transfer.chunking = transfer.plan_chunking().await?;
+        Ok(transfer)
+    }
+
+    /// Whether the reader has to finish before the writer starts, because they need the same file or connection.
+    pub fn must_spool(&self) -> bool {
+        let target = &self.target.link;
+        let file = target.connector().exclusive_file();
+        self.source.links.iter().any(|link| {
+            (Arc::ptr_eq(link, target) && link.private_data().is_some())
+                || (file.is_some() && link.connector().exclusive_file() == file)
+        })
+    }
+
+    async fn plan_chunking(&mut self) -> Result<Option<Chunking>> {
+        let Target { link, write, .. } = &self.target;
+        let engine = link.engine();
+        let mut channels = self.options.channels.unwrap_or(engine.default_channels);
+        if engine.transactions && !write.table.transactional {
+            self.notices
+                .push(format!("{} has no transactions: a failure leaves the rows written so far", write.table.path));
+        }
+        if !self.options.is_chunked(engine) {
+            return Ok(None);
+        }
+        if link.in_transaction() || write.table.kind == TableKind::Temporary {
+            let private = link.private_data().unwrap_or_else(|| "a temporary table".to_owned());
+            self.notices.push(format!("link {} has {private}, so there is one writer and no chunks", link.name));
+            return Ok(None);
+        }
+        if !engine.parallel_writes {
+            channels = 1;
+        }
+        let table = self.source.server().and_then(|server| server.table.as_ref());
+        let chunk_rows = split::chunk_rows(&self.options, table.and_then(|table| table.estimated_rows), channels);
+        let splits = match self.source.server() {
+            None => Splits::Single("the embedded engine runs the query".to_owned()),
+            Some(server)
+                if table.is_some_and(|table| table.path == write.table.path) && server.link.same_place(link) =>
+            {
+                Splits::Single("the query reads the table that it writes".to_owned())
+            }
+            Some(server) => Splits::plan(server, &self.options.split_by, channels, chunk_rows).await?,
+        };
+        let repeatable = self.target.is_repeatable();
+        match &splits {
+            Splits::Single(why) if !repeatable => self.notices.push(format!("one reader and no resume, because {why}")),
+            Splits::Single(why) => self.notices.push(format!("one reader, because {why}")),
+            _ if !repeatable && !self.target.leaves_witness() => self.notices.push(format!(
+                "no unique key of {} shows whether a chunk committed, so a chunk in doubt will not be resumed",
+                write.table.path
+            )),
+            _ => {}
+        }
+        Ok(Some(Chunking { channels, chunk_rows, splits }))
+    }
+
+    pub fn explain(&self) -> Vec<String> {
+        let mut lines = vec![format!("Insert into {}: {}", self.target.link.name, self.target.sql)];
+        match &self.chunking {
+            None => lines.push("  One transaction".to_owned()),
+            Some(Chunking { channels, chunk_rows, splits }) => {
+                lines.push(format!("  Chunked, channels = {channels}: {}", splits.describe(*chunk_rows)));
+            }
+        }
+        let between = if self.must_spool() { "a temporary file" } else { "a queue bounded in bytes" };
+        lines.push(format!("  Convert exactly, from {between}"));
+        lines.extend(self.source.explain().iter().map(|line| format!("    {line}")));
+        lines.extend(self.notices.iter().map(|notice| format!("Note: {notice}")));
+        lines
+    }
+}
+
+impl Target {
+    pub async fn plan(
+        source: &mut Source,
+        link: Arc<Link>,
+        table: Table,
+        pairing: &Pairing,
+        options: &Options,
+        notices: &mut Vec<String>,
+    ) -> Result<Self> {
+        let same_engine = source.server().is_some_and(|server| std::ptr::eq(server.link.engine(), link.engine()));
+        if options.preserve.any() && (link.engine().transactions || !same_engine) {
+            return Err(Error::failed(
+                "preserve needs a plain query on, and a table in, links that keep cell metadata",
+            ));
+        }
+        if options.ttl.is_some() && link.engine().transactions {
+            return Err(link.blame(Error::failed("option ttl needs a link whose rows can expire")));
+        }
+        let from: Vec<Column> = pairing.from.iter().map(|index| source.columns()[*index].clone()).collect();
+        let to: Vec<Column> = pairing.to.iter().map(|index| table.columns[*index].column.clone()).collect();
+        let is_verbatim = |(from, to): (&Column, &Column)| {
+            same_engine && from.native.is_some() && from.native == to.native && from.ty == to.ty
+        };
+        let verbatim: Vec<bool> = from.iter().zip(&to).map(is_verbatim).collect();
+        let width = source.columns().len();
+        if let Reader::Server(server) = &mut source.reader {
+            server.read.verbatim = vec![false; width];
+            pairing.from.iter().zip(&verbatim).for_each(|(index, verbatim)| server.read.verbatim[*index] = *verbatim);
+        }
+        let position = |column: &usize| pairing.to.iter().position(|to| to == column);
+        let key = table.identifying_keys().chain(table.keys()).find_map(|key| key.iter().map(position).collect());
+        let write = Write { table, columns: pairing.to.clone(), options: write_options(options) };
+        let plan = link.main().await?.prepare_write(&write).await?;
+        notices.extend(plan.notices);
+        Ok(Self {
+            link,
+            write,
+            sql: plan.sql,
+            projection: (!pairing.from.iter().copied().eq(0..width)).then(|| pairing.from.clone()),
+            conversion: Conversion::new(&from, &to, &verbatim, options.leniency),
+            key,
+        })
+    }
+
+    /// Whether writing the same rows twice leaves what writing them once does.
+    pub fn is_repeatable(&self) -> bool {
+        let table = &self.write.table;
+        let is_whole = |key: &Vec<usize>| key.iter().all(|at| !table.columns[self.write.columns[*at]].column.nullable);
+        let upserts =
+            matches!(self.write.options.on_conflict, OnConflict::Ignore | OnConflict::Update | OnConflict::Replace);
+        !self.link.engine().transactions || (upserts && self.key.as_ref().is_some_and(is_whole))
+    }
+
+    /// Whether a written key, found in the table later, proves that its transaction committed.
+    pub fn leaves_witness(&self) -> bool {
+        self.key.is_some() && self.write.table.transactional && self.write.options.on_conflict == OnConflict::Error
+    }
+}
+
+fn write_options(options: &Options) -> WriteOptions {
+    WriteOptions {
+        on_conflict: options.on_conflict.clone(),
+        batch_rows: options.batch_rows,
+        consistency: options.write_consistency.clone(),
+        unset_nulls: options.unset_nulls,
+        ttl: options.ttl,
+        preserve: options.preserve,
+    }
+}
+
+fn source_notices(source: &Source) -> Vec<String> {
+    let Some(server) = source.server() else { return Vec::new() };
+    let columns = server.table.iter().flat_map(|table| &table.columns);
+    let unseen = columns.filter(|column| source.selects_star && column.invisible && !column.generated);
+    let unseen = unseen.map(|column| format!("SELECT * leaves out the invisible column {}", column.column.name));
+    server.read.notices.iter().cloned().chain(unseen).collect()
+}
+
+/// Where every write is an upsert, rows that share a key collapse into one without a word from the server.
+fn check_upsert(keeps_rows_apart: Option<bool>, table: &Table) -> Result<Option<String>> {
+    let key = format!("the key of {} ({})", table.path, table.column_names(&table.primary_key).join(", "));
+    match keeps_rows_apart {
+        Some(true) => Ok(None),
+        None => Ok(Some(format!("rows that share {key} will collapse into one; xdb cannot tell whether any do"))),
+        Some(false) => Err(Error::failed(format_args!(
+            "{key} covers no unique key of the source, so rows would overwrite each other"
+        ))
+        .with_hint("add OPTIONS (on_conflict = 'update') if that is what you want")),
+    }
+}

@@ -1,0 +1,183 @@
+//! Checks whole scripts before their first statement runs: xdb's own syntax, links, options and variables.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Session;
+use super::variables::sounds_secret;
+use crate::error::{Error, Kind, Result};
+use crate::plan::{Scope, links_used, sole_server};
+use crate::syntax::{Binding, Effect, Fragment, Script, Splitter, Statement, StatementText, Variables, mask_passwords};
+
+/// Stands for a value that only the run can work out. It is valid as a number, in a name and in a string.
+pub(super) const UNKNOWN_VALUE: &str = "9000000000000000009";
+
+/// What the check learned.
+#[derive(Default)]
+pub struct Outline {
+    /// Some statement may change data.
+    pub writes: bool,
+    /// xdb itself moves rows.
+    pub moves_rows: bool,
+    /// The variables that the scripts use and get from outside, but for the secret ones.
+    pub inputs: BTreeMap<String, String>,
+    /// The variables that might hold a password, and so are never stored.
+    pub secrets: BTreeSet<String>,
+}
+
+struct Check {
+    /// A copy that takes the declarations, and never writes.
+    session: Session,
+    outline: Outline,
+    /// Each `LET`, with the variables that its expression uses.
+    derivations: Vec<(String, Vec<String>)>,
+    /// A link depends on an unknown value, so later uses of links cannot be judged.
+    links_unknown: bool,
+}
+
+impl Session {
+    pub async fn check(&self, scripts: &[Script]) -> Result<Outline> {
+        let mut check =
+            Check { session: self.clone(), outline: Outline::default(), derivations: Vec::new(), links_unknown: false };
+        for script in scripts {
+            let mut splitter = script.splitter();
+            while let Some(text) = check.next(&mut splitter).await? {
+                let checked = check.statement(&text).await;
+                checked.map_err(|error| error.with_kind(Kind::Usage).at(text.position().place()))?;
+            }
+        }
+        Ok(check.finish())
+    }
+}
+
+impl Check {
+    async fn next(&self, splitter: &mut Splitter) -> Result<Option<StatementText>> {
+        let (links, start) = (&self.session.links, splitter.clone());
+        let error = match splitter.next(&links.dialect()) {
+            Err(error) => error,
+            text => return text,
+        };
+        // The server in use may have other quoting rules than its engine's usual ones.
+        match links.in_use() {
+            Some(link) if link.main().await.is_ok() => {
+                *splitter = start;
+                splitter.next(&links.dialect())
+            }
+            _ => Err(error),
+        }
+    }
+
+    async fn statement(&mut self, text: &StatementText) -> Result<()> {
+        let used: Vec<_> = text.variables()?.into_iter().map(|(name, _)| name).collect();
+        let values: Vec<_> = used.iter().map(|name| self.session.variables.lookup(name)).collect();
+        let has_unknowns = values.iter().any(is_unknown);
+        let all_defined = values.iter().all(|value| matches!(value, Binding::Text(_)));
+        let holds_password = !used.is_empty() && mask_passwords(text.text()) != text.text();
+        self.note_inputs(&used, values, holds_password);
+        let statement = match text.parse(&self.session.variables) {
+            Err(_) if has_unknowns && all_defined && text.text().contains(":raw") => {
+                self.outline.writes = true;
+                return Ok(());
+            }
+            parsed => parsed?,
+        };
+        if let Statement::Let { name, expression } = &statement {
+            self.derivations.push((name.clone(), used));
+            self.assign(name, expression, has_unknowns).await?;
+        }
+        let declares_link = matches!(statement, Statement::CreateLink { .. } | Statement::Use { .. });
+        match self.session.declare(&statement).and_then(|()| self.survey(&statement)) {
+            Err(_) if has_unknowns && declares_link => self.links_unknown = true,
+            Err(error) if self.links_unknown || error.message().contains(UNKNOWN_VALUE) => self.outline.writes = true,
+            outcome => outcome?,
+        }
+        Ok(())
+    }
+
+    fn note_inputs(&mut self, used: &[String], values: Vec<Binding>, holds_password: bool) {
+        for (name, value) in used.iter().zip(values) {
+            let Binding::Text(value) = value else { continue };
+            if holds_password || sounds_secret(name) || mask_passwords(&value) != value {
+                self.outline.secrets.insert(name.clone());
+            }
+            if self.session.variables.is_input(name) {
+                self.outline.inputs.insert(name.clone(), value);
+            }
+        }
+    }
+
+    /// An expression that needs no server is worked out now, so that its uses are checked with its real value.
+    async fn assign(&mut self, name: &str, expression: &Fragment, has_unknowns: bool) -> Result<()> {
+        let has_query = expression.render_for_engine().is_ok_and(|sql| sql.to_ascii_lowercase().contains("select"));
+        if has_unknowns || has_query {
+            self.session.variables.assigned.insert(name.to_owned(), Some(UNKNOWN_VALUE.to_owned()));
+            return Ok(());
+        }
+        self.session.assign(name, expression).await
+    }
+
+    /// Checks a statement's links and options, and notes what it does.
+    fn survey(&mut self, statement: &Statement) -> Result<()> {
+        let links = &self.session.links;
+        let used = links_used(statement, links)?;
+        let (options, scope) = match statement {
+            Statement::Insert(insert) => {
+                self.outline.writes = true;
+                let has_options = !insert.options.is_empty();
+                if sole_server(&insert.table, &insert.query, has_options, links)?.is_some() {
+                    return Ok(());
+                }
+                (&insert.options, Scope::Transfer)
+            }
+            Statement::CreateAs(create) => (&create.options, Scope::Transfer),
+            Statement::Archive(archive) => (&archive.options, Scope::Archive),
+            Statement::Export { options, .. } => (options, Scope::Export),
+            Statement::Verify(verify) => return self.session.options.with(&verify.options, Scope::Verify).map(drop),
+            Statement::Explain { statement, analyze, .. } => {
+                let before = (self.outline.writes, self.outline.moves_rows);
+                self.survey(statement)?;
+                if !analyze {
+                    (self.outline.writes, self.outline.moves_rows) = before;
+                }
+                return Ok(());
+            }
+            Statement::Sql(sql) => {
+                self.outline.writes |= !matches!(sql.effect(), Effect::Query | Effect::Inspect | Effect::Session);
+                return match used.as_slice() {
+                    [link] if !sql.reads_files() => check_quoting(sql, link),
+                    _ => Ok(()),
+                };
+            }
+            Statement::CreateLike(_) | Statement::Optimize(_) => {
+                self.outline.writes = true;
+                return Ok(());
+            }
+            Statement::Schedule { .. } | Statement::Task(_) => return Err(Error::usage("flows cannot run here")),
+            _ => return Ok(()),
+        };
+        (self.outline.writes, self.outline.moves_rows) = (true, true);
+        let options = self.session.options.with(options, scope)?;
+        options.replica.map_or(Ok(()), |replica| links.named(&replica).map(drop))
+    }
+
+    fn finish(mut self) -> Outline {
+        let secrets = &mut self.outline.secrets;
+        for (name, sources) in self.derivations.iter().rev().chain(&self.derivations) {
+            if secrets.contains(name) || sources.iter().any(|source| secrets.contains(source)) {
+                secrets.extend(sources.iter().chain([name]).cloned());
+            }
+        }
+        self.outline.inputs.retain(|name, _| !secrets.contains(name));
+        self.outline
+    }
+}
+
+pub(super) fn is_unknown(value: &Binding) -> bool {
+    matches!(value, Binding::Text(text) if text == UNKNOWN_VALUE)
+}
+
+/// Refuses early what the link's server would quote differently, whichever way it treats backslashes.
+fn check_quoting(sql: &Fragment, link: &crate::connector::Link) -> Result<()> {
+    let usual = link.dialect();
+    let other = crate::syntax::Dialect { backslash_escapes: !usual.backslash_escapes, ..usual };
+    sql.render(&usual).or_else(|error| sql.render(&other).map_err(|_| link.blame(error))).map(drop)
+}

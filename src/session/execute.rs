@@ -1,0 +1,161 @@
+//! Runs one statement.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Session;
+use super::report::{describe_counts, grouped};
+use crate::connector::Link;
+use crate::error::{Error, Kind, Result};
+use crate::exec::{Job, Meter};
+use crate::journal::{Counts, Step};
+use crate::plan::{Plan, links_used};
+use crate::syntax::{Fragment, Statement};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What a statement did, whether or not it got to its end.
+#[derive(Default)]
+pub struct Outcome {
+    /// Committed rows only.
+    pub counts: Counts,
+    pub seconds: f64,
+    /// It failed, but may have taken effect.
+    pub in_doubt: bool,
+    /// The link whose settings it changed.
+    pub changed_session: Option<Arc<Link>>,
+    /// `--dry-run` could not check it.
+    pub deferred: bool,
+}
+
+/// Called once a statement has its plan, before anything is written.
+pub type BeforeRunning<'a> = &'a mut (dyn FnMut(&Plan) -> Result<()> + Send);
+
+impl Session {
+    pub(super) async fn execute(
+        &mut self,
+        statement: &Statement,
+        step: Step,
+        before: BeforeRunning<'_>,
+    ) -> (Outcome, Result<()>) {
+        let frontend = self.frontend.clone();
+        let notify = Arc::new(move |text: &str| frontend.notice(text));
+        let job = Job { stop: self.stop.clone(), meter: Arc::default(), step, notify };
+        let (frontend, mut outcome) = (self.frontend.clone(), Outcome::default());
+        let result = {
+            let mut running = pin!(self.dispatch(statement, &job, before, &mut outcome));
+            loop {
+                match tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
+                    Ok(result) => break result,
+                    Err(_) => job.meter.progress().iter().for_each(|progress| frontend.progress(Some(progress))),
+                }
+            }
+        };
+        outcome.counts += job.meter.committed();
+        outcome.seconds = job.meter.elapsed().as_secs_f64();
+        if job.meter.progress().is_some() {
+            frontend.progress(None);
+            if let Some(line) = closing_line(statement, &job.meter, result.is_ok()) {
+                frontend.status(&line);
+            }
+        }
+        self.copies.note(statement, outcome.counts.rows_rejected, &self.links);
+        for link in self.links.iter() {
+            if let Err(error) = link.settle().await {
+                frontend.notice(&format!("the statement may still be running: {error}"));
+            }
+        }
+        (outcome, result)
+    }
+
+    async fn dispatch(
+        &mut self,
+        statement: &Statement,
+        job: &Job,
+        before: BeforeRunning<'_>,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        job.stop.check()?;
+        let plan = loop {
+            match job.stop.or(Box::pin(self.prepare(statement))).await {
+                Ok(Some(plan)) => break plan,
+                Ok(None) => return Ok(()),
+                Err(error) if self.log_in(&error)? => {}
+                Err(error) => return self.defer(statement, error, outcome).await,
+            }
+        };
+        if self.is_dry_run() {
+            return self.rehearse(statement, &plan).await;
+        }
+        before(&plan)?;
+        match statement {
+            Statement::Explain { analyze: false, .. } if !matches!(plan, Plan::Server(_)) => {
+                self.list_plan(plan.explain()).await
+            }
+            Statement::Explain { .. } if !matches!(plan, Plan::Server(_)) => {
+                Box::pin(self.analyze(plan, job, outcome)).await
+            }
+            _ => Box::pin(self.run_plan(plan, job, outcome)).await,
+        }
+    }
+
+    /// Plans a statement, or runs it if it writes nothing and has no plan. Safe to drop, and to call again.
+    async fn prepare(&mut self, statement: &Statement) -> Result<Option<Plan>> {
+        match statement {
+            Statement::CreateLink { .. } | Statement::DropLink { .. } | Statement::Set(_) => self.declare(statement)?,
+            Statement::Use { link, database } => self.use_link(link, database.as_ref()).await?,
+            Statement::Let { name, expression } => self.assign(name, expression).await?,
+            Statement::Show(show) => self.show(show).await?,
+            Statement::Assert { .. } if self.is_dry_run() => {
+                return Ok(Some(Plan::Nothing("a dry run asserts nothing".into())));
+            }
+            Statement::Assert { condition, message } => self.assert(condition, message.as_deref()).await?,
+            Statement::Explain { statement, whole, .. } => {
+                return self.planner().explained(statement, whole).await.map(Some);
+            }
+            _ => {
+                for link in links_used(statement, &self.links)?.iter().filter(|link| !link.lost_transaction()) {
+                    link.main().await?;
+                }
+                return self.planner().plan(statement).await.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Asks for a password if that is what the error lacks, and says whether to try again.
+    fn log_in(&self, error: &Error) -> Result<bool> {
+        let link = error.link().filter(|_| error.kind() == Kind::Login).and_then(|name| self.links.find(name));
+        let Some((link, password)) = link.and_then(|link| Some((link, self.frontend.password(&link.name)?))) else {
+            return Ok(false);
+        };
+        link.set_password(password).map(|()| true)
+    }
+
+    async fn assert(&self, condition: &Fragment, message: Option<&str>) -> Result<()> {
+        if self.holds(condition).await? {
+            return Ok(());
+        }
+        Err(Error::new(
+            Kind::CheckFailed,
+            format_args!("assertion failed: {}", message.unwrap_or("the condition is not true")),
+        ))
+    }
+}
+
+fn closing_line(statement: &Statement, meter: &Meter, succeeded: bool) -> Option<String> {
+    let (counts, progress) = (meter.committed(), meter.progress()?);
+    if matches!(statement, Statement::Verify(_)) {
+        return None;
+    }
+    if !succeeded {
+        let committed = (counts != Counts::default()).then(|| describe_counts(counts));
+        return Some(
+            committed.map_or("no rows were committed".to_owned(), |counts| format!("committed so far: {counts}")),
+        );
+    }
+    let (seconds, rate) = (progress.elapsed.as_secs_f64(), grouped(progress.rows_per_second as u64));
+    let advice = meter.bottleneck().map(|advice| format!("; {advice}")).unwrap_or_default();
+    Some(format!("{} in {seconds:.2} s ({rate} rows/s){advice}", describe_counts(counts)))
+}

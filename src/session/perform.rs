@@ -1,0 +1,166 @@
+//! Hands a plan to its operator, and tells the front end what came of it.
+
+use async_trait::async_trait;
+
+use super::execute::Outcome;
+use super::report::{describe_counts, rows};
+use super::{Results, Session};
+use crate::connector::RowSink;
+use crate::error::{Error, Kind, Result};
+use crate::exec::{self, Job};
+use crate::plan::{Plan, ServerStatement};
+use crate::syntax::Effect;
+use crate::value::{Batch, Column};
+
+impl Session {
+    pub(super) async fn run_plan(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {
+        match plan {
+            Plan::Server(server) => self.run_on_server(&server, job, outcome).await,
+            Plan::Query(query) => self.run_query(&query, job, outcome).await,
+            Plan::Transfer(transfer) => exec::transfer(*transfer, job).await,
+            Plan::CreateAndFill(plan) => exec::create_and_fill(*plan, job).await,
+            Plan::Create(creation) => {
+                exec::create(&creation, job).await?;
+                self.frontend.status(&format!("created {}.{}", creation.link.name, creation.table.path));
+                Ok(())
+            }
+            Plan::Optimize(plans) => {
+                for plan in plans {
+                    job.stop.or(async { plan.link.main().await?.optimize(&plan.table, false).await }).await?;
+                    self.frontend.status(&format!("optimized {}.{}", plan.link.name, plan.table.path));
+                }
+                Ok(())
+            }
+            Plan::Nothing(why) => {
+                self.frontend.status(&why);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) async fn analyze(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {
+        if let Plan::Query(query) = &plan {
+            let mut discarded = Tally::new(None);
+            job.stop.or(query.run(&mut discarded)).await?;
+            outcome.counts.rows_read = discarded.rows;
+            return self.list_plan(query.explain()).await;
+        }
+        let mut lines = plan.explain();
+        self.run_plan(plan, job, outcome).await?;
+        lines.push(format!(
+            "Actual: {} in {:.2} s",
+            describe_counts(job.meter.committed()),
+            job.meter.elapsed().as_secs_f64()
+        ));
+        self.list_plan(lines).await
+    }
+
+    pub(super) async fn list_plan(&self, lines: Vec<String>) -> Result<()> {
+        self.list(["plan"], lines.iter().map(|line| [Some(crate::syntax::mask_passwords(line))]).collect()).await
+    }
+
+    async fn run_query(&self, query: &crate::engine::Query, job: &Job, outcome: &mut Outcome) -> Result<()> {
+        let mut tally = Tally::new(Some(self.frontend.results()));
+        tally.begin(query.columns()).await?;
+        job.stop.or(query.run(&mut tally)).await?;
+        outcome.counts.rows_read = tally.rows;
+        tally.finish()
+    }
+
+    async fn run_on_server(&self, server: &ServerStatement, job: &Job, outcome: &mut Outcome) -> Result<()> {
+        let (link, effect) = (&server.link, server.written.effect());
+        self.guard(server)?;
+        let mut tally = Tally::new(Some(self.frontend.results()));
+        let answer = exec::run_on_server(server, &mut tally, job).await;
+        (outcome.in_doubt, outcome.counts.rows_read) = (answer.in_doubt, tally.rows);
+        let changed = match answer.rows_changed {
+            Err(error)
+                if error.kind() == Kind::Failed
+                    && effect == Effect::Query
+                    && !link.engine().full_sql
+                    && !tally.begun =>
+            {
+                let Ok(Plan::Query(query)) = self.planner().query(&server.written).await else { return Err(error) };
+                return self.run_query(&query, job, outcome).await;
+            }
+            changed => changed?,
+        };
+        tally.finish()?;
+        // A transaction's end can undo settings, and drop temporary tables.
+        let ends_transaction = matches!(effect, Effect::Commit | Effect::Rollback) && link.state().is_some();
+        if server.written.may_change_session() || ends_transaction {
+            link.remember_state().await?;
+            outcome.changed_session = Some(link.clone());
+        }
+        match (changed, effect) {
+            (Some(count), Effect::Delete { .. }) => {
+                outcome.counts.rows_deleted = count;
+                self.frontend.status(&format!("{} deleted on {}", rows(count), link.name));
+            }
+            (Some(count), Effect::Update { .. } | Effect::Other) => {
+                outcome.counts.rows_written = count;
+                self.frontend.status(&format!("{} changed on {}", rows(count), link.name));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The last chance to hold back a statement that destroys rows.
+    fn guard(&self, server: &ServerStatement) -> Result<()> {
+        if let Some(copied) =
+            self.copies.emptied_by(&server.written, &server.link).filter(|copied| copied.rows_rejected > 0)
+        {
+            let (path, rejected) = (copied.path, rows(copied.rows_rejected));
+            let error = Error::failed(format_args!("refused, because this run's copy of {path} rejected {rejected}"));
+            return Err(server.link.blame(error.with_hint("ARCHIVE deletes only the rows that it has copied")));
+        }
+        let danger = match server.written.effect() {
+            Effect::Drop => "DROP",
+            Effect::Truncate => "TRUNCATE",
+            Effect::Delete { has_where: false } => "DELETE without WHERE",
+            Effect::Update { has_where: false } => "UPDATE without WHERE",
+            _ => return Ok(()),
+        };
+        if self.frontend.confirm(&format!("{danger} on link {}", server.link.name)) {
+            return Ok(());
+        }
+        Err(Error::failed("not confirmed, so nothing was run"))
+    }
+}
+
+/// Counts rows on their way to the front end, or to nowhere.
+struct Tally {
+    results: Option<Box<dyn Results>>,
+    rows: u64,
+    begun: bool,
+}
+
+impl Tally {
+    fn new(results: Option<Box<dyn Results>>) -> Self {
+        Self { results, rows: 0, begun: false }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.results.as_mut().map_or(Ok(()), |results| results.finish())
+    }
+}
+
+#[async_trait]
+impl RowSink for Tally {
+    async fn begin(&mut self, columns: &[Column]) -> Result<()> {
+        self.begun = true;
+        let Some(results) = &mut self.results else { return Ok(()) };
+        results.begin(columns).await
+    }
+
+    async fn rows(&mut self, batch: Batch) -> Result<()> {
+        self.rows += batch.len() as u64;
+        let Some(results) = &mut self.results else { return Ok(()) };
+        results.rows(batch).await
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.results.iter_mut().for_each(|results| results.notice(text));
+    }
+}

@@ -1,0 +1,85 @@
+//! What a run did, as `--report` writes it. Keys are only ever added.
+
+use serde::Serialize;
+
+use crate::error::{Error, Kind};
+use crate::journal::{Counts, RunStatus};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub(crate) status: RunStatus,
+    pub(crate) exit_code: u8,
+    /// Its id in the journal.
+    pub(crate) run: Option<i64>,
+    pub(crate) error: Option<String>,
+    pub(crate) statements: Vec<StatementReport>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StatementReport {
+    pub(crate) file: String,
+    pub(crate) line: usize,
+    pub(crate) status: StatementStatus,
+    #[serde(flatten)]
+    pub(crate) counts: Counts,
+    pub(crate) seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StatementStatus {
+    Ok,
+    /// An earlier process of this run finished it.
+    Skipped,
+    /// Checked by `--dry-run`.
+    Planned,
+    /// `--dry-run` could not check it.
+    Deferred,
+    #[serde(untagged)]
+    Ended(RunStatus),
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self { status: RunStatus::Ok, exit_code: 0, run: None, error: None, statements: Vec::new() }
+    }
+}
+
+impl Report {
+    pub(crate) fn fail(&mut self, error: &Error) {
+        (self.status, self.exit_code, self.error) = (status_after(error), error.exit_code(), Some(error.to_string()));
+    }
+
+    /// The counts of all its statements, added up.
+    pub(crate) fn total(&self) -> Counts {
+        let mut total = Counts::default();
+        self.statements.iter().for_each(|statement| total += statement.counts);
+        total
+    }
+}
+
+pub fn status_after(error: &Error) -> RunStatus {
+    match error.kind() {
+        Kind::OutOfTime => RunStatus::Stopped,
+        Kind::Interrupted(_) | Kind::OutputClosed => RunStatus::Interrupted,
+        _ => RunStatus::Failed,
+    }
+}
+
+/// With a comma between thousands.
+pub fn grouped(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+pub fn rows(count: u64) -> String {
+    format!("{} {}", grouped(count), if count == 1 { "row" } else { "rows" })
+}
+
+/// Such as "1,000 rows written, 2 rejected".
+pub fn describe_counts(counts: Counts) -> String {
+    let Counts { rows_written, rows_skipped, rows_rejected, rows_deleted, .. } = counts;
+    let others = [(rows_skipped, "skipped"), (rows_rejected, "rejected"), (rows_deleted, "deleted")];
+    let others =
+        others.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {} {what}", grouped(count)));
+    format!("{} written{}", rows(rows_written), others.collect::<String>())
+}

@@ -1,0 +1,101 @@
+//! The statements that change the session and no database: links, `USE`, `LET` and `SET xdb.*`.
+
+use super::Session;
+use crate::connector::{Link, LinkSpec};
+use crate::engine;
+use crate::error::{Error, Result};
+use crate::syntax::{Fragment, Name, Setting, Statement};
+use crate::value::Value;
+
+impl Session {
+    /// Replaces a link of the same name.
+    pub fn add_link(&mut self, name: &str, mut spec: LinkSpec) -> Result<()> {
+        spec.config.run_time_zone = self.clock.time_zone().clone();
+        spec.config.dry_run = self.is_dry_run();
+        self.links.insert(Link::new(name, spec)?);
+        Ok(())
+    }
+
+    /// Does the part of a statement that needs no connection.
+    pub(super) fn declare(&mut self, statement: &Statement) -> Result<()> {
+        match statement {
+            Statement::CreateLink { name, url, replace, options } => self.create_link(name, url, *replace, options),
+            Statement::DropLink { name, if_exists: true } if self.links.find(&name.text).is_none() => Ok(()),
+            Statement::DropLink { name, .. } => {
+                refuse_open_transaction(self.links.get(name)?)?;
+                self.links.remove(&name.text);
+                Ok(())
+            }
+            Statement::Use { link, .. } => {
+                let link = self.links.get(link)?.clone();
+                self.links.choose(&link);
+                Ok(())
+            }
+            Statement::Set(setting) => self.options.set(setting),
+            _ => Ok(()),
+        }
+    }
+
+    fn create_link(&mut self, name: &Name, url: &str, replace: bool, options: &[Setting]) -> Result<()> {
+        match self.links.find(&name.text) {
+            Some(link) if replace => refuse_open_transaction(link)?,
+            Some(_) => {
+                return Err(Error::usage(format_args!("there is already a link named {}", name.text))
+                    .with_hint("CREATE OR REPLACE LINK replaces it")
+                    .at(name.position.place()));
+            }
+            None => {}
+        }
+        let mut spec = LinkSpec::new(url, self.clock.time_zone().clone()).map_err(|error| error.on_link(&name.text))?;
+        for option in options {
+            spec.set(&option.name, &option.value).map_err(|error| error.at(option.position.place()))?;
+        }
+        self.add_link(&name.text, spec)
+    }
+
+    /// Connects, because the server's own quoting rules split the statements that follow.
+    pub(super) async fn use_link(&mut self, link: &Name, database: Option<&Name>) -> Result<()> {
+        let link = self.links.get(link)?.clone();
+        let mut connection = link.main().await?;
+        if let Some(database) = database {
+            connection.use_database(&connection.dialect().resolve(database)).await?;
+            drop(connection);
+            link.remember_state().await?;
+        }
+        self.links.choose(&link);
+        Ok(())
+    }
+
+    /// The value of an expression as text, or `None` for NULL.
+    pub async fn evaluate(&self, expression: &Fragment) -> Result<Option<String>> {
+        let cell = engine::evaluate(expression, &self.planner().engine_context(&self.options)).await?;
+        Ok(Some(cell.get(0, 0)).filter(|value| !value.is_null()).map(Value::to_text))
+    }
+
+    /// NULL is not true.
+    pub async fn holds(&self, condition: &Fragment) -> Result<bool> {
+        match self.evaluate(condition).await?.as_deref() {
+            Some("true" | "1") => Ok(true),
+            Some("false" | "0") | None => Ok(false),
+            Some(other) => {
+                Err(Error::failed(format_args!("the condition gives {other}, which is neither true nor false")))
+            }
+        }
+    }
+
+    /// A variable that was given from outside keeps its value, and the expression is not evaluated.
+    pub(super) async fn assign(&mut self, name: &str, expression: &Fragment) -> Result<()> {
+        if !self.variables.given.contains_key(name) {
+            let value = self.evaluate(expression).await?;
+            self.variables.assigned.insert(name.to_owned(), value);
+        }
+        Ok(())
+    }
+}
+
+fn refuse_open_transaction(link: &Link) -> Result<()> {
+    if link.in_transaction() {
+        return Err(link.blame(Error::failed("a transaction is open").with_hint("COMMIT or ROLLBACK first")));
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! The run's variables, by precedence: given from outside, then `LET`, then the config's.
+
+use std::collections::BTreeMap;
+
+use crate::syntax::{Binding, Variables, mask_passwords};
+
+const BIZDATE: &str = "bizdate";
+
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// From `--var`.
+    pub given: BTreeMap<String, String>,
+    /// `None` is NULL.
+    pub assigned: BTreeMap<String, Option<String>>,
+    /// From `[vars]`.
+    pub defaults: BTreeMap<String, String>,
+    bizdate: String,
+}
+
+impl Scope {
+    pub fn set_clock(&mut self, clock: &jiff::ZonedDateTime) {
+        self.bizdate = clock.date().yesterday().unwrap_or(clock.date()).to_string();
+    }
+
+    /// Whether the value comes from outside the script.
+    pub fn is_input(&self, name: &str) -> bool {
+        self.given.contains_key(name) || (!self.assigned.contains_key(name) && name != BIZDATE)
+    }
+}
+
+impl Variables for Scope {
+    fn lookup(&self, name: &str) -> Binding {
+        let value = match (self.given.get(name), self.assigned.get(name), self.defaults.get(name)) {
+            (None, Some(None), _) => return Binding::Null,
+            (Some(value), ..) | (_, Some(Some(value)), _) | (.., Some(value)) => Some(value.clone()),
+            _ if name == BIZDATE => Some(self.bizdate.clone()),
+            _ => name.strip_prefix("env:").and_then(|name| std::env::var(name).ok()),
+        };
+        value.map_or(Binding::Undefined, Binding::Text)
+    }
+
+    fn names(&self) -> Vec<String> {
+        let named = self.given.keys().chain(self.assigned.keys()).chain(self.defaults.keys());
+        let mut names: Vec<_> = named.cloned().chain([BIZDATE.to_owned()]).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+}
+
+pub(super) fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["pass", "pwd", "secret"].iter().any(|word| name.contains(word))
+}
+
+/// Hides the password in a command-line word such as `db_password=x` or `hot=mysql://app:x@db1`.
+pub fn mask_assignment(word: &str) -> String {
+    let is_secret_name = |name: &str| sounds_secret(name) && !name.contains([' ', ':']);
+    match word.match_indices('=').find(|(at, _)| is_secret_name(&word[..*at])) {
+        Some((at, _)) => format!("{}=***", &word[..at]),
+        None => mask_passwords(word),
+    }
+}

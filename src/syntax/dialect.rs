@@ -24,6 +24,8 @@ pub struct Dialect {
     pub slash_comments: bool,
     pub nested_comments: bool,
     pub blocks: Blocks,
+    /// The table of an index, a trigger or a foreign key is named without its database, which must be this one.
+    pub implied_database: Option<&'static str>,
 }
 
 /// The compound statement whose inner semicolons do not end it.
@@ -55,11 +57,17 @@ impl Dialect {
         slash_comments: false,
         nested_comments: false,
         blocks: Blocks::Any,
+        implied_database: None,
     };
 
     /// The name that the server looks up for what the user wrote.
     pub fn resolve(&self, name: &Name) -> String {
         if self.folds_names && !name.quoted { name.text.to_ascii_lowercase() } else { name.text.clone() }
+    }
+
+    /// A server that takes `[name]` takes every other server's quotes too.
+    pub(super) fn takes_backticks(&self) -> bool {
+        self.name_quote == '`' || self.bracket_names
     }
 
     pub fn quote_name(&self, name: &str) -> String {

@@ -1,80 +1,102 @@
 //! A piece of the user's own SQL. Its variables are bound, but are escaped only once its receiver is known.
 
-use super::{Dialect, Position, TableName};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::bound::Bound;
+use super::tables::{self, Names, Role};
+use super::tokens::Tokens;
+use super::{Dialect, Effect, Lexer, Position, TableName, TokenKind, effect, mask_passwords, render};
 use crate::error::Result;
 
-#[derive(Clone, Debug)]
-pub struct Fragment {}
-
-/// What a statement does, judged from its tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// `SELECT`, `VALUES`, `TABLE`, or `WITH` around nothing else.
-    Query,
-    /// `SHOW`, `DESCRIBE`, `EXPLAIN` without `ANALYZE`.
-    Inspect,
-    /// `SET`, `RESET`, `PRAGMA`, `ATTACH`, `SELECT … INTO @v`: it changes the connection, not the data.
-    Session,
-    Begin,
-    Commit,
-    /// Of the whole transaction.
-    Rollback,
-    /// `SAVEPOINT`, `RELEASE`, `ROLLBACK TO`.
-    Savepoint,
-    Update {
-        has_where: bool,
-    },
-    Delete {
-        has_where: bool,
-    },
-    Truncate,
-    Drop,
-    /// `CREATE`, `ALTER`, `RENAME`.
-    Define,
-    /// `INSERT`, `CALL`, a `WITH` that writes, and anything unknown.
-    Other,
+#[derive(Clone)]
+pub struct Fragment {
+    bound: Arc<Bound>,
+    /// Indexes into the statement's code tokens.
+    tokens: Range<usize>,
+    names: Arc<Names>,
 }
 
 impl Fragment {
+    pub(super) fn new(bound: &Arc<Bound>, tokens: Range<usize>, role: Role) -> Result<Self> {
+        let names = tables::find(bound, bound.tokens().slice(tokens.clone()), role)?;
+        Ok(Self { bound: bound.clone(), tokens, names: Arc::new(names) })
+    }
+
+    fn code(&self) -> Tokens<'_> {
+        self.bound.tokens().slice(self.tokens.clone())
+    }
+
+    /// From the first token to the last, with any `/*! … */` that either stands in and the statement's own hints.
+    fn span(&self) -> Range<usize> {
+        let all = self.bound.tokens();
+        let Range { mut start, mut end } = all.span(self.tokens.clone());
+        let gap_tokens = |gap: Range<usize>| Lexer::new(&all.text[gap], &self.bound.dialect);
+        match all.list.get(self.tokens.start.wrapping_sub(1)) {
+            None => start = 0,
+            Some(previous) => {
+                let marker = gap_tokens(previous.end..start).filter(|token| token.kind == TokenKind::CodeStart).last();
+                start = marker.map_or(start, |marker| previous.end + marker.start);
+            }
+        }
+        match all.list.get(self.tokens.end) {
+            None => end = all.text.len(),
+            Some(next) if all.text[end..next.start].trim_start().starts_with("*/") => {
+                end += all.text[end..].find("*/").map_or(0, |gap| gap + 2);
+            }
+            Some(_) => {}
+        }
+        start..end
+    }
+
     pub fn position(&self) -> Position {
-        todo!()
+        self.bound.position(self.span().start)
     }
 
     /// Every name in a table's position, in order, but for those of CTEs, aliases and table functions.
-    /// For a statement that writes, the target comes first.
+    /// For a statement that writes, the target comes first. A three-part name of a routine or an index counts too.
     pub fn tables(&self) -> &[TableName] {
-        todo!()
+        &self.names.tables
     }
 
     /// Whether it reads `FROM 'path'`, or from one of xdb's own table functions: `read_csv`, `read_jsonl`,
     /// `read_parquet`, `generate_rows`.
     pub fn reads_files(&self) -> bool {
-        todo!()
+        self.names.reads_files
     }
 
     pub fn effect(&self) -> Effect {
-        todo!()
+        effect::effect(self.code())
     }
 
     /// Whether it might leave a setting, a user variable or a temporary table on the connection.
     pub fn may_change_session(&self) -> bool {
-        todo!()
+        effect::may_change_session(self.code())
     }
 
     /// The text for a server: as written, with link names taken out, the rest of each such name quoted in the
     /// server's way, and values escaped for it. Refuses text that the server would split or quote differently.
     /// It never ends inside a line comment, so more can be appended.
-    pub fn render(&self, _dialect: &Dialect) -> Result<String> {
-        todo!()
+    pub fn render(&self, dialect: &Dialect) -> Result<String> {
+        render::for_server(&self.bound, self.span(), &self.names.linked, dialect)
     }
 
     /// The text for the embedded engine: standard quoting, with link names kept.
     pub fn render_for_engine(&self) -> Result<String> {
-        todo!()
+        Ok(render::for_engine(&self.bound, self.code()))
     }
 
     /// For `(SELECT …)` with nothing around it, the query inside.
     pub fn as_subquery(&self) -> Option<Fragment> {
-        todo!()
+        let code = self.code();
+        let encloses_query = code.closing(0)? + 1 == code.len() && code.starts_query(1);
+        encloses_query.then(|| Self { tokens: self.tokens.start + 1..self.tokens.end - 1, ..self.clone() })
+    }
+}
+
+impl fmt::Debug for Fragment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&mask_passwords(&self.bound.text[self.span()]))
     }
 }

@@ -2,14 +2,32 @@
 //!
 //! The user's SQL is never printed back from a syntax tree: a server gets slices of the original text.
 
+mod blocks;
+mod bound;
+mod cursor;
 mod dialect;
+mod effect;
 mod fragment;
+mod lexer;
+mod parser;
+mod quoted;
+mod render;
 mod script;
+mod secrets;
 mod select;
+mod splitter;
 mod statement;
+mod tables;
+mod template;
+mod tokens;
 
 pub use dialect::{Blocks, Dialect};
-pub use fragment::{Effect, Fragment};
-pub use script::{Binding, Script, Splitter, StatementText, Variables, mask_passwords};
+pub use effect::Effect;
+pub use fragment::Fragment;
+pub use lexer::{Lexer, Token, TokenKind};
+pub use script::Script;
+pub use secrets::mask_passwords;
 pub use select::{Select, SelectItem};
+pub use splitter::{Splitter, StatementText};
 pub use statement::*;
+pub use template::{Binding, Variables};

@@ -1,86 +1,90 @@
-//! A script, and the statements that it splits into.
+//! A script's text, and places in it.
 
-use super::{Dialect, Position, Statement};
-use crate::error::Result;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Splitter, secrets};
+use crate::error::{Error, Place, Result};
+
+/// Lines are counted once for each block of this size, so finding a line's number takes constant time.
+const BLOCK: usize = 1024;
+const LONGEST_EXCERPT: usize = 1000;
+/// How far before a line to look for the words that announce a password on it.
+const SECRET_CONTEXT: usize = 1024;
 
 /// A script's name and text. Cheap to clone.
-#[derive(Clone, Debug)]
-pub struct Script {}
+#[derive(Clone)]
+pub struct Script(Arc<Source>);
+
+struct Source {
+    name: Arc<str>,
+    text: String,
+    lines_before_block: Vec<usize>,
+}
+
+fn count_lines(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', bytes).count()
+}
 
 impl Script {
+    /// The most bytes that a script may have.
+    pub const LARGEST: usize = 512 << 20;
+
     /// Refuses text past the size limit.
-    pub fn new(_name: &str, _text: &str) -> Result<Self> {
-        todo!()
+    pub fn new(name: &str, text: &str) -> Result<Self> {
+        if text.len() > Self::LARGEST {
+            return Err(Error::usage(format_args!("{name} is larger than {} MiB", Self::LARGEST >> 20))
+                .with_hint("split it into several scripts"));
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        // Where only some lines end in CRLF, or only lines inside a string, the CR may be data.
+        let saved_with_crlf = text.contains(";\r\n") && text.matches("\r\n").count() == count_lines(text.as_bytes());
+        let text = if saved_with_crlf { text.replace("\r\n", "\n") } else { text.to_owned() };
+        let mut lines_before_block = vec![0];
+        lines_before_block.extend(text.as_bytes().chunks(BLOCK).scan(0, |lines, block| {
+            *lines += count_lines(block);
+            Some(*lines)
+        }));
+        Ok(Self(Arc::new(Source { name: name.into(), text, lines_before_block })))
     }
 
     pub fn name(&self) -> &str {
-        todo!()
+        &self.0.name
     }
 
     pub fn text(&self) -> &str {
-        todo!()
+        &self.0.text
     }
 
     pub fn splitter(&self) -> Splitter {
-        todo!()
+        Splitter::new(self.clone())
+    }
+
+    pub(super) fn line(&self, offset: usize) -> usize {
+        let block = offset / BLOCK;
+        let within = self.text().as_bytes().get(block * BLOCK..offset).unwrap_or_default();
+        1 + self.0.lines_before_block.get(block).copied().unwrap_or_default() + count_lines(within)
+    }
+
+    pub(super) fn place(&self, offset: usize) -> Place {
+        let text = self.text();
+        let (before, after) = text.split_at(text.floor_char_boundary(offset));
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let end = before.len() + after.find('\n').unwrap_or(after.len());
+        let context = text.floor_char_boundary(start.saturating_sub(SECRET_CONTEXT));
+        let masked = secrets::mask_from(&text[context..end], start - context);
+        Place {
+            file: self.0.name.clone(),
+            line: self.line(before.len()),
+            column: 1 + before[start..].chars().count(),
+            excerpt: masked.trim_end().chars().take(LONGEST_EXCERPT).collect(),
+        }
     }
 }
 
-/// Takes one statement at a time, because `USE` changes the rules for the next. Handles `DELIMITER` itself.
-#[derive(Clone, Debug)]
-pub struct Splitter {}
-
-impl Splitter {
-    /// Skips empty statements. An unclosed string or comment is an error.
-    pub fn next(&mut self, _dialect: &Dialect) -> Result<Option<StatementText>> {
-        todo!()
+/// The text may hold passwords.
+impl fmt::Debug for Script {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
-}
-
-/// One statement as written, from its first token to its last, without the delimiter.
-#[derive(Clone, Debug)]
-pub struct StatementText {}
-
-impl StatementText {
-    pub fn text(&self) -> &str {
-        todo!()
-    }
-
-    pub fn position(&self) -> Position {
-        todo!()
-    }
-
-    pub fn line(&self) -> usize {
-        todo!()
-    }
-
-    /// The variables that it uses; one from the environment is `env:NAME`.
-    pub fn variables(&self) -> Result<Vec<(String, Position)>> {
-        todo!()
-    }
-
-    /// Binds the variables and parses.
-    pub fn parse(&self, _variables: &dyn Variables) -> Result<Statement> {
-        todo!()
-    }
-}
-
-pub trait Variables {
-    /// `name` is `env:NAME` for the environment.
-    fn lookup(&self, name: &str) -> Binding;
-    /// For suggesting the nearest to a misspelled one.
-    fn names(&self) -> Vec<String>;
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Binding {
-    Text(String),
-    Null,
-    Undefined,
-}
-
-/// Hides the passwords in any text: those of URLs and their parameters, and the strings after `IDENTIFIED BY`,
-/// `PASSWORD` and the like.
-pub fn mask_passwords(_text: &str) -> String {
-    todo!()
 }

@@ -1,7 +1,7 @@
 //! What the parser makes of a statement. Variables are bound; the user's own SQL stays a [`Fragment`].
 
 use super::Fragment;
-use crate::error::Place;
+use crate::error::{Error, Place};
 
 #[derive(Clone, Debug)]
 pub enum Statement {
@@ -178,6 +178,10 @@ pub struct Position {
 
 impl Position {
     pub fn place(&self) -> Place {
-        todo!()
+        self.script.place(self.offset)
+    }
+
+    pub(super) fn error(&self, message: impl std::fmt::Display) -> Error {
+        Error::usage(super::mask_passwords(&message.to_string())).at(self.place())
     }
 }

@@ -1,0 +1,222 @@
+//! A statement with its variables bound.
+//!
+//! Numbers, names and raw SQL are spliced into the text. A value inside quotes is not: its `${name}` stays there as a
+//! [`Hole`] until the receiver is known, so no value can change where a string ends.
+
+use std::ops::Range;
+
+use super::lexer::is_word_byte;
+use super::template::{self, Form, Found, Template};
+use super::tokens::Tokens;
+use super::{Dialect, Lexer, Name, Position, StatementText, Token, TokenKind, Variables, quoted};
+use crate::error::Result;
+
+const MOST_TOKENS: usize = 20_000_000;
+const DEEPEST_NESTING: usize = 256;
+
+#[derive(Clone)]
+pub(super) struct Hole {
+    pub range: Range<usize>,
+    pub value: String,
+}
+
+/// Where spliced text lies, and where the statement as written resumes after it.
+struct Splice {
+    bound: Range<usize>,
+    written: Range<usize>,
+}
+
+pub(super) struct Bound {
+    pub text: String,
+    pub dialect: Dialect,
+    code: Vec<Token>,
+    holes: Vec<Hole>,
+    splices: Vec<Splice>,
+    start: Position,
+}
+
+impl Bound {
+    pub fn new(statement: &StatementText, variables: &dyn Variables) -> Result<Self> {
+        let written = statement.text();
+        let mut bound = Self {
+            text: String::with_capacity(written.len()),
+            dialect: statement.dialect,
+            code: Vec::new(),
+            holes: Vec::new(),
+            splices: Vec::new(),
+            start: statement.position(),
+        };
+        let (mut copied, mut semicolons) = (0, None);
+        for (token, range, found) in statement.templates() {
+            bound.text.push_str(&written[copied..range.start]);
+            copied = range.end;
+            let position = statement.position_at(range.start);
+            match found {
+                Found::Malformed => return Err(template::malformed(&position)),
+                Found::Dollar => bound.push_hole(&written[range], "$".to_owned()),
+                Found::Variable(template) => {
+                    let value = template::value_of(template.name, variables, &position)?;
+                    if template.form == Form::Raw && semicolons.is_none() {
+                        semicolons = Some((count_semicolons(Lexer::new(written, &bound.dialect)), position.clone()));
+                    }
+                    bound.push_value(Site { written, token, range, position }, template, value)?;
+                }
+            }
+        }
+        bound.text.push_str(&written[copied..]);
+        bound.lex()?;
+        if let Some((semicolons, position)) = semicolons {
+            bound.check_raw_sql(semicolons, &position)?;
+        }
+        Ok(bound)
+    }
+
+    fn push_hole(&mut self, spelling: &str, value: String) {
+        self.holes.push(Hole { range: self.text.len()..self.text.len() + spelling.len(), value });
+        self.text.push_str(spelling);
+    }
+
+    fn push_value(&mut self, site: Site, template: Template, value: String) -> Result<()> {
+        let name = template.name;
+        let in_name = template.form == Form::Ident || (template.form == Form::Plain && site.is_part_of_a_name());
+        if in_name && !template::is_identifier(&value) {
+            let cause = "stands in a name, so its value must be letters, digits and underscores";
+            return Err(site.position.error(format_args!("the variable {name} {cause}")));
+        }
+        let spliced = match template.form {
+            Form::Raw if site.token.is_quoted() => value,
+            Form::Raw => site.raw_sql(&value, &self.text, &self.dialect)?,
+            _ if site.token.is_quoted() => {
+                self.push_hole(&site.written[site.range], value);
+                return Ok(());
+            }
+            _ if in_name => value,
+            _ => site.number(name, &value, &self.text)?,
+        };
+        self.splices.push(Splice { bound: self.text.len()..self.text.len() + spliced.len(), written: site.range });
+        self.text.push_str(&spliced);
+        Ok(())
+    }
+
+    fn lex(&mut self) -> Result<()> {
+        let (mut code, mut depth) = (Vec::new(), 0_usize);
+        for token in Lexer::new(&self.text, &self.dialect) {
+            match token.kind {
+                TokenKind::Symbol(b'(' | b'[' | b'{') => depth += 1,
+                TokenKind::Symbol(b')' | b']' | b'}') => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            let refuse = |cause: &dyn std::fmt::Display| Err(self.position(token.start).error(cause));
+            if !token.closed {
+                return refuse(&"a variable's value leaves a quote or a comment open");
+            } else if depth > DEEPEST_NESTING {
+                return refuse(&format_args!("brackets are nested more than {DEEPEST_NESTING} deep"));
+            } else if code.len() == MOST_TOKENS {
+                return refuse(&format_args!("the statement has more than {MOST_TOKENS} tokens"));
+            } else if token.is_code() {
+                code.push(token);
+            }
+        }
+        self.code = code;
+        Ok(())
+    }
+
+    fn check_raw_sql(&self, semicolons: usize, position: &Position) -> Result<()> {
+        let quoted = self.code.iter().filter(|token| token.is_quoted());
+        let holes_in_quotes: usize = quoted.map(|token| self.holes_in(token.range()).len()).sum();
+        if holes_in_quotes != self.holes.len() || count_semicolons(self.code.iter().copied()) != semicolons {
+            return Err(position.error("a :raw variable may not end the statement, nor change the quotes after it"));
+        }
+        Ok(())
+    }
+
+    pub fn tokens(&self) -> Tokens<'_> {
+        Tokens { text: &self.text, list: &self.code }
+    }
+
+    pub fn holes_in(&self, range: Range<usize>) -> &[Hole] {
+        let first_from = |offset| self.holes.partition_point(|hole| hole.range.start < offset);
+        self.holes.get(first_from(range.start)..first_from(range.end)).unwrap_or_default()
+    }
+
+    /// Where an offset of the bound text is in the script.
+    pub fn position(&self, offset: usize) -> Position {
+        let earlier = self.splices.partition_point(|splice| splice.bound.start <= offset);
+        let written = match self.splices.get(earlier.wrapping_sub(1)) {
+            None => offset,
+            Some(splice) if offset < splice.bound.end => splice.written.start,
+            Some(splice) => splice.written.end + (offset - splice.bound.end),
+        };
+        Position { script: self.start.script.clone(), offset: self.start.offset + written }
+    }
+
+    /// The value of a string or a quoted name, or else the token's text.
+    pub fn content(&self, token: Token) -> String {
+        quoted::content(&self.text, token, self.holes_in(token.range()), &self.dialect)
+    }
+
+    pub fn name(&self, token: Token) -> Name {
+        let quoted = token.is_quoted();
+        let token = if quoted { Token { kind: TokenKind::QuotedName, ..token } } else { token };
+        Name { text: self.content(token), quoted, position: self.position(token.start) }
+    }
+}
+
+fn count_semicolons(tokens: impl Iterator<Item = Token>) -> usize {
+    tokens.filter(|token| token.kind == TokenKind::Symbol(b';')).count()
+}
+
+/// Where a variable stands in the statement as written.
+struct Site<'a> {
+    written: &'a str,
+    token: Token,
+    range: Range<usize>,
+    position: Position,
+}
+
+impl Site<'_> {
+    fn after(&self) -> &str {
+        &self.written[self.range.end..]
+    }
+
+    fn is_part_of_a_name(&self) -> bool {
+        let joined = self.written[..self.range.start].ends_with(['.', '@']) || self.after().starts_with('.');
+        !self.token.is_quoted() && (self.token.range() != self.range || joined)
+    }
+
+    /// A sign must not join the operator before it, nor be parted from its digits by a cast.
+    fn number(&self, name: &str, value: &str, before: &str) -> Result<String> {
+        let value = value.trim();
+        if !template::is_number(value) {
+            let hint = format!("write '${{{name}}}' for text, ${{{name}:ident}} for a name or ${{{name}:raw}} for SQL");
+            let cause = format!("the variable {name} stands alone and unquoted, so its value must be a number");
+            return Err(self.position.error(cause).with_hint(hint));
+        }
+        Ok(match value.starts_with(['-', '+']) {
+            true if self.after().trim_start().starts_with("::") => format!("({value})"),
+            true if before.ends_with(is_operator) => format!(" {value}"),
+            _ => value.to_owned(),
+        })
+    }
+
+    /// Keeps the value from turning its neighbours into a comment.
+    fn raw_sql(&self, value: &str, before: &str, dialect: &Dialect) -> Result<String> {
+        let last = Lexer::new(value, dialect).last();
+        if last.is_some_and(|token| !token.closed) {
+            return Err(self.position.error("the value of this :raw variable leaves a quote or a comment open"));
+        }
+        let first = value.chars().next().or(self.after().chars().next());
+        let lead = if before.ends_with(is_operator) && first.is_some_and(is_operator) { " " } else { "" };
+        let tail = match last.map(|token| token.kind) {
+            Some(TokenKind::Comment) => "\n",
+            _ if value.ends_with(is_operator) && self.after().starts_with(is_operator) => " ",
+            _ => "",
+        };
+        Ok(format!("{lead}{value}{tail}"))
+    }
+}
+
+fn is_operator(character: char) -> bool {
+    u8::try_from(character).is_ok_and(|byte| byte.is_ascii_punctuation() && !is_word_byte(byte))
+        && !"(),.'\"`".contains(character)
+}

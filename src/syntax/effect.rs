@@ -1,0 +1,95 @@
+//! What a statement does to data and to its connection.
+
+use super::tokens::Tokens;
+
+/// What a statement does, judged from its tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// `SELECT`, `VALUES`, `TABLE`, or `WITH` around nothing else.
+    Query,
+    /// `SHOW`, `DESCRIBE`, `EXPLAIN` without `ANALYZE`.
+    Inspect,
+    /// `SET`, `RESET`, `PRAGMA`, `ATTACH`, `SELECT … INTO @v`: it changes the connection, not the data.
+    Session,
+    Begin,
+    Commit,
+    /// Of the whole transaction.
+    Rollback,
+    /// `SAVEPOINT`, `RELEASE`, `ROLLBACK TO`.
+    Savepoint,
+    Update {
+        has_where: bool,
+    },
+    Delete {
+        has_where: bool,
+    },
+    Truncate,
+    Drop,
+    /// `CREATE`, `ALTER`, `RENAME`.
+    Define,
+    /// `INSERT`, `CALL`, a `WITH` that writes, and anything unknown.
+    Other,
+}
+
+pub(super) fn effect(tokens: Tokens) -> Effect {
+    let verb = tokens.past_open_parentheses(0);
+    let has = |word| tokens.top_level().any(|at| tokens.is(at, word));
+    match tokens.keyword(verb).as_str() {
+        "SELECT" | "VALUES" | "TABLE" | "WITH" => query_effect(tokens),
+        "EXPLAIN" | "DESCRIBE" | "DESC" if explains_by_running(tokens) => Effect::Other,
+        "SHOW" | "EXPLAIN" | "DESCRIBE" | "DESC" => Effect::Inspect,
+        "SET" | "RESET" if reaches_past_the_session(tokens) => Effect::Other,
+        "SET" | "RESET" | "PRAGMA" | "ATTACH" | "DETACH" | "DISCARD" => Effect::Session,
+        "BEGIN" if tokens.is_any(1, &["BATCH", "UNLOGGED", "LOGGED", "COUNTER", "NOT"]) => Effect::Other,
+        "BEGIN" if tokens.top_level().any(|at| tokens.is_symbol(at, b';')) => Effect::Other,
+        "BEGIN" => Effect::Begin,
+        "START" if tokens.is(1, "TRANSACTION") => Effect::Begin,
+        "COMMIT" | "ROLLBACK" if tokens.is(1, "PREPARED") => Effect::Other,
+        "ROLLBACK" if has("TO") => Effect::Savepoint,
+        // A chained transaction is open as soon as the last one ends.
+        "COMMIT" | "END" | "ROLLBACK" | "ABORT" if tokens.top_level().any(|at| tokens.are(at, &["AND", "CHAIN"])) => {
+            Effect::Begin
+        }
+        "COMMIT" | "END" => Effect::Commit,
+        "ROLLBACK" | "ABORT" => Effect::Rollback,
+        "SAVEPOINT" | "RELEASE" => Effect::Savepoint,
+        "UPDATE" => Effect::Update { has_where: has("WHERE") },
+        "DELETE" => Effect::Delete { has_where: has("WHERE") },
+        "TRUNCATE" => Effect::Truncate,
+        "DROP" => Effect::Drop,
+        "CREATE" | "ALTER" | "RENAME" => Effect::Define,
+        _ => Effect::Other,
+    }
+}
+
+pub(super) fn may_change_session(tokens: Tokens) -> bool {
+    effect(tokens) == Effect::Session
+        || tokens.is_any(0, &["SET", "CALL", "DO", "EXECUTE", "LOAD", "LOCK", "UNLOCK"])
+        || tokens.are(0, &["BEGIN", "NOT"])
+        || (0..tokens.len())
+            .any(|at| tokens.is_symbol(at, b'@') || tokens.is_any(at, &["TEMP", "TEMPORARY", "PG_TEMP", "SET_CONFIG"]))
+}
+
+fn query_effect(tokens: Tokens) -> Effect {
+    if (0..tokens.len()).any(|at| tokens.starts_write(at)) {
+        return Effect::Other;
+    }
+    match (0..tokens.len()).find(|&at| tokens.is(at, "INTO")) {
+        Some(into) if tokens.is_symbol(into + 1, b'@') => Effect::Session,
+        Some(_) => Effect::Other,
+        None => Effect::Query,
+    }
+}
+
+fn explains_by_running(tokens: Tokens) -> bool {
+    (1..tokens.len()).any(|at| tokens.is_any(at, &["ANALYZE", "ANALYSE"]))
+}
+
+fn reaches_past_the_session(tokens: Tokens) -> bool {
+    let sets_for_everyone = |at: usize| {
+        let scope = if tokens.is_symbol(at, b'@') && tokens.is_symbol(at + 1, b'@') { at + 2 } else { at };
+        tokens.is_any(scope, &["GLOBAL", "PERSIST", "PERSIST_ONLY"])
+    };
+    tokens.is_any(1, &["PASSWORD", "DEFAULT", "STATEMENT", "MASTER", "SLAVE", "REPLICA", "BINARY", "QUERY"])
+        || tokens.top_level().any(|at| (at == 0 || tokens.is_symbol(at, b',')) && sets_for_everyone(at + 1))
+}

@@ -1,0 +1,222 @@
+//! Parses xdb's own statements, as `grammar/xdb.ebnf` describes them. Anything else is left for a server.
+//!
+//! A statement whose first words no server uses is xdb's, and a fault in it is an error. One that shares its first
+//! words with a server's is xdb's only in its exact form: those functions give `None` for any other.
+
+use std::sync::Arc;
+
+use super::bound::Bound;
+use super::cursor::Cursor;
+use super::statement::*;
+use super::template;
+use crate::error::Result;
+
+/// What may follow xdb's `EXPLAIN`; anything else is a server's option.
+const EXPLAINABLE: [&str; 17] = [
+    "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "ARCHIVE", "VERIFY", "ASSERT",
+    "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE",
+];
+/// `DESCRIBE KEYSPACES` and its like name no table.
+const DESCRIBED_KINDS: [&str; 8] =
+    ["CLUSTER", "SCHEMA", "KEYSPACE", "KEYSPACES", "TABLES", "TYPES", "FUNCTIONS", "AGGREGATES"];
+
+pub(super) fn parse(bound: Bound) -> Result<Statement> {
+    let bound = Arc::new(bound);
+    let mut cursor = Cursor::new(&bound);
+    if cursor.is_done() {
+        return Err(cursor.error("the statement is empty once its variables are filled in"));
+    }
+    let mut explained = cursor.clone();
+    if explained.take(&["EXPLAIN"]) {
+        let analyze = explained.take(&["ANALYZE"]);
+        if cursor.tokens.starts_query(explained.at) || cursor.tokens.is_any(explained.at, &EXPLAINABLE) {
+            let statement = Box::new(statement(&mut explained)?);
+            return Ok(Statement::Explain { analyze, statement, whole: cursor.statement(0..cursor.tokens.len())? });
+        }
+    }
+    statement(&mut cursor)
+}
+
+fn statement(cursor: &mut Cursor) -> Result<Statement> {
+    let start = cursor.at;
+    cursor.at += 1;
+    let own = match cursor.tokens.keyword(start).as_str() {
+        "CREATE" if cursor.take(&["LINK"]) => Some(create_link(cursor, false)?),
+        "CREATE" if cursor.take(&["OR", "REPLACE", "LINK"]) => Some(create_link(cursor, true)?),
+        "CREATE" if cursor.take(&["TABLE"]) => create_table(cursor, start)?,
+        "DROP" if cursor.take(&["LINK"]) => {
+            let if_exists = cursor.take(&["IF", "EXISTS"]);
+            Some(Statement::DropLink { name: cursor.name("a link's name")?, if_exists })
+        }
+        "USE" => Some(cursor.link_and_database().map(|(link, database)| Statement::Use { link, database })?),
+        "LET" => Some(assignment(cursor)?),
+        "SET" if cursor.take(&["XDB"]) && cursor.take_symbol(b'.') => Some(Statement::Set(cursor.setting()?)),
+        "SHOW" if cursor.take(&["LINKS"]) => Some(Statement::Show(Show::Links)),
+        "SHOW" => show(cursor).filter(|_| cursor.is_done()).map(Statement::Show),
+        "DESCRIBE" | "DESC" => describe(cursor).filter(|_| cursor.is_done()).map(Statement::Show),
+        "OPTIMIZE" if cursor.take(&["TABLE"]) => {
+            Some(cursor.list(Cursor::table)?).filter(|_| cursor.is_done()).map(Statement::Optimize)
+        }
+        "INSERT" if cursor.take(&["INTO"]) => insert(cursor, start, InsertVerb::Insert)?,
+        "INSERT" if cursor.take(&["IGNORE", "INTO"]) => insert(cursor, start, InsertVerb::InsertIgnore)?,
+        "REPLACE" if cursor.take(&["INTO"]) => insert(cursor, start, InsertVerb::Replace)?,
+        "COPY" => export(cursor)?,
+        "ARCHIVE" => Some(archive(cursor)?),
+        "VERIFY" => Some(verify(cursor)?),
+        "ASSERT" => Some(assertion(cursor)?),
+        "SCHEDULE" => Some(schedule(cursor)?),
+        "TASK" => Some(task(cursor)?),
+        _ => None,
+    };
+    match own {
+        Some(statement) => cursor.expect_end().map(|()| statement),
+        None => cursor.statement(start..cursor.tokens.len()).map(Statement::Sql),
+    }
+}
+
+fn create_link(cursor: &mut Cursor, replace: bool) -> Result<Statement> {
+    let name = cursor.name("a link's name")?;
+    cursor.expect("AS")?;
+    let url = cursor.string("the link's URL")?;
+    Ok(Statement::CreateLink { name, url, replace, options: cursor.options()? })
+}
+
+fn assignment(cursor: &mut Cursor) -> Result<Statement> {
+    let name = cursor.name("a variable's name")?;
+    if !template::is_identifier(&name.text) {
+        return Err(name.position.error("a variable's name is letters, digits and underscores"));
+    }
+    cursor.expect_symbol(b'=')?;
+    let next_let = cursor.find(|at| cursor.tokens.is(at, "LET") && cursor.tokens.is_symbol(at + 2, b'='));
+    Ok(Statement::Let { name: name.text, expression: cursor.part(next_let, "an expression")? })
+}
+
+fn show(cursor: &mut Cursor) -> Option<Show> {
+    let lists_databases = cursor.take(&["DATABASES"]);
+    if !lists_databases && !cursor.take(&["TABLES"]) {
+        return None;
+    }
+    let (link, database) = match cursor.take(&["FROM"]) || cursor.take(&["IN"]) {
+        true => cursor.link_and_database().map(|(link, database)| (Some(link), database)).ok()?,
+        false => (None, None),
+    };
+    match lists_databases {
+        true => database.is_none().then_some(Show::Databases { link }),
+        false => Some(Show::Tables { link, database }),
+    }
+}
+
+fn describe(cursor: &mut Cursor) -> Option<Show> {
+    let names_a_kind = cursor.tokens.is_any(cursor.at, &DESCRIBED_KINDS) && cursor.at + 1 == cursor.tokens.len();
+    cursor.table().ok().filter(|_| !names_a_kind).map(Show::Columns)
+}
+
+fn insert(cursor: &mut Cursor, start: usize, verb: InsertVerb) -> Result<Option<Statement>> {
+    let tokens = cursor.tokens;
+    let Ok(table) = cursor.table() else { return Ok(None) };
+    let has_columns = tokens.is_symbol(cursor.at, b'(') && !tokens.starts_query(cursor.at);
+    let Ok(columns) = (if has_columns { cursor.columns() } else { Ok(Vec::new()) }) else { return Ok(None) };
+    if !tokens.starts_query(cursor.at) || cursor.find(|at| tokens.is(at, "RETURNING")) < tokens.len() {
+        return Ok(None);
+    }
+    let end = cursor.find_options();
+    let starts_conflict = |at| {
+        tokens.are(at, &["ON", "CONFLICT"]) && (tokens.is_symbol(at + 2, b'(') || tokens.is_any(at + 2, &["DO", "ON"]))
+    };
+    let tail = cursor.find(|at| tokens.are(at, &["ON", "DUPLICATE", "KEY"]) || starts_conflict(at)).min(end);
+    let query = cursor.part(tail, "a query")?;
+    let upsert = (tail < end).then(|| cursor.part(end, "an upsert clause")).transpose()?;
+    let whole = cursor.statement(start..end)?;
+    Ok(Some(Statement::Insert(Insert { verb, table, columns, query, upsert, options: cursor.options()?, whole })))
+}
+
+fn create_table(cursor: &mut Cursor, start: usize) -> Result<Option<Statement>> {
+    let tokens = cursor.tokens;
+    let if_not_exists = cursor.take(&["IF", "NOT", "EXISTS"]);
+    let Ok(table) = cursor.table() else { return Ok(None) };
+    if cursor.take(&["LIKE"]) {
+        let model = cursor.table()?;
+        let table_options = (!cursor.is_done()).then(|| cursor.part(tokens.len(), "table options")).transpose()?;
+        return Ok(Some(Statement::CreateLike(CreateLike { table, if_not_exists, model, table_options })));
+    }
+    let ends_with = |keywords: &[&str]| tokens.are(tokens.len().wrapping_sub(keywords.len()), keywords);
+    let says_whether_to_fill = ends_with(&["WITH", "DATA"]) || ends_with(&["WITH", "NO", "DATA"]);
+    if !cursor.take(&["AS"]) || !tokens.starts_query(cursor.at) || says_whether_to_fill {
+        return Ok(None);
+    }
+    let end = cursor.find_options();
+    let (query, whole) = (cursor.part(end, "a query")?, cursor.statement(start..end)?);
+    Ok(Some(Statement::CreateAs(CreateAs { table, if_not_exists, query, options: cursor.options()?, whole })))
+}
+
+fn export(cursor: &mut Cursor) -> Result<Option<Statement>> {
+    let tokens = cursor.tokens;
+    let holds_query = tokens.starts_query(cursor.at) || tokens.is(cursor.at + 1, "VALUES");
+    if !tokens.is_symbol(cursor.at, b'(') || !holds_query {
+        return Ok(None);
+    }
+    let query = cursor.enclosed_query()?;
+    cursor.expect("TO")?;
+    if tokens.is_any(cursor.at, &["STDOUT", "PROGRAM"]) {
+        return Ok(None);
+    }
+    let path = cursor.string("a file's path")?;
+    if !cursor.is_done() && !tokens.is(cursor.at, "OPTIONS") {
+        return Ok(None);
+    }
+    Ok(Some(Statement::Export { query, path, options: cursor.options()? }))
+}
+
+fn archive(cursor: &mut Cursor) -> Result<Statement> {
+    cursor.expect("FROM")?;
+    let source = cursor.table()?;
+    cursor.expect("WHERE").map_err(|error| error.with_hint("to archive every row, write WHERE 1 = 1"))?;
+    let condition = cursor.part(cursor.find(|at| cursor.tokens.is(at, "INTO")), "a condition")?;
+    cursor.expect("INTO")?;
+    let destination = cursor.table()?;
+    Ok(Statement::Archive(Archive { source, condition, destination, options: cursor.options()? }))
+}
+
+fn verify(cursor: &mut Cursor) -> Result<Statement> {
+    let relation = |cursor: &mut Cursor| match cursor.tokens.is_symbol(cursor.at, b'(') {
+        true => cursor.enclosed_query().map(Relation::Query),
+        false => cursor.table().map(Relation::Table),
+    };
+    let left = relation(cursor)?;
+    cursor.expect("AGAINST")?;
+    let right = relation(cursor)?;
+    let key = if cursor.take(&["KEY"]) { cursor.columns()? } else { Vec::new() };
+    Ok(Statement::Verify(Verify { left, right, key, options: cursor.options()? }))
+}
+
+fn assertion(cursor: &mut Cursor) -> Result<Statement> {
+    let condition = cursor.part(cursor.find(|at| cursor.tokens.is_symbol(at, b',')), "a condition")?;
+    let message = cursor.take_symbol(b',').then(|| cursor.string("a message")).transpose()?;
+    Ok(Statement::Assert { condition, message })
+}
+
+fn schedule(cursor: &mut Cursor) -> Result<Statement> {
+    let cron = cursor.string("a cron expression")?;
+    let time_zone = cursor.take(&["TIME", "ZONE"]).then(|| cursor.string("a time zone")).transpose()?;
+    Ok(Statement::Schedule { cron, time_zone })
+}
+
+fn task(cursor: &mut Cursor) -> Result<Statement> {
+    let name = cursor.name("a task's name")?;
+    let mut task = Task { name, after: None, on: None, when: None, options: Vec::new() };
+    loop {
+        if task.after.is_none() && cursor.take(&["AFTER"]) {
+            let is_root = cursor.take(&["START"]);
+            task.after = Some(if is_root { Vec::new() } else { cursor.list(|cursor| cursor.name("a task's name"))? });
+        } else if task.on.is_none() && cursor.take(&["ON"]) {
+            task.on = Some(cursor.link_and_database()?);
+        } else if task.when.is_none() && cursor.take(&["WHEN"]) {
+            let end = cursor.find(|at| cursor.tokens.is_any(at, &["AFTER", "ON"])).min(cursor.find_options());
+            task.when = Some(cursor.part(end, "a condition")?);
+        } else if task.options.is_empty() && cursor.tokens.is(cursor.at, "OPTIONS") {
+            task.options = cursor.options()?;
+        } else {
+            return Ok(Statement::Task(task));
+        }
+    }
+}

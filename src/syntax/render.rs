@@ -1,0 +1,200 @@
+//! Writes a fragment for its receiver.
+//!
+//! For a server it first drafts the text with every value left out, reads the draft by the server's rules, and
+//! compares that with how the script was read. Only then does it fill in each value, escaped for the quotes that
+//! the server will see around it.
+
+use std::ops::Range;
+
+use super::blocks::BlockTracker;
+use super::bound::{Bound, Hole};
+use super::tables::LinkedName;
+use super::tokens::Tokens;
+use super::{Dialect, Lexer, Token, TokenKind};
+use crate::error::{Error, Result};
+
+pub(super) fn for_server(bound: &Bound, span: Range<usize>, linked: &[LinkedName], server: &Dialect) -> Result<String> {
+    let text = &bound.text[span.clone()];
+    let untouched = *server == bound.dialect && linked.is_empty() && bound.holes_in(span.clone()).is_empty();
+    if untouched && (server.takes_backticks() || !text.contains('`')) {
+        return Ok(text.to_owned());
+    }
+    let mut draft = Draft { bound, server, text: String::new(), landmarks: Vec::new(), holes: Vec::new() };
+    draft.write(span.clone(), linked);
+    draft.check(span.start)?;
+    draft.fill()
+}
+
+/// A quote, comment or semicolon that the server must see just where xdb did.
+struct Landmark {
+    draft: Range<usize>,
+    /// Its offset in the bound text.
+    origin: usize,
+}
+
+fn is_landmark(text: &str, token: &Token) -> bool {
+    match token.kind {
+        // To a server without bracketed names these are subscripts, and any quote inside is a landmark of its own.
+        TokenKind::QuotedName => !text[token.range()].starts_with('[') || !token.closed,
+        TokenKind::Text { .. } | TokenKind::DollarText | TokenKind::Comment | TokenKind::Hint => true,
+        kind => kind == TokenKind::Symbol(b';'),
+    }
+}
+
+struct Draft<'a> {
+    bound: &'a Bound,
+    server: &'a Dialect,
+    text: String,
+    landmarks: Vec<Landmark>,
+    /// Each with its range in the draft, and its offset in the bound text.
+    holes: Vec<(Hole, usize)>,
+}
+
+impl Draft<'_> {
+    fn write(&mut self, span: Range<usize>, linked: &[LinkedName]) {
+        let source = &self.bound.text[..span.end];
+        let mut lexer = Lexer::new(source, &self.bound.dialect);
+        lexer.seek(span.start);
+        let mut linked = linked.iter().peekable();
+        let mut copied = span.start;
+        for token in lexer {
+            while linked.next_if(|name| name.range.end <= token.start).is_some() {}
+            let name = linked.peek().filter(|name| name.range.start <= token.start);
+            self.text.push_str(&source[copied..token.start]);
+            copied = token.end;
+            if name.is_some_and(|name| token.start < name.kept_from(self.server)) {
+                continue;
+            }
+            let (start, spelling) = (self.text.len(), &source[token.range()]);
+            let requoted =
+                token.is_quoted() && (name.is_some() || (spelling.starts_with('`') && !self.server.takes_backticks()));
+            if requoted {
+                self.text.push_str(&self.server.quote_name(&self.bound.name(token).text));
+            } else {
+                self.copy(token);
+            }
+            if requoted || is_landmark(source, &token) {
+                self.landmarks.push(Landmark { draft: start..self.text.len(), origin: token.start });
+            }
+        }
+        self.text.push_str(&source[copied..]);
+    }
+
+    fn copy(&mut self, token: Token) {
+        let start = self.text.len();
+        let moved = |offset: usize| offset - token.start + start;
+        for hole in if token.is_quoted() { self.bound.holes_in(token.range()) } else { &[] } {
+            let range = moved(hole.range.start)..moved(hole.range.end);
+            self.holes.push((Hole { range, value: hole.value.clone() }, hole.range.start));
+        }
+        self.text.push_str(&self.bound.text[token.range()]);
+    }
+
+    fn check(&self, first: usize) -> Result<()> {
+        let mut expected = self.landmarks.iter().peekable();
+        let mut tracker = BlockTracker::new(self.server.blocks);
+        let mut origin = first;
+        for token in Lexer::new(&self.text, self.server) {
+            tracker.feed(&self.text, token);
+            if let Some(landmark) = expected.next_if(|landmark| landmark.draft.start < token.end) {
+                origin = landmark.origin;
+                if landmark.draft != token.range() || !token.closed {
+                    return Err(self.disagreement(origin, token, &self.text[landmark.draft.clone()]));
+                }
+            } else if is_landmark(&self.text, &token) && !self.is_harmless_comment(token) {
+                return Err(self.disagreement(origin, token, ""));
+            }
+        }
+        match tracker.awaited().filter(|_| self.server.blocks != self.bound.dialect.blocks) {
+            Some(awaited) => Err(self.refusal(first, &format!("it would read on past the semicolon, up to {awaited}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// A comment that only the server sees hides no delimiter if it ends before the text does.
+    fn is_harmless_comment(&self, token: Token) -> bool {
+        let has_ended = token.end < self.text.len() || self.text[token.range()].starts_with("/*");
+        token.kind == TokenKind::Comment && token.closed && has_ended
+    }
+
+    fn disagreement(&self, origin: usize, seen: Token, expected: &str) -> Error {
+        let cause = match seen.kind {
+            TokenKind::Comment if expected.starts_with("/*") => "the two differ on whether comments nest",
+            TokenKind::Comment => "it would take part of it for a comment",
+            TokenKind::Text { .. } if expected.contains('\\') => {
+                "the two differ on whether a backslash escapes a quote"
+            }
+            _ if expected.starts_with('$') => "it has no dollar quotes",
+            _ if expected.starts_with(['-', '#', '/']) => "it would not take this for a comment",
+            _ => "it would see quotes in other places",
+        };
+        self.refusal(origin, cause)
+    }
+
+    fn refusal(&self, origin: usize, cause: &str) -> Error {
+        let message =
+            format!("the server that gets this text would read it differently than the script was split: {cause}");
+        self.bound.position(origin).error(message).with_hint("USE the link first, so that its own rules apply")
+    }
+
+    fn fill(self) -> Result<String> {
+        if self.holes.is_empty() {
+            return Ok(self.text);
+        }
+        let mut tokens = Lexer::new(&self.text, self.server).peekable();
+        let (mut filled, mut copied) = (String::with_capacity(self.text.len()), 0);
+        for (hole, origin) in &self.holes {
+            while tokens.next_if(|token| token.end <= hole.range.start).is_some() {}
+            let Some(token) = tokens.peek().filter(|token| token.is_quoted()) else {
+                return Err(self.refusal(*origin, "it would not see quotes around this variable"));
+            };
+            let literal = &self.text[copied..hole.range.start];
+            let value =
+                self.escape(&hole.value, *token, literal).map_err(|cause| self.bound.position(*origin).error(cause))?;
+            filled.extend([literal, &value]);
+            copied = hole.range.end;
+        }
+        Ok(filled + &self.text[copied..])
+    }
+
+    /// `literal` is the text just before the value.
+    fn escape(&self, value: &str, token: Token, literal: &str) -> Result<String, &'static str> {
+        let prefix = &self.text[..token.start];
+        let unicode_escapes = self.server.escape_strings && (prefix.ends_with("U&") || prefix.ends_with("u&"));
+        let backslash_escapes = unicode_escapes || token.kind == TokenKind::Text { backslash_escapes: true };
+        if backslash_escapes && (literal.len() - literal.trim_end_matches('\\').len()) % 2 == 1 {
+            return Err("the backslash before this variable would escape the start of its value: write \\\\");
+        }
+        let escaped = match &self.text[token.start..=token.start] {
+            "[" if value.contains(']') => return Err("this variable's value has a ], which a [name] cannot hold"),
+            "[" => value.to_owned(),
+            quote => value.replace(quote, &quote.repeat(2)),
+        };
+        Ok(if backslash_escapes { escaped.replace('\\', "\\\\") } else { escaped })
+    }
+}
+
+/// Strings and names keep the values that they have under the rules of the script. Comments are left out.
+pub(super) fn for_engine(bound: &Bound, code: Tokens) -> String {
+    let mut text = String::new();
+    let mut copied = code.span(0..1).start;
+    for (at, &token) in code.list.iter().enumerate() {
+        let gap = &code.text[copied..token.start];
+        text.push_str(if gap.trim().is_empty() { gap } else { " " });
+        copied = token.end;
+        let in_dotted_name = code.is_symbol(at + 1, b'.') || code.is_symbol(at.wrapping_sub(1), b'.');
+        let is_name = token.kind == TokenKind::QuotedName || (token.is_quoted() && code.is_name(at) && in_dotted_name);
+        let prefixes_string = code.list.get(at + 1).is_some_and(|next| next.start == token.end && next.is_quoted());
+        match token.kind {
+            _ if is_name => text.push_str(&Dialect::STANDARD.quote_name(&bound.name(token).text)),
+            TokenKind::Text { .. } | TokenKind::DollarText => {
+                text.push_str(&Dialect::STANDARD.quote_text(&bound.content(token)));
+            }
+            TokenKind::Word if prefixes_string && code.is(at, "E") => text.push(' '),
+            // Two minus signs that the script's rules took for code must not become a comment.
+            TokenKind::Symbol(b'-') if text.ends_with('-') => text.push_str(" -"),
+            _ => text.push_str(&code.text[token.range()]),
+        }
+    }
+    text
+}

@@ -1,0 +1,96 @@
+//! Finds passwords in text that is about to be shown or stored. Where it is unsure, it hides too much.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::template;
+
+const MASK: &str = "***";
+/// How far past the user's name the `@` of a URL is looked for.
+const LONGEST_LOGIN: usize = 4096;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is a constant")
+}
+
+/// A URL up to the colon after the user's name, and the quote that it stands in.
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(['"]?)[A-Za-z][A-Za-z0-9+.:-]*://(?:\$[{<][A-Za-z0-9_:]+[}>]|[^:/\[\s'"$]|\$[^{<:])*:"#)
+});
+
+/// In each, the groups that take part are the secrets.
+static ANNOUNCED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    let string = r#"e?(?:'((?:[^'\\]|\\.|'')*)'?|"((?:[^"\\]|\\.|"")*)"?|\$\$(.*?)(?:\$\$|$))"#;
+    let identified = r"identified\s+(?:(?:with|via)\s+\S+\s+)?(?:by|as|using)\s*";
+    let password = r#"(?:password|passwd|pwd)(?:"\s*:|'\s*:|\s+for\s+[^=;]{1,200}=|\s*=>?|\s*\(|\s)\s*"#;
+    [
+        pattern(&format!(r"(?is:{identified}|{password})(?is:{string}(?:\s+replace\s+{string})?)")),
+        pattern(r#"(?i)[?&;][a-z_-]*(?:password|passwd|pwd)=((?:[^&\s'"]|'')+)"#),
+        pattern(r#"(?i)(?:password|passwd|pwd)=((?:''[^']*''|[^\s'"])+)"#),
+    ]
+});
+
+/// Hides the passwords in any text: those of URLs and their parameters, and the strings after `IDENTIFIED BY`,
+/// `PASSWORD` and the like.
+pub fn mask_passwords(text: &str) -> String {
+    mask_from(text, 0)
+}
+
+/// Masks `text[start..]`, knowing what comes before it.
+pub(super) fn mask_from(text: &str, start: usize) -> String {
+    let mut secrets: Vec<_> = url_passwords(text).chain(announced_passwords(text)).collect();
+    secrets.retain(|secret| !secret.is_empty() && secret.end > start && !is_variable(&text[secret.clone()]));
+    secrets.sort_by_key(|secret| secret.start);
+    let (mut masked, mut copied) = (String::new(), start);
+    for secret in secrets {
+        if secret.start > copied || masked.is_empty() {
+            masked.extend([text.get(copied..secret.start).unwrap_or_default(), MASK]);
+        }
+        copied = copied.max(secret.end);
+    }
+    masked + &text[copied..]
+}
+
+fn is_variable(text: &str) -> bool {
+    template::parse(text).is_some_and(|variable| variable.length == text.len())
+}
+
+fn announced_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let [strings, parameters, settings] = &*ANNOUNCED;
+    // Among a URL's parameters a password ends at `&`; among other settings, at white space.
+    let settings =
+        settings.captures_iter(text).filter(|found| !text[..found.get_match().start()].ends_with(['?', '&']));
+    let found = strings.captures_iter(text).chain(parameters.captures_iter(text)).chain(settings);
+    found.flat_map(|found| found.iter().skip(1).flatten().map(|secret| secret.range()).collect::<Vec<_>>())
+}
+
+/// A password ends at the URL's last `@`, because people paste one without percent-encoding it.
+fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    LOGIN.captures_iter(text).filter_map(|login| {
+        let start = login.get_match().end();
+        let line = text[start..text.floor_char_boundary(start + LONGEST_LOGIN)].lines().next()?;
+        let url = match login.get(1).and_then(|quote| quote.as_str().chars().next()) {
+            Some(quote) => up_to_closing(line, quote),
+            None => line.split(char::is_whitespace).next()?,
+        };
+        let after_port = url.trim_start_matches(|next: char| next.is_ascii_digit());
+        let is_port = after_port.len() < url.len() && !after_port.starts_with(char::is_alphabetic);
+        let length = match url.rfind('@') {
+            Some(length) => length,
+            None if is_port || is_variable(url.split('/').next()?) => return None,
+            None => line.rfind('@').unwrap_or(url.len()),
+        };
+        Some(start..start + length)
+    })
+}
+
+/// A quote that more of the URL follows is taken for part of it.
+fn up_to_closing(text: &str, quote: char) -> &str {
+    let closes = |at: &usize| {
+        let ends = text[at + 1..].chars().next().is_none_or(|next| next.is_whitespace() || ";,)".contains(next));
+        ends && !text[..*at].ends_with([quote, '\\'])
+    };
+    text.match_indices(quote).map(|(at, _)| at).find(closes).map_or(text, |at| &text[..at])
+}

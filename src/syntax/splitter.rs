@@ -1,0 +1,256 @@
+//! Cuts a script into statements.
+
+use std::ops::Range;
+
+use super::blocks::BlockTracker;
+use super::bound::Bound;
+use super::template::{self, Found};
+use super::{Dialect, Lexer, Position, Script, Statement, Token, TokenKind, Variables, parser};
+use crate::error::{Error, Result};
+
+const SEMICOLON: &str = ";";
+const LONGEST_DELIMITER: usize = 16;
+
+/// Takes one statement at a time, because `USE` changes the rules for the next. Handles `DELIMITER` itself.
+#[derive(Clone, Debug)]
+pub struct Splitter {
+    script: Script,
+    at: usize,
+    delimiter: String,
+}
+
+/// What ended a piece of the script.
+enum Ending {
+    Delimiter,
+    EndOfText,
+    /// The text ends inside a quote, a comment or a body.
+    Open(Error),
+}
+
+impl Splitter {
+    pub(super) fn new(script: Script) -> Self {
+        Self { script, at: 0, delimiter: SEMICOLON.to_owned() }
+    }
+
+    /// Starts with the delimiter that an earlier script left in force.
+    pub fn with_delimiter(mut self, delimiter: &str) -> Self {
+        if !delimiter.is_empty() {
+            delimiter.clone_into(&mut self.delimiter);
+        }
+        self
+    }
+
+    pub fn delimiter(&self) -> &str {
+        &self.delimiter
+    }
+
+    /// Skips empty statements. An unclosed string or comment is an error.
+    pub fn next(&mut self, dialect: &Dialect) -> Result<Option<StatementText>> {
+        while self.at < self.script.text().len() {
+            match self.piece(dialect)? {
+                (_, Ending::Open(error)) => return Err(error),
+                (Some(range), _) => {
+                    return Ok(Some(StatementText { script: self.script.clone(), range, dialect: *dialect }));
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the last statement has its delimiter, or the text has a fault that no more typing can mend.
+    pub fn is_complete(mut self, dialect: &Dialect) -> bool {
+        while self.at < self.script.text().len() {
+            match self.piece(dialect) {
+                Ok((_, Ending::Open(_)) | (Some(_), Ending::EndOfText)) => return false,
+                Ok(_) => {}
+                Err(_) => return true,
+            }
+        }
+        true
+    }
+
+    fn error(&self, offset: usize, message: impl std::fmt::Display) -> Error {
+        Position { script: self.script.clone(), offset }.error(message)
+    }
+
+    /// Reads up to and past the next delimiter.
+    fn piece(&mut self, dialect: &Dialect) -> Result<(Option<Range<usize>>, Ending)> {
+        let script = self.script.clone();
+        let text = script.text();
+        let (mut lexer, mut tracker) = (Lexer::new(text, dialect), BlockTracker::new(dialect.blocks));
+        lexer.seek(std::mem::replace(&mut self.at, text.len()));
+        let (mut range, mut has_code, mut versioned) = (None::<Range<usize>>, false, None);
+        let ending = loop {
+            let start = lexer.next_start();
+            if let Some(length) = self.delimiter_length(&text[start..], &tracker) {
+                self.at = start + length;
+                break Ending::Delimiter;
+            }
+            if !has_code && let Some(length) = self.preamble_length(text, start)? {
+                lexer.seek(start + length);
+                continue;
+            }
+            let Some(token) = lexer.next().map(|token| self.cut_at_delimiter(text, token)) else {
+                break self.ending_at_end_of_text(range.as_ref(), &tracker, versioned);
+            };
+            lexer.seek(token.end);
+            match token.kind {
+                _ if !token.closed => break Ending::Open(self.unclosed(text, token, dialect)),
+                TokenKind::Comment => self.check_line_end(text, token.range())?,
+                TokenKind::CodeStart => versioned = Some(start),
+                TokenKind::CodeEnd => versioned = None,
+                _ => {}
+            }
+            tracker.feed(text, token);
+            has_code |= token.is_code();
+            if !matches!(token.kind, TokenKind::Comment | TokenKind::Symbol(b';')) {
+                range = Some(range.map_or(start, |range| range.start)..token.end);
+            }
+        };
+        Ok((range.filter(|_| has_code), ending))
+    }
+
+    /// Under another delimiter, a semicolon still ends a statement that cannot have a body, as it would on the server.
+    fn delimiter_length(&self, rest: &str, tracker: &BlockTracker) -> Option<usize> {
+        if self.delimiter == SEMICOLON {
+            (rest.starts_with(';') && tracker.awaited().is_none()).then_some(1)
+        } else if rest.starts_with(&self.delimiter) {
+            Some(self.delimiter.len())
+        } else {
+            (rest.starts_with(';') && !tracker.is_compound()).then_some(1)
+        }
+    }
+
+    /// `END$$` is a word and a delimiter.
+    fn cut_at_delimiter(&self, text: &str, token: Token) -> Token {
+        if token.kind != TokenKind::Word || self.delimiter == SEMICOLON {
+            return token;
+        }
+        let end = token.range().find(|&at| text.as_bytes()[at..].starts_with(self.delimiter.as_bytes()));
+        Token { end: end.unwrap_or(token.end), ..token }
+    }
+
+    /// What may stand between statements under any rules: `DELIMITER`, the byte order mark of a joined file, and a
+    /// comment in another server's style.
+    fn preamble_length(&mut self, text: &str, start: usize) -> Result<Option<usize>> {
+        const COMMAND: &str = "DELIMITER";
+        let rest = &text[start..];
+        let line = || rest.split('\n').next().unwrap_or_default();
+        if rest.starts_with('\u{feff}') {
+            return Ok(Some('\u{feff}'.len_utf8()));
+        } else if ["#", "//", "--"].iter().any(|mark| rest.starts_with(mark)) {
+            self.check_line_end(text, start..start + line().len())?;
+            return Ok(Some(line().len()));
+        }
+        let is_command = rest.split_at_checked(COMMAND.len()).is_some_and(|(word, after)| {
+            word.eq_ignore_ascii_case(COMMAND) && !after.starts_with(|next: char| next.is_alphanumeric() || next == '_')
+        });
+        if !is_command {
+            return Ok(None);
+        }
+        let argument = line()[COMMAND.len()..].trim_start();
+        let spelling = argument.split_whitespace().next().unwrap_or_default();
+        let delimiter = spelling.trim_matches(['\'', '"', '`']);
+        if delimiter.is_empty() || delimiter.len() > LONGEST_DELIMITER {
+            let cause = format_args!("DELIMITER needs 1 to {LONGEST_DELIMITER} characters on its line, such as $$");
+            return Err(self.error(start, cause));
+        }
+        delimiter.clone_into(&mut self.delimiter);
+        Ok(Some(line().len() - argument.len() + spelling.len()))
+    }
+
+    /// Servers disagree on whether a lone CR ends a comment, and what follows it would be skipped without a word.
+    fn check_line_end(&self, text: &str, comment: Range<usize>) -> Result<()> {
+        let spelling = &text[comment.clone()];
+        if !spelling.starts_with("/*") && spelling.trim_end().contains('\r') {
+            return Err(self
+                .error(comment.start, "this comment's line ends in a carriage return alone")
+                .with_hint("save the script with LF or CRLF line ends"));
+        }
+        Ok(())
+    }
+
+    fn ending_at_end_of_text(
+        &self,
+        range: Option<&Range<usize>>,
+        tracker: &BlockTracker,
+        versioned: Option<usize>,
+    ) -> Ending {
+        match (versioned, range, tracker.awaited()) {
+            (Some(start), ..) => Ending::Open(self.error(start, "this comment is never closed")),
+            (_, Some(range), Some(awaited)) if self.delimiter == SEMICOLON => {
+                Ending::Open(self.error(range.start, format_args!("this statement's body never reaches {awaited}")))
+            }
+            _ => Ending::EndOfText,
+        }
+    }
+
+    fn unclosed(&self, text: &str, token: Token, dialect: &Dialect) -> Error {
+        let what = match token.kind {
+            TokenKind::Text { .. } => "string",
+            TokenKind::QuotedName => "quoted name",
+            TokenKind::DollarText => "dollar-quoted string",
+            _ => "comment",
+        };
+        let error = self.error(token.start, format_args!("this {what} is never closed"));
+        match (text.contains("\\'"), dialect.backslash_escapes) {
+            (true, true) => {
+                error.with_hint("on the link in use a backslash escapes a quote: write \\\\ for a backslash")
+            }
+            (true, false) => {
+                error.with_hint("a backslash does not escape a quote here: write '', or USE the link first")
+            }
+            (false, _) => error,
+        }
+    }
+}
+
+/// One statement as written, from its first token to its last, without the delimiter.
+#[derive(Clone, Debug)]
+pub struct StatementText {
+    script: Script,
+    range: Range<usize>,
+    pub(super) dialect: Dialect,
+}
+
+impl StatementText {
+    pub fn text(&self) -> &str {
+        &self.script.text()[self.range.clone()]
+    }
+
+    pub fn position(&self) -> Position {
+        self.position_at(0)
+    }
+
+    pub(super) fn position_at(&self, offset: usize) -> Position {
+        Position { script: self.script.clone(), offset: self.range.start + offset }
+    }
+
+    pub fn line(&self) -> usize {
+        self.script.line(self.range.start)
+    }
+
+    /// Each variable or look-alike, with the token that holds it and its own range.
+    pub(super) fn templates(&self) -> impl Iterator<Item = (Token, Range<usize>, Found<'_>)> {
+        let text = if self.text().contains('$') { self.text() } else { "" };
+        Lexer::new(text, &self.dialect).flat_map(move |token| {
+            template::find(text, token).into_iter().map(move |(range, found)| (token, range, found))
+        })
+    }
+
+    /// The variables that it uses; one from the environment is `env:NAME`.
+    pub fn variables(&self) -> Result<Vec<(String, Position)>> {
+        let variable = |(_, range, found): (Token, Range<usize>, Found)| match found {
+            Found::Variable(template) => Some(Ok((template.name.to_owned(), self.position_at(range.start)))),
+            Found::Malformed => Some(Err(template::malformed(&self.position_at(range.start)))),
+            Found::Dollar => None,
+        };
+        self.templates().filter_map(variable).collect()
+    }
+
+    /// Binds the variables and parses.
+    pub fn parse(&self, variables: &dyn Variables) -> Result<Statement> {
+        parser::parse(Bound::new(self, variables)?)
+    }
+}

@@ -1,0 +1,114 @@
+//! The spelling of a variable, and the values that it may take where it stands.
+
+use std::ops::Range;
+
+use super::{Position, Token, TokenKind};
+use crate::error::{Error, Result};
+
+pub trait Variables {
+    /// `name` is `env:NAME` for the environment.
+    fn lookup(&self, name: &str) -> Binding;
+    /// For suggesting the nearest to a misspelled one.
+    fn names(&self) -> Vec<String>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Binding {
+    Text(String),
+    Null,
+    Undefined,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    Plain,
+    Ident,
+    Raw,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Template<'a> {
+    pub name: &'a str,
+    pub form: Form,
+    pub length: usize,
+}
+
+pub(super) enum Found<'a> {
+    Variable(Template<'a>),
+    /// The `$$` of `$${`, which stands for one `$`.
+    Dollar,
+    Malformed,
+}
+
+pub(super) fn is_identifier(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(is_identifier_char)
+}
+
+fn is_identifier_char(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+pub(super) fn is_number(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte)) && text.parse::<f64>().is_ok()
+}
+
+/// The variable at the start of `text`.
+pub(super) fn parse(text: &str) -> Option<Template<'_>> {
+    let (rest, close) = text.strip_prefix("${").zip(Some('}')).or(text.strip_prefix("$<").zip(Some('>')))?;
+    let (inside, after) = rest.split_at(rest.find(|next| !is_identifier_char(next) && next != ':')?);
+    let (name, form) = match inside.rsplit_once(':') {
+        Some((name, "ident")) => (name, Form::Ident),
+        Some((name, "raw")) => (name, Form::Raw),
+        _ => (inside, Form::Plain),
+    };
+    let well_formed = after.starts_with(close) && is_identifier(name.strip_prefix("env:").unwrap_or(name));
+    well_formed.then_some(Template { name, form, length: inside.len() + 3 })
+}
+
+/// What a word, string or quoted name holds, each with its place in `text`.
+pub(super) fn find<'a>(text: &'a str, token: Token) -> Vec<(Range<usize>, Found<'a>)> {
+    let mut found = Vec::new();
+    let mut at = token.start;
+    if !token.is_quoted() && token.kind != TokenKind::Word {
+        return found;
+    }
+    while let Some(skipped) = text.get(at..token.end).and_then(|rest| rest.find('$')) {
+        at += skipped;
+        let rest = &text[at..];
+        let (length, item) = match parse(rest) {
+            Some(template) => (template.length, Some(Found::Variable(template))),
+            None if token.is_quoted() && opens_variable(&rest[1..]) => (2, Some(Found::Dollar)),
+            None => (1, opens_variable(rest).then_some(Found::Malformed)),
+        };
+        found.extend(item.map(|item| (at..at + length, item)));
+        at += length;
+    }
+    found
+}
+
+/// `$<` is ordinary text too, so it counts only before a name.
+fn opens_variable(text: &str) -> bool {
+    text.starts_with("${") || text.strip_prefix("$<").is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+}
+
+pub(super) fn malformed(position: &Position) -> Error {
+    position.error("this is not a well-formed variable").with_hint(
+        "write ${name}, ${name:ident}, ${name:raw} or ${env:NAME}; in a string, $${ is a literal ${ and $$< a literal $<",
+    )
+}
+
+pub(super) fn value_of(name: &str, variables: &dyn Variables, position: &Position) -> Result<String> {
+    match (variables.lookup(name), name.strip_prefix("env:")) {
+        (Binding::Text(value), _) => Ok(value),
+        (Binding::Null, _) => Err(position
+            .error(format_args!("the variable {name} is NULL"))
+            .with_hint("give it a default with COALESCE in its LET")),
+        (Binding::Undefined, Some(name)) => {
+            Err(position.error(format_args!("the environment variable {name} is not set")))
+        }
+        (Binding::Undefined, None) => Err(position
+            .error(format_args!("undefined variable {name}"))
+            .with_hint(format_args!("set it with LET {name} = … or --var {name}=VALUE"))
+            .suggesting(name, variables.names())),
+    }
+}

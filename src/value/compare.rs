@@ -6,7 +6,7 @@
 use super::digits::{Digits, plain};
 use super::fit::{Converter, Scratch};
 use super::moment::Moment;
-use super::{Affinity, Column, Interval, Leniency, Type, Value, json};
+use super::{Affinity, Column, Interval, JsonStore, Leniency, Type, Value, json};
 
 /// Gives the values of one column their form.
 #[derive(Clone, Debug)]
@@ -26,6 +26,7 @@ impl Canonicaliser {
         let both_dynamic = matches!((&left.ty, &right.ty), (Type::Dynamic(_), Type::Dynamic(_)));
         let (leader, other) = if rank(&left.ty) > rank(&right.ty) { (left, right) } else { (right, left) };
         let mut common = leader.clone();
+        common.json = JsonStore::Text;
         common.ty = match (&leader.ty, &leader.declared) {
             (Type::Dynamic(Affinity::None), Some(Type::Bytes { .. })) if other.native.is_none() && !both_dynamic => {
                 Type::BYTES

@@ -41,11 +41,12 @@ struct Target {
 }
 
 impl Conversion {
-    /// Pairs `from` with `to` by position. A `verbatim` column is only checked for NULL, unless it is `Dynamic`:
-    /// its declared type says nothing certain about its cells.
+    /// Pairs `from` with `to` by position. A `verbatim` column is only checked for NULL, unless its type's name
+    /// proves nothing: it is `Dynamic`, or the destination stores JSON less faithfully.
     pub fn new(from: &[Column], to: &[Column], verbatim: &[bool], leniency: Leniency) -> Self {
         let target = |(index, (from, to)): (usize, (&Column, &Column))| {
-            let trusted = verbatim.get(index) == Some(&true) && !matches!(from.ty, Type::Dynamic(_));
+            let trusted =
+                verbatim.get(index) == Some(&true) && !matches!(from.ty, Type::Dynamic(_)) && from.json >= to.json;
             let label = match to.native.as_ref().filter(|native| !native.name.is_empty()) {
                 Some(native) => format!("{} ({})", to.name, native.name),
                 None => to.name.clone(),

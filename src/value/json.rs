@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::digits::{Digits, plain};
+use super::digits::{Digits, Real, plain};
 use super::{Value, Why};
 
 /// Deeper documents compare by their text.
@@ -13,6 +13,63 @@ pub fn check(text: &str) -> Result<(), Why> {
         Ok(_) => Ok(()),
         Err(error) => Err(format!("it is not valid JSON ({error})").into()),
     }
+}
+
+/// Whether a valid document survives being parsed into a tree, perhaps with `doubles` for its numbers.
+pub fn check_tree(text: &str, doubles: bool) -> Result<(), Why> {
+    const INVALID: &str = "it is not valid JSON";
+    let mut walker = Walker { rest: text, number: String::new() };
+    // The keys of the open objects, each object's after a `None`.
+    let mut keys: Vec<Option<Cow<'_, str>>> = Vec::new();
+    while let Some(next) = walker.peek() {
+        match next {
+            b'"' => {
+                let string = walker.take_string().ok_or(INVALID)?;
+                if walker.rest.trim_start().starts_with(':') {
+                    keys.push(Some(unquote(string).ok_or(INVALID)?));
+                }
+                continue;
+            }
+            b'{' => keys.push(None),
+            b'}' => {
+                let start = keys.iter().rposition(Option::is_none).ok_or(INVALID)?;
+                keys[start..].sort_unstable();
+                if let Some([Some(key), _]) = keys[start..].windows(2).find(|pair| pair[0] == pair[1]) {
+                    return Err(format!(
+                        "the column would keep only one value of the repeated key {}",
+                        Value::Text(key).excerpt()
+                    )
+                    .into());
+                }
+                keys.truncate(start);
+            }
+            b'[' | b']' => {}
+            _ => {
+                let word = walker.take_word().ok_or(INVALID)?;
+                if doubles && !next.is_ascii_alphabetic() && !fits_64_bits(word, &mut walker.number) {
+                    return Err(format!(
+                        "the column would round the number {}; round = true allows that",
+                        Value::Decimal(word).excerpt()
+                    )
+                    .into());
+                }
+                continue;
+            }
+        }
+        walker.take(1);
+    }
+    Ok(())
+}
+
+fn fits_64_bits(number: &str, buffer: &mut String) -> bool {
+    if number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok() {
+        return true;
+    }
+    let digits = plain(Value::Text(number), buffer).ok().and_then(Digits::parse);
+    let shortest = |double: f64, digits| Digits::parse(&double.to_string()) == Some(digits);
+    number.parse::<f64>().ok().zip(digits).is_some_and(|(double, digits)| {
+        (digits.significant() <= f64::SAFE_DIGITS && double.is_normal()) || shortest(double, digits)
+    })
 }
 
 /// Appends `text` as a JSON string.
@@ -91,26 +148,32 @@ impl<'a> Walker<'a> {
         self.take(1).map(|end| out.extend_from_slice(end.as_bytes()))
     }
 
-    fn string(&mut self, out: &mut Vec<u8>) -> Option<()> {
+    fn take_string(&mut self) -> Option<&'a str> {
         let mut end = 1;
         loop {
             end += memchr::memchr2(b'"', b'\\', self.rest.as_bytes().get(end..)?)?;
             if self.rest.as_bytes().get(end) == Some(&b'"') {
-                break;
+                return self.take(end + 1);
             }
             end += 2;
         }
-        let content = unquote(self.take(end + 1)?)?;
+    }
+
+    fn take_word(&mut self) -> Option<&'a str> {
+        let len = self.rest.find([' ', '\t', '\r', '\n', ',', ']', '}']).unwrap_or(self.rest.len());
+        self.take(len).filter(|word| !word.is_empty())
+    }
+
+    fn string(&mut self, out: &mut Vec<u8>) -> Option<()> {
         out.push(b'"');
-        out.extend_from_slice(content.as_bytes());
+        out.extend_from_slice(unquote(self.take_string()?)?.as_bytes());
         // No UTF-8 text holds this byte.
         out.push(0xff);
         Some(())
     }
 
     fn word(&mut self, out: &mut Vec<u8>) -> Option<()> {
-        let len = self.rest.find([' ', '\t', '\r', '\n', ',', ']', '}']).unwrap_or(self.rest.len());
-        let word = self.take(len).filter(|word| !word.is_empty())?;
+        let word = self.take_word()?;
         let parts = match plain(Value::Text(word), &mut self.number).ok().and_then(Digits::parse) {
             Some(digits) => [if digits.negative { "-" } else { "+" }, digits.whole, ".", digits.fraction, ";"],
             None => [word, ";", "", "", ""],

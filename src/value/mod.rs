@@ -17,7 +17,7 @@ mod types;
 pub use batch::{BATCH_BYTES, Batch};
 pub use convert::{Conversion, Leniency, Refusal};
 pub use interval::Interval;
-pub use types::{Affinity, Charset, Column, DateRange, NativeType, TextType, Type};
+pub use types::{Affinity, Charset, Column, DateRange, JsonStore, NativeType, TextType, Type};
 
 /// Why a value was refused, as a clause: "it is not a number".
 type Why = std::borrow::Cow<'static, str>;

@@ -41,7 +41,7 @@ impl<'a> Value<'a> {
 
     /// Reads `text` as the variant that carries values of `ty`, without checking the type's limits.
     /// Understands PostgreSQL's output too (`t`, `infinity`, ` BC`, offsets such as `+05:30`).
-    /// Bytes are the text's own, since `scratch` cannot hold others: [`Value::parse_bytes`] reads hex.
+    /// Hex is an error, since `scratch` cannot hold bytes: [`Value::parse_bytes`] reads it.
     pub fn parse(text: &'a str, ty: &Type, scratch: &'a mut String) -> Result<Value<'a>, String> {
         parse(text, ty, scratch).map_err(|why| format!("cannot read {}: {why}", Value::Text(text).excerpt()))
     }
@@ -79,6 +79,7 @@ fn parse<'a>(text: &'a str, ty: &Type, scratch: &'a mut String) -> Result<Value<
         Type::Float { .. } => Value::Float(text.parse().map_err(|_| NOT_A_NUMBER)?),
         Type::Double { .. } => Value::Double(text.parse().map_err(|_| NOT_A_NUMBER)?),
         Type::Decimal { .. } => Value::Decimal(plain(Value::Text(text), scratch)?),
+        Type::Bytes { .. } if hex_digits(text).is_some() => return Err("hex is not read here".into()),
         Type::Bytes { .. } => Value::Bytes(text.as_bytes()),
         Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. } => {
             match fit::carry_moment(Moment::parse_strictly(text)?, ty, scratch)? {

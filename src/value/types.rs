@@ -117,6 +117,16 @@ impl Type {
     }
 }
 
+/// How a `Json` column stores a document, from the most faithful way to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JsonStore {
+    Text,
+    /// Parsed, so that of a repeated key only one value is left.
+    Tree,
+    /// The same, and each number is a 64-bit integer or a double.
+    TreeOfDoubles,
+}
+
 /// A type as its engine spells it in `CREATE TABLE`, such as `decimal(10,2) unsigned`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NativeType {
@@ -135,11 +145,12 @@ pub struct Column {
     /// For a `Dynamic` column, the type that its declaration suggests. It shapes a table created in its likeness,
     /// but any cell may break it.
     pub declared: Option<Type>,
+    pub json: JsonStore,
 }
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, native: None, nullable: true, declared: None }
+        Self { name: name.into(), ty, native: None, nullable: true, declared: None, json: JsonStore::Text }
     }
 
     /// The type to give a column that is created to hold this one's values.

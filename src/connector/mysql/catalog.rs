@@ -8,7 +8,7 @@ use super::wire::Record;
 use super::{ENGINE, types};
 use crate::connector::{Connection, Table, TableColumn, TableKind, TablePath};
 use crate::error::{Error, Result};
-use crate::value::{Column, NativeType};
+use crate::value::{Column, JsonStore, NativeType};
 
 /// Engines whose rows live in other tables or on other servers.
 const FOREIGN_ENGINES: [&str; 5] = ["FEDERATED", "SPIDER", "CONNECT", "MRG_MYISAM", "SPHINX"];
@@ -107,6 +107,7 @@ fn is_json_alias(name: &str, definition: &str) -> bool {
 fn column(record: &Record, definition: &str) -> TableColumn {
     let (name, extra) = (record.text("Field"), record.text("Extra"));
     let (mut declared, mut collation) = (record.text("Type"), record.get("Collation"));
+    let json = if declared == "json" { JsonStore::TreeOfDoubles } else { JsonStore::Text };
     if declared == "longtext" && collation.as_deref() == Some("utf8mb4_bin") && is_json_alias(&name, definition) {
         (declared, collation) = ("json".to_owned(), None);
     }
@@ -116,7 +117,7 @@ fn column(record: &Record, definition: &str) -> TableColumn {
     }
     let native = Some(NativeType { engine: ENGINE.name, name: declared });
     TableColumn {
-        column: Column { native, nullable: record.text("Null") == "YES", ..Column::new(name, ty) },
+        column: Column { native, json, nullable: record.text("Null") == "YES", ..Column::new(name, ty) },
         default: record.get("Default"),
         // DEFAULT_GENERATED only says that the default is an expression.
         generated: extra.contains(" GENERATED") && !extra.contains("DEFAULT_GENERATED"),

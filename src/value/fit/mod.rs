@@ -9,7 +9,7 @@ pub use moments::carry_moment;
 pub use numbers::whole_number;
 pub use strings::write_uuid;
 
-use super::{Column, Leniency, Type, Value, Why, json};
+use super::{Column, JsonStore, Leniency, Type, Value, Why, json};
 
 /// What a value becomes. The last four have their content in the [`Scratch`].
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +42,8 @@ pub struct Converter {
     source: Source,
     /// A JSON string stands for its content, because the destination is not a place for JSON text.
     unquotes: bool,
+    /// `Text` where the destination keeps whatever JSON the source can hold.
+    json: JsonStore,
     leniency: Leniency,
 }
 
@@ -98,7 +100,8 @@ impl Converter {
         let holds_json =
             matches!(to.ty, Type::Json | Type::Text(_) | Type::Bytes { .. } | Type::Other | Type::Dynamic(_));
         let unquotes = source == Source::Json && !holds_json;
-        Self { to: to.ty.clone(), declared: to.declared.clone(), source, unquotes, leniency }
+        let json = if from.json >= to.json { JsonStore::Text } else { to.json };
+        Self { json, to: to.ty.clone(), declared: to.declared.clone(), source, unquotes, leniency }
     }
 
     /// The value is not NULL.
@@ -153,7 +156,7 @@ impl Converter {
             Type::Other => strings::text(value, scratch, |_| Ok(())),
             Type::Set(labels) => strings::set(value, labels, scratch),
             Type::Bytes { max_len, fixed } => self.bytes(value, *max_len, *fixed, scratch),
-            Type::Json => self.json(value, scratch),
+            Type::Json => self.stored_json(value, scratch),
             Type::Uuid => write_uuid(value, &mut scratch.text).map(|()| Fit::Text),
             Type::Dynamic(affinity) => self.dynamic(value, *affinity, scratch),
         }

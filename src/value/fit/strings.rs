@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::{Converter, Fit, Fitted, Scratch, Source};
 use crate::value::digits::is_numeral;
 use crate::value::text::hex_digits;
-use crate::value::{Charset, TextType, Value, Why, json};
+use crate::value::{Charset, JsonStore, TextType, Value, Why, json};
 
 /// What Windows-1252 has at bytes 0x80 to 0x9F.
 const LATIN1_EXTRAS: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
@@ -132,7 +132,16 @@ impl Converter {
         }
     }
 
-    pub(super) fn json(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+    pub(super) fn stored_json(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+        let fit = self.json(value, scratch)?;
+        if let (JsonStore::Tree | JsonStore::TreeOfDoubles, Value::Text(text)) = (self.json, fit.value(value, scratch))
+        {
+            json::check_tree(text, self.json == JsonStore::TreeOfDoubles && !self.leniency.round)?;
+        }
+        Ok(fit)
+    }
+
+    fn json(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
         match (value, self.source) {
             (Value::Text(_), Source::Json) => return Ok(Fit::Same),
             (Value::Text(_), Source::File | Source::Text | Source::Dynamic) | (Value::Bytes(_), _) => {

@@ -3,3 +3,6 @@
 mod support;
 
 mod harness;
+mod mysql_session;
+mod mysql_values;
+mod mysql_writes;

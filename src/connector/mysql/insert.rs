@@ -1,17 +1,13 @@
-//! The text of a multi-row `INSERT`, its parameters, and what its warnings mean.
+//! The text of a multi-row `INSERT` and what its warnings mean.
 
 use std::sync::Arc;
 
-use sqlx::Arguments;
-use sqlx::mysql::MySqlArguments;
-
 use super::failure::{self, DUPLICATE_KEY, Failure, TRUNCATED};
-use super::temporal::{Stamp, span_text};
 use super::wire::Warning;
 use crate::connector::{OnConflict, Write};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::Dialect;
-use crate::value::{Charset, Type, Value};
+use crate::value::{Charset, Type};
 
 /// Warnings about the statement and not about a value: deprecated syntax, and statement-based logging.
 const HARMLESS: [u16; 3] = [1287, 1681, 1592];
@@ -133,38 +129,4 @@ fn overwrite(write: &Write, names: &[String], dialect: &Dialect) -> String {
     let mut assignments: Vec<String> = names.iter().enumerate().map(|(index, name)| assignment(index, name)).collect();
     assignments.swap(0, guarded.unwrap_or(0));
     assignments.join(", ")
-}
-
-/// An upper bound on what the value adds to the packet.
-#[inline]
-pub fn packet_bytes(value: Value<'_>) -> usize {
-    12 + match value {
-        Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => text.len(),
-        Value::Bytes(bytes) | Value::Wire(bytes) => bytes.len(),
-        Value::Date(_) | Value::Time(_) | Value::DateTime(_) | Value::Instant(_) => 18,
-        _ => 0,
-    }
-}
-
-#[inline]
-pub fn bind(arguments: &mut MySqlArguments, value: Value<'_>, ty: &Type, scratch: &mut String) -> Result<()> {
-    let bound = match value {
-        Value::Null => arguments.add(None::<&str>),
-        Value::Bool(flag) => arguments.add(i64::from(flag)),
-        Value::Int(number) => arguments.add(number),
-        Value::Float(number) => arguments.add(number),
-        Value::Double(number) => arguments.add(number),
-        // A BIT column would store the characters of a string.
-        Value::Decimal(digits) if matches!(ty, Type::Bits(_) | Type::Int { .. }) => {
-            digits.parse::<u64>().map_err(Into::into).and_then(|number| arguments.add(number))
-        }
-        Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => arguments.add(text),
-        Value::Bytes(bytes) | Value::Wire(bytes) => arguments.add(bytes),
-        Value::Date(days) => arguments.add(Stamp::of_days(days.into()).text(None, scratch)),
-        Value::Time(nanos) => arguments.add(span_text(nanos / 1000, 0, scratch)),
-        Value::DateTime(micros) | Value::Instant(micros) => {
-            arguments.add(Stamp::of_micros(micros).text(Some(0), scratch))
-        }
-    };
-    bound.map_err(Error::failed)
 }

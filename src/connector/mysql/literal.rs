@@ -1,13 +1,13 @@
 //! Literals that compare with a column in the order of its index.
 
 use super::temporal::{Stamp, span_text};
-use super::types;
+use super::{types, zone};
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
 use crate::value::calendar::MICROS_PER_SECOND;
 use crate::value::{Column, Type, Value};
 
-pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<String> {
+pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect, zones: &zone::Cache) -> Result<String> {
     let scratch = &mut String::new();
     let unfit = |why: &str| Error::failed(format_args!("column {} cannot be used as a key: {why}", column.name));
     let is_number = |text: &str| text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.'));
@@ -30,6 +30,11 @@ pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<S
         Value::Date(days) => format!("'{}'", Stamp::of_days(days.into()).text(None, scratch)),
         Value::Time(nanos) => format!("TIME'{}'", span_text(nanos / 1000, 0, scratch)),
         Value::DateTime(micros) => format!("'{}'", Stamp::of_micros(micros).text(Some(0), scratch)),
+        // A literal is a wall clock. In a repeated hour, an index and a scan would select different rows by it.
+        Value::Instant(micros) if zones.any_repeats(micros) => {
+            let why = format!("{} is in an hour that the session's time zone repeats", value.to_text());
+            return Err(unfit(&why).with_hint("set the link's time_zone to '+00:00'"));
+        }
         Value::Instant(micros) => {
             let (seconds, fraction) = (micros.div_euclid(MICROS_PER_SECOND), micros.rem_euclid(MICROS_PER_SECOND));
             format!("FROM_UNIXTIME({seconds}.{fraction:06})")

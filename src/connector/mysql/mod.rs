@@ -6,9 +6,11 @@ mod connection;
 mod create;
 mod failure;
 mod insert;
+mod json;
 mod literal;
 mod maintenance;
 mod options;
+mod pending;
 mod read;
 mod remote;
 mod run;
@@ -77,7 +79,7 @@ impl Connector for MySql {
     }
 
     fn literal(&self, value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<String> {
-        literal::literal(value, column, dialect)
+        literal::literal(value, column, dialect, &self.0.zones)
     }
 
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>> {

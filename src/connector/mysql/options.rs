@@ -22,6 +22,8 @@ pub struct Endpoint {
     /// Without the database, which may be dropped while the link lives.
     options: MySqlConnectOptions,
     database: Option<String>,
+    /// Certificates and keys.
+    files: Vec<String>,
     timeout: Duration,
 }
 
@@ -48,10 +50,20 @@ impl Endpoint {
             options = options.password(password.expose());
         }
         let database = Some(decode(url.path().trim_matches('/'))?).filter(|name| !name.is_empty());
-        Ok(Self { options: with_parameters(options, &url)?, database, timeout: config.connect_timeout })
+        let mut files = Vec::new();
+        Ok(Self {
+            options: with_parameters(options, &url, &mut files)?,
+            database,
+            files,
+            timeout: config.connect_timeout,
+        })
     }
 
     pub async fn log_in(&self) -> Result<MySqlConnection> {
+        // The driver's error would not name the file.
+        for file in &self.files {
+            std::fs::File::open(file).map_err(|error| Error::failed(format_args!("cannot read {file}: {error}")))?;
+        }
         match &self.database {
             Some(database) => self.dial(&self.options.clone().database(database)).await,
             None => self.dial(&self.options).await,
@@ -84,14 +96,22 @@ impl Endpoint {
     }
 }
 
-fn with_parameters(mut options: MySqlConnectOptions, url: &Url) -> Result<MySqlConnectOptions> {
+fn with_parameters(
+    mut options: MySqlConnectOptions,
+    url: &Url,
+    files: &mut Vec<String>,
+) -> Result<MySqlConnectOptions> {
     let (mut mode, mut has_ca) = (None, false);
     for (name, value) in url.query_pairs() {
+        let mut file = || {
+            files.push(value.to_string());
+            &*value
+        };
         match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
             "sslmode" => mode = Some(ssl_mode(&value)?),
-            "sslca" => (options, has_ca) = (options.ssl_ca(&*value), true),
-            "sslcert" => options = options.ssl_client_cert(&*value),
-            "sslkey" => options = options.ssl_client_key(&*value),
+            "sslca" => (options, has_ca) = (options.ssl_ca(file()), true),
+            "sslcert" => options = options.ssl_client_cert(file()),
+            "sslkey" => options = options.ssl_client_key(file()),
             "socket" => options = options.socket(&*value),
             _ => {
                 return Err(Error::usage(format_args!("unknown URL parameter {name}"))

@@ -95,7 +95,6 @@ impl Session {
     }
 
     async fn add_helpers(&mut self, read: &mut Read, stored: &[bool]) -> Result<()> {
-        let is_instant = |column: &Column| matches!(column.ty, Type::Instant { .. });
         if !read.columns.iter().any(is_instant) {
             return Ok(());
         }
@@ -130,7 +129,8 @@ impl Session {
     pub async fn stream(&mut self, read: &Read, out: &mut dyn RowSink) -> Attempt<()> {
         self.settle_for(Purpose::Own).await?;
         let mut decoder = Decoder::new(read);
-        if decoder.needs_zone() {
+        // With helpers too: a key literal made from one of these rows has to know the repeated hours.
+        if read.columns.iter().any(is_instant) {
             decoder.zone = Some(self.zone().await?);
         }
         let mut batch = Batch::new(read.columns.len());
@@ -175,6 +175,10 @@ impl Session {
     }
 }
 
+fn is_instant(column: &Column) -> bool {
+    matches!(column.ty, Type::Instant { .. })
+}
+
 /// How to name the result's column number `index` again, if the select list shows it as it is stored.
 fn reference(items: &[SelectItem], index: usize, width: usize, quoted_name: &str) -> Option<String> {
     let is_star = |item: &&SelectItem| matches!(item, SelectItem::Star { .. });
@@ -200,17 +204,6 @@ fn reference(items: &[SelectItem], index: usize, width: usize, quoted_name: &str
 impl<'a> Decoder<'a> {
     fn new(read: &'a Read) -> Self {
         Self { read, zone: None, layouts: Vec::new(), scratch: String::new(), helper_scratch: String::new(), rows: 0 }
-    }
-
-    fn helper(read: &Read, index: usize) -> Option<usize> {
-        read.helpers.get(index).copied().flatten()
-    }
-
-    fn needs_zone(&self) -> bool {
-        let mut columns = self.read.columns.iter().enumerate();
-        columns.any(|(index, column)| {
-            matches!(column.ty, Type::Instant { .. }) && Self::helper(self.read, index).is_none()
-        })
     }
 
     fn start(&mut self, row: &MySqlRow) -> Result<()> {
@@ -240,7 +233,7 @@ impl<'a> Decoder<'a> {
                 // PAD_CHAR_TO_FULL_LENGTH leaves the padding on.
                 (Some(Value::Text(text)), Type::Text(ty)) if ty.padded => Value::Text(text.trim_end_matches(' ')),
                 (Some(Value::DateTime(wall)), Type::Instant { .. }) => {
-                    let instant = match Self::helper(self.read, index) {
+                    let instant = match self.read.helpers.get(index).copied().flatten() {
                         Some(helper) => exact_instant(row, helper, &self.layouts, wall, &mut self.helper_scratch),
                         None => self.zone.as_ref().and_then(|zone| zone.instant(wall)),
                     };

@@ -2,7 +2,7 @@
 //! and its tables may be of another year than this machine's.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::session::Session;
 use crate::error::Result;
@@ -11,11 +11,23 @@ use crate::value::calendar::MICROS_PER_SECOND;
 /// Ten thousand samples this far apart cover every TIMESTAMP, and no zone changes twice between two of them.
 const STEP: i64 = 430_000;
 
-pub type Cache = tokio::sync::Mutex<HashMap<String, Arc<Zone>>>;
+/// The zones with rules in which a link has read a TIMESTAMP, by name.
+#[derive(Default)]
+pub struct Cache(Mutex<HashMap<String, Arc<Zone>>>);
 
 pub struct Zone {
     /// Each offset from UTC, with the instant from which it applies. In seconds, and in order.
     periods: Vec<(i64, i64)>,
+}
+
+impl Cache {
+    fn zones(&self) -> MutexGuard<'_, HashMap<String, Arc<Zone>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn any_repeats(&self, instant_micros: i64) -> bool {
+        self.zones().values().any(|zone| zone.repeats(instant_micros))
+    }
 }
 
 impl Zone {
@@ -23,14 +35,24 @@ impl Zone {
         Self { periods: vec![(i64::MIN, offset)] }
     }
 
+    #[inline]
+    fn period_at(&self, instant: i64) -> usize {
+        self.periods.partition_point(|(start, _)| *start <= instant).saturating_sub(1)
+    }
+
+    /// Whether another instant has the same wall clock.
+    fn repeats(&self, micros: i64) -> bool {
+        let period = self.periods.get(self.period_at(micros.div_euclid(MICROS_PER_SECOND)));
+        period.is_some_and(|(_, offset)| self.instant(micros.saturating_add(offset * MICROS_PER_SECOND)).is_none())
+    }
+
     /// `None` unless the clock showed this time exactly once.
     #[inline]
     pub fn instant(&self, wall_micros: i64) -> Option<i64> {
         let wall = wall_micros.div_euclid(MICROS_PER_SECOND);
-        let period_at = |instant: i64| self.periods.partition_point(|(start, _)| *start <= instant).saturating_sub(1);
-        let mut offsets = (period_at(wall - 86_400)..=period_at(wall + 86_400)).filter_map(|period| {
+        let mut offsets = (self.period_at(wall - 86_400)..=self.period_at(wall + 86_400)).filter_map(|period| {
             let (_, offset) = self.periods.get(period)?;
-            (period_at(wall - offset) == period).then_some(offset)
+            (self.period_at(wall - offset) == period).then_some(offset)
         });
         let only = offsets.next().filter(|_| offsets.next().is_none())?;
         Some(wall_micros - only * MICROS_PER_SECOND)
@@ -59,13 +81,11 @@ impl Session {
         if let Some(offset) = self.fixed_offset() {
             return Ok(Arc::new(Zone::fixed(offset)));
         }
-        let server = self.server.clone();
-        let mut cache = server.zones.lock().await;
-        if let Some(zone) = cache.get(&self.user.time_zone) {
+        if let Some(zone) = self.server.zones.zones().get(&self.user.time_zone) {
             return Ok(zone.clone());
         }
         let zone = Arc::new(self.survey_zone().await?);
-        cache.insert(self.user.time_zone.clone(), zone.clone());
+        self.server.zones.zones().insert(self.user.time_zone.clone(), zone.clone());
         Ok(zone)
     }
 
@@ -81,7 +101,7 @@ impl Session {
             self.wire.record(&format!("SELECT {} first", offset_at(1))).await?.number("first").unwrap_or(0),
         );
         let records = self.wire.records(&sql).await?;
-        // The last instant known to have the old offset, and the new offset.
+        // The last instant known to have the old offset, that offset, and the new one.
         let mut changes: Vec<(i64, i64, i64)> = records
             .iter()
             .filter_map(|record| Some((record.number("t")?, record.number("old")?, record.number("new")?)))

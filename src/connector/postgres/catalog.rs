@@ -1,0 +1,165 @@
+//! Schemas and tables, and their upkeep.
+
+use serde::Deserialize;
+
+use super::DIALECT;
+use super::notation::quote;
+use super::notices::{Notice, Notices};
+use super::session::{Session, Status};
+use super::types::{TypeId, Types};
+use crate::connector::{Table, TableColumn, TableKind, TablePath};
+use crate::error::{Error, Kind, Result};
+use crate::value::Column;
+
+const HOLDS_ROWS: &str = "relkind IN ('r', 'p', 'v', 'm', 'f')";
+const KIND: &str = "CASE WHEN relkind IN ('v', 'm') THEN 'v' WHEN relkind = 'f' THEN 'f' ELSE relpersistence::text END";
+const VACUUM_LOCK_TIMEOUT: &str = "5s";
+
+#[derive(Deserialize)]
+struct Listed {
+    name: String,
+    kind: char,
+}
+
+#[derive(Deserialize)]
+struct Relation {
+    schema: String,
+    #[serde(flatten)]
+    listed: Listed,
+    estimated_rows: Option<u64>,
+    columns: Vec<Attribute>,
+    keys: Vec<Key>,
+}
+
+#[derive(Deserialize)]
+struct Attribute {
+    number: i16,
+    name: String,
+    id: TypeId,
+    nullable: bool,
+    default: Option<String>,
+    generated: bool,
+    identity: bool,
+}
+
+#[derive(Deserialize)]
+struct Key {
+    primary: bool,
+    numbers: Vec<i16>,
+}
+
+impl Listed {
+    fn kind(&self) -> TableKind {
+        match self.kind {
+            'v' => TableKind::View,
+            'f' => TableKind::Foreign,
+            't' => TableKind::Temporary,
+            _ => TableKind::Table,
+        }
+    }
+}
+
+pub async fn schemas(session: &mut Session) -> Result<Vec<String>> {
+    session.value("ARRAY(SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_(toast|temp)' ORDER BY 1)").await
+}
+
+pub async fn require_schema(session: &mut Session, schema: &str) -> Result<()> {
+    let schemas = schemas(session).await?;
+    if schema == "pg_temp" || schemas.iter().any(|name| name == schema) {
+        return Ok(());
+    }
+    let error = Error::failed(format_args!("schema {schema} does not exist"));
+    Err(error.with_hint("on this link, the name after the link's is a schema").suggesting(schema, schemas))
+}
+
+pub async fn tables(session: &mut Session, schema: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+    let chosen = match schema {
+        None => "nspname = current_schema() OR n.oid = pg_my_temp_schema()".to_owned(),
+        Some("pg_temp") => "n.oid = pg_my_temp_schema()".to_owned(),
+        Some(schema) => {
+            require_schema(session, schema).await?;
+            format!("nspname = {}", quote(schema))
+        }
+    };
+    let query = format!(
+        "SELECT relname AS name, {KIND} AS kind FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+         WHERE {HOLDS_ROWS} AND ({chosen}) ORDER BY relname"
+    );
+    Ok(session.records(&query).await?.iter().map(|table: &Listed| (table.name.clone(), table.kind())).collect())
+}
+
+pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Table>> {
+    let Some(relation): Option<Relation> = session.record(&table_query(path)).await? else { return Ok(None) };
+    let types = Types::load(session, relation.columns.iter().map(|column| column.id).collect()).await?;
+    let column = |it: &Attribute| {
+        Ok(TableColumn {
+            column: Column { nullable: it.nullable, ..types.column(&it.name, it.id)? },
+            default: it.default.clone(),
+            generated: it.generated,
+            invisible: false,
+            auto_numbered: it.identity || it.default.as_ref().is_some_and(|default| default.starts_with("nextval(")),
+        })
+    };
+    let index = |number: &i16| relation.columns.iter().position(|column| column.number == *number);
+    let keys = |primary: bool| {
+        let chosen = relation.keys.iter().filter(move |key| key.primary == primary);
+        chosen.filter_map(|key| key.numbers.iter().map(index).collect::<Option<Vec<usize>>>())
+    };
+    Ok(Some(Table {
+        path: TablePath { database: Some(relation.schema.clone()), name: relation.listed.name.clone() },
+        kind: relation.listed.kind(),
+        columns: relation.columns.iter().map(column).collect::<Result<_>>()?,
+        primary_key: keys(true).next().unwrap_or_default(),
+        partition_key_len: 0,
+        unique_keys: keys(false).collect(),
+        transactional: true,
+        estimated_rows: relation.estimated_rows,
+    }))
+}
+
+fn table_query(path: &TablePath) -> String {
+    let name = quote(&path.quoted(&DIALECT));
+    format!(
+        "SELECT CASE WHEN n.oid = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS schema,
+           relname AS name, {KIND} AS kind,
+           (SELECT sum(reltuples::int8) FROM pg_class WHERE reltuples >= 0 AND relkind NOT IN ('p', 'v')
+             AND oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))) AS estimated_rows,
+           ARRAY(SELECT json_build_object('number', attnum, 'name', attname, 'id', ARRAY[atttypid::int8, atttypmod],
+               'nullable', NOT attnotnull, 'default', pg_get_expr(adbin, adrelid),
+               'generated', attgenerated <> '', 'identity', attidentity <> '')
+             FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns,
+           ARRAY(SELECT json_build_object('primary', indisprimary, 'numbers', (indkey::int2[])[0:indnkeyatts - 1])
+             FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+             ORDER BY NOT indimmediate, indexrelid) AS keys
+         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass({name}) AND {HOLDS_ROWS}"
+    )
+}
+
+pub async fn vacuum(session: &mut Session, table: &Table, dry_run: bool) -> Result<String> {
+    let sql = format!("VACUUM (ANALYZE) {}", table.path.quoted(&DIALECT));
+    if dry_run {
+        return Ok(sql);
+    }
+    if session.status != Status::Idle {
+        return Err(Error::failed("OPTIMIZE TABLE cannot run inside a transaction"));
+    }
+    let set =
+        |timeout: &str, level: &str| format!("SET lock_timeout TO '{timeout}'; SET client_min_messages TO {level}");
+    let [timeout, level] = session.show(["lock_timeout", "client_min_messages"]).await?;
+    let own_timeout = if timeout == "0" { VACUUM_LOCK_TIMEOUT } else { &timeout };
+    session.command(&set(own_timeout, "warning")).await?;
+    // The server only warns of a table that it skips.
+    let mut skipped = None;
+    let take = |Notice { warning, text }| {
+        if warning && (text.contains("skipping") || text.contains(&table.path.name)) {
+            skipped = Some(text);
+        }
+    };
+    let outcome = Notices::new().during(session.command(&sql), take).await;
+    if !outcome.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected) {
+        session.command(&set(&timeout, &level)).await?;
+    }
+    outcome?;
+    skipped.map_or(Ok(sql), |warning| Err(Error::failed(warning)))
+}

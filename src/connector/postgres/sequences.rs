@@ -1,0 +1,69 @@
+//! Moves the sequences behind `serial` and identity columns past the ids that were copied in.
+
+use serde::Deserialize;
+
+use super::DIALECT;
+use super::notation::{quote, regclass};
+use super::session::Session;
+use crate::connector::Write;
+use crate::error::Result;
+use crate::value::Type;
+
+#[derive(Deserialize)]
+struct Sequence {
+    name: String,
+    column: String,
+    ascending: bool,
+    /// The last value that it can give.
+    end: i64,
+    movable: bool,
+}
+
+pub async fn notices(session: &mut Session, write: &Write) -> Result<Vec<String>> {
+    let notice = |Sequence { name, column, .. }: Sequence| {
+        format!(
+            "sequence {name} will not be moved past the copied ids: that takes SELECT and UPDATE on it, and SELECT on {column}"
+        )
+    };
+    Ok(sequences(session, write).await?.into_iter().filter(|sequence| !sequence.movable).map(notice).collect())
+}
+
+pub async fn advance(session: &mut Session, write: &Write) -> Result<()> {
+    for Sequence { name, column, ascending, end, .. } in sequences(session, write).await?.iter().filter(|s| s.movable) {
+        let (furthest, beyond) = if *ascending { ("max", '>') } else { ("min", '<') };
+        let (table, column) = (write.table.path.quoted(&DIALECT), DIALECT.quote_name(column));
+        let sql = format!(
+            "SELECT setval({}, id::int8)
+             FROM (SELECT {furthest}({column}) FROM {table} WHERE NOT {column} {beyond} {end}) AS copied (id), {name}
+             WHERE id {beyond} last_value OR (id = last_value AND NOT is_called)",
+            quote(name)
+        );
+        session.command(&sql).await?;
+    }
+    Ok(())
+}
+
+async fn sequences(session: &mut Session, write: &Write) -> Result<Vec<Sequence>> {
+    let written = write.columns.iter().map(|index| &write.table.columns[*index]);
+    let numbered =
+        written.filter(|it| it.auto_numbered && matches!(it.column.ty, Type::Int { .. } | Type::Decimal { .. }));
+    let names: Vec<String> = numbered.map(|it| quote(&it.column.name)).collect();
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (table, names) = (regclass(&write.table.path), names.join(", "));
+    let query = format!(
+        "SELECT seqrelid::regclass::text AS name, attname AS column, seqincrement > 0 AS ascending,
+           CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END AS end,
+           has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE')
+             AND has_column_privilege(attrelid, attnum, 'SELECT') AS movable
+         FROM pg_attribute, LATERAL (
+           SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND refclassid = classid
+             AND refobjid = attrelid AND refobjsubid = attnum AND deptype = 'i'
+           UNION SELECT refobjid FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+             WHERE adrelid = attrelid AND adnum = attnum AND refclassid = 'pg_class'::regclass
+         ) AS used (relid) JOIN pg_sequence ON seqrelid = relid
+         WHERE attrelid = {table} AND attname IN ({names})"
+    );
+    session.records(&query).await
+}

@@ -1,0 +1,126 @@
+//! A link's URL and options, as the driver and the server want them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use sqlx::{ConnectOptions, PgConnection};
+use url::Url;
+
+use super::errors;
+use crate::connector::{LinkConfig, parse_duration};
+use crate::error::{Error, Kind, Result};
+
+const PARAMETERS: [&str; 12] = [
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "application_name",
+    "options",
+    "connect_timeout",
+];
+
+#[derive(Clone)]
+pub struct Server {
+    options: Arc<PgConnectOptions>,
+    connect_timeout: Duration,
+    pub stall_timeout: Duration,
+    pub read_only: bool,
+    /// As `SET TimeZone` takes it.
+    pub time_zone: String,
+}
+
+impl Server {
+    pub fn new(config: &LinkConfig) -> Result<Self> {
+        let url = Url::parse(&config.url).map_err(|error| Error::usage(format_args!("the link's URL: {error}")))?;
+        let mut connect_timeout = config.connect_timeout;
+        for (name, value) in url.query_pairs() {
+            if !PARAMETERS.contains(&&*name) {
+                return Err(Error::usage(format_args!("unknown URL parameter {name}"))
+                    .with_hint(format_args!("the parameters are {}", PARAMETERS.join(", ")))
+                    .suggesting(&name, PARAMETERS));
+            }
+            if name == "connect_timeout" && value != "0" {
+                connect_timeout = parse_duration(&value).map_err(Error::usage)?;
+            }
+        }
+        Ok(Self {
+            options: Arc::new(options(&url, config)?),
+            connect_timeout,
+            stall_timeout: config.stall_timeout,
+            read_only: config.read_only,
+            time_zone: time_zone(config),
+        })
+    }
+
+    pub async fn dial(&self) -> Result<PgConnection> {
+        self.options.connect().await.map_err(|error| match error {
+            sqlx::Error::Database(_) => errors::translate(error),
+            sqlx::Error::Io(cause) => {
+                let lasting = matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::NotFound);
+                self.unreachable(if lasting { Kind::Failed } else { Kind::Disconnected }, cause)
+            }
+            other => self.unreachable(Kind::Failed, other),
+        })
+    }
+
+    pub async fn in_time<T>(&self, connecting: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(self.connect_timeout, connecting).await.unwrap_or_else(|_| {
+            let waited = humantime::format_duration(self.connect_timeout);
+            Err(self.unreachable(Kind::Disconnected, format_args!("timed out after {waited}")))
+        })
+    }
+
+    fn unreachable(&self, kind: Kind, cause: impl std::fmt::Display) -> Error {
+        let socket = self.options.get_socket().map(|folder| folder.display().to_string());
+        let host = socket.as_deref().unwrap_or(self.options.get_host());
+        Error::new(kind, format_args!("cannot connect to {host}:{}: {cause}", self.options.get_port()))
+    }
+}
+
+fn options(url: &Url, config: &LinkConfig) -> Result<PgConnectOptions> {
+    let options = PgConnectOptions::from_url(url).map_err(Error::usage)?;
+    // Named statements would show in the user's session, and break on `DISCARD ALL`.
+    let mut options = options.statement_cache_capacity(0).extra_float_digits(None).disable_statement_logging();
+    if let Some(password) = &config.password {
+        options = options.password(password.expose());
+    }
+    if options.get_application_name().is_none() {
+        options = options.application_name("xdb");
+    }
+    if config.read_only {
+        options = options.options([("default_transaction_read_only", "on")]);
+    }
+    // Both as in libpq: naming an authority asks for the check, and `allow` can reach a server that demands TLS.
+    Ok(match options.get_ssl_mode() {
+        PgSslMode::Require if url.query_pairs().any(|(name, _)| name == "sslrootcert") => {
+            options.ssl_mode(PgSslMode::VerifyCa)
+        }
+        PgSslMode::Allow => options.ssl_mode(PgSslMode::Prefer),
+        _ => options,
+    })
+}
+
+fn time_zone(config: &LinkConfig) -> String {
+    let run = &config.run_time_zone;
+    let zone = config.time_zone.as_deref().or(run.iana_name());
+    let zone = zone.map_or_else(|| run.to_offset(jiff::Timestamp::now()).to_string(), str::to_owned);
+    // The server reads a bare offset the POSIX way, in which positive is west of Greenwich.
+    let offset = zone.trim_start_matches("UTC").trim_start_matches("GMT");
+    match offset.split_at_checked(1) {
+        Some((sign @ ("+" | "-"), amount)) => {
+            let amount = match amount.split_at_checked(2) {
+                Some((hours, minutes)) if amount.len() == 4 && !amount.contains(':') => format!("{hours}:{minutes}"),
+                _ => amount.to_owned(),
+            };
+            format!("<{sign}{amount}>{}{amount}", if sign == "+" { '-' } else { '+' })
+        }
+        _ => zone,
+    }
+}

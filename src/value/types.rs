@@ -146,11 +146,22 @@ pub struct Column {
     /// but any cell may break it.
     pub declared: Option<Type>,
     pub json: JsonStore,
+    /// What its own engine needs to declare it again, where that is more than the native type, which only says how
+    /// values are encoded.
+    pub definition: Option<String>,
 }
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, native: None, nullable: true, declared: None, json: JsonStore::Text }
+        Self {
+            name: name.into(),
+            ty,
+            native: None,
+            nullable: true,
+            declared: None,
+            definition: None,
+            json: JsonStore::Text,
+        }
     }
 
     /// The type to give a column that is created to hold this one's values.

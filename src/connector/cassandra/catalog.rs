@@ -1,0 +1,171 @@
+//! What `system_schema` says about keyspaces and tables.
+
+use std::collections::HashMap;
+
+use scylla::deserialize::row::DeserializeRow;
+use scylla::statement::Statement;
+use uuid::Uuid;
+
+use super::ENGINE;
+use super::cluster::Cluster;
+use super::pages::Pages;
+use super::type_parser::{self, UserTypes};
+use super::types::Definition;
+use crate::connector::{Hazards, Table, TableColumn, TableKind, TablePath};
+use crate::error::{Error, Result};
+
+/// In the order of `SELECT *`.
+const COLUMN_KINDS: [&str; 4] = ["partition_key", "clustering", "static", "regular"];
+
+fn text(name: &str) -> String {
+    ENGINE.dialect.quote_text(name)
+}
+
+fn about(keyspace: &str, table: &str) -> String {
+    format!("WHERE keyspace_name = {} AND table_name = {}", text(keyspace), text(table))
+}
+
+impl Cluster {
+    async fn rows<R: for<'a> DeserializeRow<'a, 'a> + Send>(&self, cql: String) -> Result<Vec<R>> {
+        let mut pages = Pages::of_small_rows(self, Statement::new(cql));
+        let mut rows = Vec::new();
+        while let Some(page) = pages.next().await? {
+            for row in page.rows::<R>().map_err(Error::failed)? {
+                rows.push(row.map_err(Error::failed)?);
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn names(&self, cql: String) -> Result<Vec<String>> {
+        Ok(self.rows::<(String,)>(cql).await?.into_iter().map(|(name,)| name).collect())
+    }
+
+    pub async fn partitioner(&self) -> Result<String> {
+        Ok(self.names("SELECT partitioner FROM system.local WHERE key = 'local'".to_owned()).await?.concat())
+    }
+
+    pub async fn keyspaces(&self) -> Result<Vec<String>> {
+        let mut names = self.names("SELECT keyspace_name FROM system_schema.keyspaces".to_owned()).await?;
+        names.sort();
+        Ok(names)
+    }
+
+    pub async fn check_keyspace(&self, keyspace: &str) -> Result<()> {
+        let names = self.keyspaces().await?;
+        if names.iter().any(|name| name == keyspace) {
+            return Ok(());
+        }
+        Err(Error::failed(format_args!("keyspace {keyspace} does not exist")).suggesting(keyspace, names))
+    }
+
+    fn keyspace_or_current<'a>(&'a self, keyspace: Option<&'a str>) -> Result<&'a str> {
+        keyspace.or(self.keyspace.as_deref()).ok_or_else(|| {
+            Error::failed("no keyspace is in use").with_hint("name one in the link's URL, or run USE link.keyspace")
+        })
+    }
+
+    pub async fn tables(&self, keyspace: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        let keyspace = self.keyspace_or_current(keyspace)?;
+        self.check_keyspace(keyspace).await?;
+        let mut all = Vec::new();
+        for (noun, kind) in [("table", TableKind::Table), ("view", TableKind::View)] {
+            let cql = format!("SELECT {noun}_name FROM system_schema.{noun}s WHERE keyspace_name = {}", text(keyspace));
+            all.extend(self.names(cql).await?.into_iter().map(|name| (name, kind)));
+        }
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(all)
+    }
+
+    pub async fn table(&self, path: &TablePath) -> Result<Option<Table>> {
+        let keyspace = self.keyspace_or_current(path.database.as_deref())?;
+        let about = about(keyspace, &path.name);
+        let cql =
+            format!("SELECT kind, position, column_name, type, clustering_order FROM system_schema.columns {about}");
+        let mut rows = self.rows::<(String, i32, String, String, String)>(cql).await?;
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        // The sort is stable, and the server sends the columns by name.
+        rows.sort_by_key(|(kind, position, ..)| (COLUMN_KINDS.iter().position(|known| known == kind), *position));
+        let [partition, clustering, statics, _] =
+            COLUMN_KINDS.map(|kind| rows.iter().filter(|row| row.0 == kind).count());
+        let (user_types, as_table, estimated_rows) = tokio::try_join!(
+            self.user_types(keyspace),
+            self.names(format!("SELECT table_name FROM system_schema.tables {about}")),
+            self.estimated_partitions(&about),
+        )?;
+        let mut columns = Vec::new();
+        for (kind, _, name, ty, order) in &rows {
+            let parsed =
+                type_parser::parse(ty, &user_types).map_err(|error| error.context(format!("column {name}")))?;
+            let mut column =
+                Definition { is_static: kind == "static", descending: order == "desc", ..parsed }.column(name);
+            // A partition with only static values reads as a row whose clustering columns are NULL.
+            column.nullable = columns.len() >= partition + if statics > 0 { 0 } else { clustering };
+            columns.push(TableColumn {
+                column,
+                default: None,
+                generated: false,
+                invisible: false,
+                auto_numbered: false,
+            });
+        }
+        Ok(Some(Table {
+            path: TablePath { database: Some(keyspace.to_owned()), name: path.name.clone() },
+            kind: if as_table.is_empty() { TableKind::View } else { TableKind::Table },
+            columns,
+            primary_key: (0..partition + clustering).collect(),
+            partition_key_len: partition,
+            unique_keys: Vec::new(),
+            transactional: false,
+            estimated_rows,
+        }))
+    }
+
+    async fn user_types(&self, keyspace: &str) -> Result<UserTypes> {
+        let columns = "type_name, field_names, field_types";
+        let cql = format!("SELECT {columns} FROM system_schema.types WHERE keyspace_name = {}", text(keyspace));
+        let rows = self.rows::<(String, Vec<String>, Vec<String>)>(cql).await?;
+        Ok(rows.into_iter().map(|(name, fields, types)| (name, fields.into_iter().zip(types).collect())).collect())
+    }
+
+    /// A node estimates its own share of the ring, from flushed data. The role may lack the right to read that.
+    async fn estimated_partitions(&self, about: &str) -> Result<Option<u64>> {
+        let cql = format!("SELECT partitions_count FROM system.size_estimates {about}");
+        let counts = self.rows::<(Option<i64>,)>(cql).await.unwrap_or_default();
+        let share = counts.iter().filter_map(|(count,)| u64::try_from((*count)?).ok()).fold(0, u64::saturating_add);
+        let nodes = self.session.get_cluster_state().get_nodes_info().len() as u64;
+        Ok(Some(share.saturating_mul(nodes)).filter(|total| *total > 0))
+    }
+
+    pub async fn hazards(&self, table: &Table) -> Result<Hazards> {
+        let (path, keyspace) = (&table.path, self.keyspace_or_current(table.path.database.as_deref())?);
+        let cql = format!("SELECT id, default_time_to_live FROM system_schema.tables {}", about(keyspace, &path.name));
+        let settings = self.rows::<(Uuid, Option<i32>)>(cql).await?.pop();
+        let columns = "durable_writes, replication";
+        let cql = format!("SELECT {columns} FROM system_schema.keyspaces WHERE keyspace_name = {}", text(keyspace));
+        let (durable, replication) = self.rows::<(bool, HashMap<String, String>)>(cql).await?.pop().unwrap_or_default();
+        let factors = replication.values().filter_map(|factor| factor.split('/').next()?.parse::<u16>().ok());
+        let replicas: u64 = factors.map(u64::from).sum();
+        let as_destination = match settings {
+            None => Some(format!("{path} is a materialized view")),
+            Some((_, Some(ttl @ 1..))) => Some(format!("{path} has a TTL: default_time_to_live = {ttl}")),
+            _ => (!durable).then(|| format!("the keyspace {keyspace} has durable_writes = false")),
+        };
+        Ok(Hazards {
+            as_source: Some(
+                "Cassandra cannot lock the rows that it reads, so a change made meanwhile would be lost".into(),
+            ),
+            as_destination,
+            warning: (replicas <= 1).then(|| {
+                format!(
+                    "the keyspace {keyspace} has replication factor 1, so an acknowledged write may not be on disk yet"
+                )
+            }),
+            server_id: format!("{}:{}", ENGINE.name, self.session.get_cluster_state().cluster_name()),
+            table_ids: vec![settings.map_or_else(|| path.to_string(), |(id, _)| id.to_string())],
+            ..Hazards::default()
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! A connection: a keyspace in use, on a session that it shares.
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use regex::Regex;
+use scylla::statement::Statement;
+use tokio::sync::Notify;
+
+use super::cluster::{Cluster, Sessions};
+use super::pages::Pages;
+use super::{ENGINE, failure, quote, read, tokens, write};
+use crate::connector::{
+    Activity, Connection, Hazards, NativeSplits, Read, ReadOptions, Remote, RowSink, RowSource, SessionState, Table,
+    TableKind, TablePath, Transaction, Write, WritePlan, Written,
+};
+use crate::error::{Error, Kind, Result};
+use crate::syntax::{Dialect, Select};
+use crate::value::Batch;
+
+/// A statement's first word, and the name after it.
+static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    let gap = r"(?:\s|(?:--|//)[^\r\n]*|/\*(?s:.*?)\*/)*";
+    Regex::new(&format!(r#"^{gap}(\w*){gap}(?:"([^"]*)"|(\w+))?"#)).expect("a fixed pattern")
+});
+
+pub struct CqlConnection {
+    sessions: Arc<Sessions>,
+    cluster: Arc<Cluster>,
+    canceller: Arc<Canceller>,
+}
+
+/// CQL cannot stop a request on the server, but each one is short: stopping means sending no more of them.
+#[derive(Default)]
+struct Canceller(Notify);
+
+#[async_trait]
+impl Remote for Canceller {
+    async fn cancel(&self) -> Result<()> {
+        self.0.notify_waiters();
+        Ok(())
+    }
+
+    /// There is no lock to release, and a write that lands late has an older timestamp than any sent after it.
+    async fn terminate(&self) -> Result<()> {
+        self.cancel().await
+    }
+
+    /// The driver's keepalives find a stalled node, and fail its requests.
+    async fn activity(&self) -> Result<Activity> {
+        Ok(Activity::Working)
+    }
+}
+
+impl Canceller {
+    async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            outcome = work => outcome,
+            () = self.0.notified() => Err(Error::failed("the statement was cancelled")),
+        }
+    }
+}
+
+impl CqlConnection {
+    pub async fn open(sessions: Arc<Sessions>) -> Result<Self> {
+        let cluster = sessions.get(sessions.address.keyspace.as_deref()).await?;
+        Ok(Self { sessions, cluster, canceller: Arc::default() })
+    }
+
+    /// The server has no read-only sessions, but in CQL the first word says whether a statement writes.
+    fn check_writable(&self) -> Result<()> {
+        if self.sessions.config.read_only { Err(Error::failed("the link is read-only")) } else { Ok(()) }
+    }
+
+    async fn query(&self, cql: &str, out: &mut dyn RowSink) -> Result<()> {
+        let mut pages = Pages::new(&self.cluster, Statement::new(cql));
+        let mut is_first = true;
+        while let Some(page) = pages.next().await? {
+            read::show(&page, std::mem::take(&mut is_first), out).await?;
+        }
+        Ok(())
+    }
+
+    async fn change(&self, cql: &str, out: &mut dyn RowSink) -> Result<()> {
+        self.check_writable()?;
+        let result = self.cluster.session.query_unpaged(cql, ()).await.map_err(failure::of_statement)?;
+        if result.is_rows() {
+            return read::show(&result.into_rows_result().map_err(Error::failed)?, true, out).await;
+        }
+        result.warnings().for_each(|warning| out.notice(warning));
+        Ok(())
+    }
+}
+
+/// The first word in lower case, and the name after it as the server would read it.
+fn opening(cql: &str) -> (String, Option<String>) {
+    let found = OPENING.captures(cql);
+    let group = |index| Some(found.as_ref()?.get(index)?.as_str());
+    let name = group(2).map(str::to_owned).or(group(3).map(str::to_ascii_lowercase));
+    (group(1).unwrap_or_default().to_ascii_lowercase(), name)
+}
+
+fn only_reads(word: &str) -> bool {
+    matches!(word, "select" | "describe" | "desc" | "list")
+}
+
+#[async_trait]
+impl Connection for CqlConnection {
+    fn dialect(&self) -> Dialect {
+        ENGINE.dialect
+    }
+
+    fn remote(&self) -> Arc<dyn Remote> {
+        self.canceller.clone()
+    }
+
+    /// The driver watches its sockets, so this needs no request.
+    async fn ping(&mut self) -> Result<()> {
+        if self.cluster.is_connected() {
+            Ok(())
+        } else {
+            Err(Error::new(Kind::Disconnected, "the connection was lost"))
+        }
+    }
+
+    fn in_transaction(&self) -> bool {
+        false
+    }
+
+    /// The server does not count the rows that a statement changes.
+    async fn run(&mut self, cql: &str, out: &mut dyn RowSink) -> Result<Option<u64>> {
+        match opening(cql) {
+            // Sent to the server, it would move every connection that shares the session.
+            (word, Some(keyspace)) if word == "use" => self.use_database(&keyspace).await?,
+            (word, _) if only_reads(&word) => self.canceller.guard(self.query(cql, out)).await?,
+            _ => self.change(cql, out).await?,
+        }
+        Ok(None)
+    }
+
+    async fn execute(&mut self, cql: &str) -> Result<u64> {
+        self.run(cql, &mut Vec::<Batch>::new()).await.map(|_| 0)
+    }
+
+    async fn control(&mut self, _step: Transaction) -> Result<()> {
+        Ok(())
+    }
+
+    async fn prepare_read(&mut self, cql: &str, options: &ReadOptions) -> Result<Read> {
+        if !only_reads(&opening(cql).0) {
+            return Err(Error::failed("a CQL query starts with SELECT"));
+        }
+        read::prepare(&self.cluster, cql, options).await
+    }
+
+    async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
+        self.canceller.guard(read::read(&self.cluster, read, out)).await
+    }
+
+    async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
+        self.check_writable()?;
+        write::prepare(&self.cluster, write).await
+    }
+
+    async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
+        self.check_writable()?;
+        self.canceller.guard(write::write(&self.cluster, write, rows)).await
+    }
+
+    async fn databases(&mut self) -> Result<Vec<String>> {
+        self.cluster.keyspaces().await
+    }
+
+    async fn current_database(&mut self) -> Result<Option<String>> {
+        Ok(self.cluster.keyspace.clone())
+    }
+
+    async fn use_database(&mut self, keyspace: &str) -> Result<()> {
+        self.cluster.check_keyspace(keyspace).await?;
+        self.cluster = self.sessions.get(Some(keyspace)).await?;
+        Ok(())
+    }
+
+    async fn tables(&mut self, keyspace: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        self.cluster.tables(keyspace).await
+    }
+
+    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
+        self.cluster.table(path).await
+    }
+
+    async fn optimize(&mut self, table: &Table, _dry_run: bool) -> Result<String> {
+        let reason = "Cassandra reclaims space by compaction, which CQL cannot start";
+        Err(Error::failed(format_args!("cannot optimize {}: {reason}", table.path))
+            .with_hint("it runs by itself; nodetool garbagecollect or nodetool compact starts it sooner"))
+    }
+
+    async fn capture_state(&mut self) -> Result<SessionState> {
+        let statements = self.cluster.keyspace.iter().map(|keyspace| format!("USE {}", quote(keyspace))).collect();
+        Ok(SessionState { statements, private: None })
+    }
+
+    async fn restore_state(&mut self, state: &SessionState) -> Result<()> {
+        for keyspace in state.statements.iter().filter_map(|statement| opening(statement).1) {
+            self.cluster = self.sessions.get(Some(&keyspace)).await?;
+        }
+        Ok(())
+    }
+
+    async fn native_splits(&mut self, select: &Select, table: &Table, count: usize) -> Result<NativeSplits> {
+        Ok(tokens::splits(select, table, &self.cluster.partitioner().await?, count))
+    }
+
+    async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
+        self.cluster.hazards(table).await
+    }
+}

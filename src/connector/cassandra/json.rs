@@ -1,0 +1,209 @@
+//! Collections, tuples, UDTs and vectors as JSON text. A `varint` or `decimal` inside is a string, because JSON
+//! stores turn long numbers into doubles.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::types::{CqlType, Scalar};
+use super::wire::{self, Cell};
+use super::{order, scalar};
+use crate::value::Value;
+
+type Part = Option<Vec<u8>>;
+
+pub fn write(ty: &CqlType, cell: Cell<'_>, out: &mut String) -> Result<(), String> {
+    let Some(bytes) = cell else {
+        out.push_str("null");
+        return Ok(());
+    };
+    if matches!(ty, CqlType::Scalar(_)) {
+        match scalar::decode(ty, bytes, &mut String::new())? {
+            Value::Bool(truth) => out.push_str(if truth { "true" } else { "false" }),
+            value @ Value::Int(_) => value.write_text(out),
+            value @ Value::Float(number) if number.is_finite() => value.write_text(out),
+            value @ Value::Double(number) if number.is_finite() => value.write_text(out),
+            value => write_string(value.to_text(), out),
+        }
+        return Ok(());
+    }
+    let is_object = matches!(ty, CqlType::Map(..) | CqlType::Udt { .. });
+    out.push(if is_object { '{' } else { '[' });
+    for (at, part) in wire::split(ty, bytes)?.into_iter().enumerate() {
+        let Some(part_type) = ty.part(at) else { break };
+        let is_key = matches!(ty, CqlType::Map(..)) && at.is_multiple_of(2);
+        if at > 0 {
+            out.push(if matches!(ty, CqlType::Map(..)) && !is_key { ':' } else { ',' });
+        }
+        if let CqlType::Udt { fields, .. } = ty {
+            write_string(fields[at].0.clone(), out);
+            out.push(':');
+        }
+        if is_key {
+            write_string(scalar::decode(part_type, part.unwrap_or_default(), &mut String::new())?.to_text(), out);
+        } else {
+            write(part_type, part, out)?;
+        }
+    }
+    out.push(if is_object { '}' } else { ']' });
+    Ok(())
+}
+
+fn write_string(text: String, out: &mut String) {
+    out.push_str(&serde_json::Value::String(text).to_string());
+}
+
+/// Appends the cell for JSON that is not `null`.
+pub fn encode(ty: &CqlType, json: &str, out: &mut Vec<u8>) -> Result<(), String> {
+    let mut parts = match ty {
+        CqlType::Scalar(scalar) => return encode_scalar(scalar, json, out),
+        CqlType::Udt { fields, .. } => encode_fields(fields, parse(ty, json, "an object")?)?,
+        CqlType::Map(key, value) => encode_entries(key, value, parse(ty, json, "an object")?)?,
+        _ => encode_items(ty, parse(ty, json, "an array")?)?,
+    };
+    if !matches!(ty, CqlType::Tuple(_) | CqlType::Udt { .. }) && parts.contains(&None) {
+        return Err(format!("a {} cannot hold null", ty.name()));
+    }
+    match ty {
+        CqlType::Set(item) => sort_distinct::<1>(item, &mut parts)?,
+        CqlType::Map(key, _) => sort_distinct::<2>(key, &mut parts)?,
+        _ => {}
+    }
+    wire::join(ty, &parts.iter().map(Option::as_deref).collect::<Vec<_>>(), out);
+    Ok(())
+}
+
+fn parse<'a, T: Deserialize<'a>>(ty: &CqlType, json: &'a str, shape: &str) -> Result<T, String> {
+    serde_json::from_str(json).map_err(|_| format!("a {} needs {shape} in JSON", ty.name()))
+}
+
+fn encode_part(ty: &CqlType, json: &RawValue) -> Result<Part, String> {
+    let mut bytes = Vec::new();
+    if json.get() == "null" { Ok(None) } else { encode(ty, json.get(), &mut bytes).map(|()| Some(bytes)) }
+}
+
+fn encode_scalar(scalar: &Scalar, json: &str, out: &mut Vec<u8>) -> Result<(), String> {
+    match serde_json::from_str::<String>(json) {
+        Ok(text) => scalar::encode_text(scalar, &text, out),
+        Err(_) if matches!(scalar, Scalar::Text | Scalar::Ascii) => Err("a text in it is not a JSON string".to_owned()),
+        Err(_) => scalar::encode_text(scalar, json, out),
+    }
+}
+
+fn encode_items(ty: &CqlType, items: Vec<&RawValue>) -> Result<Vec<Part>, String> {
+    let count = match ty {
+        CqlType::Tuple(types) => types.len(),
+        CqlType::Vector(_, dimensions) => *dimensions,
+        _ => items.len(),
+    };
+    if items.len() != count {
+        return Err(format!("a {} needs {count} elements, not {}", ty.name(), items.len()));
+    }
+    items.iter().enumerate().filter_map(|(at, item)| Some(encode_part(ty.part(at)?, item))).collect()
+}
+
+fn encode_entries(key_type: &CqlType, value_type: &CqlType, entries: Entries<'_>) -> Result<Vec<Part>, String> {
+    let mut parts = Vec::new();
+    for (key, value) in entries.0 {
+        let mut bytes = Vec::new();
+        scalar::encode(key_type, Value::Text(&key), &mut bytes)?;
+        parts.extend([Some(bytes), encode_part(value_type, value)?]);
+    }
+    Ok(parts)
+}
+
+/// Fields pair by name, and one that the object leaves out is NULL.
+fn encode_fields(fields: &[(String, CqlType)], entries: Entries<'_>) -> Result<Vec<Part>, String> {
+    let mut parts = vec![None; fields.len()];
+    for (name, json) in entries.0.iter().filter(|(_, json)| json.get() != "null") {
+        let at = fields.iter().position(|(field, _)| field == name).ok_or(format!("the type has no field {name}"))?;
+        let part = encode_part(&fields[at].1, json).map_err(|reason| format!("field {name}: {reason}"))?;
+        if std::mem::replace(&mut parts[at], part).is_some() {
+            return Err(format!("the field {name} is given twice"));
+        }
+    }
+    Ok(parts)
+}
+
+fn sort_distinct<const WIDTH: usize>(key: &CqlType, parts: &mut [Part]) -> Result<(), String> {
+    let compare = |a: &[Part; WIDTH], b: &[Part; WIDTH]| order::compare(key, a[0].as_deref(), b[0].as_deref());
+    let elements = parts.as_chunks_mut::<WIDTH>().0;
+    elements.sort_by(compare);
+    if elements.windows(2).any(|pair| compare(&pair[0], &pair[1]).is_eq()) {
+        return Err("a set or map cannot hold one key twice".to_owned());
+    }
+    Ok(())
+}
+
+/// An object's members, with repeated keys kept so that they can be refused.
+struct Entries<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Entries<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Entries(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Entries<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut members: M) -> Result<Self, M::Error> {
+        while let Some(entry) = members.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::type_parser::{self, UserTypes};
+    use super::*;
+
+    fn round_trip(ty: &str, json: &str) -> Result<String, String> {
+        let ty = type_parser::parse(ty, &UserTypes::new()).unwrap().ty;
+        let (mut bytes, mut text) = (Vec::new(), String::new());
+        encode(&ty, json, &mut bytes)?;
+        write(&ty, Some(&bytes), &mut text).map(|()| text)
+    }
+
+    #[test]
+    fn values_come_back_in_the_servers_order() {
+        for (ty, json, expected) in [
+            ("list<set<int>>", "[[3, -1, 2.0], []]", "[[-1,2,3],[]]"),
+            ("map<tuple<int, text>, blob>", r#"{"[1,null]": "0x00ff"}"#, r#"{"[1,null]":"0x00ff"}"#),
+            ("set<decimal>", r#"[1.50, "-0.001", 1e3]"#, r#"["-0.001","1.50","1000"]"#),
+            ("t{b varint, a inet}", r#"{"a": "::1"}"#, r#"{"b":null,"a":"::1"}"#),
+            ("vector<text, 2>", r#"["", "é\n"]"#, r#"["","é\n"]"#),
+            ("vector<float, 2>", r#"[0.1, "NaN"]"#, r#"[0.1,"NaN"]"#),
+        ] {
+            assert_eq!(round_trip(ty, json).as_deref(), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn json_that_would_change_is_refused() {
+        for (ty, json) in [
+            ("set<int>", "[1, 1]"),
+            ("map<text, int>", r#"{"a": 1, "a": 2}"#),
+            ("list<int>", "[1.5]"),
+            ("list<tinyint>", "[128]"),
+            ("list<int>", "[null]"),
+            ("list<int>", "null"),
+            ("list<text>", "[7]"),
+            ("list<float>", "[16777217]"),
+            ("list<double>", "[1e999]"),
+            ("list<varint>", "[1e999999999]"),
+            ("list<timestamp>", r#"["2026-01-01 00:00:00.000001+00:00"]"#),
+            ("tuple<int, int>", "[1]"),
+            ("t{a int}", r#"{"b": 1}"#),
+        ] {
+            assert!(round_trip(ty, json).is_err(), "{ty} {json}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Fetches a query's result page by page. The server counts a page in rows, so its size follows the rows seen so far.
+
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use scylla::response::PagingState;
+use scylla::response::query_result::QueryRowsResult;
+use scylla::statement::Statement;
+
+use super::cluster::Cluster;
+use super::failure::{self, Retries};
+use crate::error::{Error, Result};
+
+const PAGE_BYTES: usize = 1 << 20;
+const FIRST_ROWS: usize = 8;
+const MOST_ROWS: usize = 5000;
+const GROWTH: usize = 8;
+
+/// The server also reads an aggregate's input in pages of the size asked for, so small ones would make it crawl.
+static AGGREGATES: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)\b(count|sum|avg|min|max)\s*\(").expect("a fixed pattern"));
+
+pub struct Pages<'a> {
+    cluster: &'a Cluster,
+    statement: Statement,
+    /// `None` after the last page.
+    position: Option<PagingState>,
+    rows: usize,
+}
+
+impl<'a> Pages<'a> {
+    /// The statement must be safe to repeat.
+    pub fn new(cluster: &'a Cluster, statement: Statement) -> Self {
+        let rows = if AGGREGATES.is_match(&statement.contents) { MOST_ROWS } else { FIRST_ROWS };
+        Self { rows, ..Self::of_small_rows(cluster, statement) }
+    }
+
+    pub fn of_small_rows(cluster: &'a Cluster, statement: Statement) -> Self {
+        Self { cluster, statement, position: Some(PagingState::start()), rows: MOST_ROWS }
+    }
+
+    /// A page that times out is asked for again from the same place, in a smaller size.
+    pub async fn next(&mut self) -> Result<Option<QueryRowsResult>> {
+        let Some(position) = self.position.clone() else { return Ok(None) };
+        let mut retries = Retries::default();
+        let (result, progress) = loop {
+            let statement = self.statement.clone().with_page_size(self.rows as i32);
+            match self.cluster.session.query_single_page(statement, (), position.clone()).await {
+                Ok(answer) => break answer,
+                Err(error) => retries.pause(failure::of_request(error)).await?,
+            }
+            self.rows = self.rows.div_ceil(2);
+        };
+        self.position = match progress.into_paging_control_flow() {
+            ControlFlow::Continue(position) => Some(position),
+            ControlFlow::Break(()) => None,
+        };
+        if !result.is_rows() {
+            return Ok(None);
+        }
+        let page = result.into_rows_result().map_err(Error::failed)?;
+        if let Some(row_bytes) = page.rows_bytes_size().checked_div(page.rows_num()) {
+            self.rows = (PAGE_BYTES / row_bytes.max(1)).clamp(1, MOST_ROWS.min(self.rows * GROWTH));
+        }
+        Ok(Some(page))
+    }
+}

@@ -28,7 +28,7 @@ pub use link::Link;
 pub use links::Links;
 pub use request::*;
 pub use spec::{LINK_OPTIONS, LinkSpec, parse_duration};
-pub use spool::Spool;
+pub use spool::{Spool, temporary_file_error};
 pub use watchdog::{Activity, Remote, Watchdog};
 
 use crate::error::{Error, Result};

@@ -13,22 +13,22 @@ pub struct Spool(BufWriter<File>);
 
 pub struct Replay(BufReader<File>);
 
-fn failure(error: io::Error) -> Error {
+pub fn temporary_file_error(error: io::Error) -> Error {
     Error::failed(format_args!("temporary file in {}: {error}", std::env::temp_dir().display()))
 }
 
 impl Spool {
     pub fn new() -> Result<Self> {
-        Ok(Self(BufWriter::new(tempfile::tempfile().map_err(failure)?)))
+        Ok(Self(BufWriter::new(tempfile::tempfile().map_err(temporary_file_error)?)))
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
-        batch.write_to(&mut self.0).map_err(failure)
+        batch.write_to(&mut self.0).map_err(temporary_file_error)
     }
 
     pub fn replay(self) -> Result<Replay> {
-        let mut file = self.0.into_inner().map_err(|error| failure(error.into_error()))?;
-        file.rewind().map_err(failure)?;
+        let mut file = self.0.into_inner().map_err(|error| temporary_file_error(error.into_error()))?;
+        file.rewind().map_err(temporary_file_error)?;
         Ok(Replay(BufReader::new(file)))
     }
 }
@@ -52,9 +52,9 @@ impl RowSink for Spool {
 #[async_trait]
 impl RowSource for Replay {
     async fn next(&mut self) -> Result<Option<Batch>> {
-        if self.0.fill_buf().map_err(failure)?.is_empty() {
+        if self.0.fill_buf().map_err(temporary_file_error)?.is_empty() {
             return Ok(None);
         }
-        Batch::read_from(&mut self.0).map(Some).map_err(failure)
+        Batch::read_from(&mut self.0).map(Some).map_err(temporary_file_error)
     }
 }

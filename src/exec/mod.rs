@@ -15,6 +15,7 @@ mod server;
 mod snapshot;
 mod stop;
 mod transfer;
+mod verify;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ pub use meter::{Meter, Progress};
 pub use server::run_on_server;
 pub use stop::Stop;
 pub use transfer::transfer;
+pub use verify::{KINDS, verify};
 
 use crate::journal::Step;
 

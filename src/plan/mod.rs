@@ -8,6 +8,7 @@ mod route;
 mod source;
 mod split;
 mod transfer;
+mod verify;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub use route::{Route, links_used, route, sole_server};
 pub use source::{ServerRead, Source};
 pub use split::{KeyRanges, Splits};
 pub use transfer::{Chunking, Target, Transfer};
+pub use verify::Verification;
 
 use crate::connector::{Link, Links, Table};
 use crate::engine;
@@ -30,6 +32,7 @@ pub enum Plan {
     Create(Creation),
     CreateAndFill(Box<CreateAndFill>),
     Optimize(Vec<Optimize>),
+    Verify(Box<Verification>),
     /// There is nothing to do, for this reason.
     Nothing(String),
 }
@@ -75,6 +78,7 @@ impl Planner<'_> {
             }
             Statement::CreateLike(create) => self.create_like(create).await,
             Statement::Optimize(tables) => self.optimize(tables).await.map(Plan::Optimize),
+            Statement::Verify(verify) => Ok(Plan::Verify(Box::new(self.verify(verify).await?))),
             _ => Err(Error::usage("this statement has no plan")),
         }
     }
@@ -177,6 +181,7 @@ impl Plan {
             Self::Optimize(plans) => {
                 plans.iter().map(|plan| format!("Run on {}: {}", plan.link.name, plan.sql)).collect()
             }
+            Self::Verify(verification) => verification.explain(),
             Self::Nothing(why) => vec![format!("No work for xdb: {why}")],
         }
     }

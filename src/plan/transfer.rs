@@ -44,6 +44,12 @@ pub struct Chunking {
     pub splits: Splits,
 }
 
+impl Chunking {
+    pub fn describe(&self) -> String {
+        format!("Chunked, channels = {}: {}", self.channels, self.splits.describe(self.chunk_rows))
+    }
+}
+
 impl Planner<'_> {
     pub(super) async fn insert(&self, insert: &Insert) -> Result<Transfer> {
         let mut options = self.options.with(&insert.options, Scope::Transfer)?;
@@ -158,9 +164,7 @@ impl Transfer {
         let mut lines = vec![format!("Insert into {}: {}", self.target.link.name, self.target.sql)];
         match &self.chunking {
             None => lines.push("  One transaction".to_owned()),
-            Some(Chunking { channels, chunk_rows, splits }) => {
-                lines.push(format!("  Chunked, channels = {channels}: {}", splits.describe(*chunk_rows)));
-            }
+            Some(chunking) => lines.push(format!("  {}", chunking.describe())),
         }
         let between = if self.must_spool() { "a temporary file" } else { "a queue bounded in bytes" };
         lines.push(format!("  Convert exactly, from {between}"));

@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 
 use super::execute::Outcome;
-use super::report::{describe_counts, rows};
+use super::report::{describe_counts, grouped, rows};
 use super::{Results, Session};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 use crate::exec::{self, Job};
-use crate::plan::{Plan, ServerStatement};
+use crate::plan::{Plan, ServerStatement, Verification};
 use crate::syntax::Effect;
 use crate::value::{Batch, Column};
 
@@ -31,11 +31,28 @@ impl Session {
                 }
                 Ok(())
             }
+            Plan::Verify(plan) => self.verify(*plan, job).await,
             Plan::Nothing(why) => {
                 self.frontend.status(&why);
                 Ok(())
             }
         }
+    }
+
+    async fn verify(&self, plan: Verification, job: &Job) -> Result<()> {
+        let findings = exec::verify(plan, job).await?;
+        if findings.listed.is_empty() {
+            let seconds = job.meter.elapsed().as_secs_f64();
+            self.frontend.status(&format!("verified: {} equal on both sides, in {seconds:.2} s", rows(findings.equal)));
+            return Ok(());
+        }
+        self.frontend.progress(None);
+        let listed = findings.listed.into_iter().map(|found| [found.kind.to_owned(), found.row, found.columns.join(", ")].map(Some));
+        // The check has failed whether or not anyone is left to read the list.
+        let _ = self.list(["difference", "row", "columns"], listed.collect()).await;
+        let counts = exec::KINDS.iter().zip(findings.counts).map(|(kind, count)| format!("{} {kind}, ", grouped(count)));
+        let message = format!("the two sides differ: {}{} equal", counts.collect::<String>(), grouped(findings.equal));
+        Err(Error::new(Kind::CheckFailed, message).with_hint("missing rows are only on the left, extra rows only on the right"))
     }
 
     pub(super) async fn analyze(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {

@@ -15,6 +15,7 @@
 mod client;
 mod db;
 mod engine;
+mod numbered;
 mod outcome;
 mod proxy;
 mod server;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 pub use client::Client;
 pub use db::Db;
 pub use engine::{ALL_ENGINES, Engine, MYSQLS, SQL_ENGINES, SQL_SERVERS, ca_file};
+pub use numbered::copy_sql;
 pub use outcome::Outcome;
 pub use proxy::Proxy;
 pub use server::Server;

@@ -1,0 +1,36 @@
+-- A tour that needs no server:   xdb -f scripts/demo.sql --var days=30
+-- It makes demo-shop.db and demo-archive.db in the current folder, afresh each time.
+
+CREATE OR REPLACE LINK shop AS 'sqlite:demo-shop.db?mode=rwc';
+CREATE OR REPLACE LINK cold AS 'sqlite:demo-archive.db?mode=rwc';
+
+LET days   = 90;                                      -- --var days=30 wins over this
+LET today  = current_date;
+LET cutoff = current_date - INTERVAL '${days}' DAY;
+
+-- A year of orders, one every hour.
+USE shop;
+DROP TABLE IF EXISTS orders;
+CREATE TABLE orders (
+  id       INTEGER PRIMARY KEY,
+  customer TEXT NOT NULL,
+  price    DECIMAL(10,2) NOT NULL,
+  trx_time DATETIME NOT NULL
+);
+WITH RECURSIVE hours(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM hours WHERE n < 365 * 24)
+INSERT INTO orders
+SELECT n, 'customer-' || (n * 31 % 500), (n * 7919 % 20000) / 100.0, datetime('${today}', (n - 1 - 365 * 24) || ' hours')
+FROM hours;
+
+DROP TABLE IF EXISTS cold.main.orders;
+CREATE TABLE cold.main.orders LIKE shop.main.orders;
+
+-- Each row is deleted only after its copy has been committed and read back equal.
+ARCHIVE FROM shop.main.orders WHERE trx_time < '${cutoff}' INTO cold.main.orders;
+OPTIMIZE TABLE shop.main.orders;
+
+-- One query over both databases.
+SELECT 'shop' AS kept_in, count(*) AS orders, min(trx_time) AS oldest, max(trx_time) AS newest FROM shop.main.orders
+UNION ALL
+SELECT 'archive', count(*), min(trx_time), max(trx_time) FROM cold.main.orders
+ORDER BY kept_in DESC;

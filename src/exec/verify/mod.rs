@@ -1,0 +1,181 @@
+//! `VERIFY`. Each row becomes a digest of its key and one of its content. Sorting those on disk brings equal keys
+//! together, so it does not matter how either server orders or collates them.
+
+mod digester;
+mod sorter;
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use self::digester::Digester;
+use self::sorter::{Entry, Store, failure};
+use super::Job;
+use super::cutter::Cutter;
+use super::snapshot::Snapshot;
+use crate::error::{Error, Result};
+use crate::journal::Counts;
+use crate::plan::{Chunking, Splits, Verification};
+
+/// All differences are counted, and this many of each kind are listed.
+const LISTED: usize = 20;
+const ENTRIES_BETWEEN_PAUSES: usize = 100_000;
+
+/// Rows that only the left has, rows that only the right has, and keys whose rows differ.
+pub const KINDS: [&str; 3] = ["missing", "extra", "different"];
+
+#[derive(Default)]
+pub struct Findings {
+    pub equal: u64,
+    /// In the order of [`KINDS`].
+    pub counts: [u64; 3],
+    pub listed: Vec<Difference>,
+}
+
+pub struct Difference {
+    pub kind: &'static str,
+    /// Its key, or without one the whole row.
+    pub row: String,
+    /// The columns that differ.
+    pub columns: Vec<String>,
+}
+
+/// The rows under one key that have no equal on the other side.
+#[derive(Default)]
+struct Unmatched {
+    counts: [u64; 2],
+    samples: [Vec<Entry>; 2],
+}
+
+pub async fn verify(plan: Verification, job: &Job) -> Result<Findings> {
+    plan.notices.iter().for_each(|notice| job.notice(notice));
+    let job = Job { step: job.step.journal.unrecorded_step(), ..job.clone() };
+    job.meter.start(None);
+    let (plan, store) = (Arc::new(plan), Arc::new(Store::new().map_err(failure)?));
+    let mut readers = JoinSet::new();
+    let mut snapshots = Vec::new();
+    for side in 0..2 {
+        snapshots.extend(start_readers(&plan, side, &store, &mut readers, &job)?);
+    }
+    let reading = async {
+        while let Some(ended) = readers.join_next().await {
+            ended.map_err(Error::failed)??;
+        }
+        Ok(())
+    };
+    let outcome = job.stop.or(reading).await;
+    readers.shutdown().await;
+    for snapshot in snapshots {
+        snapshot.release().await;
+    }
+    outcome?;
+    job.stop.or(compare(&plan, &store, &job)).await
+}
+
+fn start_readers(
+    plan: &Arc<Verification>,
+    side: usize,
+    store: &Arc<Store>,
+    readers: &mut JoinSet<Result<()>>,
+    job: &Job,
+) -> Result<Option<Arc<Snapshot>>> {
+    let (server, chunking) = (plan.sides[side].source.server().cloned(), &plan.sides[side].chunking);
+    let (cutter, server, channels) = match (chunking, server) {
+        (Some(Chunking { splits: Splits::Keys(ranges), channels, chunk_rows }), Some(server)) => {
+            (Cutter::by_key(ranges, &server.link, *chunk_rows, Vec::new()), server, *channels)
+        }
+        (Some(Chunking { splits: Splits::Fixed(predicates), channels, .. }), Some(server)) => {
+            (Cutter::fixed(predicates, Vec::new(), job)?, server, *channels)
+        }
+        (_, server) => {
+            let (mut digester, plan) = (Digester::new(plan, side, 1, store, job), plan.clone());
+            readers.spawn(async move {
+                match server {
+                    Some(server) => server.link.scan(&server.read, &mut digester).await?,
+                    None => plan.sides[side].source.read(&mut digester).await?,
+                }
+                digester.finish()
+            });
+            return Ok(None);
+        }
+    };
+    let (cutter, snapshot) = (Arc::new(Mutex::new(cutter)), Arc::new(Snapshot::new(&server.link, channels)));
+    for _ in 0..channels {
+        let mut digester = Digester::new(plan, side, channels, store, job);
+        let (cutter, snapshot, server, job) = (cutter.clone(), snapshot.clone(), server.clone(), job.clone());
+        readers.spawn(async move {
+            let link = server.link.fork();
+            loop {
+                let work = cutter.lock().await.next(&job).await?;
+                let Some(predicate) = work.and_then(|work| work.chunk.predicate) else { return digester.finish() };
+                snapshot.read(&link, &server.narrowed(&predicate)?, &mut digester).await?;
+            }
+        });
+    }
+    Ok(Some(snapshot))
+}
+
+async fn compare(plan: &Verification, store: &Store, job: &Job) -> Result<Findings> {
+    let (mut findings, mut unmatched, mut rows_read) = (Findings::default(), Unmatched::default(), 0);
+    let mut entries = store.sorted().map_err(failure)?;
+    // How many rows with the current key and content each side has, and the last of them.
+    let mut copies = [(0, None); 2];
+    let mut next = entries.next().map_err(failure)?;
+    while let Some(entry) = next {
+        next = entries.next().map_err(failure)?;
+        copies[entry.side()] = (copies[entry.side()].0 + 1, Some(entry));
+        if next.is_none_or(|next| (next.key, next.content) != (entry.key, entry.content)) {
+            findings.equal += unmatched.add(std::mem::take(&mut copies));
+        }
+        if next.is_none_or(|next| next.key != entry.key) && unmatched.counts != [0, 0] {
+            findings.add(std::mem::take(&mut unmatched), plan, store)?;
+        }
+        rows_read += 1;
+        if rows_read % ENTRIES_BETWEEN_PAUSES == 0 {
+            tokio::task::yield_now().await;
+        }
+    }
+    job.meter.commit(Counts { rows_read: rows_read as u64, ..Counts::default() });
+    findings.listed.sort_by_key(|difference| (difference.kind, difference.row.len(), difference.row.clone()));
+    Ok(findings)
+}
+
+impl Unmatched {
+    /// Returns how many of these equal rows pair off.
+    fn add(&mut self, copies: [(u64, Option<Entry>); 2]) -> u64 {
+        let pairs = copies[0].0.min(copies[1].0);
+        for (side, (count, sample)) in copies.into_iter().enumerate().filter(|(_, (count, _))| *count > pairs) {
+            self.counts[side] += count - pairs;
+            let room = LISTED - self.samples[side].len();
+            self.samples[side].extend(sample.into_iter().cycle().take(room.min((count - pairs) as usize)));
+        }
+        pairs
+    }
+}
+
+impl Findings {
+    fn add(&mut self, Unmatched { counts, samples }: Unmatched, plan: &Verification, store: &Store) -> Result<()> {
+        let different = counts[0].min(counts[1]);
+        let [left, right] = &samples;
+        for (ours, theirs) in left.iter().zip(right).take(self.room(2)) {
+            let (ours, theirs) = (digester::read_label(store, ours)?, digester::read_label(store, theirs)?);
+            let columns = plan.sides[0].columns().zip(ours.column_marks.iter().zip(&theirs.column_marks));
+            let columns = columns.filter(|(_, (ours, theirs))| ours != theirs).map(|(column, _)| column.name.clone());
+            self.listed.push(Difference { kind: KINDS[2], row: ours.text, columns: columns.collect() });
+        }
+        self.counts[2] += different;
+        for side in 0..2 {
+            for entry in samples[side].iter().skip(different as usize).take(self.room(side)) {
+                let row = digester::read_label(store, entry)?.text;
+                self.listed.push(Difference { kind: KINDS[side], row, columns: Vec::new() });
+            }
+            self.counts[side] += counts[side] - different;
+        }
+        Ok(())
+    }
+
+    fn room(&self, kind: usize) -> usize {
+        LISTED.saturating_sub(self.counts[kind] as usize)
+    }
+}

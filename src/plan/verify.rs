@@ -1,0 +1,131 @@
+//! Plans `VERIFY`: what each side reads, which columns pair, and the key.
+
+use super::source::{Reader, ServerRead, Source};
+use super::split::{self, Splits};
+use super::transfer::Chunking;
+use super::{Options, Planner, Scope};
+use crate::error::{Error, Result};
+use crate::syntax::{Name, Relation, Verify};
+use crate::value::Column;
+
+pub struct Verification {
+    pub sides: [Side; 2],
+    /// Positions among the paired columns. Empty compares whole rows, counting repeats.
+    pub key: Vec<usize>,
+    pub notices: Vec<String>,
+}
+
+pub struct Side {
+    pub source: Source,
+    /// The source's columns, in the order in which they pair.
+    pub order: Vec<usize>,
+    /// `None` for one reader.
+    pub chunking: Option<Chunking>,
+}
+
+impl Planner<'_> {
+    pub(super) async fn verify(&self, verify: &Verify) -> Result<Verification> {
+        let options = Options { preserve: Default::default(), ..self.options.with(&verify.options, Scope::Verify)? };
+        let (left, right) = (self.relation(&verify.left, &options).await?, self.relation(&verify.right, &options).await?);
+        let right_order = pair(&left, &right)?;
+        let unpaired = (0..right.columns().len()).filter(|index| !right_order.contains(index));
+        let notices = unpaired.map(|index| format!("column {} is only on the right, and is not compared", right.columns()[index].name));
+        let notices = notices.collect();
+        let left_order = (0..left.columns().len()).collect();
+        let sides = [Side::plan(left, left_order, &options).await?, Side::plan(right, right_order, &options).await?];
+        let key = match verify.key.as_slice() {
+            [] => sides.iter().find_map(Side::natural_key).unwrap_or_default(),
+            names => names.iter().map(|name| key_position(name, &sides)).collect::<Result<_>>()?,
+        };
+        Ok(Verification { sides, key, notices })
+    }
+
+    async fn relation(&self, relation: &Relation, options: &Options) -> Result<Source> {
+        let (link, path) = match relation {
+            Relation::Query(query) => return self.source(query, options).await,
+            Relation::Table(table) => self.links.locate(table)?,
+        };
+        let (table, dialect) = (link.table(&path).await?, link.dialect());
+        // By name, because `*` leaves out invisible columns.
+        let names = dialect.quote_names(table.columns.iter().map(|column| &column.column.name));
+        let sql = format!("SELECT {names} FROM {}", table.path.quoted(&dialect));
+        let read = ServerRead::prepare(&link, &sql, &options.read_options()).await?;
+        Ok(Source { reader: Reader::Server(Box::new(read)), links: vec![link], selects_star: true })
+    }
+}
+
+/// For each column on the left, its partner. Where a table or `*` chose the order, names decide if they can.
+fn pair(left: &Source, right: &Source) -> Result<Vec<usize>> {
+    let (ours, theirs) = (left.columns(), right.columns());
+    let by_name: Vec<_> = ours.iter().map(|column| position(theirs.iter(), &column.name)).collect();
+    let is_unordered = left.selects_star || right.selects_star;
+    let is_distinct = by_name.iter().enumerate().all(|(at, partner)| !by_name[..at].contains(partner));
+    if is_unordered && is_distinct && let Some(order) = by_name.iter().copied().collect() {
+        return Ok(order);
+    }
+    let is_misplaced = |(at, partner): (usize, &Option<usize>)| is_unordered && partner.is_some_and(|partner| partner != at);
+    if ours.len() == theirs.len() && !by_name.iter().enumerate().any(is_misplaced) {
+        return Ok((0..ours.len()).collect());
+    }
+    let list = |columns: &[Column]| columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
+    Err(Error::failed(format_args!("the columns do not pair: ({}) against ({})", list(ours), list(theirs)))
+        .with_hint("compare two queries that name the columns in the same order"))
+}
+
+/// An exact name wins over one that differs in letter case.
+fn position<'a>(mut columns: impl Iterator<Item = &'a Column> + Clone, name: &str) -> Option<usize> {
+    let exact = columns.clone().position(|column| column.name == name);
+    exact.or_else(|| columns.position(|column| column.name.to_lowercase() == name.to_lowercase()))
+}
+
+fn key_position(name: &Name, sides: &[Side; 2]) -> Result<usize> {
+    sides.iter().find_map(|side| position(side.columns(), &name.text)).ok_or_else(|| {
+        Error::failed(format_args!("the key names {}, which is not among the compared columns", name.text))
+            .suggesting(&name.text, sides[0].columns().map(|column| &column.name))
+            .at(name.position.place())
+    })
+}
+
+impl Side {
+    async fn plan(source: Source, order: Vec<usize>, options: &Options) -> Result<Self> {
+        let mut chunking = None;
+        if let Some(server) = source.server() {
+            let channels = options.channels.unwrap_or(server.link.engine().default_channels);
+            let chunk_rows = split::chunk_rows(options, server.table.as_ref().and_then(|table| table.estimated_rows), channels);
+            if channels > 1 || options.chunk_rows.is_some() {
+                let split_by = if server.link.engine().full_sql { options.split_by.as_slice() } else { &[] };
+                let splits = Splits::plan(server, split_by, channels, chunk_rows).await?;
+                chunking = Some(Chunking { channels, chunk_rows, splits });
+            }
+        }
+        Ok(Self { source, order, chunking })
+    }
+
+    /// In the order in which they pair.
+    pub fn columns(&self) -> impl Iterator<Item = &Column> + Clone {
+        self.order.iter().map(|index| &self.source.columns()[*index])
+    }
+
+    /// A unique key of its table, if all of that is compared.
+    fn natural_key(&self) -> Option<Vec<usize>> {
+        let server = self.source.server()?;
+        let (origins, table) = server.origins().zip(server.table.as_ref())?;
+        let paired = |column: &usize| self.order.iter().position(|index| origins[*index] == Some(*column));
+        table.keys().find_map(|key| key.iter().map(paired).collect())
+    }
+}
+
+impl Verification {
+    pub fn explain(&self) -> Vec<String> {
+        let names: Vec<_> = self.sides[0].columns().map(|column| column.name.as_str()).collect();
+        let key: Vec<_> = self.key.iter().map(|at| names[*at]).collect();
+        let by = if key.is_empty() { "as whole rows".to_owned() } else { format!("by key ({})", key.join(", ")) };
+        let mut lines = vec![format!("Compare ({}) {by}, through sorted digests in a temporary file", names.join(", "))];
+        for side in &self.sides {
+            lines.extend(side.source.explain().iter().map(|line| format!("  {line}")));
+            lines.extend(side.chunking.iter().map(|chunking| format!("    {}", chunking.describe())));
+        }
+        lines.extend(self.notices.iter().map(|notice| format!("Note: {notice}")));
+        lines
+    }
+}

@@ -3,7 +3,8 @@
 use crate::support::*;
 
 fn server_pairs() -> impl Iterator<Item = (Db, Db)> {
-    let pairs = [(Engine::Postgres, Engine::MariaDb), (Engine::MariaDb, Engine::MySql), (Engine::MySql, Engine::Postgres)];
+    let pairs =
+        [(Engine::Postgres, Engine::MariaDb), (Engine::MariaDb, Engine::MySql), (Engine::MySql, Engine::Postgres)];
     pairs.into_iter().filter_map(|(from, to)| Db::pair(from, to))
 }
 
@@ -14,7 +15,11 @@ fn a_source_cut_halfway_is_retried() {
         to.numbered(0);
         let proxy = Proxy::new(&from);
         proxy.cut_after_bytes(70_000);
-        let done = Xdb::new().link("a", &proxy).link("b", &to).run(&copy_sql(&from, &to, "channels = 2, chunk_rows = 1000")).ok();
+        let done = Xdb::new()
+            .link("a", &proxy)
+            .link("b", &to)
+            .run(&copy_sql(&from, &to, "channels = 2, chunk_rows = 1000"))
+            .ok();
         assert!(proxy.sprung());
         assert_eq!(done.total("rows_written"), 6000);
         to.assert_numbered(6000);
@@ -67,7 +72,10 @@ fn one_failing_writer_stops_the_others_and_its_error_is_shown() {
     blocker.exec("BEGIN; INSERT INTO t VALUES (1, ''), (1001, ''), (2001, '')");
     let xdb = Xdb::new().link("a", &from).link("b", &to);
     xdb.run(&copy_sql(&from, &to, "channels = 4, chunk_rows = 1000")).fails(1, &["unlucky", "no rows were committed"]);
-    to.wait_for("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'", "0");
+    to.wait_for(
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'",
+        "0",
+    );
 }
 
 #[test]
@@ -77,9 +85,12 @@ fn read_is_written_plus_rejected_at_any_batch_size() {
         to.exec("CREATE TABLE t (id bigint PRIMARY KEY, name varchar(40) NOT NULL, CHECK (id % 3 <> 0))");
         for options in ["batch_rows = 1", "batch_rows = 7", "round = false", "channels = 2, chunk_rows = 25"] {
             let xdb = Xdb::new().link("a", &from).link("b", &to);
-            let done = xdb.run(&copy_sql(&from, &to, &format!("max_errors = '50%', reject_file = 'bad.jsonl', {options}"))).ok();
+            let done = xdb
+                .run(&copy_sql(&from, &to, &format!("max_errors = '50%', reject_file = 'bad.jsonl', {options}")))
+                .ok();
             assert_eq!(["rows_read", "rows_written", "rows_rejected"].map(|counter| done.total(counter)), [90, 59, 31]);
-            let id = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap()["row"]["id"].as_u64().unwrap();
+            let id =
+                |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap()["row"]["id"].as_u64().unwrap();
             let mut rejected: Vec<_> = xdb.read("bad.jsonl").lines().map(id).collect();
             rejected.sort();
             assert_eq!(rejected, [1].into_iter().chain((3..=90).step_by(3)).collect::<Vec<_>>());

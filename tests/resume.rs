@@ -45,12 +45,17 @@ fn with_nothing_to_resume_a_new_run_starts() {
 #[test]
 fn an_edited_finished_statement_or_a_moved_link_is_refused() {
     let (from, to, xdb) = sqlite_pair(4);
-    let script = |limit: u32| format!("{} WHERE id < {limit}; {GATE}; DELETE FROM a.main.t WHERE id < {limit}", copy_sql(&from, &to, ""));
+    let script = |limit: u32| {
+        format!("{} WHERE id < {limit}; {GATE}; DELETE FROM a.main.t WHERE id < {limit}", copy_sql(&from, &to, ""))
+    };
     xdb.script(&script(3)).run().exits(1);
     to.exec("CREATE TABLE gate (n int)");
     xdb.script(&script(4)).arg("--resume").run().fails(2, &["edited"]);
     let other = Db::sqlite();
-    xdb.script(&script(3)).args(["--resume", "--link", &format!("b={}", other.url())]).run().fails(2, &["link b", "elsewhere"]);
+    xdb.script(&script(3))
+        .args(["--resume", "--link", &format!("b={}", other.url())])
+        .run()
+        .fails(2, &["link b", "elsewhere"]);
     from.assert_numbered(4);
     xdb.script(&script(3).replace(GATE, "SELECT 'mended'")).arg("--resume").run().ok();
     assert_eq!(from.rows("SELECT id FROM t"), ["3", "4"]);
@@ -85,7 +90,8 @@ fn a_copy_in_a_transaction_that_never_committed_runs_again() {
         to.numbered(0);
         let proxy = Proxy::new(&to);
         let xdb = Xdb::new().link("a", &from).link("b", &proxy);
-        let script = format!("USE b; BEGIN; {}; SELECT 'held here'; COMMIT; DELETE FROM a.main.t", copy_sql(&from, &to, ""));
+        let script =
+            format!("USE b; BEGIN; {}; SELECT 'held here'; COMMIT; DELETE FROM a.main.t", copy_sql(&from, &to, ""));
         proxy.freeze_before("held here", 1);
         let mut running = xdb.script(&script).spawn();
         running.wait_until("the copy is written", || proxy.sprung());
@@ -103,7 +109,8 @@ fn a_write_whose_outcome_is_unknown_is_not_repeated() {
     let Some(db) = Db::new(Engine::Postgres) else { return };
     db.numbered(1);
     let proxy = Proxy::new(&db);
-    let (xdb, script) = (Xdb::new().link("b", &proxy), "USE b; UPDATE t SET id = id + 1; INSERT INTO t VALUES (9, 'after')");
+    let (xdb, script) =
+        (Xdb::new().link("b", &proxy), "USE b; UPDATE t SET id = id + 1; INSERT INTO t VALUES (9, 'after')");
     proxy.cut_after("id + 1", 1);
     xdb.script(script).run().exits(1);
     xdb.script(script).arg("--resume").run().fails(1, &["not safe to repeat", "--in-doubt"]);
@@ -152,7 +159,8 @@ fn signals_stop_at_a_boundary_and_print_the_command_that_resumes() {
     for (signal, code) in [(libc::SIGINT, 130), (libc::SIGTERM, 143)] {
         let (from, to, xdb) = sqlite_pair(250);
         let mut running = xdb.script(&copy_sql(&from, &to, "chunk_rows = 100, sleep = '1h'")).spawn();
-        running.wait_until("a chunk is committed", || to.try_exec("SELECT * FROM t").is_ok_and(|rows| !rows.is_empty()));
+        running
+            .wait_until("a chunk is committed", || to.try_exec("SELECT * FROM t").is_ok_and(|rows| !rows.is_empty()));
         running.signal(signal);
         running.wait().fails(code, &["100 rows written", "script.sql", "--resume"]);
         xdb.script(&copy_sql(&from, &to, "chunk_rows = 30")).arg("--resume").run().ok();
@@ -164,7 +172,8 @@ fn signals_stop_at_a_boundary_and_print_the_command_that_resumes() {
 fn max_runtime_exits_4_with_work_left() {
     let (from, to, xdb) = sqlite_pair(250);
     let script = |options| format!("{}; DELETE FROM a.main.t", copy_sql(&from, &to, options));
-    let stopped = xdb.script(&script("chunk_rows = 100, sleep = '1h', max_runtime = '2s'")).run().fails(4, &["max_runtime"]);
+    let stopped =
+        xdb.script(&script("chunk_rows = 100, sleep = '1h', max_runtime = '2s'")).run().fails(4, &["max_runtime"]);
     to.assert_numbered(stopped.total("rows_written"));
     from.assert_numbered(250);
     xdb.script(&script("chunk_rows = 100, max_runtime = '1h'")).arg("--resume").run().ok();

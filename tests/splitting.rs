@@ -13,7 +13,8 @@ fn assert_copied_once(db: &Db, columns: &str, options: &[&str]) {
         rows
     };
     for options in options {
-        let sql = format!("INSERT INTO {} SELECT * FROM {} OPTIONS ({options})", db.table("b", "u"), db.table("a", "t"));
+        let sql =
+            format!("INSERT INTO {} SELECT * FROM {} OPTIONS ({options})", db.table("b", "u"), db.table("a", "t"));
         xdb.run(&format!("EXPLAIN {sql}")).ok().stdout_has("ranges of");
         xdb.run(&sql).ok();
         assert_eq!(listing("u"), listing("t"), "{options}");
@@ -39,7 +40,11 @@ fn nulls_and_repeats_in_split_by() {
     for db in Db::each(SQL_ENGINES) {
         db.exec("CREATE TABLE t (a int, b int)");
         db.exec("INSERT INTO t VALUES (1, 1), (1, 1), (1, NULL), (NULL, 2), (NULL, NULL), (2, 0), (2, 3), (7, -1)");
-        assert_copied_once(&db, "a, b", &["split_by = 'a', chunk_rows = 1", "split_by = 'a, b', channels = 3, chunk_rows = 1"]);
+        assert_copied_once(
+            &db,
+            "a, b",
+            &["split_by = 'a', chunk_rows = 1", "split_by = 'a, b', channels = 3, chunk_rows = 1"],
+        );
     }
 }
 
@@ -95,7 +100,9 @@ fn a_query_that_cannot_be_split_gives_the_same_rows() {
             "SELECT row_number() OVER (ORDER BY id) FROM {t}",
         ] {
             let (source, target) = (query.replace("{t}", &from.table("a", "t")), to.table("b", "u"));
-            xdb.run(&format!("INSERT INTO {target} {source} OPTIONS (channels = 4, chunk_rows = 20)")).ok().stderr_has("one reader");
+            xdb.run(&format!("INSERT INTO {target} {source} OPTIONS (channels = 4, chunk_rows = 20)"))
+                .ok()
+                .stderr_has("one reader");
             let (mut found, mut expected) = (to.rows("SELECT n FROM u"), from.rows(&query.replace("{t}", "t")));
             found.sort();
             expected.sort();
@@ -110,7 +117,8 @@ fn key_bounds_do_not_loosen_the_users_condition() {
     for (from, to) in SQL_ENGINES.iter().filter_map(|engine| Db::pair(*engine, Engine::Sqlite)) {
         from.numbered(40);
         to.exec("CREATE TABLE t (id bigint, name text)");
-        let sql = format!("{} WHERE id < 4 OR id > 37 -- the ends\n OPTIONS (chunk_rows = 2)", copy_sql(&from, &to, ""));
+        let sql =
+            format!("{} WHERE id < 4 OR id > 37 -- the ends\n OPTIONS (chunk_rows = 2)", copy_sql(&from, &to, ""));
         Xdb::new().link("a", &from).link("b", &to).run(&sql).ok();
         assert_eq!(to.rows("SELECT id FROM t ORDER BY id"), ["1", "2", "3", "38", "39", "40"]);
     }
@@ -160,7 +168,10 @@ fn a_table_copied_into_itself_does_not_read_its_own_rows() {
     for db in Db::each(SQL_ENGINES) {
         db.numbered(50);
         let table = db.table("a", "t");
-        Xdb::new().link("a", &db).run(&format!("INSERT INTO {table} SELECT id + 50, name FROM {table} OPTIONS (chunk_rows = 7)")).ok();
+        Xdb::new()
+            .link("a", &db)
+            .run(&format!("INSERT INTO {table} SELECT id + 50, name FROM {table} OPTIONS (chunk_rows = 7)"))
+            .ok();
         assert_eq!(db.value("SELECT count(*), max(id) FROM t"), "100|100");
     }
 }

@@ -14,11 +14,13 @@ fn missing_extra_and_different_rows_are_listed() {
         left.numbered(3000);
         right.numbered(3000);
         assert_eq!(verify(&left, &right, "").ok().stderr_has("3,000 rows equal").total("rows_read"), 6000);
-        right.exec("DELETE FROM t WHERE id = 5; INSERT INTO t VALUES (9000, 'x'); UPDATE t SET name = 'N7' WHERE id = 7");
+        right.exec(
+            "DELETE FROM t WHERE id = 5; INSERT INTO t VALUES (9000, 'x'); UPDATE t SET name = 'N7' WHERE id = 7",
+        );
         for tail in ["", "KEY (id) OPTIONS (channels = 3, chunk_rows = 400)"] {
-            verify(&left, &right, tail)
-                .fails(3, &["1 missing, 1 extra, 1 different, 2,998 equal"])
-                .stdout_is("difference,row,columns\ndifferent,id = 7,name\nextra,id = 9000,\"\"\nmissing,id = 5,\"\"\n");
+            verify(&left, &right, tail).fails(3, &["1 missing, 1 extra, 1 different, 2,998 equal"]).stdout_is(
+                "difference,row,columns\ndifferent,id = 7,name\nextra,id = 9000,\"\"\nmissing,id = 5,\"\"\n",
+            );
         }
     }
 }
@@ -35,7 +37,9 @@ fn look_alikes_differ() {
         ("('a ', '')", "('a', '')"),
     ] {
         for (db, rows) in [(&left, ours), (&right, theirs)] {
-            db.exec(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (x varchar(9), y varchar(9)); INSERT INTO t VALUES {rows}"));
+            db.exec(&format!(
+                "DROP TABLE IF EXISTS t; CREATE TABLE t (x varchar(9), y varchar(9)); INSERT INTO t VALUES {rows}"
+            ));
         }
         verify(&left, &right, "").exits(3);
         verify(&left, &right, "KEY (x)").exits(3);
@@ -45,11 +49,17 @@ fn look_alikes_differ() {
 #[test]
 fn spelling_and_order_do_not_matter() {
     for (left, right) in MYSQLS.iter().filter_map(|engine| Db::pair(*engine, Engine::Postgres)) {
-        left.exec("CREATE TABLE t (k varchar(9) PRIMARY KEY, price decimal(9,2), doc json, at datetime(3), flag tinyint(1))");
+        left.exec(
+            "CREATE TABLE t (k varchar(9) PRIMARY KEY, price decimal(9,2), doc json, at datetime(3), flag tinyint(1))",
+        );
         right.exec("CREATE TABLE t (doc jsonb, k text PRIMARY KEY, price numeric, at timestamp, flag boolean)");
         for key in ["a", "B", "_c", "é"] {
-            left.exec(&format!(r#"INSERT INTO t VALUES ('{key}', 1.50, '{{"b":1,  "a":[2]}}', '2026-01-01 00:00:00.5', 1)"#));
-            right.exec(&format!(r#"INSERT INTO t VALUES ('{{"a": [2], "b": 1}}', '{key}', 1.5, '2026-01-01 00:00:00.5', true)"#));
+            left.exec(&format!(
+                r#"INSERT INTO t VALUES ('{key}', 1.50, '{{"b":1,  "a":[2]}}', '2026-01-01 00:00:00.5', 1)"#
+            ));
+            right.exec(&format!(
+                r#"INSERT INTO t VALUES ('{{"a": [2], "b": 1}}', '{key}', 1.5, '2026-01-01 00:00:00.5', true)"#
+            ));
         }
         verify(&left, &right, "OPTIONS (channels = 2, chunk_rows = 1)").ok();
     }
@@ -74,7 +84,8 @@ fn a_false_or_null_assertion_stops_the_script() {
     db.numbered(2);
     let xdb = Xdb::new().link("a", &db);
     xdb.run("ASSERT (SELECT count(*) FROM a.main.t) = 2").ok();
-    xdb.run("ASSERT (SELECT count(*) FROM a.main.t) = 3, 'one is missing'; DELETE FROM a.main.t").fails(3, &["one is missing"]);
+    xdb.run("ASSERT (SELECT count(*) FROM a.main.t) = 3, 'one is missing'; DELETE FROM a.main.t")
+        .fails(3, &["one is missing"]);
     xdb.run("ASSERT (SELECT max(id) FROM a.main.t WHERE id > 5) > 0; DELETE FROM a.main.t").exits(3);
     db.assert_numbered(2);
 }

@@ -26,10 +26,12 @@ pub struct Side {
 impl Planner<'_> {
     pub(super) async fn verify(&self, verify: &Verify) -> Result<Verification> {
         let options = Options { preserve: Default::default(), ..self.options.with(&verify.options, Scope::Verify)? };
-        let (left, right) = (self.relation(&verify.left, &options).await?, self.relation(&verify.right, &options).await?);
+        let (left, right) =
+            (self.relation(&verify.left, &options).await?, self.relation(&verify.right, &options).await?);
         let right_order = pair(&left, &right)?;
         let unpaired = (0..right.columns().len()).filter(|index| !right_order.contains(index));
-        let notices = unpaired.map(|index| format!("column {} is only on the right, and is not compared", right.columns()[index].name));
+        let notices = unpaired
+            .map(|index| format!("column {} is only on the right, and is not compared", right.columns()[index].name));
         let notices = notices.collect();
         let left_order = (0..left.columns().len()).collect();
         let sides = [Side::plan(left, left_order, &options).await?, Side::plan(right, right_order, &options).await?];
@@ -60,10 +62,14 @@ fn pair(left: &Source, right: &Source) -> Result<Vec<usize>> {
     let by_name: Vec<_> = ours.iter().map(|column| position(theirs.iter(), &column.name)).collect();
     let is_unordered = left.selects_star || right.selects_star;
     let is_distinct = by_name.iter().enumerate().all(|(at, partner)| !by_name[..at].contains(partner));
-    if is_unordered && is_distinct && let Some(order) = by_name.iter().copied().collect() {
+    if is_unordered
+        && is_distinct
+        && let Some(order) = by_name.iter().copied().collect()
+    {
         return Ok(order);
     }
-    let is_misplaced = |(at, partner): (usize, &Option<usize>)| is_unordered && partner.is_some_and(|partner| partner != at);
+    let is_misplaced =
+        |(at, partner): (usize, &Option<usize>)| is_unordered && partner.is_some_and(|partner| partner != at);
     if ours.len() == theirs.len() && !by_name.iter().enumerate().any(is_misplaced) {
         return Ok((0..ours.len()).collect());
     }
@@ -91,7 +97,8 @@ impl Side {
         let mut chunking = None;
         if let Some(server) = source.server() {
             let channels = options.channels.unwrap_or(server.link.engine().default_channels);
-            let chunk_rows = split::chunk_rows(options, server.table.as_ref().and_then(|table| table.estimated_rows), channels);
+            let chunk_rows =
+                split::chunk_rows(options, server.table.as_ref().and_then(|table| table.estimated_rows), channels);
             if channels > 1 || options.chunk_rows.is_some() {
                 let split_by = if server.link.engine().full_sql { options.split_by.as_slice() } else { &[] };
                 let splits = Splits::plan(server, split_by, channels, chunk_rows).await?;
@@ -120,7 +127,8 @@ impl Verification {
         let names: Vec<_> = self.sides[0].columns().map(|column| column.name.as_str()).collect();
         let key: Vec<_> = self.key.iter().map(|at| names[*at]).collect();
         let by = if key.is_empty() { "as whole rows".to_owned() } else { format!("by key ({})", key.join(", ")) };
-        let mut lines = vec![format!("Compare ({}) {by}, through sorted digests in a temporary file", names.join(", "))];
+        let mut lines =
+            vec![format!("Compare ({}) {by}, through sorted digests in a temporary file", names.join(", "))];
         for side in &self.sides {
             lines.extend(side.source.explain().iter().map(|line| format!("  {line}")));
             lines.extend(side.chunking.iter().map(|chunking| format!("    {}", chunking.describe())));

@@ -47,12 +47,17 @@ impl Session {
             return Ok(());
         }
         self.frontend.progress(None);
-        let listed = findings.listed.into_iter().map(|found| [found.kind.to_owned(), found.row, found.columns.join(", ")].map(Some));
+        let listed = findings
+            .listed
+            .into_iter()
+            .map(|found| [found.kind.to_owned(), found.row, found.columns.join(", ")].map(Some));
         // The check has failed whether or not anyone is left to read the list.
         let _ = self.list(["difference", "row", "columns"], listed.collect()).await;
-        let counts = exec::KINDS.iter().zip(findings.counts).map(|(kind, count)| format!("{} {kind}, ", grouped(count)));
+        let counts =
+            exec::KINDS.iter().zip(findings.counts).map(|(kind, count)| format!("{} {kind}, ", grouped(count)));
         let message = format!("the two sides differ: {}{} equal", counts.collect::<String>(), grouped(findings.equal));
-        Err(Error::new(Kind::CheckFailed, message).with_hint("missing rows are only on the left, extra rows only on the right"))
+        Err(Error::new(Kind::CheckFailed, message)
+            .with_hint("missing rows are only on the left, extra rows only on the right"))
     }
 
     pub(super) async fn analyze(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {

@@ -40,7 +40,8 @@ pub struct Label {
 
 impl Digester {
     pub fn new(plan: &Arc<Verification>, side: usize, readers: usize, store: &Arc<Store>, job: &Job) -> Self {
-        let pairs = plan.sides[0].columns().zip(plan.sides[1].columns()).map(|(left, right)| Canonicaliser::pair(left, right));
+        let pairs =
+            plan.sides[0].columns().zip(plan.sides[1].columns()).map(|(left, right)| Canonicaliser::pair(left, right));
         let columns = pairs.map(|(left, right)| if side == 0 { left } else { right }).collect();
         let names = plan.sides[side].columns().map(|column| column.name.clone()).enumerate();
         let shown = names.filter(|(at, _)| plan.key.is_empty() || plan.key.contains(at)).take(COLUMNS_SHOWN).collect();
@@ -84,7 +85,9 @@ impl RowSink for Digester {
                 if self.plan.key.contains(&at) {
                     key_form.extend_from_slice(&form[start..]);
                 }
-                labels.extend(if self.plan.key.is_empty() { None } else { Some(mark(&form[start..])) }.into_iter().flatten());
+                labels.extend(
+                    if self.plan.key.is_empty() { None } else { Some(mark(&form[start..])) }.into_iter().flatten(),
+                );
             }
             self.write_label(&batch, row, &mut text);
             let lengths = [labels.len() - label_start - 8, text.len()].map(|len| (len as u32).to_ne_bytes());
@@ -114,7 +117,10 @@ pub fn read_label(store: &Store, entry: &Entry) -> Result<Label> {
     let header = store.read(entry.label(), 8).map_err(failure)?;
     let [marks, text] = std::array::from_fn(|at| u32::from_ne_bytes(header.as_chunks().0[at]) as usize);
     let body = store.read(entry.label() + 8, marks + text).map_err(failure)?;
-    Ok(Label { text: String::from_utf8_lossy(&body[marks..]).into_owned(), column_marks: body[..marks].as_chunks().0.to_vec() })
+    Ok(Label {
+        text: String::from_utf8_lossy(&body[marks..]).into_owned(),
+        column_marks: body[..marks].as_chunks().0.to_vec(),
+    })
 }
 
 fn digest(form: &[u8]) -> [u64; 2] {

@@ -132,7 +132,8 @@ mod tests {
     fn runs_of_any_length_merge_into_one_order() {
         let (store, mut random, mut all) = (Store::new().unwrap(), fastrand::Rng::with_seed(7), Vec::new());
         for len in [0, 1, 20_000, 8192, 3] {
-            let mut run: Vec<_> = (0..len).map(|at| Entry::new([random.u64(..50), 0], [random.u64(..), 1], at % 2, at as u64)).collect();
+            let mut run: Vec<_> =
+                (0..len).map(|at| Entry::new([random.u64(..50), 0], [random.u64(..), 1], at % 2, at as u64)).collect();
             all.extend(run.clone());
             store.append(b"a label between the runs").unwrap();
             store.add_run(&mut run).unwrap();

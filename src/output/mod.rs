@@ -1,6 +1,20 @@
 //! Result sets as text.
 
+mod csv;
+mod json;
+mod markdown;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tsv;
+mod vertical;
+
 use std::io::{self, Write};
+
+pub use csv::CsvEncoder;
+pub use json::JsonLinesEncoder;
+pub use text::escape_controls;
 
 use crate::value::{Batch, Column};
 
@@ -20,32 +34,63 @@ pub enum Format {
 #[derive(Clone, Debug)]
 pub struct Style {
     pub format: Format,
-    /// The terminal's width. Without one, nothing is wrapped.
+    /// The terminal's width, if the output goes to one. Without it, nothing is wrapped.
     pub width: Option<usize>,
     pub color: bool,
     /// Instants are shown in this zone, with their offset.
     pub time_zone: jiff::tz::TimeZone,
 }
 
+/// One format. It appends text, and does no I/O.
+trait Layout: Send + Sync {
+    fn header(&mut self, _out: &mut String) {}
+    fn rows(&mut self, batch: &Batch, out: &mut String);
+    fn footer(&mut self, _out: &mut String) {}
+}
+
 /// Prints one result set as it streams, in flat memory.
-pub struct Printer {}
+pub struct Printer {
+    layout: Box<dyn Layout>,
+    pending: String,
+    /// CSV and TSV have no escape for most control characters, and a terminal would obey them.
+    guard_terminal: bool,
+}
 
 impl Printer {
-    pub fn new(_style: &Style, _columns: &[Column]) -> Self {
-        todo!()
+    pub fn new(style: &Style, columns: &[Column]) -> Self {
+        let zone = style.time_zone.clone();
+        let mut layout: Box<dyn Layout> = match style.format {
+            Format::Table => Box::new(table::Table::new(style, columns)),
+            Format::Vertical => Box::new(vertical::Vertical::new(style, columns)),
+            Format::Csv => Box::new(CsvEncoder::new(columns, zone)),
+            Format::Tsv => Box::new(tsv::Tsv::new(columns, zone)),
+            Format::Json => Box::new(json::JsonArray::new(columns, zone)),
+            Format::Jsonl => Box::new(JsonLinesEncoder::new(columns, zone)),
+            Format::Markdown => Box::new(markdown::Markdown::new(columns, zone)),
+        };
+        let mut pending = String::new();
+        layout.header(&mut pending);
+        let guard_terminal = style.width.is_some() && matches!(style.format, Format::Csv | Format::Tsv);
+        Self { layout, pending, guard_terminal }
     }
 
-    pub fn rows(&mut self, _batch: &Batch, _out: &mut dyn Write) -> io::Result<()> {
-        todo!()
+    pub fn rows(&mut self, batch: &Batch, out: &mut dyn Write) -> io::Result<()> {
+        self.layout.rows(batch, &mut self.pending);
+        self.write(out)
     }
 
     /// Not called for a result that failed, so that it does not look complete.
-    pub fn finish(self, _out: &mut dyn Write) -> io::Result<()> {
-        todo!()
+    pub fn finish(mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.layout.footer(&mut self.pending);
+        self.write(out)
     }
-}
 
-/// Makes control characters visible, so that no value can move the cursor or recolour a terminal.
-pub fn escape_controls(_text: &str) -> std::borrow::Cow<'_, str> {
-    todo!()
+    fn write(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if self.guard_terminal {
+            self.pending = text::escape_controls_but(&self.pending, &['\n', '\t']).into_owned();
+        }
+        out.write_all(self.pending.as_bytes())?;
+        self.pending.clear();
+        out.flush()
+    }
 }

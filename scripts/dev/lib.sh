@@ -22,3 +22,48 @@ apt_install() {
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
 }
+
+# Exports XDB_TEST_* for the named servers. Those that are neither given nor running start now, on free ports and
+# with new data, and are removed when the calling script exits.
+provide_servers() {
+    local name variable ca
+    servers=$(dirname "${BASH_SOURCE[0]}")/servers
+    started=()
+    for name; do
+        variable=XDB_TEST_${name^^}
+        [[ ${!variable:-} ]] && continue
+        if "$servers" running "$name"; then eval "$("$servers" env "$name")"; else started+=("$name"); fi
+    done
+    ((${#started[@]})) || return 0
+
+    scratch=$(mktemp -d -t xdb-servers.XXXXXX)
+    trap remove_servers EXIT
+    trap 'exit 130' INT
+    trap 'exit 143' TERM HUP
+    # The tests know one certificate authority, so new servers share that of the running ones.
+    ca=${XDB_TEST_CA:-}
+    [[ $ca && -f ${ca%/*}/server.p12 ]] && cp -r "${ca%/*}" "$scratch/tls"
+    echo "starting ${started[*]}" >&2
+    XDB_SERVERS_DIR=$scratch XDB_MARIADB_PORT=0 XDB_MYSQL_PORT=0 XDB_POSTGRES_PORT=0 XDB_CASSANDRA_PORT=0 \
+        "$servers" up "${started[@]}"
+    eval "$(XDB_SERVERS_DIR=$scratch "$servers" env "${started[@]}")"
+}
+
+# Their data goes too, so there is nothing for a clean shutdown to save.
+remove_servers() {
+    XDB_SERVERS_DIR=$scratch "$servers" crash "${started[@]}" && rm -rf "$scratch"
+}
+
+# python_with NAME REQUIREMENT...: prints the path of a Python that has them, in a cached virtual environment.
+python_with() {
+    local folder=${XDG_CACHE_HOME:-$HOME/.cache}/xdb-python/$1
+    shift
+    if [[ $(cat "$folder/installed" 2>/dev/null) != "$*" || ! -x $folder/bin/python ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+        echo "installing $*" >&2
+        python3 -m venv --clear "$folder" >&2 && "$folder/bin/pip" install -q --disable-pip-version-check "$@" >&2 ||
+            return
+        echo "$*" >"$folder/installed"
+    fi
+    echo "$folder/bin/python"
+}

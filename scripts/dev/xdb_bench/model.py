@@ -1,0 +1,46 @@
+"""What a workload is made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .lab import Lab
+from .process import Failure
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    # For bash. The whole of it is timed.
+    command: str
+    # Gets the standard output, and raises Failure if the work was not done right.
+    check: Callable[[str], None]
+    prepare: Callable[[], object] = lambda: None
+    # A slow peer that no target refers to. It runs only with --all.
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """The subject's figure may be at most `limit` times the reference's, or `limit` itself if there is no reference."""
+
+    subject: str
+    limit: float
+    reference: str = ""
+    figure: Literal["wall", "cpu", "megabytes"] = "wall"
+    # The reference's workload, if it is another. Client CPU is compared with the reference's wall time.
+    elsewhere: str = ""
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    description: str
+    contenders: Callable[[Lab], Sequence[Contender]]
+    targets: Sequence[Target]
+    optional: bool = False
+
+
+def expect(found: object, expected: object) -> None:
+    if found != expected:
+        raise Failure(f"wrong result: {found!r:.200}, where {expected!r:.200} was expected")

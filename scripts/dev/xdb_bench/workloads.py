@@ -1,0 +1,118 @@
+"""Every workload and its targets, in the order they run."""
+
+from . import contenders as of
+from .contenders import Copy
+from .datasets import BLOBS, TENFOLD, WIDE
+from .model import Target, Workload
+
+ONE, TWO, FAR = "xdb", "xdb, 2 channels", "xdb, 20 ms away"
+
+
+def memory(subject: str = ONE, megabytes: int = 100) -> Target:
+    return Target(subject, megabytes, figure="megabytes")
+
+
+def frugal(*subjects: str, share_of_rows: float = 1) -> list[Target]:
+    """Client CPU for each row copied is at most half of MariaDB's own time for it, in 100 MB."""
+    cpu = [Target(subject, 0.5 * share_of_rows, "floor", "cpu", elsewhere="mariadb-mariadb") for subject in subjects]
+    return [*cpu, *map(memory, subjects)]
+
+
+WORKLOADS = [
+    Workload(
+        "mariadb-mariadb",
+        "Copy `orders`. The floor is `INSERT…SELECT`",
+        of.mariadb_to_mariadb,
+        [Target(ONE, 0.5, "dump pipe"), Target(TWO, 0.6, "mydumper"), *frugal(ONE, TWO)],
+    ),
+    Workload(
+        "mariadb-postgres",
+        "Copy `orders`. The floor is `COPY` from a file",
+        of.mariadb_to_postgres,
+        [Target(ONE, 0.5, "DuckDB"), Target(ONE, 1.15, "floor"), *frugal(ONE, TWO)],
+    ),
+    Workload(
+        "postgres-postgres",
+        "Copy `orders`. The floor is `INSERT…SELECT`, and the pipe is binary",
+        of.postgres_to_postgres,
+        [Target(ONE, 1.05, "psql pipe"), Target(TWO, 0.9, "psql pipe"), *frugal(ONE, TWO)],
+    ),
+    Workload(
+        "postgres-mariadb",
+        "Copy `orders`. The floor is MariaDB's `INSERT…SELECT`",
+        of.postgres_to_mariadb,
+        [Target(ONE, 0.3, "DuckDB"), *frugal(ONE, TWO)],
+    ),
+    Workload(
+        "archive",
+        "Move the oldest fifth of `orders` within MariaDB. The floor is `INSERT…SELECT` and `DELETE`",
+        of.archive,
+        [Target(ONE, 0.75, "pt-archiver, bulk"), *frugal(ONE, share_of_rows=0.2)],
+    ),
+    Workload(
+        "sqlite-sqlite",
+        "Copy `orders`. The floor is `ATTACH` and `INSERT…SELECT`",
+        of.sqlite_to_sqlite,
+        [Target(ONE, 2, "floor"), *frugal(ONE)],
+    ),
+    Workload("start-up", "Start 100 times, and read one row from SQLite", of.start_up, [Target(ONE, 3, "sqlite3")]),
+    Workload("join", "Join `orders` on MariaDB and PostgreSQL, and aggregate", of.join, [Target(ONE, 1, "DuckDB")]),
+    Workload(
+        "join-100",
+        "Join 100 keys on PostgreSQL with `orders` on MariaDB. The full scan prints `orders` as CSV",
+        of.small_join,
+        [Target(ONE, 0.1, "xdb, full scan")],
+    ),
+    Workload("parquet", "Export `orders` from MariaDB", of.parquet, [Target(ONE, 1, "DuckDB")]),
+    Workload("verify", "Compare `orders` on MariaDB and PostgreSQL", of.verify, [memory()]),
+    Workload("datax", "Copy `orders` within MariaDB, as a job and in SQL", of.datax, [Target("xdb datax", 1.1, TWO)]),
+    Workload(
+        "wide",
+        "Copy 200 columns within MariaDB, with a twentieth of the rows",
+        lambda lab: of.mysql_copy(lab, "mariadb", WIDE),
+        [memory()],
+    ),
+    Workload(
+        "blobs",
+        "Copy 1 MB blobs within MariaDB, 200 for each million rows",
+        lambda lab: of.mysql_copy(lab, "mariadb", BLOBS),
+        [memory()],
+    ),
+    Workload(
+        "mysql-mysql",
+        "Copy `orders`, with the binary log on. The floor is `INSERT…SELECT`",
+        lambda lab: [*of.mysql_copy(lab, "mysql"), Copy(lab, "mysql", "mysql").two_channels()],
+        frugal(ONE, TWO),
+    ),
+    Workload(
+        "latency-mariadb",
+        "Copy `orders` within MariaDB, with a 20 ms round trip on both links. The target is 70% of the rate",
+        lambda lab: of.over_a_network(lab, "mariadb", "mariadb"),
+        [Target(FAR, 1 / 0.7, ONE)],
+    ),
+    Workload(
+        "latency-postgres",
+        "Copy `orders` from MariaDB to PostgreSQL, with a 20 ms round trip on both links",
+        lambda lab: of.over_a_network(lab, "mariadb", "postgres"),
+        [Target(FAR, 1 / 0.7, ONE)],
+    ),
+    Workload(
+        "mariadb-cassandra",
+        "Copy `orders`. The floor is a scan of the source, then the bare driver writing generated rows",
+        of.mariadb_to_cassandra,
+        [Target(ONE, 1.1, "floor"), memory(megabytes=200)],
+    ),
+    Workload(
+        "cassandra-cassandra",
+        "Copy `standard1`, ten blobs of 64 bytes a row. The floor is the bare driver scanning, then writing",
+        of.cassandra_to_cassandra,
+        [Target(ONE, 1, "floor"), Target(ONE, 0.25, "cqlsh"), memory(megabytes=200)],
+    ),
+    Workload(
+        "tenfold",
+        "Copy `orders` within MariaDB, and then ten times the rows",
+        lambda lab: [Copy(lab, "mariadb", "mariadb").xdb(), Copy(lab, "mariadb", "mariadb", TENFOLD).xdb("xdb, 10x")],
+        [Target("xdb, 10x", 11, ONE), Target("xdb, 10x", 1.2, ONE, "megabytes")],
+        optional=True,
+    ),
+]

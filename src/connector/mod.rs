@@ -85,6 +85,12 @@ pub trait Connector: Send + Sync {
         None
     }
 
+    /// `text`, a column or a string literal, in a form that equals another such only if their characters are the
+    /// same, whatever their collation and padding.
+    fn exact_text(&self, _text: &str) -> Option<String> {
+        None
+    }
+
     /// The statements that create a table which holds these columns' values exactly.
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>>;
 }

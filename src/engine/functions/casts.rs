@@ -1,0 +1,91 @@
+//! Replaces those of Arrow's casts, written or implied, that differ from a database's.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::StringArray;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::functions::math::round;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, cast};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::{Zone, function, is_text};
+use crate::engine::mapping::{WALL_CLOCK, instant};
+use crate::value::Value;
+
+#[derive(Debug)]
+pub struct Casts {
+    to_wall_clock: ScalarUDF,
+    to_instant: ScalarUDF,
+    to_text: ScalarUDF,
+}
+
+impl Casts {
+    pub fn new(zone: &Zone) -> Self {
+        let [first, second, third] = [(); 3].map(|()| zone.clone());
+        let instants = instant(&zone.name);
+        Self {
+            to_wall_clock: function(
+                "wall_clock",
+                |_| Some(WALL_CLOCK),
+                move |from, _| Ok(Arc::new(first.wall_clocks(&from[0])?)),
+            ),
+            to_instant: function(
+                "instant",
+                move |_| Some(instants.clone()),
+                move |from, _| Ok(Arc::new(second.instants(&from[0])?)),
+            ),
+            to_text: function(
+                "timestamp_text",
+                |_| Some(DataType::Utf8),
+                move |from, _| {
+                    let moments = third.wall_clocks(&from[0])?;
+                    let texts = moments.iter().map(|micros| micros.map(|micros| Value::DateTime(micros).to_text()));
+                    Ok(Arc::new(texts.collect::<StringArray>()))
+                },
+            ),
+        }
+    }
+
+    fn replacement(&self, expr: &Expr, schema: &DFSchema) -> Option<Expr> {
+        use DataType::{Date32, Timestamp};
+        let Expr::Cast(written) = expr else { return None };
+        let (value, to) = (|| (*written.expr).clone(), written.field.data_type());
+        Some(match (&written.expr.get_type(schema).ok()?, to) {
+            (Timestamp(_, Some(_)), Timestamp(_, None)) => self.to_wall_clock.call(vec![value()]),
+            (Timestamp(_, None) | Date32, Timestamp(_, Some(_))) => self.to_instant.call(vec![value()]),
+            (_, Timestamp(TimeUnit::Nanosecond, zone)) => cast(value(), Timestamp(TimeUnit::Microsecond, zone.clone())),
+            (Timestamp(_, None), _) if is_text(to) => cast(self.to_text.call(vec![value()]), to.clone()),
+            (from, _) if to.is_integer() && from.is_numeric() && !from.is_integer() => {
+                cast(round().call(vec![value()]), to.clone())
+            }
+            _ => return None,
+        })
+    }
+
+    fn rewrite(&self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+        let rewritten = plan.map_expressions(|expr| {
+            let name = names.save(&expr);
+            let replaced = expr.transform_up(|expr| {
+                Ok(self.replacement(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes))
+            })?;
+            Ok(replaced.update_data(|expr| name.restore(expr)))
+        })?;
+        rewritten.map_data(LogicalPlan::recompute_schema)
+    }
+}
+
+impl AnalyzerRule for Casts {
+    fn name(&self) -> &str {
+        "casts"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        Ok(plan.transform_up_with_subqueries(|plan| self.rewrite(plan))?.data)
+    }
+}

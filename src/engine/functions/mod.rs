@@ -1,0 +1,114 @@
+//! Where xdb's SQL differs from DataFusion's: a frozen clock, checked arithmetic and MySQL's date functions.
+
+mod arithmetic;
+mod casts;
+mod clock;
+mod date_format;
+mod planner;
+mod temporal;
+mod zone;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+pub use arithmetic::{NEGATE, WIDEN};
+pub use casts::Casts;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{DataFusionError, ScalarValue};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+};
+pub use planner::Planner;
+pub use zone::Zone;
+
+use crate::error::{Error, Result};
+
+/// The functions that SQL can call by name. They replace DataFusion's own of the same name.
+pub fn all(clock: &jiff::ZonedDateTime, zone: &Zone) -> Vec<ScalarUDF> {
+    let mut functions = clock::functions(clock, zone);
+    functions.extend([date_format::function(zone), arithmetic::negate()]);
+    functions
+}
+
+/// A function of no arguments.
+pub fn constant(name: &str, value: ScalarValue) -> ScalarUDF {
+    let data_type = value.data_type();
+    function(name, move |types| types.is_empty().then(|| data_type.clone()), move |_, _| Ok(value.to_array()?))
+}
+
+type Returns = dyn Fn(&[DataType]) -> Option<DataType> + Send + Sync;
+type Apply = dyn Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync;
+
+/// `returns` gives `None` for arguments that the function does not take. `apply` gets them uncast, and what it returns.
+fn function(
+    name: &str,
+    returns: impl Fn(&[DataType]) -> Option<DataType> + Send + Sync + 'static,
+    apply: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> ScalarUDF {
+    let signature = Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
+    Function { name: name.to_owned(), signature, returns: Box::new(returns), apply: Box::new(apply) }.into()
+}
+
+/// A value that does not fit is an error, where Arrow's default is NULL.
+fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+fn is_text(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
+}
+
+/// Within a session, the name identifies the function.
+struct Function {
+    name: String,
+    signature: Signature,
+    returns: Box<Returns>,
+    apply: Box<Apply>,
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType, DataFusionError> {
+        (self.returns)(types).ok_or_else(|| {
+            let types: Vec<String> = types.iter().map(DataType::to_string).collect();
+            Error::failed(format_args!("{} does not take ({})", self.name, types.join(", "))).into()
+        })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue, DataFusionError> {
+        let result = (self.apply)(&ColumnarValue::values_to_arrays(&call.args)?, call.return_field.data_type())?;
+        if call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?));
+        }
+        Ok(ColumnarValue::Array(result))
+    }
+}

@@ -1,0 +1,108 @@
+//! Text to a syntax tree, within limits that keep every recursive pass over it inside the stack.
+
+use sqlparser::ast;
+use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::error::{Error, Result};
+
+/// Parentheses, subqueries and `CASE`s inside each other.
+const MAX_NESTING: usize = 64;
+/// The parser turns `a + b + c` into a tree that is as deep as the chain is long.
+const MAX_CHAIN: usize = 512;
+/// An operator in the plan takes this many times the stack of one in an expression.
+const RELATION_WEIGHT: usize = 4;
+
+pub fn query(sql: &str) -> Result<Box<ast::Query>> {
+    whole(sql, Parser::parse_query)
+}
+
+pub fn expression(sql: &str) -> Result<ast::Expr> {
+    whole(sql, Parser::parse_expr)
+}
+
+fn whole<T>(sql: &str, parse: fn(&mut Parser<'static>) -> Result<T, ParserError>) -> Result<T> {
+    let tokens =
+        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| refusal(error.into()))?;
+    check_depth(&tokens)?;
+    let mut parser = Parser::new(&GenericDialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+    let tree = parse(&mut parser).map_err(refusal)?;
+    parser.expect_token(&Token::EOF).map_err(refusal)?;
+    Ok(tree)
+}
+
+fn refusal(error: ParserError) -> Error {
+    match error {
+        ParserError::RecursionLimitExceeded => too_nested(),
+        ParserError::TokenizerError(text) | ParserError::ParserError(text) => {
+            Error::failed(format_args!("syntax error: {text}"))
+        }
+    }
+}
+
+fn too_nested() -> Error {
+    Error::failed(format_args!("the query is nested too deeply: the limit is {MAX_NESTING} levels"))
+}
+
+/// Bounds the depth of the tree within one pair of parentheses.
+#[derive(Default)]
+struct Level {
+    relations: usize,
+    /// Of the list item that is being read.
+    operators: usize,
+    deepest_child: usize,
+    deepest_item: usize,
+}
+
+impl Level {
+    fn end_item(&mut self) {
+        self.deepest_item = self.deepest_item.max(self.operators + self.deepest_child);
+        (self.operators, self.deepest_child) = (0, 0);
+    }
+
+    fn depth(mut self) -> usize {
+        self.end_item();
+        self.relations * RELATION_WEIGHT + self.deepest_item
+    }
+
+    fn count(&mut self, token: &Token) {
+        use Keyword::*;
+        match token {
+            Token::Comma => self.end_item(),
+            Token::Word(word) => match word.keyword {
+                JOIN | UNION | EXCEPT | INTERSECT | MINUS => self.relations += 1,
+                SELECT | FROM | WHERE | WHEN | THEN | HAVING => self.end_item(),
+                AND | OR | XOR | IS | NOT | NOTNULL | IN | LIKE | ILIKE | RLIKE | REGEXP | SIMILAR | BETWEEN | AT
+                | COLLATE | DIV | MEMBER | OVERLAPS | OPERATOR => self.operators += 1,
+                _ => {}
+            },
+            Token::Whitespace(_) | Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => {}
+            _ => self.operators += 1,
+        }
+    }
+}
+
+fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+    let mut outer: Vec<Level> = Vec::new();
+    let mut level = Level::default();
+    for TokenWithSpan { token, .. } in tokens {
+        match token {
+            Token::LParen if outer.len() == MAX_NESTING => return Err(too_nested()),
+            Token::LParen => outer.push(std::mem::take(&mut level)),
+            Token::RParen => {
+                let inner = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
+                level.deepest_child = level.deepest_child.max(inner.depth());
+            }
+            other => level.count(other),
+        }
+    }
+    if outer.into_iter().chain([level]).map(Level::depth).sum::<usize>() <= MAX_CHAIN {
+        return Ok(());
+    }
+    let relations = MAX_CHAIN / RELATION_WEIGHT;
+    let message =
+        format!("the query is too deep: the limit is {MAX_CHAIN} chained operators or {relations} joins and unions");
+    Err(Error::failed(message).with_hint("write a long chain of ORs as IN (…)"))
+}

@@ -1,0 +1,157 @@
+//! Planning a query, and running it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use datafusion::common::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::sql::parser::Statement;
+use futures::StreamExt;
+use sqlparser::ast;
+
+use super::functions::Zone;
+use super::link::{MAX_SENT_KEYS, Readers, push_subplans};
+use super::tables::Tables;
+use super::{Context, explain, mapping, origin, parse, rewrite, session};
+use crate::connector::RowSink;
+use crate::error::Result;
+use crate::syntax::{Fragment, TableName};
+use crate::value::Column;
+
+/// A planned query. Planning reads catalogs, and no rows.
+pub struct Query {
+    columns: Vec<Column>,
+    planner: Planner,
+    readers: Arc<Readers>,
+    /// The operators, and whether they have run. They hold one run's state, so another run needs new ones.
+    operators: Mutex<(Arc<dyn ExecutionPlan>, bool)>,
+}
+
+struct Planner {
+    state: SessionState,
+    plan: LogicalPlan,
+    has_memory_limit: bool,
+}
+
+impl Query {
+    pub async fn prepare(query: &Fragment, context: &Context) -> Result<Self> {
+        Self::plan(&query.render_for_engine()?, query.tables(), Vec::new(), context).await
+    }
+
+    /// `constants` are functions that stand for values which a server has already worked out.
+    pub(super) async fn plan(
+        sql: &str,
+        tables: &[TableName],
+        constants: Vec<ScalarUDF>,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut tree = parse::query(sql)?;
+        let (zone, readers) = (Zone::of(&context.clock), Arc::new(Readers::new(context)));
+        let tables = Tables::open(tables, context, &zone, &readers).await?;
+        let spellings = rewrite::rewrite(&mut tree, &tables.distinct_names);
+        let state = session::start(context, &zone, tables.catalogs.clone(), constants)?;
+        let written = state.statement_to_plan(Statement::Statement(Box::new(ast::Statement::Query(tree)))).await?;
+        let typed = state.analyzer().execute_and_check(written, state.config_options(), |_, _| {})?;
+        let columns = origin::result_columns(&typed, &tables, &spellings)?;
+        let mut plan = state.optimizer().optimize(typed, &state, |_, _| {})?;
+        if context.pushdown {
+            plan = push_subplans(plan)?;
+        }
+        let planner = Planner { state, plan, has_memory_limit: context.memory_limit.is_some() };
+        let operators = Mutex::new((planner.operators().await?, false));
+        Ok(Self { columns, planner, readers, operators })
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// One line for each operator, indented, with the SQL that each server gets. After [`Query::run`], also each
+    /// operator's rows and time.
+    pub fn explain(&self) -> Vec<String> {
+        let (operators, have_run) = &*self.operators();
+        explain::lines(operators.as_ref(), *have_run)
+    }
+
+    /// Streams the rows. Like a connection's `read`, it does not call [`RowSink::begin`].
+    pub async fn run(&self, out: &mut dyn RowSink) -> Result<()> {
+        let (unused, have_run) = self.operators().clone();
+        let operators = if have_run { self.planner.operators().await? } else { unused };
+        let may_misjudge = self.planner.has_memory_limit && hash_joins(operators.as_ref()).next().is_some();
+        let mut any_rows = false;
+        let mut outcome = self.pour(operators, out, &mut any_rows).await;
+        // The statistics promised a small hash table, and were out of date.
+        if may_misjudge && !any_rows && outcome.as_ref().is_err_and(is_out_of_memory) {
+            outcome = self.pour(self.planner.spilling_operators().await?, out, &mut any_rows).await;
+        }
+        self.readers.finish().await;
+        self.readers.report(out);
+        Ok(outcome?)
+    }
+
+    async fn pour(
+        &self,
+        operators: Arc<dyn ExecutionPlan>,
+        out: &mut dyn RowSink,
+        any_rows: &mut bool,
+    ) -> Result<(), DataFusionError> {
+        *self.operators() = (operators.clone(), true);
+        let mut stream = execute_stream(operators, self.planner.state.task_ctx())?;
+        loop {
+            let next = tokio::select! {
+                next = stream.next() => next,
+                () = self.readers.noticed() => {
+                    self.readers.report(out);
+                    continue;
+                }
+            };
+            let Some(rows) = next else { return Ok(()) };
+            for batch in mapping::from_arrow(rows?.columns(), &self.columns)? {
+                *any_rows = true;
+                out.rows(batch).await?;
+            }
+        }
+    }
+
+    fn operators(&self) -> MutexGuard<'_, (Arc<dyn ExecutionPlan>, bool)> {
+        self.operators.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Planner {
+    /// A hash join cannot spill, so under a limit it is kept only for a few rows, whose keys it can send.
+    async fn operators(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        let operators = self.state.query_planner().create_physical_plan(&self.plan, &self.state).await?;
+        if !self.has_memory_limit || hash_joins(operators.as_ref()).all(builds_few_rows) {
+            return Ok(operators);
+        }
+        self.spilling_operators().await
+    }
+
+    async fn spilling_operators(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        let state = session::with_merge_joins(&self.state);
+        Ok(state.query_planner().create_physical_plan(&self.plan, &state).await?)
+    }
+}
+
+fn hash_joins(root: &dyn ExecutionPlan) -> impl Iterator<Item = &HashJoinExec> {
+    let mut pending = vec![root];
+    let operators = std::iter::from_fn(move || {
+        let operator = pending.pop()?;
+        pending.extend(operator.children().into_iter().map(Arc::as_ref));
+        Some(operator)
+    });
+    operators.filter_map(|operator| operator.downcast_ref::<HashJoinExec>())
+}
+
+fn builds_few_rows(join: &HashJoinExec) -> bool {
+    let statistics = StatisticsContext::new().compute(join.left().as_ref(), &StatisticsArgs::new());
+    statistics.is_ok_and(|statistics| statistics.num_rows.get_value().is_some_and(|rows| *rows <= MAX_SENT_KEYS))
+}
+
+fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+}

@@ -1,0 +1,90 @@
+//! A DataFusion session with xdb's settings, functions and tables.
+
+use std::sync::Arc;
+
+use datafusion::catalog::CatalogProviderList;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::prelude::SessionConfig;
+
+use super::Context;
+use super::functions::{self, Casts, Planner, Zone};
+use super::link::MAX_SENT_KEYS;
+use super::tables::UNNAMED;
+use crate::error::Result;
+
+/// Every partition of every sort takes a share of the limit, so more of them only spill sooner.
+const PARTITIONS_UNDER_LIMIT: usize = 2;
+const BATCH_ROWS_UNDER_LIMIT: usize = 1024;
+
+pub fn start(
+    context: &Context,
+    zone: &Zone,
+    catalogs: Arc<dyn CatalogProviderList>,
+    constants: Vec<ScalarUDF>,
+) -> Result<SessionState> {
+    let mut runtime = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
+    if let Some(limit) = memory_limit(context) {
+        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+    }
+    let planner = Arc::new(Planner::new(zone));
+    let mut expr_planners: Vec<Arc<dyn ExprPlanner>> = vec![planner.clone()];
+    expr_planners.extend(SessionStateDefaults::default_expr_planners());
+    let mut state = SessionStateBuilder::new()
+        .with_config(configuration(context, zone)?)
+        .with_runtime_env(runtime.build_arc()?)
+        .with_catalog_list(catalogs)
+        .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
+        .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
+        .with_window_functions(SessionStateDefaults::default_window_functions())
+        .with_table_function_list(SessionStateDefaults::default_table_functions())
+        .with_expr_planners(expr_planners)
+        .with_type_planner(planner)
+        .with_analyzer_rule(Arc::new(Casts::new(zone)))
+        .with_analyzer_rule(Arc::new(TypeCoercion::new()))
+        .build();
+    for function in functions::all(&context.clock, zone).into_iter().chain(constants) {
+        state.register_udf(Arc::new(function))?;
+    }
+    Ok(state)
+}
+
+/// The same session, with the one kind of join that can spill.
+pub fn with_merge_joins(state: &SessionState) -> SessionState {
+    let mut state = state.clone();
+    let optimizer = &mut state.config_mut().options_mut().optimizer;
+    (optimizer.prefer_hash_join, optimizer.repartition_joins) = (false, true);
+    state
+}
+
+fn memory_limit(context: &Context) -> Option<usize> {
+    context.memory_limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX))
+}
+
+fn configuration(context: &Context, zone: &Zone) -> Result<SessionConfig> {
+    let mut config = SessionConfig::new()
+        .with_create_default_catalog_and_schema(false)
+        .with_default_catalog_and_schema(UNNAMED, UNNAMED);
+    if let Some(limit) = memory_limit(context) {
+        config = config
+            .with_target_partitions(PARTITIONS_UNDER_LIMIT)
+            .with_batch_size(BATCH_ROWS_UNDER_LIMIT)
+            .with_sort_spill_reservation_bytes(limit / 32);
+    }
+    let options = config.options_mut();
+    options.execution.time_zone = Some(zone.name.parse()?);
+    options.sql_parser.parse_float_as_decimal = true;
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    let optimizer = &mut options.optimizer;
+    // One hash table for the whole join, so that its keys are known before the other side is read.
+    optimizer.repartition_joins = false;
+    optimizer.enable_join_dynamic_filter_pushdown = context.pushdown;
+    optimizer.hash_join_inlist_pushdown_max_distinct_values = MAX_SENT_KEYS;
+    optimizer.hash_join_inlist_pushdown_max_size = 1 << 20;
+    Ok(config)
+}

@@ -10,7 +10,7 @@ from .lab import Lab, Table
 from .latency import distant
 from .model import Contender, expect
 from .process import shell
-from .stores import Fingerprint
+from .stores import Cassandra, Fingerprint
 
 
 class Copy:
@@ -36,7 +36,10 @@ class Copy:
         return self.contender(name, tool(self.source, self.destination), optional=optional)
 
     def xdb(self, name: str = "xdb", options: str = "", route: Callable[[str], str] = str) -> Contender:
-        sql = f"INSERT INTO b.{self.destination} SELECT * FROM a.{self.source} {options}"
+        # Cassandra sorts its columns, so those of another engine's table must be named.
+        reordered = isinstance(self.destination.store, Cassandra) and not isinstance(self.source.store, Cassandra)
+        columns = f"({', '.join(column for column, _ in self.dataset.columns)})" if reordered else ""
+        sql = f"INSERT INTO b.{self.destination} {columns} SELECT * FROM a.{self.source} {options}"
         links = {"a": route(self.source.store.url), "b": route(self.destination.store.url)}
         return self.contender(name, tools.xdb(self.lab, sql, **links))
 

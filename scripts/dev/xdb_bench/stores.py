@@ -202,6 +202,9 @@ class Cassandra(Store):
             f"CREATE KEYSPACE {self.schema} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}}"
         )
 
+    def drop(self) -> None:
+        self.run(f"DROP KEYSPACE {self.schema}")
+
     def type_for(self, mysql_type: str) -> str:
         name = mysql_type.partition("(")[0]
         return {"datetime": "timestamp", "longblob": "blob"}.get(name, name)

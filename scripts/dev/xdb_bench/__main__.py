@@ -14,7 +14,7 @@ from statistics import median
 
 from . import report, tools
 from .lab import ROOT, Lab
-from .model import Workload
+from .model import Contender, Workload
 from .process import Cost, Failure, measure, shell
 from .workloads import WORKLOADS
 
@@ -61,6 +61,20 @@ def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def run_once(contender: Contender, lab: Lab, timeout: float, retries: int = 5) -> Cost:
+    lab.clear_files()
+    contender.prepare()
+    try:
+        cost, output = measure(contender.command, timeout)
+    except Failure as failure:
+        if not (retries and contender.known_race and contender.known_race in str(failure)):
+            raise
+        progress(f"{contender.name}: {contender.known_race}; running it again")
+        return run_once(contender, lab, timeout, retries - 1)
+    contender.check(output)
+    return cost
+
+
 def run(workload: Workload, lab: Lab, options: argparse.Namespace) -> dict[str, Cost | None]:
     try:
         everyone = workload.contenders(lab)
@@ -73,10 +87,7 @@ def run(workload: Workload, lab: Lab, options: argparse.Namespace) -> dict[str, 
         for contender in list(contenders):
             label = f"{workload.name}, run {number}, {contender.name}"
             try:
-                lab.clear_files()
-                contender.prepare()
-                cost, output = measure(contender.command, options.timeout)
-                contender.check(output)
+                cost = run_once(contender, lab, options.timeout)
             except (Failure, OSError, ValueError) as failure:
                 progress(f"{label}: failed: {failure}")
                 contenders.remove(contender)

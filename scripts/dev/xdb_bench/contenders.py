@@ -1,6 +1,7 @@
 """Who takes part in each kind of workload, and how their results are checked."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from shlex import quote
 
@@ -54,10 +55,12 @@ def mysql_copy(lab: Lab, engine: str, dataset: Dataset = ORDERS) -> list[Contend
 
 def mariadb_to_mariadb(lab: Lab) -> list[Contender]:
     copy = Copy(lab, "mariadb", "mariadb")
+    mydumper = copy.contender("mydumper", tools.mydumper(copy.source, copy.destination, copy.rows))
     return [
         *mysql_copy(lab, "mariadb"),
         copy.two_channels(),
-        copy.contender("mydumper", tools.mydumper(copy.source, copy.destination, copy.rows)),
+        # Its two loaders sometimes deadlock as they start on the empty table.
+        replace(mydumper, known_race="Deadlock found"),
         copy.peer("DuckDB", tools.duckdb_copy, optional=True),
     ]
 

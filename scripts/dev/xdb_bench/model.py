@@ -18,6 +18,8 @@ class Contender:
     prepare: Callable[[], object] = lambda: None
     # A slow peer that no target refers to. It runs only with --all.
     optional: bool = False
+    # A run that fails with this in its message is void, and is made again.
+    known_race: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,6 @@ use super::args::Cli;
 use crate::error::{Error, Result};
 use crate::syntax::Script;
 
-const MAX_SCRIPT_BYTES: usize = 1 << 30;
-
 /// The scripts of `-f` and `-c` in the order given, each with its path. With neither, standard input.
 pub fn scripts(cli: &Cli, matches: &ArgMatches) -> Result<Vec<(Script, Option<PathBuf>)>> {
     let places = |name| matches.indices_of(name).into_iter().flatten();
@@ -40,10 +38,10 @@ pub fn text_file(path: &Path) -> Result<String> {
 /// UTF-8, or UTF-16 with a byte order mark.
 fn decode(name: &str, input: io::Result<impl Read>) -> Result<String> {
     let mut bytes = Vec::new();
-    let read = input.and_then(|input| input.take(MAX_SCRIPT_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let read = input.and_then(|input| input.take(Script::LARGEST as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| Error::usage(format_args!("cannot read {name}: {error}")))?;
-    if bytes.len() > MAX_SCRIPT_BYTES {
-        return Err(Error::usage(format_args!("{name} is larger than the limit of {} MiB", MAX_SCRIPT_BYTES >> 20)));
+    if bytes.len() > Script::LARGEST {
+        return Err(Error::usage(format_args!("{name} is larger than the limit of {} MiB", Script::LARGEST >> 20)));
     }
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
     if has_errors {

@@ -30,7 +30,7 @@ impl Session {
         let mut outcome = Outcome::default();
         let status = self.run_or_skip(text, recorder, &mut outcome).await;
         report.statements.push(StatementReport {
-            file: text.position().place().file.to_string(),
+            file: text.file().to_owned(),
             line: text.line(),
             status: status.as_ref().map_or_else(|error| StatementStatus::Ended(status_after(error)), |status| *status),
             counts: outcome.counts,

@@ -19,6 +19,8 @@ mod splitter;
 mod statement;
 mod tables;
 mod template;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 pub use dialect::{Blocks, Dialect};

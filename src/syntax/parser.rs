@@ -12,9 +12,9 @@ use super::template;
 use crate::error::Result;
 
 /// What may follow xdb's `EXPLAIN`; anything else is a server's option.
-const EXPLAINABLE: [&str; 17] = [
+const EXPLAINABLE: [&str; 18] = [
     "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "ARCHIVE", "VERIFY", "ASSERT",
-    "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE",
+    "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE", "DESC",
 ];
 /// `DESCRIBE KEYSPACES` and its like name no table.
 const DESCRIBED_KINDS: [&str; 8] =

@@ -98,7 +98,7 @@ impl Draft<'_> {
             tracker.feed(&self.text, token);
             if let Some(landmark) = expected.next_if(|landmark| landmark.draft.start < token.end) {
                 origin = landmark.origin;
-                if landmark.draft != token.range() || !token.closed {
+                if landmark.draft != token.range() || !token.closed || !is_landmark(&self.text, &token) {
                     return Err(self.disagreement(origin, token, &self.text[landmark.draft.clone()]));
                 }
             } else if is_landmark(&self.text, &token) && !self.is_harmless_comment(token) {

@@ -5,8 +5,6 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::template;
-
 const MASK: &str = "***";
 /// How far past the user's name the `@` of a URL is looked for.
 const LONGEST_LOGIN: usize = 4096;
@@ -41,7 +39,7 @@ pub fn mask_passwords(text: &str) -> String {
 /// Masks `text[start..]`, knowing what comes before it.
 pub(super) fn mask_from(text: &str, start: usize) -> String {
     let mut secrets: Vec<_> = url_passwords(text).chain(announced_passwords(text)).collect();
-    secrets.retain(|secret| !secret.is_empty() && secret.end > start && !is_variable(&text[secret.clone()]));
+    secrets.retain(|secret| !secret.is_empty() && secret.end > start);
     secrets.sort_by_key(|secret| secret.start);
     let (mut masked, mut copied) = (String::new(), start);
     for secret in secrets {
@@ -51,10 +49,6 @@ pub(super) fn mask_from(text: &str, start: usize) -> String {
         copied = copied.max(secret.end);
     }
     masked + &text[copied..]
-}
-
-fn is_variable(text: &str) -> bool {
-    template::parse(text).is_some_and(|variable| variable.length == text.len())
 }
 
 fn announced_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -79,7 +73,7 @@ fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
         let is_port = after_port.len() < url.len() && !after_port.starts_with(char::is_alphabetic);
         let length = match url.rfind('@') {
             Some(length) => length,
-            None if is_port || is_variable(url.split('/').next()?) => return None,
+            None if is_port => return None,
             None => line.rfind('@').unwrap_or(url.len()),
         };
         Some(start..start + length)

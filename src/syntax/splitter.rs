@@ -139,6 +139,9 @@ impl Splitter {
         let line = || rest.split('\n').next().unwrap_or_default();
         if rest.starts_with('\u{feff}') {
             return Ok(Some('\u{feff}'.len_utf8()));
+        } else if ["/*M!999999", "/*!999999"].iter().any(|mark| rest.starts_with(mark)) {
+            // No server has this version. mariadb-dump opens with a command for its own client in such a comment.
+            return Ok(rest.find("*/").map(|length| length + 2));
         } else if ["#", "//", "--"].iter().any(|mark| rest.starts_with(mark)) {
             self.check_line_end(text, start..start + line().len())?;
             return Ok(Some(line().len()));
@@ -225,6 +228,10 @@ impl StatementText {
 
     pub(super) fn position_at(&self, offset: usize) -> Position {
         Position { script: self.script.clone(), offset: self.range.start + offset }
+    }
+
+    pub fn file(&self) -> &str {
+        self.script.name()
     }
 
     pub fn line(&self) -> usize {

@@ -243,6 +243,7 @@ impl Finder<'_> {
     fn word(&mut self, at: usize, word: &str) {
         let tokens = self.tokens;
         let starts_cte = self.scope.in_with
+            && (tokens.is(at + 1, "AS") || tokens.is_symbol(at + 1, b'('))
             && (tokens.follows(at, &["WITH", "RECURSIVE"]) || tokens.is_symbol(at.wrapping_sub(1), b','));
         match word {
             _ if self.verb == "GRANT" || self.verb == "REVOKE" => {}
@@ -302,9 +303,10 @@ impl Finder<'_> {
             }
             // `USE INDEX FOR JOIN (…)` and `FOR ORDER BY` are hints inside the list.
             "JOIN" | "ORDER" | "GROUP" if tokens.follows(at, &["FOR"]) => {}
-            "JOIN" | "STRAIGHT_JOIN" if self.scope.list.is_some() => {
+            "STRAIGHT_JOIN" if self.scope.list.is_none() => {}
+            "JOIN" | "STRAIGHT_JOIN" => {
                 self.scope.takes_using = false;
-                self.slot = Some(Slot::Source);
+                self.expect_list(Slot::Source);
             }
             "USING" if std::mem::take(&mut self.scope.takes_using) => self.expect_list(Slot::Source),
             "INTO" => (self.slot, self.scope.list) = (Some(Slot::Linked), None),

@@ -31,6 +31,7 @@ pub static ENGINE: Engine = Engine {
         dollar_quotes: false,
         bracket_names: true,
         blocks: Blocks::Trigger,
+        implied_database: Some("main"),
         ..Dialect::STANDARD
     },
     open: |config| Ok(Arc::new(Sqlite { location: Arc::new(Location::parse(&config)?), config })),

@@ -1,0 +1,39 @@
+use super::*;
+
+#[test]
+fn passwords_are_masked() {
+    for (text, masked) in [
+        ("mysql://app:s3cret@db/shop", "mysql://app:***@db/shop"),
+        ("AS 'postgres://app:a@b/c#d e''f@db:5432/x' -- me@x", "AS 'postgres://app:***@db:5432/x' -- me@x"),
+        ("mysql://app:two words@db", "mysql://app:***@db"),
+        ("mysql://me@corp:123@db and mysql://u:$<p>@h", "mysql://me@corp:***@db and mysql://u:***@h"),
+        ("'mysql://app:s3cret'", "'mysql://app:***'"),
+        ("postgres://db/x?password=p@ss&sslmode=require", "postgres://db/x?password=***&sslmode=require"),
+        ("'host=a password=s3cret port=1'", "'host=a password=*** port=1'"),
+        (
+            "ALTER USER a IDENTIFIED WITH p BY 'it''s' REPLACE \"old\"",
+            "ALTER USER a IDENTIFIED WITH p BY '***' REPLACE \"***\"",
+        ),
+        ("CREATE ROLE a PASSWORD E'x\\'y' LOGIN", "CREATE ROLE a PASSWORD E'***' LOGIN"),
+        ("SET PASSWORD FOR 'a'@'b' = 'x'", "SET PASSWORD FOR 'a'@'b' = '***'"),
+        ("SET PASSWORD = PASSWORD('x')", "SET PASSWORD = PASSWORD('***')"),
+        ("MASTER_PASSWORD='x', {\"password\": \"y\"}", "MASTER_PASSWORD='***', {\"password\": \"***\"}"),
+        ("identified by 'never closed", "identified by '***"),
+    ] {
+        assert_eq!(mask_passwords(text), masked);
+    }
+    for text in [
+        "'mysql://app@db:3306/shop' -- a@b",
+        "cassandra://a:9042,b:9042/k",
+        "postgres://[::1]:5432",
+        "password_env = 'P'",
+    ] {
+        assert_eq!(mask_passwords(text), text);
+    }
+}
+
+#[test]
+fn an_excerpt_hides_a_password_announced_on_an_earlier_line() {
+    let error = parse_with("CREATE USER a IDENTIFIED BY\n  's3cret' ${x}", "none", &[]).unwrap_err();
+    assert_eq!(error.place().unwrap().excerpt, "  '***' ${x}");
+}

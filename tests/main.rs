@@ -8,5 +8,7 @@ mod mysql_session;
 mod mysql_values;
 mod mysql_writes;
 mod resume;
+mod scripts;
+mod scripts_command_line;
 mod splitting;
 mod verify;

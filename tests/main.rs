@@ -11,4 +11,7 @@ mod resume;
 mod scripts;
 mod scripts_command_line;
 mod splitting;
+mod sqlite;
+mod values;
+mod values_cases;
 mod verify;

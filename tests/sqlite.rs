@@ -188,6 +188,34 @@ fn an_interrupt_stops_a_statement_and_a_wait_for_a_lock() {
 }
 
 #[test]
+fn chunks_cover_keys_of_every_storage_class_once() {
+    let table = "CREATE TABLE t (k NOT NULL PRIMARY KEY);";
+    let keys =
+        "(-9e999), (0.1), (5e-324), (7), (9007199254740993), (''), ('7'), ('a''b'), ('a' || char(0) || 'b'), ('b'),
+                (CAST(x'61e9' AS TEXT)), (x''), (x'61')";
+    let (source, destination, xdb) = pair(&format!("{table} INSERT INTO t VALUES {keys}"), table);
+    xdb.run(&format!("{COPY} OPTIONS (chunk_rows = 1, channels = 2); VERIFY a.main.t AGAINST b.main.t")).ok();
+    let show = |db: &Db| db.rows("SELECT typeof(k), hex(k) FROM t ORDER BY k");
+    assert_eq!(show(&destination), show(&source));
+}
+
+#[test]
+fn archive_refuses_what_could_lose_rows() {
+    let table = "CREATE TABLE t (id INTEGER PRIMARY KEY);";
+    let (source, destination, xdb) = pair(&format!("{table} INSERT INTO t VALUES (1)"), table);
+    let xdb = xdb.link("same", "sqlite:hard.db").link("m", "sqlite::memory:");
+    std::fs::hard_link(source.path(), xdb.path("hard.db")).unwrap();
+    let archive = |link| format!("ARCHIVE FROM a.main.t WHERE id > 0 INTO {link}.main.t");
+    xdb.run(&archive("same")).fails(1, &["cannot archive"]);
+    xdb.run(&format!("USE m; {table} {}", archive("m"))).fails(1, &["in-memory"]);
+    source.exec("CREATE TABLE child (id REFERENCES T ON DELETE CASCADE)");
+    xdb.run(&archive("b")).fails(1, &["child"]);
+    source.exec("DROP TABLE child");
+    xdb.run(&archive("b")).ok();
+    assert_eq!((source.count("t"), destination.count("t")), (0, 1));
+}
+
+#[test]
 fn optimize_gives_space_back() {
     let db = Db::sqlite();
     db.exec("CREATE TABLE t AS SELECT zeroblob(1000000) AS v; DELETE FROM t");

@@ -149,6 +149,6 @@ lite TEXT | '01/02/2024' | pg date | ambiguous
 lite TEXT | '2023-02-29' | my date | no such date
 lite TEXT | CAST(x'e9' AS TEXT) | pg text | UTF-8
 lite TEXT | '{' | pg jsonb | JSON
-lite TEXT | '[{"a": 1, "b": {"a": 2}, "a": 3}]' | pg jsonb | repeated key 'a'
+lite TEXT | '[{"a": 1, "b": {"a": 2}, "a": 3}]' | pg jsonb | equal keys
 lite TEXT | '007' | lite INTEGER | written differently
 "#;

@@ -15,8 +15,8 @@ pub fn check(text: &str) -> Result<(), Why> {
     }
 }
 
-/// Whether a valid document survives being parsed into a tree, perhaps with `doubles` for its numbers.
-pub fn check_tree(text: &str, doubles: bool) -> Result<(), Why> {
+/// Whether a valid document survives being parsed into a tree, with 64 bits for each number.
+pub fn check_tree(text: &str, round: bool) -> Result<(), Why> {
     const INVALID: &str = "it is not valid JSON";
     let mut walker = Walker { rest: text, number: String::new() };
     // The keys of the open objects, each object's after a `None`.
@@ -46,7 +46,7 @@ pub fn check_tree(text: &str, doubles: bool) -> Result<(), Why> {
             b'[' | b']' => {}
             _ => {
                 let word = walker.take_word().ok_or(INVALID)?;
-                if doubles && !next.is_ascii_alphabetic() && !fits_64_bits(word, &mut walker.number) {
+                if !round && !next.is_ascii_alphabetic() && !fits_64_bits(word, &mut walker.number) {
                     return Err(format!(
                         "the column would round the number {}; round = true allows that",
                         Value::Decimal(word).excerpt()

@@ -117,13 +117,11 @@ impl Type {
     }
 }
 
-/// How a `Json` column stores a document, from the most faithful way to the least.
+/// How a `Json` column stores a document, with the more faithful way first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JsonStore {
     Text,
-    /// Parsed, so that of a repeated key only one value is left.
-    Tree,
-    /// The same, and each number is a 64-bit integer or a double.
+    /// Parsed: a repeated key keeps one value, and each number is a 64-bit integer or a double.
     TreeOfDoubles,
 }
 

@@ -1,12 +1,14 @@
 //! A connection's pragmas and attached files, for the connections that must behave like it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::rc::Rc;
 
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::ffi;
 
 use super::ENGINE;
-use super::worker::{Db, lock};
+use super::worker::Db;
 use crate::connector::SessionState;
 use crate::error::Result;
 
@@ -41,26 +43,62 @@ const CARRIED: [&str; 24] = [
 /// By database, if one was named, and pragma.
 type Pragmas = BTreeMap<(Option<String>, &'static str), String>;
 
-/// The pragmas that were set. They are noted as they pass, because some cannot be read back.
-pub struct Settings(Arc<Mutex<Pragmas>>);
+/// The pragmas that were set. An authorizer notes them as they pass, because some cannot be read back.
+pub struct Settings {
+    read_only: bool,
+    pragmas: RefCell<Pragmas>,
+    handle: *mut ffi::sqlite3,
+}
 
 impl Settings {
-    pub fn watch(sqlite: &mut rusqlite::Connection, read_only: bool) -> Result<Self> {
-        let pragmas = Arc::<Mutex<Pragmas>>::default();
-        let noted = pragmas.clone();
-        sqlite.authorizer(Some(move |context: AuthContext<'_>| {
-            if let AuthAction::Pragma { pragma_name, pragma_value: Some(value) } = context.action
-                && let Some(name) = CARRIED.into_iter().find(|name| name.eq_ignore_ascii_case(pragma_name))
-            {
-                if read_only && name == "query_only" {
-                    return Authorization::Ignore;
-                }
-                lock(&noted).insert((context.database_name.map(str::to_owned), name), value.to_owned());
-            }
-            Authorization::Allow
-        }))?;
-        Ok(Self(pragmas))
+    /// rusqlite's own authorizer would panic on any name that is not UTF-8.
+    ///
+    /// # Safety
+    /// The connection must stay open, and on this thread, until the result is dropped.
+    pub unsafe fn watch(sqlite: &rusqlite::Connection, read_only: bool) -> Rc<Self> {
+        // SAFETY: the `Rc` keeps its address, and `drop` takes the authorizer away before that is freed.
+        unsafe {
+            let settings = Rc::new(Self { read_only, pragmas: RefCell::default(), handle: sqlite.handle() });
+            ffi::sqlite3_set_authorizer(settings.handle, Some(authorize), Rc::as_ptr(&settings).cast_mut().cast());
+            settings
+        }
     }
+
+    fn note(&self, database: Option<String>, name: &str, value: String) -> c_int {
+        match CARRIED.into_iter().find(|carried| carried.eq_ignore_ascii_case(name)) {
+            Some("query_only") if self.read_only => return ffi::SQLITE_IGNORE,
+            Some(name) => drop(self.pragmas.borrow_mut().insert((database, name), value)),
+            None => {}
+        }
+        ffi::SQLITE_OK
+    }
+}
+
+impl Drop for Settings {
+    fn drop(&mut self) {
+        // SAFETY: the caller of `watch` keeps the connection open.
+        unsafe { ffi::sqlite3_set_authorizer(self.handle, None, std::ptr::null_mut()) };
+    }
+}
+
+unsafe extern "C" fn authorize(
+    settings: *mut c_void,
+    action: c_int,
+    name: *const c_char,
+    value: *const c_char,
+    database: *const c_char,
+    _trigger: *const c_char,
+) -> c_int {
+    // SAFETY: SQLite passes null or a C string.
+    let text =
+        |text: *const c_char| (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned());
+    if action == ffi::SQLITE_PRAGMA
+        && let Some((name, value)) = text(name).zip(text(value))
+    {
+        // SAFETY: it is the pointer that `watch` gave.
+        return unsafe { &*settings.cast::<Settings>() }.note(text(database), &name, value);
+    }
+    ffi::SQLITE_OK
 }
 
 pub fn capture(db: &Db) -> Result<SessionState> {
@@ -80,7 +118,7 @@ pub fn capture(db: &Db) -> Result<SessionState> {
             }
         }
     }
-    let pragmas = lock(&db.settings.0).clone();
+    let pragmas = db.settings.pragmas.borrow().clone();
     for ((database, name), asked) in pragmas {
         let pragma = match database {
             None => format!("PRAGMA {name}"),

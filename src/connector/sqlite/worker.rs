@@ -1,6 +1,7 @@
 //! The thread that owns a connection. sqlx opens it; the work is done on its raw handle, because sqlx would hand
 //! each row to another thread.
 
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
@@ -30,7 +31,7 @@ type Job = Box<dyn FnOnce(&Db) + Send>;
 pub struct Db {
     pub sqlite: rusqlite::Connection,
     pub location: Arc<Location>,
-    pub settings: Settings,
+    pub settings: Rc<Settings>,
     control: Arc<Control>,
 }
 
@@ -55,7 +56,7 @@ pub struct Worker {
 /// Stops the job, unless it is known to have ended.
 struct StopOnDrop<'a>(Option<&'a Control>);
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -168,7 +169,8 @@ impl Db {
             }
             waiting.wait(since)
         }))?;
-        let settings = Settings::watch(&mut sqlite, location.read_only)?;
+        // SAFETY: `serve` drops the `Db` on this thread, and only then closes the connection.
+        let settings = unsafe { Settings::watch(&sqlite, location.read_only) };
         Ok(Self { sqlite, location, settings, control })
     }
 

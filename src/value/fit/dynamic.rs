@@ -16,6 +16,9 @@ impl Converter {
             (Value::Text(text), _) => self.dynamic_text(text, affinity, scratch),
             (Value::Null | Value::Bytes(_) | Value::Wire(_), _) => Ok(Fit::Same),
             (Value::ZeroDate(_), _) => self.zero_date(),
+            (Value::DateTime(micros), _) if matches!(self.declared, Some(Type::Instant { .. })) => {
+                Ok(scratch.text_of(Value::Instant(micros)))
+            }
             (Value::Date(_) | Value::Time(_) | Value::DateTime(_) | Value::Instant(_), _) | (_, Affinity::Text) => {
                 Ok(scratch.text_of(value))
             }

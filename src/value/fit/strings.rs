@@ -134,9 +134,8 @@ impl Converter {
 
     pub(super) fn stored_json(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
         let fit = self.json(value, scratch)?;
-        if let (JsonStore::Tree | JsonStore::TreeOfDoubles, Value::Text(text)) = (self.json, fit.value(value, scratch))
-        {
-            json::check_tree(text, self.json == JsonStore::TreeOfDoubles && !self.leniency.round)?;
+        if let (JsonStore::TreeOfDoubles, Value::Text(text)) = (self.json, fit.value(value, scratch)) {
+            json::check_tree(text, self.leniency.round)?;
         }
         Ok(fit)
     }

@@ -112,7 +112,7 @@ async fn write<R: SerializeRow>(
         session.batch(&batch, numbers.map(generate).collect::<Vec<_>>()).await.map(drop)
     };
     let batches = (1..=rows).step_by(batch_rows as usize).map(|first| first..(first + batch_rows).min(rows + 1));
-    Ok(stream::iter(batches).map(|numbers| send(numbers)).buffer_unordered(BATCHES_IN_FLIGHT).try_collect().await?)
+    Ok(stream::iter(batches).map(send).buffer_unordered(BATCHES_IN_FLIGHT).try_collect().await?)
 }
 
 /// The number of rows, and the sum of `per_page` over their pages.

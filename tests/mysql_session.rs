@@ -1,7 +1,7 @@
 //! Logging in to MySQL and MariaDB, and the user's own statements there.
 
 use crate::mysql_values::{copy, linked, pairs};
-use crate::support::{Db, MYSQLS, Proxy, Xdb, ca_file};
+use crate::support::{Db, Engine, MYSQLS, Proxy, Xdb, ca_file};
 
 fn csv(db: &Db, sql: &str) -> String {
     Xdb::new().link("a", db).csv(&format!("USE a; {sql}"))
@@ -155,5 +155,24 @@ fn a_temporary_table_hides_the_real_one_from_a_parallel_copy() {
         let temporary = "CREATE TEMPORARY TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (7), (8)";
         linked(&from, &to).run(&format!("USE a; {temporary}; {} OPTIONS (channels = 2)", copy(&from, &to))).ok();
         assert_eq!(to.rows("SELECT * FROM t"), ["7", "8"]);
+    }
+}
+
+#[test]
+fn a_transfer_works_under_any_sql_mode() {
+    for (from, to) in pairs() {
+        from.exec(r"CREATE TABLE t (k varchar(9) PRIMARY KEY, c char(4), e enum('a\\b', 'c'), d date, j json)");
+        from.exec(r"SET sql_mode = ''; INSERT INTO t VALUES ('\\''', '', 1, 0, '[]'), ('x\\', 'p', 2, 0, NULL)");
+        let mut modes = vec!["ANSI,NO_BACKSLASH_ESCAPES", "TRADITIONAL,PAD_CHAR_TO_FULL_LENGTH"];
+        modes.extend((from.engine == Engine::MariaDb).then_some("ORACLE,EMPTY_STRING_IS_NULL"));
+        for mode in modes {
+            let set = format!("USE a; SET sql_mode = '{mode}'; USE b; SET sql_mode = '{mode}'");
+            let like =
+                format!("DROP TABLE IF EXISTS t; CREATE TABLE {} LIKE {}", to.table("b", "t"), from.table("a", "t"));
+            linked(&from, &to).run(&format!("{set}; {like}; {} OPTIONS (chunk_rows = 1)", copy(&from, &to))).ok();
+            // In Oracle mode, the server creates a DATETIME when it is asked for a DATE.
+            let stored = "SELECT k, c, e, LEFT(d, 10), j FROM t";
+            assert_eq!(to.rows(stored), from.rows(stored), "{mode}");
+        }
     }
 }

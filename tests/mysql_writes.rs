@@ -1,7 +1,7 @@
 //! Upserts, limits and faults in a transfer between MySQL or MariaDB tables, and the archive runbook.
 
 use crate::mysql_values::{copy, linked, pairs};
-use crate::support::{Db, Engine, MYSQLS, Proxy, Server, Xdb};
+use crate::support::{Client, Db, Engine, MYSQLS, Proxy, Server, Xdb, wait_until};
 
 /// `t`, with ids from 0 and a `body` of that many bytes.
 fn fill(db: &Db, rows: u32, bytes: u32) {
@@ -126,7 +126,7 @@ fn a_source_cut_halfway_writes_nothing() {
 }
 
 /// Holds the first row's key, so that a writer waits until the transaction ends.
-fn block(to: &Db) -> crate::support::Client {
+fn block(to: &Db) -> Client {
     let holder = to.connect();
     holder.exec("BEGIN; INSERT INTO t VALUES (0, '')");
     holder
@@ -203,4 +203,47 @@ fn the_runbook_moves_exactly_one_day_into_myrocks() {
         assert_eq!((summary("target_db.target_xengine_tbl"), summary("src_innodb_tbl")), (day.clone(), others.clone()));
     }
     assert_eq!(db.value("SELECT ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = 'target_db'"), "ROCKSDB");
+}
+
+#[test]
+fn a_slow_source_outlasts_the_destinations_idle_timeout() {
+    for (from, to) in pairs() {
+        fill(&from, 1, 5);
+        to.exec(CREATE);
+        linked(&from, &to).run(&format!("USE b; SET wait_timeout = 1; {} WHERE SLEEP(2) = 0", copy(&from, &to))).ok();
+        assert_eq!(to.count("t"), 1);
+    }
+}
+
+#[test]
+fn a_failed_write_stops_the_query_on_the_source() {
+    for (from, to) in pairs() {
+        fill(&from, 1000, 1000);
+        to.exec(CREATE);
+        let endless = format!("INSERT INTO {} SELECT 1, x.body FROM t x, t y, t z", to.table("b", "t"));
+        linked(&from, &to).run(&format!("USE a; {endless}")).fails(1, &["Duplicate entry"]);
+        wait_until("the query has ended", || thread_of(&from, "COMMAND <> 'Sleep'").is_none());
+    }
+}
+
+#[test]
+fn a_stranger_with_the_old_connections_id_survives_a_restart() {
+    let Some(server) = Server::start(Engine::MariaDb, "") else { return };
+    let (Some(from), to) = (Db::new(Engine::MariaDb), server.db()) else { return };
+    fill(&from, 10, 10);
+    to.exec(CREATE);
+    let proxy = Proxy::new(&to);
+    proxy.freeze_before("INSERT", 1);
+    let link = format!("CREATE LINK b AS '{}' OPTIONS (connect_timeout = '2m')", proxy.url());
+    let chunked = format!("{link}; {} OPTIONS (chunk_rows = 100)", copy(&from, &to));
+    let mut running = Xdb::new().link("a", &from).sql(&chunked).spawn();
+    running.wait_until("it writes", || proxy.sprung());
+    let highest: u64 = to.value("SELECT MAX(ID) FROM information_schema.PROCESSLIST").parse().unwrap();
+    server.control("restart");
+    let strangers: Vec<Client> = (0..highest).map(|_| server.connect()).collect();
+    proxy.cut();
+    proxy.thaw();
+    running.wait().ok();
+    strangers.iter().for_each(|stranger| stranger.exec("DO 0"));
+    assert_eq!(to.connect().value(SUMMARY), from.value(SUMMARY));
 }

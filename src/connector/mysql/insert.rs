@@ -7,12 +7,13 @@ use super::wire::Warning;
 use crate::connector::{OnConflict, Write};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::Dialect;
-use crate::value::{Charset, Type};
+use crate::value::{Charset, NativeType, Type};
 
 /// Warnings about the statement and not about a value: deprecated syntax, and statement-based logging.
 const HARMLESS: [u16; 3] = [1287, 1681, 1592];
 
 const OVERFLOW: u16 = 1690;
+const UNCONVERTIBLE: u16 = 3988;
 
 /// `INSERT IGNORE` is checked by its warnings, so the server must keep enough of them.
 const FEWEST_WARNINGS: u64 = 64;
@@ -87,6 +88,15 @@ impl<'a> Insert<'a> {
         Some(Failure { number: Some(warning.number), error })
     }
 
+    /// MySQL's message about text that a character set lacks names only the collation.
+    fn columns_of_collation(&self, message: &str) -> String {
+        let is_named = |native: &NativeType| {
+            native.name.rsplit_once(" COLLATE ").is_some_and(|(_, name)| message.contains(&format!("into {name} ")))
+        };
+        let columns = self.write.targets().filter(|column| column.native.as_ref().is_some_and(is_named));
+        columns.map(|column| column.name.as_str()).collect::<Vec<_>>().join(" or ")
+    }
+
     /// Puts the server's error in terms of the whole write. `before` rows went in earlier statements.
     pub fn locate(&self, Failure { number, mut error }: Failure, before: u64, rows: usize) -> Failure {
         if number == Some(OVERFLOW)
@@ -94,6 +104,10 @@ impl<'a> Insert<'a> {
             && error.message().contains("<=>")
         {
             error = Error::new(Kind::BadRow, "a row collides with a different row on another unique key");
+        }
+        if number == Some(UNCONVERTIBLE) {
+            let names = self.columns_of_collation(error.message());
+            error = error.context(format_args!("column {names}"));
         }
         if error.kind() != Kind::BadRow {
             return Failure { number, error };

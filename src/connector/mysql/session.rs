@@ -19,6 +19,9 @@ use crate::syntax::Dialect;
 /// A year, the most that servers allow.
 const LONGEST_TIMEOUT: u64 = 31_536_000;
 
+/// The servers' default. A writer is idle for as long as its source takes, but must not hold locks for ever.
+const SHORTEST_IDLE_TIMEOUT: u64 = 28_800;
+
 /// Whatever does not fit is an error, in any row of any engine, and whatever a table can hold is accepted.
 const WRITE_MODE: &str = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES";
 
@@ -41,6 +44,7 @@ pub struct Settings {
     pub autocommit: bool,
     pub max_error_count: u64,
     net_write_timeout: u64,
+    wait_timeout: u64,
     pub sql_select_limit: u64,
 }
 
@@ -88,7 +92,7 @@ impl Settings {
         self.sql_mode.split(',').any(|other| other == mode)
     }
 
-    fn assignments(&self) -> [String; 6] {
+    fn assignments(&self) -> [String; 7] {
         let text = |text: &str| ENGINE.dialect.quote_text(text);
         [
             format!("sql_mode = {}", text(&self.sql_mode)),
@@ -96,6 +100,7 @@ impl Settings {
             format!("autocommit = {}", u8::from(self.autocommit)),
             format!("max_error_count = {}", self.max_error_count),
             format!("net_write_timeout = {}", self.net_write_timeout),
+            format!("wait_timeout = {}", self.wait_timeout),
             format!("sql_select_limit = {}", self.sql_select_limit),
         ]
     }
@@ -104,7 +109,8 @@ impl Settings {
 impl Session {
     pub async fn open(server: Arc<Server>) -> Result<Self> {
         let mut driver = server.endpoint.log_in().await?;
-        let sql = "SELECT CONNECTION_ID() id, VERSION() version, @@max_allowed_packet packet, @@system_time_zone zone";
+        let sql = "SELECT CONNECTION_ID() id, VERSION() version, @@max_allowed_packet packet, @@system_time_zone zone, \
+                   @@sql_mode mode, FIND_IN_SET('IGNORE_SPACE', @@global.sql_mode) = 0 foreign_mode LIMIT 1";
         let facts = ask(&mut driver, sql).await?.ok_or_else(|| Error::failed("the server did not describe itself"))?;
         let thread = Thread::of(&mut driver, &server.endpoint, facts.number("id").unwrap_or(0)).await?;
         let mut session = Self {
@@ -121,6 +127,12 @@ impl Session {
             pace: Pace::default(),
             server,
         };
+        // The driver always asks for IGNORE_SPACE, which makes names such as `count` and `position` reserved words.
+        if facts.flag("foreign_mode") {
+            let modes = facts.text("mode");
+            let modes: Vec<&str> = modes.split(',').filter(|mode| *mode != "IGNORE_SPACE").collect();
+            session.wire.execute(&format!("SET sql_mode = {}", ENGINE.dialect.quote_text(&modes.join(",")))).await?;
+        }
         if let Some(zone) = &session.server.config.time_zone {
             let zone = if zone.eq_ignore_ascii_case("UTC") { "+00:00" } else { zone };
             let set = session.wire.execute(&format!("SET time_zone = {}", ENGINE.dialect.quote_text(zone))).await;
@@ -147,7 +159,7 @@ impl Session {
         let guard = if self.server.config.read_only { "SET SESSION TRANSACTION READ ONLY; " } else { "" };
         let sql = format!(
             "{guard}SELECT @@sql_mode mode, @@time_zone zone, @@autocommit autocommit, @@max_error_count warnings, \
-             @@net_write_timeout timeout, @@sql_select_limit most, \
+             @@net_write_timeout timeout, @@wait_timeout idle, @@sql_select_limit most, \
              @@character_set_client sent, @@character_set_connection parsed, @@character_set_results received LIMIT 1"
         );
         let record = self.wire.record(&sql).await?;
@@ -168,6 +180,7 @@ impl Session {
             autocommit: record.flag("autocommit"),
             max_error_count: record.number("warnings").unwrap_or(0),
             net_write_timeout: record.number("timeout").unwrap_or(LONGEST_TIMEOUT),
+            wait_timeout: record.number("idle").unwrap_or(SHORTEST_IDLE_TIMEOUT),
             sql_select_limit: record.number("most").unwrap_or(u64::MAX),
         };
         self.applied = self.user.clone();
@@ -196,6 +209,7 @@ impl Session {
             return settings;
         }
         settings.sql_select_limit = u64::MAX;
+        settings.wait_timeout = settings.wait_timeout.max(SHORTEST_IDLE_TIMEOUT);
         // xdb's own reads must not open a transaction that nobody ends. Turning autocommit on would commit one.
         settings.autocommit = !self.in_transaction || self.applied.autocommit;
         if let Purpose::Writing { instants } = purpose {
@@ -216,7 +230,7 @@ impl Session {
     /// The driver hides the protocol's flag, and MySQL has no variable for it.
     pub async fn learn_transaction(&mut self) -> Result<()> {
         self.in_transaction = if self.flavor.mariadb {
-            self.wire.record("SELECT @@in_transaction open LIMIT 1").await?.flag("open")
+            self.wire.record("SELECT @@in_transaction inside LIMIT 1").await?.flag("inside")
         } else if self.applied.autocommit {
             !self.fails_with("SAVEPOINT xdb_probe; RELEASE SAVEPOINT xdb_probe", UNKNOWN_SAVEPOINT).await?
         } else {
@@ -256,6 +270,9 @@ impl Session {
             self.rolled_back = false;
         }
         self.check_not_rolled_back()?;
+        if step == Transaction::Begin && self.applied.wait_timeout < SHORTEST_IDLE_TIMEOUT {
+            self.settle_for(Purpose::Own).await?;
+        }
         // START TRANSACTION would release the user's table locks.
         let by_autocommit = step == Transaction::Begin && self.traces.table_locks;
         let sql = match step {

@@ -42,6 +42,11 @@ pub struct Traces {
     pub table_locks: bool,
     temporary_tables: Vec<TablePath>,
     variables: BTreeSet<String>,
+    /// The words of `SET` statements. Another setting that is not the global one is the server's doing, and the
+    /// account may not be allowed to copy it.
+    set_words: BTreeSet<String>,
+    /// A routine or prepared statement has run, and may have changed any setting.
+    unseen_changes: bool,
     role: Option<String>,
     fixed_clock: bool,
 }
@@ -51,6 +56,12 @@ impl Traces {
         if statement.sql.contains('@') {
             self.note_variables(statement);
         }
+        if statement.verb_in(&["SET"]) {
+            let words = statement.tokens().filter(|token| !token.ends_with('\''));
+            let names = words.filter_map(|word| word.trim_start_matches("@@").rsplit('.').next());
+            self.set_words.extend(names.map(|name| unquote(name).to_lowercase()));
+        }
+        self.unseen_changes |= statement.hides_statements();
         if failed {
             return;
         }
@@ -63,6 +74,13 @@ impl Traces {
         } else if statement.starts_with(&["SET", "ROLE"]) {
             self.role = Some(statement.sql.to_owned());
         }
+    }
+
+    fn may_have_set(&self, name: &str) -> bool {
+        let of_transactions = name.starts_with("tx_") || name.starts_with("transaction_");
+        self.unseen_changes
+            || self.set_words.contains(name)
+            || (of_transactions && self.set_words.contains("transaction"))
     }
 
     fn note_variables(&mut self, statement: &Statement<'_>) {
@@ -130,7 +148,10 @@ impl Session {
         Ok(self.traces.table_locks.then(|| "a table lock".to_owned()))
     }
 
-    async fn changed_settings(&mut self) -> Result<Vec<String>> {
+    async fn names_to_copy(&mut self) -> Result<Vec<String>> {
+        if self.traces.set_words.is_empty() && !self.traces.unseen_changes {
+            return Ok(ALWAYS_COPIED.map(String::from).into());
+        }
         // sql_select_limit cuts these lists too.
         let sql = format!(
             "SET sql_select_limit = {}; SHOW GLOBAL VARIABLES; SHOW SESSION VARIABLES; SET sql_select_limit = {}",
@@ -147,12 +168,16 @@ impl Session {
         initial.extend(global.iter().map(pair));
         let is_copied = |(name, value): &(String, String)| {
             let changed = initial.get(name).is_some_and(|first| first != value) && !NOT_COPIED.contains(&name.as_str());
-            changed
+            (changed && self.traces.may_have_set(name))
                 || ALWAYS_COPIED.contains(&name.as_str())
                 || (name == "timestamp" && self.traces.fixed_clock)
                 || (name == "sql_select_limit" && self.user.sql_select_limit != u64::MAX)
         };
-        let names: Vec<String> = session.iter().map(pair).filter(is_copied).map(|(name, _)| name).collect();
+        Ok(session.iter().map(pair).filter(is_copied).map(|(name, _)| name).collect())
+    }
+
+    async fn changed_settings(&mut self) -> Result<Vec<String>> {
+        let names = self.names_to_copy().await?;
         // The lists show long values cut, and numbers as text.
         let items: Vec<String> = names.iter().map(|name| format!("@@session.{name}")).collect();
         let row = self.binary_row(&items).await?;

@@ -107,6 +107,11 @@ impl<'a> Statement<'a> {
         !self.compound && [&QUERIES[..], &CHANGES, &INSPECTIONS].iter().any(|verbs| self.verb_in(verbs))
     }
 
+    /// Whether it runs statements that its first words do not show.
+    pub fn hides_statements(&self) -> bool {
+        self.compound || self.verb_in(&["CALL", "EXECUTE"])
+    }
+
     pub fn may_return_rows(&self) -> bool {
         if self.verb_in(&CHANGES) {
             return self.mentions("RETURNING");

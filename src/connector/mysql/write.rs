@@ -47,11 +47,11 @@ impl Session {
 
     pub async fn insert_all(&mut self, write: &Write, rows: &mut dyn RowSource) -> Attempt<Written> {
         let mut insert = self.insert_for(write)?;
+        self.settle_for(purpose(write)).await?;
         let mut pending = Pending::new(write, rows, self.max_packet, !self.flavor.mariadb);
         let mut written = Written::default();
         let mut next = pending.next(self.statement_rows(&insert), &mut self.pace.remainders).await;
         while let Some(parcel) = next? {
-            self.settle_for(purpose(write)).await?;
             let (count, full) = (parcel.rows, self.statement_rows(&insert));
             // The next statement is put together while the server works on this one. The source's error has to wait
             // for the server's answer, since an exchange that is dropped leaves the connection unusable.

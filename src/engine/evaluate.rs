@@ -3,27 +3,36 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::ScalarUDF;
 use sqlparser::ast::{self, Expr};
 
-use super::functions::Zone;
+use super::functions::{Zone, constant};
+use super::mapping::{self, Packer};
 use super::{Context, Query, parse};
 use crate::connector::{Link, RowSink};
 use crate::error::{Error, Kind, Result};
-use crate::syntax::Fragment;
+use crate::syntax::{Fragment, Piece, TableName, Usage};
 use crate::value::{Batch, Column, Type, Value};
 
 /// The value of an expression, as a batch of one cell.
 pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Batch> {
-    if let Some(query) = expression.as_subquery()
-        && let Some((_, cell)) = on_server(&query, Form::Shown, context).await?
-    {
+    let mut rest = Rest::default();
+    if let Some(query) = expression.as_subquery() {
+        match on_server(&query, Form::Shown, context).await? {
+            Some(cell) => return Ok(cell),
+            None => rest.keep(&query)?,
+        }
+    } else {
+        for piece in expression.pieces()? {
+            rest.push(piece, context).await?;
+        }
+    }
+    if let Some(cell) = literal(&parse::expression(&rest.sql)?) {
         return Ok(cell);
     }
-    let sql = expression.render_for_engine()?;
-    if let Some(cell) = literal(&parse::expression(&sql)?) {
-        return Ok(cell);
-    }
-    let query = Query::plan(&format!("SELECT {sql}\nAS value"), expression.tables(), Vec::new(), context).await?;
+    let query = Query::plan(&format!("SELECT {} AS value", rest.sql), &rest.tables, rest.constants, context).await?;
     let mut only = OnlyCell::default();
     query.run(&mut only).await?;
     let mut cell = only.finish()?;
@@ -32,6 +41,64 @@ pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Batch>
         cell.set(0, 0, Value::DateTime(Zone::of(&context.clock).wall_clock(micros)?));
     }
     Ok(cell)
+}
+
+/// What is left of an expression for the engine, once the servers have answered.
+#[derive(Default)]
+struct Rest {
+    sql: String,
+    tables: Vec<TableName>,
+    constants: Vec<ScalarUDF>,
+}
+
+impl Rest {
+    async fn push(&mut self, piece: Piece, context: &Context) -> Result<()> {
+        let (query, form) = match piece {
+            Piece::Text(text) => {
+                self.sql += &text;
+                return Ok(());
+            }
+            Piece::Subquery(query, Usage::List) => return self.keep(&query),
+            Piece::Subquery(query, Usage::Scalar) => (query, Form::Exact),
+            Piece::Subquery(query, Usage::Exists) => (query, Form::Exists),
+        };
+        let Some(answer) = on_server(&query, form, context).await? else { return self.keep(&query) };
+        let name = format!("subquery_{}", self.constants.len() + 1);
+        self.sql +=
+            &if form == Form::Exists { format!("(SELECT 1 WHERE {name}() = 1) ") } else { format!("({name}()) ") };
+        self.constants.push(constant(&name, scalar(answer, &Zone::of(&context.clock))?));
+        Ok(())
+    }
+
+    fn keep(&mut self, query: &Fragment) -> Result<()> {
+        self.sql += &format!("({}) ", query.render_for_engine()?);
+        self.tables.extend_from_slice(query.tables());
+        Ok(())
+    }
+}
+
+/// The value decides the type, so that a decimal has just the digits that it needs.
+fn scalar(cell: Batch, zone: &Zone) -> Result<ScalarValue> {
+    let data_type = match cell.get(0, 0) {
+        Value::Null => return Ok(ScalarValue::Null),
+        Value::Bool(_) => DataType::Boolean,
+        Value::Int(_) => DataType::Int64,
+        Value::Float(_) => DataType::Float32,
+        Value::Double(_) => DataType::Float64,
+        Value::Decimal(digits) => {
+            let scale = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+            mapping::decimal(digits.bytes().filter(u8::is_ascii_digit).count() as i32, scale as i32)
+        }
+        Value::Bytes(_) => DataType::Binary,
+        Value::Date(_) => DataType::Date32,
+        Value::Time(_) => mapping::TIME,
+        Value::DateTime(_) | Value::ZeroDate(_) => mapping::WALL_CLOCK,
+        Value::Instant(_) => mapping::instant(&zone.name),
+        Value::Text(_) | Value::Wire(_) => DataType::Utf8,
+    };
+    let column = Column::new("1 of a subquery", mapping::value_type(&data_type)?);
+    let schema = Arc::new(Schema::new(vec![Field::new("", data_type, true)]));
+    Ok(ScalarValue::try_from_array(Packer::new(&[column], schema)?.pack(cell)?.column(0), 0)?)
 }
 
 fn cell(value: Value<'_>) -> Batch {
@@ -56,10 +123,13 @@ fn literal(expr: &Expr) -> Option<Batch> {
 enum Form {
     /// Its value, with an instant as the server writes it, and so reads it back.
     Shown,
+    Exact,
+    /// 1 if it has a row, and otherwise 0.
+    Exists,
 }
 
 /// `None` leaves the query to the engine.
-async fn on_server(query: &Fragment, form: Form, context: &Context) -> Result<Option<(Column, Batch)>> {
+async fn on_server(query: &Fragment, form: Form, context: &Context) -> Result<Option<Batch>> {
     let Some(link) = only_link(query, context)? else { return Ok(None) };
     match ask(link, query, form, context).await {
         Err(error) if error.kind() == Kind::Failed && !link.engine().full_sql => Ok(None),
@@ -73,9 +143,12 @@ fn only_link<'a>(query: &Fragment, context: &'a Context) -> Result<Option<&'a Ar
     Ok(first.filter(|first| !query.reads_files() && links.iter().all(|link| Arc::ptr_eq(link, first))))
 }
 
-async fn ask(link: &Arc<Link>, query: &Fragment, form: Form, context: &Context) -> Result<(Column, Batch)> {
+async fn ask(link: &Arc<Link>, query: &Fragment, form: Form, context: &Context) -> Result<Batch> {
     let mut connection = link.main().await?;
-    let sql = query.render(&connection.dialect())?;
+    let mut sql = query.render(&connection.dialect())?;
+    if form == Form::Exists {
+        sql = format!("SELECT CASE WHEN EXISTS ({sql}) THEN 1 ELSE 0 END");
+    }
     let read = connection.prepare_read(&sql, &context.read_options).await?;
     let [column] = read.columns.as_slice() else {
         return Err(Error::failed(format_args!("a subquery must give one column, not {}", read.columns.len())));
@@ -86,7 +159,7 @@ async fn ask(link: &Arc<Link>, query: &Fragment, form: Form, context: &Context) 
     } else {
         connection.read(&read, &mut only).await?;
     }
-    Ok((column.clone(), only.finish()?))
+    only.finish()
 }
 
 /// Keeps a result of one row.

@@ -90,9 +90,59 @@ impl Fragment {
     /// For `(SELECT …)` with nothing around it, the query inside.
     pub fn as_subquery(&self) -> Option<Fragment> {
         let code = self.code();
-        let encloses_query = code.closing(0)? + 1 == code.len() && code.starts_query(1);
+        let encloses_query = query_end(code, 0)? + 1 == code.len();
         encloses_query.then(|| Self { tokens: self.tokens.start + 1..self.tokens.end - 1, ..self.clone() })
     }
+
+    /// An expression, cut at its outermost subqueries.
+    pub fn pieces(&self) -> Result<Vec<Piece>> {
+        let (code, mut pieces) = (self.code(), Vec::new());
+        let (mut copied, mut at) = (0, 0);
+        while at < code.len() {
+            if let Some(close) = query_end(code, at) {
+                let usage = match code.keyword(at.wrapping_sub(1)).as_str() {
+                    "EXISTS" => Usage::Exists,
+                    "IN" | "ANY" | "SOME" | "ALL" | "ARRAY" => Usage::List,
+                    _ => Usage::Scalar,
+                };
+                let query = Self::new(&self.bound, self.tokens.start + at + 1..self.tokens.start + close, Role::Part)?;
+                pieces.push(Piece::Text(render::for_engine(&self.bound, code.slice(copied..at))));
+                pieces.push(Piece::Subquery(query, usage));
+                (copied, at) = (close + 1, close);
+            }
+            at += 1;
+        }
+        pieces.push(Piece::Text(render::for_engine(&self.bound, code.slice(copied..code.len()))));
+        Ok(pieces)
+    }
+}
+
+pub enum Piece {
+    /// For the embedded engine.
+    Text(String),
+    /// Without its parentheses.
+    Subquery(Fragment, Usage),
+}
+
+/// What an expression wants of a subquery.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    Scalar,
+    Exists,
+    List,
+}
+
+/// The parenthesis that closes the one at `open`, if they enclose a query. `((SELECT 1) + 2)` only starts with one.
+fn query_end(code: Tokens<'_>, open: usize) -> Option<usize> {
+    let goes_on = |inner: usize| {
+        let ends = |close: usize| code.is_symbol(close + 1, b')');
+        let clause = |close: usize| code.is_any(close + 1, &["UNION", "INTERSECT", "EXCEPT", "ORDER", "LIMIT"]);
+        code.closing(inner).is_some_and(|close| ends(close) || clause(close))
+    };
+    let is_query = code.is_symbol(open, b'(')
+        && code.starts_query(open + 1)
+        && (open + 1..code.past_open_parentheses(open)).all(goes_on);
+    is_query.then(|| code.closing(open))?
 }
 
 impl fmt::Debug for Fragment {

@@ -25,7 +25,7 @@ mod tokens;
 
 pub use dialect::{Blocks, Dialect};
 pub use effect::Effect;
-pub use fragment::Fragment;
+pub use fragment::{Fragment, Piece, Usage};
 pub use lexer::{Lexer, Token, TokenKind};
 pub use script::Script;
 pub use secrets::mask_passwords;

@@ -82,6 +82,10 @@ impl Connector for MySql {
         literal::literal(value, column, dialect, &self.0.zones)
     }
 
+    fn exact_text(&self, text: &str) -> Option<String> {
+        Some(format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)"))
+    }
+
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>> {
         Ok(vec![create::create_table(table, dialect, self.0.flavor.get().copied())])
     }

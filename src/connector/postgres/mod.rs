@@ -61,6 +61,10 @@ impl Connector for Server {
         notation::literal(value, column)
     }
 
+    fn exact_text(&self, text: &str) -> Option<String> {
+        Some(format!("CAST({text} AS text) COLLATE \"C\""))
+    }
+
     fn create_table(&self, table: &NewTable, _: &Dialect) -> Result<Vec<String>> {
         Ok(vec![create::statement(table)?])
     }

@@ -62,6 +62,10 @@ impl Connector for Sqlite {
         sql::literal(value, column)
     }
 
+    fn exact_text(&self, text: &str) -> Option<String> {
+        Some(format!("{text} COLLATE BINARY"))
+    }
+
     fn create_table(&self, table: &NewTable, _dialect: &Dialect) -> Result<Vec<String>> {
         Ok(vec![sql::create_table(table)])
     }

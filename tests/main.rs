@@ -2,6 +2,11 @@
 
 mod support;
 
+mod cassandra_copy;
+mod cassandra_preserve;
+mod cassandra_runbooks;
+mod cassandra_session;
+mod cassandra_values;
 mod chunk_faults;
 mod harness;
 mod mysql_session;

@@ -7,6 +7,7 @@ use super::{Options, Plan, Planner, Scope, writable};
 use crate::connector::{Link, NewTable, TablePath};
 use crate::error::Result;
 use crate::syntax::{CreateAs, CreateLike};
+use crate::value::Column;
 
 pub struct Creation {
     pub link: Arc<Link>,
@@ -71,7 +72,7 @@ impl Planner<'_> {
         // Only an engine that needs a key gets one: a query's rows are otherwise free to repeat.
         let key = source_key(&source).filter(|_| !link.engine().transactions);
         let (primary_key, partition_key_len) = key.unwrap_or_default();
-        let mut columns = source.columns().to_vec();
+        let mut columns = defined_columns(&source);
         columns.iter_mut().enumerate().for_each(|(index, column)| column.nullable = !primary_key.contains(&index));
         let table = NewTable {
             path,
@@ -84,6 +85,19 @@ impl Planner<'_> {
         drop(link.main().await?);
         Ok(CreateAndFill { creation: Creation::new(link, table)?, source, replica: self.replica(&options)?, options })
     }
+}
+
+/// A result column that repeats a table's has that one's definition, which the result alone does not tell.
+fn defined_columns(source: &Source) -> Vec<Column> {
+    let mut columns = source.columns().to_vec();
+    if let Some((origins, table)) = source.server().and_then(|server| server.origins().zip(server.table.as_ref())) {
+        for (column, origin) in columns.iter_mut().zip(origins) {
+            if let Some(origin) = origin {
+                column.definition.clone_from(&table.columns[origin].column.definition);
+            }
+        }
+    }
+    columns
 }
 
 /// The result columns that hold the source table's primary key, and the length of its partition key.

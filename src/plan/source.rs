@@ -46,7 +46,10 @@ impl Planner<'_> {
                     let selects_star = selects_star(read.select.as_ref(), &sql);
                     return Ok(Source { reader: Reader::Server(Box::new(read)), links: vec![link], selects_star });
                 }
-                Err(error) if error.kind() == Kind::Failed && !link.engine().full_sql => refusal = Some(error),
+                // The engine reads no cell metadata, so with `preserve` the link's reason is the one to show.
+                Err(error) if error.kind() == Kind::Failed && !link.engine().full_sql && !options.preserve.any() => {
+                    refusal = Some(error);
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -96,6 +96,11 @@ pub async fn read(cluster: &Cluster, read: &Read, out: &mut dyn RowSink) -> Resu
     while let Some(page) = next {
         (next, ()) = tokio::try_join!(pages.next(), decoder.hand_on(&page, out))?;
     }
+    if decoder.saw_bare_key {
+        out.notice(
+            "some rows have only a key, for which Cassandra reports no TTL or writetime: they are written as new",
+        );
+    }
     if decoder.batch.is_empty() { Ok(()) } else { out.rows(decoder.batch).await }
 }
 
@@ -134,12 +139,20 @@ struct Decoder<'a> {
     /// A buffer for each column, so that a row is known to be good before any of it joins the batch.
     scratch: Vec<String>,
     stamps: Vec<u8>,
+    saw_bare_key: bool,
 }
 
 impl<'a> Decoder<'a> {
     fn new(read: &'a Read) -> Self {
         let batch = Batch::new(read.columns.len() + usize::from(read.options.preserve.any()));
-        Self { read, types: Vec::new(), batch, scratch: vec![String::new(); read.columns.len()], stamps: Vec::new() }
+        Self {
+            read,
+            types: Vec::new(),
+            batch,
+            scratch: vec![String::new(); read.columns.len()],
+            stamps: Vec::new(),
+            saw_bare_key: false,
+        }
     }
 
     async fn hand_on(&mut self, page: &QueryRowsResult, out: &mut dyn RowSink) -> Result<()> {
@@ -183,7 +196,7 @@ impl<'a> Decoder<'a> {
             values.push(match cells[at] {
                 None => Value::Null,
                 Some(bytes) if self.read.verbatim.get(at) == Some(&true) => Value::Wire(bytes),
-                Some(bytes) => scalar::decode(&self.types[at], bytes, scratch)
+                Some(bytes) => scalar::export(&self.types[at], bytes, scratch)
                     .map_err(|reason| format!("column {}: {reason}", self.read.columns[at].name))?,
             });
         }
@@ -196,6 +209,7 @@ impl<'a> Decoder<'a> {
         let Preserve { writetime, ttl } = self.read.options.preserve;
         let numbers = |wanted, at: usize| if wanted { stamps::numbers(&self.types[at], cells[at]) } else { Ok(vec![]) };
         self.stamps.clear();
+        self.saw_bare_key |= self.read.helpers.iter().zip(cells).all(|(helper, cell)| helper.and(*cell).is_none());
         for ((helper, cell), ty) in self.read.helpers.iter().zip(cells).zip(&self.types) {
             let Some((at, bytes)) = helper.zip(*cell) else {
                 stamps::put_none(&mut self.stamps);

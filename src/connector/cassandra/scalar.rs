@@ -15,6 +15,15 @@ use crate::value::calendar::NANOS_PER_DAY;
 /// A `date` counts days from this number at 1970-01-01.
 const EPOCH_DAY: u32 = 1 << 31;
 
+/// A whole cell for another engine, which does not know CQL's notation for a duration.
+#[inline]
+pub fn export<'a>(ty: &CqlType, bytes: &'a [u8], scratch: &'a mut String) -> Result<Value<'a>, String> {
+    match ty {
+        CqlType::Scalar(Scalar::Duration) if let Some(span) = Duration::decode(bytes) => Ok(span.to_interval(scratch)),
+        _ => decode(ty, bytes, scratch),
+    }
+}
+
 pub fn decode<'a>(ty: &CqlType, bytes: &'a [u8], scratch: &'a mut String) -> Result<Value<'a>, String> {
     scratch.clear();
     if bytes.is_empty() && !matches!(ty, CqlType::Scalar(Scalar::Text | Scalar::Ascii | Scalar::Blob)) {

@@ -86,7 +86,7 @@ pub fn scalar_type(scalar: &Scalar) -> Type {
         Scalar::Time => Type::Time { digits: 9, min: 0, max: NANOS_PER_DAY - 1 },
         Scalar::Timestamp => Type::Instant { digits: 3, range: DateRange::ANY },
         Scalar::Uuid | Scalar::Timeuuid => Type::Uuid,
-        // A duration is not an `Interval`: as text, a SQL server would round its nanoseconds without a word.
+        Scalar::Duration => Type::Interval { digits: 9 },
         _ => Type::Other,
     }
 }

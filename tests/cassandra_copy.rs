@@ -1,6 +1,6 @@
 //! Copies into and out of Cassandra: ranges, keys, NULLs, batches and faults.
 
-use crate::support::{Db, Engine, Outcome, Proxy, Xdb};
+use crate::support::{Db, Engine, Outcome, Proxy, Server, Xdb};
 
 /// A keyspace in use as link `c`, beside a SQLite file as link `s`.
 pub struct Lab {
@@ -11,10 +11,14 @@ pub struct Lab {
 
 impl Lab {
     pub fn new(cql: &str) -> Option<Self> {
-        let (cassandra, sqlite) = Db::pair(Engine::Cassandra, Engine::Sqlite)?;
+        Some(Self::on(Db::new(Engine::Cassandra)?, cql))
+    }
+
+    fn on(cassandra: Db, cql: &str) -> Self {
         cassandra.exec(cql);
+        let sqlite = Db::sqlite();
         let xdb = Xdb::new().link("c", &cassandra).link("s", &sqlite);
-        Some(Self { cassandra, sqlite, xdb })
+        Self { cassandra, sqlite, xdb }
     }
 
     pub fn run(&self, sql: &str) -> Outcome {
@@ -199,4 +203,15 @@ fn a_cut_connection_leaves_no_gap_and_doubles_no_list() {
     xdb.run("USE c; CREATE TABLE s.main.t AS SELECT id, v FROM t WHERE p = 1").ok();
     assert!(proxy.sprung());
     assert_eq!(lab.sqlite.value("SELECT count(*), count(DISTINCT id) FROM t"), "5000|5000");
+}
+
+#[test]
+fn random_partitioner_has_ranges_too() {
+    let partitioner = "-Dcassandra.partitioner=org.apache.cassandra.dht.RandomPartitioner";
+    let Some(server) = Server::start(Engine::Cassandra, partitioner) else { return };
+    let lab = Lab::on(server.db(), "CREATE TABLE t (id int PRIMARY KEY, v text)");
+    lab.number(500, "id");
+    lab.run("INSERT INTO t SELECT * FROM s.main.n; CREATE TABLE d AS SELECT * FROM t").ok().never_says("one reader");
+    assert_eq!(lab.cassandra.count("d"), 500);
+    lab.assert_same("*", "t", "d");
 }

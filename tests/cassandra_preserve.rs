@@ -25,8 +25,8 @@ fn each_cell_and_element_keeps_its_own() {
     let Some(lab) = tables("CREATE TYPE spot (w int, x int, y int, z int);", columns) else { return };
     lab.cassandra.exec(
         "UPDATE t USING TIMESTAMP 100 AND TTL 9000 SET a = 1, m['z'] = 1, u.x = 1, l = l + [1] WHERE k = 1 AND c = 1;
-         UPDATE t USING TIMESTAMP 200 SET b = 2, m['a'] = 2, u.z = 2 WHERE k = 1 AND c = 1;
-         UPDATE t USING TIMESTAMP 250 AND TTL 3000 SET l = l + [2, 3] WHERE k = 1 AND c = 1;
+         UPDATE t USING TIMESTAMP 200 SET b = 2, u.z = 2 WHERE k = 1 AND c = 1;
+         UPDATE t USING TIMESTAMP 250 AND TTL 3000 SET m['a'] = 2, l = l + [2, 3] WHERE k = 1 AND c = 1;
          UPDATE t USING TIMESTAMP 300 AND TTL 5000 SET s = 's', m['k'] = 3, l = l + [4] WHERE k = 1 AND c = 1;
          UPDATE t USING TIMESTAMP 400 AND TTL 7000 SET s = 'alone' WHERE k = 2",
     );
@@ -39,8 +39,8 @@ fn each_cell_and_element_keeps_its_own() {
             "d",
         );
         assert_eq!(
-            ttls(&lab, &["s", "a", "b", "m['a']", "m['k']", "m['z']", "u.x", "u.z", "l"], "d WHERE k = 1"),
-            "5|9|null|null|5|9|9|null|[9, 3, 3, 5]"
+            ttls(&lab, &["s", "a", "b", "m", "u.x", "u.z", "l"], "d WHERE k = 1"),
+            "5|9|null|[3, 5, 9]|9|null|[9, 3, 3, 5]"
         );
         assert_eq!(ttls(&lab, &["s"], "d WHERE k = 2"), "7");
     }

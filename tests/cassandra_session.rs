@@ -75,3 +75,16 @@ fn a_dead_contact_point_is_passed_over_and_a_frozen_node_is_an_error() {
     let link = format!("CREATE LINK c AS '{}' OPTIONS (stall_timeout = '2s')", proxy.url());
     Xdb::new().run(&format!("{link}; SELECT key AS frozen_here FROM c.system.local")).fails(1, &["stalled"]);
 }
+
+#[test]
+fn a_query_that_cql_refuses_goes_to_the_engine() {
+    let Some(lab) = Lab::new("CREATE TABLE t (p int, c int, PRIMARY KEY (p, c))") else { return };
+    for (p, c) in [(1, 1), (1, 3), (1, 5), (2, 2)] {
+        lab.cassandra.exec(&format!("INSERT INTO t (p, c) VALUES ({p}, {c})"));
+    }
+    let ordered = "SELECT c FROM t WHERE p IN (1, 2) ORDER BY c";
+    assert_eq!(lab.xdb.csv("USE c; SELECT c FROM t WHERE p = 1 AND (c < 2 OR c > 4)"), "c\n1\n5\n");
+    assert_eq!(lab.xdb.csv(&format!("USE c; {ordered}")), "c\n1\n2\n3\n5\n");
+    lab.run(&format!("CREATE TABLE s.main.t AS {ordered}")).ok();
+    assert_eq!(lab.sqlite.rows("SELECT c FROM t"), ["1", "2", "3", "5"]);
+}

@@ -68,6 +68,7 @@ fn every_type_goes_to_each_engine_and_back() {
         );
         Xdb::new().link("c", &lab.cassandra).link("d", &db).run(&sql).ok();
         lab.assert_same("JSON *", "t", "back");
+        Xdb::new().link("c", &lab.cassandra).link("d", &db).run(&format!("USE c; VERIFY t AGAINST {there}")).ok();
         assert_eq!(
             db.value("SELECT c20 FROM t WHERE id = 1").replace(' ', ""),
             r#"["-1","123456789012345678901234567890"]"#

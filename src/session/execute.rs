@@ -40,7 +40,13 @@ impl Session {
         before: BeforeRunning<'_>,
     ) -> (Outcome, Result<()>) {
         let frontend = self.frontend.clone();
-        let notify = Arc::new(move |text: &str| frontend.notice(text));
+        // Every chunk may have the same thing to say.
+        let last = std::sync::Mutex::new(String::new());
+        let notify = Arc::new(move |text: &str| {
+            if !last.lock().is_ok_and(|mut last| std::mem::replace(&mut *last, text.to_owned()) == text) {
+                frontend.notice(text);
+            }
+        });
         let job = Job { stop: self.stop.clone(), meter: Arc::default(), step, notify };
         let (frontend, mut outcome) = (self.frontend.clone(), Outcome::default());
         let result = {

@@ -3,7 +3,7 @@
 use super::DIALECT;
 use super::notation::quote;
 use super::types::{NAME_BYTES, is_built_in, native_names};
-use crate::connector::NewTable;
+use crate::connector::{NewTable, TablePath};
 use crate::error::{Error, Result};
 use crate::value::calendar::NANOS_PER_DAY;
 use crate::value::{Affinity, Column, TextType, Type};
@@ -37,9 +37,17 @@ fn definition(table: &NewTable, escape: impl Fn(&str) -> String, ty: impl Fn(&Co
         let names = table.primary_key.iter().map(|index| &table.columns[*index].name);
         items.push(escape(&format!("PRIMARY KEY ({})", DIALECT.quote_names(names))));
     }
+    around(table, &items.join(", "), escape)
+}
+
+pub fn like(table: &NewTable, model: &TablePath) -> String {
+    around(table, &format!("LIKE {} INCLUDING ALL", model.quoted(&DIALECT)), str::to_owned)
+}
+
+fn around(table: &NewTable, items: &str, escape: impl Fn(&str) -> String) -> String {
     let guard = if table.if_not_exists { "IF NOT EXISTS " } else { "" };
     let options = table.table_options.as_ref().map(|options| escape(&format!(" {options}"))).unwrap_or_default();
-    format!("CREATE TABLE {guard}{} ({}){options}", escape(&table.path.quoted(&DIALECT)), items.join(", "))
+    format!("CREATE TABLE {guard}{} ({items}){options}", escape(&table.path.quoted(&DIALECT)))
 }
 
 /// An expression for the first of these that exists: the declared type, its base type, text.

@@ -68,6 +68,14 @@ impl Connector for Server {
     fn create_table(&self, table: &NewTable, _: &Dialect) -> Result<Vec<String>> {
         Ok(vec![create::statement(table)?])
     }
+
+    fn seeks_by_row_comparison(&self) -> bool {
+        true
+    }
+
+    fn clone_table(&self, table: &NewTable, model: &TablePath, _: &Dialect) -> Option<String> {
+        Some(create::like(table, model))
+    }
 }
 
 #[async_trait]

@@ -1,6 +1,6 @@
 //! Connecting to PostgreSQL, and the user's own statements on it.
 
-use crate::postgres_values::{COPY, pair};
+use crate::postgres_values::pair;
 use crate::support::{Db, Engine, Xdb, ca_file};
 
 fn one() -> Option<(Db, Xdb)> {
@@ -16,7 +16,10 @@ fn statements_give_what_psql_would() {
     assert_eq!(xdb.csv("USE a; SELECT * FROM t"), "id,r\n");
     assert_eq!(xdb.csv("USE a; DELETE FROM t RETURNING id"), "id\n");
     assert_eq!(xdb.csv("USE a; SELECT 1.50 AS n, NULL AS z, '' AS e, ARRAY[1] AS a"), "n,z,e,a\n1.50,,\"\",{1}\n");
-    xdb.run("USE a; DO $a$ BEGIN RAISE NOTICE $b$x;y$b$; RAISE WARNING 'w%', 1; END $a$").ok().stderr_has("x;y").stderr_has("w1");
+    xdb.run("USE a; DO $a$ BEGIN RAISE NOTICE $b$x;y$b$; RAISE WARNING 'w%', 1; END $a$")
+        .ok()
+        .stderr_has("x;y")
+        .stderr_has("w1");
     xdb.run("USE a; SELECT idd FROM t").fails(1, &["\"idd\" does not exist", "Perhaps you meant"]);
     xdb.run("USE a; COPY t FROM STDIN").fails(1, &["not supported"]);
     xdb.run("USE a; SET client_encoding = 'LATIN1'").fails(1, &["UTF8"]);
@@ -38,9 +41,13 @@ fn the_session_takes_the_runs_zone_or_the_links() {
     let noon = "SELECT '2020-01-01 12:00+00'::timestamptz AS t";
     for (zone, clock) in [("Asia/Shanghai", "20:00:00+08"), ("+05:30", "17:30:00+05:30"), ("-03:00", "09:00:00-03")] {
         let expected = format!("t\n2020-01-01 {clock}\n");
-        let run = xdb.sql(&format!("USE a; RESET ALL; {noon}")).args(["--format", "csv", &format!("--time-zone={zone}")]);
+        let run =
+            xdb.sql(&format!("USE a; RESET ALL; {noon}")).args(["--format", "csv", &format!("--time-zone={zone}")]);
         run.run().ok().stdout_is(&expected);
-        assert_eq!(xdb.csv(&format!("CREATE LINK z AS '{}' OPTIONS (time_zone = '{zone}'); USE z; {noon}", db.url())), expected);
+        assert_eq!(
+            xdb.csv(&format!("CREATE LINK z AS '{}' OPTIONS (time_zone = '{zone}'); USE z; {noon}", db.url())),
+            expected
+        );
     }
 }
 
@@ -95,16 +102,11 @@ fn further_connections_get_the_sessions_settings() {
     )
     .ok();
     assert_eq!(b.rows("SELECT min(id), max(id), count(*) FROM t"), ["11|30|20"]);
-    xdb.run("USE a; CREATE TEMP TABLE t AS SELECT 99 AS id; INSERT INTO b.public.t SELECT * FROM t OPTIONS (channels = 2)").ok();
+    xdb.run(
+        "USE a; CREATE TEMP TABLE t AS SELECT 99 AS id; INSERT INTO b.public.t SELECT * FROM t OPTIONS (channels = 2)",
+    )
+    .ok();
     assert_eq!(b.count("t WHERE id = 99"), 1);
-}
-
-#[test]
-fn a_query_that_is_refused_before_its_first_row_leaves_the_connection_in_step() {
-    let Some((a, b, xdb)) = pair() else { return };
-    a.exec("CREATE TABLE t AS SELECT 1 AS id");
-    b.exec("CREATE TABLE t (id int)");
-    xdb.run(&format!("USE a; SET ROLE pg_monitor; BEGIN; {COPY}")).fails(1, &["permission denied for table t"]).never_says("lost");
 }
 
 #[test]

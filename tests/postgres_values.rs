@@ -75,7 +75,8 @@ fn load(a: &Db, b: &Db, columns: &[(&str, &str)]) {
         db.exec(&format!("{TYPES}; CREATE TABLE t (id int PRIMARY KEY, {})", definitions.join(", ")));
     }
     for id in 0..=columns.iter().map(|(_, values)| values.split(';').count()).max().unwrap() {
-        let cell = |(_, values): &(&str, &str)| values.split(';').nth(id).map_or("NULL".into(), |it| format!("$v${it}$v$"));
+        let cell =
+            |(_, values): &(&str, &str)| values.split(';').nth(id).map_or("NULL".into(), |it| format!("$v${it}$v$"));
         a.exec(&format!("INSERT INTO t VALUES ({id}, {})", columns.iter().map(cell).collect::<Vec<_>>().join(", ")));
     }
 }
@@ -195,8 +196,10 @@ fn a_created_table_keeps_native_types_and_falls_back_where_they_are_missing() {
     xdb.run(&like).ok();
     assert_eq!(b.rows(COLUMNS), a.rows(COLUMNS));
     b.exec("DROP TABLE t");
-    xdb.run("CREATE TABLE b.public.t AS SELECT (p * 2)::numeric(9,3) AS x, now()::timestamp(2), p + 1 AS y FROM a.public.t")
-        .ok();
+    xdb.run(
+        "CREATE TABLE b.public.t AS SELECT (p * 2)::numeric(9,3) AS x, now()::timestamp(2), p + 1 AS y FROM a.public.t",
+    )
+    .ok();
     assert_eq!(b.rows(COLUMNS), ["numeric(9,3)", "timestamp(2) without time zone", "numeric"]);
 }
 
@@ -204,16 +207,20 @@ fn a_created_table_keeps_native_types_and_falls_back_where_they_are_missing() {
 fn mysql_types_get_exact_homes() {
     let Some((a, b)) = Db::pair(Engine::MariaDb, Engine::Postgres) else { return };
     a.exec(
-        "CREATE TABLE t (id bigint unsigned PRIMARY KEY, f bit(1), b bit(64), t time(1), y year, e enum('2','1'), d datetime(6));
+        "CREATE TABLE t (id bigint unsigned PRIMARY KEY, f bit(1), b bit(64), span time(1), y year, e enum('2','1'), d datetime(6));
          INSERT INTO t VALUES (18446744073709551615, 1, ~0, '-838:59:58.5', 2155, '1', '9999-12-31 23:59:59.999999')",
     );
     let source = a.table("a", "t");
     let xdb = Xdb::new().link("a", &a).link("b", &b);
     xdb.run(&format!("CREATE TABLE b.public.t LIKE {source}; INSERT INTO b.public.t SELECT * FROM {source}")).ok();
-    let types = ["numeric(20,0)!", "boolean", "bit(64)", "interval", "smallint", "text", "timestamp(6) without time zone"];
+    let types =
+        ["numeric(20,0)!", "boolean", "bit(64)", "interval", "smallint", "text", "timestamp(6) without time zone"];
     assert_eq!(b.rows(COLUMNS), types);
     let ones = "1".repeat(64);
-    assert_eq!(content(&b), [format!("(18446744073709551615,t,{ones},-838:59:58.5,2155,1,\"9999-12-31 23:59:59.999999\")")]);
+    assert_eq!(
+        content(&b),
+        [format!("(18446744073709551615,t,{ones},-838:59:58.5,2155,1,\"9999-12-31 23:59:59.999999\")")]
+    );
 }
 
 #[test]
@@ -223,7 +230,9 @@ fn any_key_type_bounds_chunks() {
         db.exec(TYPES);
     }
     let unordered = ["json", "point", "xml"];
-    for (ty, values) in [BINARY, TEXT].concat().into_iter().filter(|(ty, it)| !unordered.contains(ty) && it.contains(';')) {
+    for (ty, values) in
+        [BINARY, TEXT].concat().into_iter().filter(|(ty, it)| !unordered.contains(ty) && it.contains(';'))
+    {
         for db in [&a, &b] {
             db.exec(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id {ty} PRIMARY KEY)"));
         }

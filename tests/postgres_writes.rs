@@ -147,7 +147,9 @@ fn a_frozen_network_is_an_error_and_a_lock_wait_is_not() {
     let Some((a, b, _)) = pair() else { return };
     many_rows(&a, &b);
     let script = |a: &str, b: &str| {
-        let link = |name, url| format!("CREATE LINK {name} AS '{url}' OPTIONS (stall_timeout = '2s', connect_timeout = '3s');");
+        let link = |name, url| {
+            format!("CREATE LINK {name} AS '{url}' OPTIONS (stall_timeout = '2s', connect_timeout = '3s');")
+        };
         Xdb::new().sql(&format!("{} {} {COPY}", link("a", a), link("b", b)))
     };
     let proxy = Proxy::new(&b);

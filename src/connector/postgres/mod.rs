@@ -19,6 +19,8 @@ mod sequences;
 mod server;
 mod session;
 mod state;
+#[cfg(test)]
+mod tests;
 mod types;
 mod write;
 

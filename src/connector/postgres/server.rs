@@ -29,6 +29,7 @@ const PARAMETERS: [&str; 12] = [
 #[derive(Clone)]
 pub struct Server {
     options: Arc<PgConnectOptions>,
+    tls_files: Arc<[String]>,
     connect_timeout: Duration,
     pub stall_timeout: Duration,
     pub read_only: bool,
@@ -50,7 +51,9 @@ impl Server {
                 connect_timeout = parse_duration(&value).map_err(Error::usage)?;
             }
         }
+        let tls_files = url.query_pairs().filter(|(name, _)| ["sslrootcert", "sslcert", "sslkey"].contains(&&**name));
         Ok(Self {
+            tls_files: tls_files.map(|(_, file)| file.into_owned()).collect(),
             options: Arc::new(options(&url, config)?),
             connect_timeout,
             stall_timeout: config.stall_timeout,
@@ -60,10 +63,15 @@ impl Server {
     }
 
     pub async fn dial(&self) -> Result<PgConnection> {
+        for file in self.tls_files.iter() {
+            // The driver's own error would not name the file.
+            std::fs::File::open(file).map_err(|error| Error::failed(format_args!("{file}: {error}")))?;
+        }
         self.options.connect().await.map_err(|error| match error {
             sqlx::Error::Database(_) => errors::translate(error),
             sqlx::Error::Io(cause) => {
-                let lasting = matches!(cause.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::NotFound);
+                // A certificate that was refused will be refused again.
+                let lasting = cause.kind() == std::io::ErrorKind::InvalidData;
                 self.unreachable(if lasting { Kind::Failed } else { Kind::Disconnected }, cause)
             }
             other => self.unreachable(Kind::Failed, other),

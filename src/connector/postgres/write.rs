@@ -62,11 +62,19 @@ pub async fn plan(session: &mut Session, write: &Write) -> Result<WritePlan> {
 
 pub async fn write(session: &mut Session, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
     let target = target(session, write).await?;
+    // Such a table takes one long `COPY`, during which nothing reads what its triggers say.
+    let mut quiet = Vec::new();
+    if target.insert.is_none() && target.facts.has_triggers && target.facts.refers_to_itself {
+        let [level] = session.show(["client_min_messages"]).await?;
+        quiet.push(("client_min_messages", level, "error"));
+    }
+    let settings = session.override_settings(&quiet).await?;
     let written = match &target.insert {
         Some(insert) => insert.write(session, &target, rows).await,
         None => copy_in::write(session, &target, rows).await,
     };
-    session.settle(written).await
+    let written = session.settle(written).await;
+    session.end_override(settings, written).await
 }
 
 async fn target(session: &mut Session, write: &Write) -> Result<Arc<Target>> {

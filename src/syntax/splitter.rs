@@ -102,6 +102,7 @@ impl Splitter {
                 TokenKind::CodeEnd => versioned = None,
                 _ => {}
             }
+            self.check_characters(text, token)?;
             tracker.feed(text, token);
             has_code |= token.is_code();
             if !matches!(token.kind, TokenKind::Comment | TokenKind::Symbol(b';')) {
@@ -161,6 +162,21 @@ impl Splitter {
         }
         delimiter.clone_into(&mut self.delimiter);
         Ok(Some(line().len() - argument.len() + spelling.len()))
+    }
+
+    /// Text pasted from a web page or a log holds characters that cannot be seen. At a NUL, SQLite stops reading.
+    fn check_characters(&self, text: &str, token: Token) -> Result<()> {
+        let spelling = &text[token.range()];
+        let found = match token.kind {
+            TokenKind::Comment | TokenKind::Hint => spelling.match_indices('\0').next(),
+            TokenKind::Word | TokenKind::Symbol(_) => {
+                spelling.match_indices(|it: char| it.is_control() || it.is_whitespace() || it == '\u{200b}').next()
+            }
+            _ => None,
+        };
+        let Some((at, character)) = found else { return Ok(()) };
+        let message = format!("the script has the invisible character {} here", character.escape_unicode());
+        Err(self.error(token.start + at, message).with_hint("delete it, or put a plain space in its place"))
     }
 
     /// Servers disagree on whether a lone CR ends a comment, and what follows it would be skipped without a word.

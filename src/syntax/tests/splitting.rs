@@ -60,6 +60,14 @@ fn a_script_may_be_saved_in_any_usual_way() {
 }
 
 #[test]
+fn an_invisible_character_outside_quotes_is_named() {
+    assert_refused(split("DELETE FROM t\0 WHERE a", "sqlite"), "1:14: the script has the invisible character \\u{0}");
+    assert_refused(split("DELETE FROM t -- \0\n WHERE a", "sqlite"), "1:18: the script has the invisible");
+    assert_refused(split("SELECT\u{a0}1", "none"), "\\u{a0}");
+    assert_eq!(texts("SELECT '\u{a0}\0'", "mysql"), ["SELECT '\u{a0}\0'"]);
+}
+
+#[test]
 fn what_is_left_open_is_named_with_its_place() {
     assert_refused(split("SELECT 1;\nSELECT '汉', 'a", "none"), "s.sql:2:13: this string is never closed");
     assert_refused(split("SELECT /* a", "none"), "1:8: this comment");

@@ -1,5 +1,6 @@
 //! The operators that carry out a plan.
 
+mod archive;
 mod chunked;
 mod commit;
 mod create;
@@ -19,6 +20,7 @@ mod verify;
 
 use std::sync::Arc;
 
+pub use archive::archive;
 pub use create::{create, create_and_fill};
 pub use meter::{Meter, Progress};
 pub use server::run_on_server;

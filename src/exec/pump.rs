@@ -6,7 +6,7 @@ use super::intake::{Intake, Shared};
 use super::meter::TimeSpent;
 use super::queue::Queue;
 use super::rejects::Rejected;
-use crate::connector::{Lease, Transaction, Written};
+use crate::connector::{Lease, Transaction, Write, Written};
 use crate::error::{Error, Kind, Result};
 use crate::journal::Counts;
 use crate::plan::Target;
@@ -83,7 +83,7 @@ async fn write_what_fits(intake: &mut Intake<'_>, writer: &mut Lease, target: &T
     while let Some(batch) = intake.converted().await? {
         let mut waiting: Vec<Batch> = batch.split(most_rows).into_iter().rev().collect();
         while let Some(rows) = waiting.pop() {
-            match try_write(rows.clone(), writer, target).await? {
+            match try_write(rows.clone(), writer, &target.write).await? {
                 Ok(Written { written, skipped }) => {
                     total = Written { written: total.written + written, skipped: total.skipped + skipped };
                     intake.note_written(&rows);
@@ -103,9 +103,9 @@ async fn write_what_fits(intake: &mut Intake<'_>, writer: &mut Lease, target: &T
 }
 
 /// The inner error is a refused row, after which the transaction is as it was.
-async fn try_write(rows: Batch, writer: &mut Lease, target: &Target) -> Result<Result<Written>> {
+pub async fn try_write(rows: Batch, writer: &mut Lease, write: &Write) -> Result<Result<Written>> {
     writer.control(Transaction::Savepoint(TRIAL)).await?;
-    match writer.write(&target.write, &mut vec![rows].into_iter()).await {
+    match writer.write(write, &mut vec![rows].into_iter()).await {
         Ok(written) => writer.control(Transaction::Release(TRIAL)).await.map(|()| Ok(written)),
         Err(error) if error.kind() == Kind::BadRow => {
             writer.control(Transaction::RollbackTo(TRIAL)).await.map(|()| Err(error))

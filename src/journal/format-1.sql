@@ -32,3 +32,13 @@ CREATE TABLE chunks (
     record TEXT NOT NULL,
     PRIMARY KEY (run, task, number, chunk)
 ) WITHOUT ROWID;
+
+-- The chunk that an ARCHIVE has in flight between a pair of tables. It belongs to no run: the next one settles it.
+-- `inserted` and `found` are row digests, end to end.
+CREATE TABLE flights (
+    pair     TEXT PRIMARY KEY,
+    marked   INTEGER NOT NULL,
+    keys     TEXT NOT NULL,
+    inserted BLOB NOT NULL,
+    found    BLOB NOT NULL
+);

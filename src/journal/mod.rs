@@ -1,6 +1,7 @@
 //! Runs, their steps and their chunks, in a local SQLite file. Every write is synced before it returns, so that what
 //! the journal says was true before the action that it announces.
 
+mod flights;
 mod lock;
 mod runs;
 mod steps;
@@ -15,6 +16,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use flights::{Flight, FlightKeys, RowDigest};
 pub use lock::JobLock;
 pub use runs::{Run, RunStatus};
 pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus, Verdict};

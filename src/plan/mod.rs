@@ -1,6 +1,7 @@
 //! Turns a statement and the catalogs into a printable [`Plan`], just before it runs. Refusals happen here, and
 //! nothing is written.
 
+mod archive;
 mod create;
 mod options;
 mod pairing;
@@ -12,6 +13,7 @@ mod verify;
 
 use std::sync::Arc;
 
+pub use archive::{Archive, Side};
 pub use create::{CreateAndFill, Creation};
 pub use options::{Allowance, OPTIONS, Options, Scope};
 pub use route::{Route, links_used, route, sole_server};
@@ -32,6 +34,7 @@ pub enum Plan {
     Create(Creation),
     CreateAndFill(Box<CreateAndFill>),
     Optimize(Vec<Optimize>),
+    Archive(Box<Archive>),
     Verify(Box<Verification>),
     /// There is nothing to do, for this reason.
     Nothing(String),
@@ -78,6 +81,7 @@ impl Planner<'_> {
             }
             Statement::CreateLike(create) => self.create_like(create).await,
             Statement::Optimize(tables) => self.optimize(tables).await.map(Plan::Optimize),
+            Statement::Archive(archive) => Ok(Plan::Archive(Box::new(self.archive(archive).await?))),
             Statement::Verify(verify) => Ok(Plan::Verify(Box::new(self.verify(verify).await?))),
             _ => Err(Error::usage("this statement has no plan")),
         }
@@ -105,6 +109,7 @@ impl Planner<'_> {
         let (table, query) = match statement {
             Statement::Insert(insert) => (&insert.table, &insert.query),
             Statement::CreateAs(create) => (&create.table, &create.query),
+            Statement::Archive(archive) => return self.outline_archive(archive).unwrap_or_default(),
             _ => return Vec::new(),
         };
         let insert = self.links.locate(table).map(|(link, path)| format!("Insert into {}: {path}", link.name));
@@ -181,6 +186,7 @@ impl Plan {
             Self::Optimize(plans) => {
                 plans.iter().map(|plan| format!("Run on {}: {}", plan.link.name, plan.sql)).collect()
             }
+            Self::Archive(archive) => archive.explain(),
             Self::Verify(verification) => verification.explain(),
             Self::Nothing(why) => vec![format!("No work for xdb: {why}")],
         }

@@ -31,6 +31,7 @@ impl Session {
                 }
                 Ok(())
             }
+            Plan::Archive(plan) => exec::archive(&plan, job).await,
             Plan::Verify(plan) => self.verify(*plan, job).await,
             Plan::Nothing(why) => {
                 self.frontend.status(&why);

@@ -1,0 +1,230 @@
+//! One chunk: lock, look, copy, commit, read back, compare, delete.
+
+use std::collections::HashMap;
+
+use super::Archiver;
+use super::forms::{Form, Former, Forms, difference, digest, label};
+use super::sizing::Weight;
+use super::source::{check_columns, keeping_alive, rolling_back, weigh};
+use crate::connector::{Lease, Transaction};
+use crate::error::{Error, Kind, Result};
+use crate::exec::rejects::{Rejected, row_json};
+use crate::journal::{Counts, Flight, FlightKeys, RowDigest};
+use crate::plan::Archive;
+use crate::value::Batch;
+
+pub enum Outcome {
+    Archived(Weight),
+    /// Nothing was done: just these rows of it filled the memory that a chunk may have.
+    TooLarge(Weight),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Insert,
+    Overwrite,
+    /// An equal row is already there.
+    Skip,
+    /// The destination refused it, so it stays in the source.
+    Reject,
+}
+
+/// Locked rows that fit the destination's types.
+pub struct Chunk<'a> {
+    pub rows: &'a Batch,
+    /// The same rows, as they are written. Their first cells are the destination's key.
+    pub converted: &'a Batch,
+    pub forms: &'a Forms,
+    by_key: HashMap<&'a [u8], usize>,
+    pub fates: Vec<Fate>,
+    /// Of the rows that are not rejected.
+    keys: FlightKeys,
+}
+
+impl Chunk<'_> {
+    pub fn rows_to(&self, fate: Fate) -> Vec<usize> {
+        (0..self.fates.len()).filter(|row| self.fates[*row] == fate).collect()
+    }
+
+    fn kept(&self) -> impl Iterator<Item = usize> {
+        (0..self.fates.len()).filter(|row| self.fates[*row] != Fate::Reject)
+    }
+
+    /// Call it whenever rows have been rejected.
+    pub fn address(&mut self, plan: &Archive) -> Result<()> {
+        self.keys = FlightKeys {
+            source: plan.source.selecting(self.rows, &plan.source.key, self.kept())?,
+            destination: plan.destination.selecting(self.converted, &plan.destination.key, self.kept())?,
+        };
+        Ok(())
+    }
+
+    pub fn flight(&self) -> Flight {
+        let digests = |rows: Vec<usize>| rows.into_iter().map(|row| digest(self.forms.get(row).whole));
+        Flight {
+            keys: self.keys.clone(),
+            inserted: digests(self.rows_to(Fate::Insert)).chain(digests(self.rows_to(Fate::Overwrite))).collect(),
+            found: digests(self.rows_to(Fate::Skip)).collect(),
+            marked: false,
+        }
+    }
+}
+
+impl Archiver<'_> {
+    /// `counts` is set before the delete commits, for when the answer to that is lost.
+    pub(super) async fn archive_chunk(&self, keys: &Batch, counts: &mut Counts) -> Result<Outcome> {
+        let mut source = self.job.stop.or(self.plan.source.link.main()).await?;
+        let mut rejected = Rejected::default();
+        let outcome = self.in_transaction(&mut source, keys, &mut rejected, counts).await;
+        let outcome = rolling_back(&mut source, outcome).await;
+        if outcome.as_ref().is_err_and(|error| error.kind() == Kind::Failed) {
+            self.rejects.keep(&mut rejected)?;
+        }
+        outcome
+    }
+
+    async fn in_transaction(
+        &self,
+        source: &mut Lease,
+        keys: &Batch,
+        rejected: &mut Rejected,
+        counts: &mut Counts,
+    ) -> Result<Outcome> {
+        let plan = self.plan;
+        let locked = match self.job.stop.or(self.pace.within_runtime(self.lock(source, keys))).await? {
+            Ok(locked) => locked,
+            Err(weight) => return source.control(Transaction::Rollback).await.map(|()| Outcome::TooLarge(weight)),
+        };
+        let weight = weigh(&locked);
+        let (rows, converted) = self.convert(locked, rejected)?;
+        let forms = Forms::of(&rows, Former::of_source(plan));
+        let by_key = forms.index().map_err(|row| self.collision(&rows, row))?;
+        let (fates, keys) = (vec![Fate::Insert; rows.len()], FlightKeys::default());
+        let mut chunk = Chunk { rows: &rows, converted: &converted, forms: &forms, by_key, fates, keys };
+        chunk.address(plan)?;
+        if plan.shares_lock {
+            source.control(Transaction::Rollback).await?;
+            self.copy_and_compare(&mut chunk, rejected).await?;
+            self.lock_again(source, &chunk).await?;
+        } else {
+            keeping_alive(source, self.copy_and_compare(&mut chunk, rejected)).await?;
+        }
+        self.rejects.keep(rejected)?;
+        let (deleted, skipped) = (chunk.kept().count(), chunk.rows_to(Fate::Skip).len());
+        *counts = Counts {
+            rows_read: weight.rows as u64,
+            rows_written: (deleted - skipped) as u64,
+            rows_skipped: skipped as u64,
+            rows_rejected: rejected.count,
+            rows_deleted: deleted as u64,
+        };
+        self.delete(source, &chunk.keys.source, deleted).await?;
+        Ok(Outcome::Archived(weight))
+    }
+
+    /// Returns the rows that fit, as they were read and as they are written.
+    fn convert(&self, rows: Batch, rejected: &mut Rejected) -> Result<(Batch, Batch)> {
+        let (converted, refusals) = self.for_destination(rows.clone());
+        if refusals.is_empty() {
+            return Ok((rows, converted));
+        }
+        for refusal in &refusals {
+            self.reject(Error::new(Kind::BadRow, &refusal.reason), &rows, refusal.row, rejected)?;
+        }
+        let fits = |row: &usize| refusals.binary_search_by_key(row, |refusal| refusal.row).is_err();
+        Ok((rows.select_rows((0..rows.len()).filter(fits)), converted))
+    }
+
+    pub(super) fn reject(&self, error: Error, rows: &Batch, row: usize, rejected: &mut Rejected) -> Result<()> {
+        let names = self.plan.source.read.columns.iter().map(|column| column.name.as_str());
+        let error = self.writer.blame(error.context(format_args!("row ({})", label(self.plan, rows, row))));
+        self.rejects.add(rejected, error, row_json(names, rows.row(row)), self.job)
+    }
+
+    async fn copy_and_compare(&self, chunk: &mut Chunk<'_>, rejected: &mut Rejected) -> Result<()> {
+        self.look_before_writing(chunk).await?;
+        self.copy(chunk, rejected).await?;
+        self.read_back(chunk).await
+    }
+
+    /// Rows pair by their keys' own bytes, so one that only the destination's collation calls equal pairs with none.
+    async fn look_before_writing(&self, chunk: &mut Chunk<'_>) -> Result<()> {
+        let plan = self.plan;
+        let mut reader = self.reader.main().await?;
+        check_columns(&mut reader, &plan.destination).await?;
+        let reads = chunk.keys.destination.iter().map(|keys| plan.destination.rows(keys)).collect();
+        let decide = |form: Form<'_>, found: &Batch, at| {
+            let row = *chunk.by_key.get(form.key).ok_or_else(|| self.collision(found, at))?;
+            chunk.fates[row] = if form.whole == chunk.forms.get(row).whole {
+                Fate::Skip
+            } else if plan.overwrite.is_some() {
+                Fate::Overwrite
+            } else {
+                let (key, path) = (label(plan, found, at), &plan.destination.table.path);
+                let how = difference(plan, (chunk.rows, row), (found, at));
+                let error = self.mismatch(format!("{path} already has a different row with {key}: {how}"));
+                return Err(
+                    error.with_hint("it may be the only copy of an older row; on_conflict = 'update' overwrites it")
+                );
+            };
+            Ok(())
+        };
+        Former::of_destination(plan).each_row(&mut reader, reads, decide).await
+    }
+
+    async fn read_back(&self, chunk: &Chunk<'_>) -> Result<()> {
+        let plan = self.plan;
+        let mut is_equal = vec![false; chunk.fates.len()];
+        let (mut altered, mut first_difference) = (HashMap::<RowDigest, RowDigest>::new(), None);
+        let compare = |form: Form<'_>, found: &Batch, at| {
+            let Some(&row) = chunk.by_key.get(form.key) else { return Ok(()) };
+            is_equal[row] = form.whole == chunk.forms.get(row).whole;
+            if !is_equal[row] {
+                altered.insert(digest(chunk.forms.get(row).whole), digest(form.whole));
+                first_difference.get_or_insert_with(|| (row, difference(plan, (chunk.rows, row), (found, at))));
+            }
+            Ok(())
+        };
+        let reads = chunk.keys.destination.iter().map(|keys| plan.destination.rows(keys)).collect();
+        Former::of_destination(plan).each_row(&mut self.reader.main().await?, reads, compare).await?;
+        let missing = || Some((chunk.kept().find(|row| !is_equal[*row])?, "it is not there".to_owned()));
+        let Some((row, how)) = first_difference.or_else(missing) else { return Ok(()) };
+        // What a trigger made of xdb's insert is still xdb's copy. After an upsert it could be somebody else's row.
+        if plan.destination.link.engine().transactions {
+            let mut flight = chunk.flight();
+            flight.inserted.iter_mut().for_each(|digest| *digest = *altered.get(digest).unwrap_or(digest));
+            self.logbook.record(flight);
+        }
+        let (key, path) = (label(plan, chunk.rows, row), &plan.destination.table.path);
+        let error = self.mismatch(format!("the row with {key} did not read back equal from {path}: {how}"));
+        Err(error.with_hint("no row of its chunk was deleted; a trigger may be changing the rows"))
+    }
+
+    /// Takes the lock that had to be lent to the destination, and checks that no row changed meanwhile.
+    async fn lock_again(&self, source: &mut Lease, chunk: &Chunk<'_>) -> Result<()> {
+        source.control(Transaction::Begin).await?;
+        check_columns(source, &self.plan.source).await?;
+        let mut unchanged = 0;
+        let count = |form: Form<'_>, _: &Batch, _| {
+            let row = chunk.by_key.get(form.key);
+            unchanged += usize::from(row.is_some_and(|row| chunk.forms.get(*row).whole == form.whole));
+            Ok(())
+        };
+        let reads = chunk.keys.source.iter().map(|keys| self.plan.lock_matching(keys)).collect();
+        Former::of_source(self.plan).each_row(source, reads, count).await?;
+        if unchanged == chunk.kept().count() {
+            return Ok(());
+        }
+        Err(Error::new(Kind::Transient, "a row changed between its copy and its delete"))
+    }
+
+    pub(super) fn collision(&self, rows: &Batch, row: usize) -> Error {
+        let (key, path) = (label(self.plan, rows, row), &self.plan.destination.table.path);
+        let error = self.mismatch(format!("{path} takes {key} and the different key of another row for the same key"));
+        error.with_hint("its key needs a type or collation that tells them apart")
+    }
+
+    fn mismatch(&self, message: String) -> Error {
+        self.writer.blame(Error::new(Kind::CheckFailed, message))
+    }
+}

@@ -1,0 +1,190 @@
+//! Settles a chunk that was cut short. Only a destination row with the very digest that xdb recorded is xdb's own,
+//! and it is touched only if the chunk's delete did not commit: otherwise it is the only copy.
+
+use std::collections::HashSet;
+
+use super::Archiver;
+use super::forms::{Form, Former, digest};
+use super::source::{check_columns, delete_exactly, keeping_alive, rolling_back};
+use crate::connector::{Lease, Transaction};
+use crate::error::Result;
+use crate::exec::pump::try_write;
+use crate::journal::{Flight, FlightKeys, RowDigest};
+use crate::plan::Side;
+use crate::value::Batch;
+
+/// What to do with the copies that still equal a source row which matches. All others are withdrawn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leftovers {
+    /// Delete their source rows.
+    Finish,
+    Withdraw,
+}
+
+pub enum Settled {
+    /// The chunk's delete has to be taken as committed.
+    Deleted,
+    /// It did not commit. This many rows have now been deleted, and the others are left to be archived anew.
+    Finished(u64),
+}
+
+/// What the source still has of a chunk.
+#[derive(Default)]
+struct Remains {
+    keys: HashSet<RowDigest>,
+    unchanged: usize,
+    gone: usize,
+    /// One unchanged row that xdb set out to insert.
+    sample: Option<Batch>,
+}
+
+/// Rows of one side, by their digests and the cells of their keys.
+struct Listed {
+    digests: Vec<RowDigest>,
+    keys: Batch,
+}
+
+impl Listed {
+    fn new(key: &[usize]) -> Self {
+        Self { digests: Vec::new(), keys: Batch::new(key.len()) }
+    }
+
+    fn push(&mut self, digest: RowDigest, key: &[usize], rows: &Batch, row: usize) {
+        self.digests.push(digest);
+        self.keys.push_row(key.iter().map(|cell| rows.get(row, *cell)));
+    }
+
+    fn selecting(&self, side: &Side, is_wanted: impl Fn(&RowDigest) -> bool) -> Result<(Vec<String>, usize)> {
+        let rows: Vec<usize> = (0..self.digests.len()).filter(|row| is_wanted(&self.digests[*row])).collect();
+        let (cells, count) = (Vec::from_iter(0..self.keys.width()), rows.len());
+        Ok((side.selecting(&self.keys, &cells, rows)?, count))
+    }
+}
+
+impl Archiver<'_> {
+    /// `finishing` is set to the number of rows in its own delete, for when the answer to that commit is lost.
+    pub(super) async fn settle(&self, leftovers: Leftovers, finishing: &mut u64) -> Result<Settled> {
+        let Some(flight) = self.logbook.flight() else { return Ok(Settled::Finished(0)) };
+        let mut source = self.plan.source.link.main().await?;
+        let outcome = self.settle_flight(&mut source, &flight, leftovers, finishing).await;
+        rolling_back(&mut source, outcome).await
+    }
+
+    async fn settle_flight(
+        &self,
+        source: &mut Lease,
+        flight: &Flight,
+        leftovers: Leftovers,
+        finishing: &mut u64,
+    ) -> Result<Settled> {
+        let plan = self.plan;
+        source.control(Transaction::Begin).await?;
+        let remains = self.remains(source, flight).await?;
+        // A row that somebody has put back looks unchanged too, so a few such rows do not outweigh many that are gone.
+        if flight.marked && remains.unchanged < remains.gone.max(1) {
+            if !remains.keys.is_empty() {
+                self.job.notice("the interrupted chunk may have been deleted, so all its copies stay as they are");
+            }
+            self.logbook.forget();
+            return source.control(Transaction::Rollback).await.map(|()| Settled::Deleted);
+        }
+        if flight.marked {
+            self.logbook.mark(false);
+        }
+        let mut matching = Listed::new(&plan.source.key);
+        if plan.shares_lock {
+            source.control(Transaction::Rollback).await?;
+        } else if leftovers == Leftovers::Finish {
+            let reads = flight.keys.source.iter().map(|keys| plan.lock_matching(keys)).collect();
+            let list = |form: Form<'_>, rows: &Batch, row| {
+                matching.push(digest(form.whole), &plan.source.key, rows, row);
+                Ok(())
+            };
+            Former::of_source(plan).each_row(source, reads, list).await?;
+        }
+        let current = matching.digests.iter().copied().collect();
+        let (kept, destination) = keeping_alive(source, self.withdraw(flight, &remains, &current)).await?;
+        let (keys, count) = matching.selecting(&plan.source, |digest| kept.contains(digest))?;
+        *finishing = count as u64;
+        if count == 0 {
+            self.logbook.forget();
+            return source.control(Transaction::Rollback).await.map(|()| Settled::Finished(0));
+        }
+        // A mark speaks of exactly the recorded rows, so the record is narrowed to those of this delete.
+        let narrowed = FlightKeys { source: keys.clone(), destination };
+        let inserted = kept.into_iter().collect();
+        self.logbook.record(Flight { keys: narrowed, inserted, found: Vec::new(), marked: false });
+        self.delete(source, &keys, count).await?;
+        Ok(Settled::Finished(count as u64))
+    }
+
+    /// Locks the rows, which also waits for a delete that an old connection may still be committing.
+    async fn remains(&self, source: &mut Lease, flight: &Flight) -> Result<Remains> {
+        let [inserted, found] = [&flight.inserted, &flight.found].map(HashSet::<&RowDigest>::from_iter);
+        let mut remains = Remains::default();
+        let note = |form: Form<'_>, rows: &Batch, row| {
+            let whole = digest(form.whole);
+            remains.keys.insert(digest(form.key));
+            remains.unchanged += usize::from(inserted.contains(&whole) || found.contains(&whole));
+            if inserted.contains(&whole) {
+                remains.sample.get_or_insert_with(|| rows.select_rows([row]));
+            }
+            Ok(())
+        };
+        let reads = flight.keys.source.iter().map(|keys| self.plan.source.locking(keys)).collect();
+        Former::of_source(self.plan).each_row(source, reads, note).await?;
+        check_columns(source, &self.plan.source).await?;
+        remains.gone = (inserted.len() + found.len()).saturating_sub(remains.keys.len());
+        Ok(remains)
+    }
+
+    /// Deletes xdb's copies, but for the `current` ones. Returns those, which it has just read back, and their keys.
+    async fn withdraw(
+        &self,
+        flight: &Flight,
+        remains: &Remains,
+        current: &HashSet<RowDigest>,
+    ) -> Result<(HashSet<RowDigest>, Vec<String>)> {
+        let side = &self.plan.destination;
+        self.await_old_commit(remains).await?;
+        // The application deletes a row here and there. If most are gone, somebody has finished the chunk.
+        let spares_orphans = remains.gone > remains.keys.len();
+        let inserted: HashSet<&RowDigest> = flight.inserted.iter().collect();
+        let (mut copies, mut spared) = (Listed::new(&side.key), 0);
+        let list = |form: Form<'_>, rows: &Batch, row| {
+            match digest(form.whole) {
+                whole if !inserted.contains(&whole) => {}
+                _ if spares_orphans && !remains.keys.contains(&digest(form.key)) => spared += 1,
+                whole => copies.push(whole, &side.key, rows, row),
+            }
+            Ok(())
+        };
+        let reads = flight.keys.destination.iter().map(|keys| side.rows(keys)).collect();
+        Former::of_destination(self.plan).each_row(&mut self.reader.main().await?, reads, list).await?;
+        if spared > 0 {
+            self.job
+                .notice(format!("{spared} rows of the interrupted chunk have left the source, so their copies stay"));
+        }
+        let (stale, count) = copies.selecting(side, |digest| !current.contains(digest))?;
+        if count > 0 {
+            let mut writer = self.writer.main().await?;
+            writer.control(Transaction::Begin).await?;
+            let deleted = delete_exactly(&mut writer, side, &stale, count).await;
+            rolling_back(&mut writer, deleted).await?;
+            writer.control(Transaction::Commit).await?;
+        }
+        let (keys, _) = copies.selecting(side, |digest| current.contains(digest))?;
+        Ok((copies.digests.into_iter().filter(|digest| current.contains(digest)).collect(), keys))
+    }
+
+    /// A dead process's commit may still be under way. Inserting one of its rows waits for it at the unique key.
+    async fn await_old_commit(&self, remains: &Remains) -> Result<()> {
+        let Some(sample) = remains.sample.clone().filter(|_| self.plan.destination.table.transactional) else {
+            return Ok(());
+        };
+        let mut writer = self.writer.main().await?;
+        writer.control(Transaction::Begin).await?;
+        let _refused = try_write(self.for_destination(sample).0, &mut writer, &self.plan.target.write).await?;
+        writer.control(Transaction::Rollback).await
+    }
+}

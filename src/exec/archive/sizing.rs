@@ -1,0 +1,82 @@
+//! How many rows the next chunk takes: as many as keep its locks short, its memory bounded and its rate even.
+
+use std::time::Duration;
+
+use crate::plan::Options;
+
+/// A chunk whose rows take more memory is given up for a smaller one, unless it is a single row.
+pub const MOST_BYTES: usize = 16 << 20;
+const FIRST_ROWS: usize = 1_000;
+const MOST_ROWS: usize = 20_000;
+/// Chunks grow while they take less than half of this, and shrink while they take more.
+const HOLD: Duration = Duration::from_millis(800);
+const CHUNKS_PER_SECOND: u64 = 5;
+
+/// The size of some rows.
+#[derive(Clone, Copy, Default)]
+pub struct Weight {
+    pub rows: usize,
+    pub memory: usize,
+    pub payload: usize,
+}
+
+pub struct Sizing {
+    wanted: usize,
+    is_chosen: bool,
+    /// The limit since the last failure.
+    cautious: usize,
+    last: Weight,
+    rows_per_second: Option<u64>,
+    bytes_per_second: Option<u64>,
+}
+
+impl Sizing {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            wanted: options.chunk_rows.map_or(FIRST_ROWS, |rows| rows.try_into().unwrap_or(usize::MAX)),
+            is_chosen: options.chunk_rows.is_some(),
+            cautious: usize::MAX,
+            last: Weight::default(),
+            rows_per_second: options.max_rows_per_second,
+            bytes_per_second: options.max_bytes_per_second,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        let by_memory = (MOST_BYTES / 2 * self.last.rows).checked_div(self.last.memory).unwrap_or(usize::MAX);
+        // Until a row has been weighed, a limit on bytes allows just one.
+        let by_bytes = self.bytes_per_second.map(|limit| limit.checked_div(self.payload(1) as u64).unwrap_or(0));
+        let per_second = self.rows_per_second.into_iter().chain(by_bytes).min().unwrap_or(u64::MAX);
+        let by_rate = if self.is_chosen { per_second } else { per_second / CHUNKS_PER_SECOND };
+        self.wanted.min(self.cautious).min(by_memory).min(by_rate.try_into().unwrap_or(usize::MAX)).max(1)
+    }
+
+    /// About the size of that many rows on a wire.
+    pub fn payload(&self, rows: usize) -> usize {
+        (self.last.payload * rows).checked_div(self.last.rows).unwrap_or(0)
+    }
+
+    pub fn succeeded(&mut self, weight: Weight, took: Duration) {
+        self.cautious = self.cautious.saturating_mul(2);
+        if weight.rows > 0 {
+            self.last = weight;
+        }
+        if self.is_chosen {
+            return;
+        }
+        if took > HOLD {
+            self.wanted = (self.wanted / 2).max(FIRST_ROWS);
+        } else if took < HOLD / 2 {
+            self.wanted = self.wanted.max(weight.rows * 2).min(MOST_ROWS);
+        }
+    }
+
+    pub fn overflowed(&mut self, weight: Weight, rows: usize) {
+        self.last = weight;
+        self.failed(rows);
+    }
+
+    pub fn failed(&mut self, rows: usize) {
+        self.cautious = rows.div_ceil(2);
+    }
+}

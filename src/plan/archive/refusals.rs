@@ -1,0 +1,107 @@
+//! What `ARCHIVE` refuses to start with, because it could not keep its promise.
+
+use std::fmt::Display;
+
+use super::Place;
+use crate::connector::OnConflict;
+use crate::error::{Error, Result};
+use crate::plan::Options;
+
+const QUORUMS: [&str; 4] = ["QUORUM", "LOCAL_QUORUM", "EACH_QUORUM", "ALL"];
+
+pub fn because(reason: impl Display) -> Error {
+    Error::failed(format_args!("cannot archive, because {reason}"))
+}
+
+pub fn check_options(options: &Options) -> Result<()> {
+    let refused = [
+        (options.leniency.round, "round would change values"),
+        (options.leniency.zero_dates_as_null, "zero_dates = 'null' would change values"),
+        (options.on_conflict == OnConflict::Ignore, "on_conflict = 'ignore' would delete rows that were not copied"),
+        (options.ttl.is_some_and(|ttl| ttl > 0) || options.preserve.ttl, "a TTL would let the only copy expire"),
+    ];
+    refused.into_iter().find(|(is_set, _)| *is_set).map_or(Ok(()), |(_, reason)| Err(because(reason)))
+}
+
+pub(super) fn check_places(from: &Place, into: &Place, options: &Options) -> Result<()> {
+    if let Some(reason) = &into.hazards.as_destination {
+        return Err(into.refuse(reason));
+    }
+    check_apart(from, into)?;
+    let mut levels = options.write_consistency.iter().chain(&options.read_consistency);
+    if let Some(level) = levels.find(|level| !into.link.engine().transactions && !QUORUMS.contains(&level.as_str())) {
+        return Err(into.refuse(format_args!("consistency {level} is below quorum")));
+    }
+    check_cascades(from, into, options)
+}
+
+fn check_apart(from: &Place, into: &Place) -> Result<()> {
+    let (source, destination) = (&from.table.path, &into.table.path);
+    let is_within = |one: &Place, other: &Place| {
+        one.hazards.table_ids.first().is_some_and(|id| other.hazards.table_ids.contains(id))
+    };
+    let follows = |replica: &Place, primary: &Place| {
+        let mut names = primary.hazards.replication_id.iter().chain([&primary.hazards.server_id]);
+        names.any(|name| replica.hazards.replicates_from.contains(name))
+    };
+    let is_one_server = from.hazards.server_id == into.hazards.server_id;
+    let overlap = is_within(from, into) || is_within(into, from);
+    if is_one_server && overlap {
+        Err(into.refuse(format_args!("{destination} is the same table as the source {source}, or shares its rows")))
+    } else if !is_one_server && follows(into, from) {
+        Err(into.refuse(format_args!("{destination} is on a replica that receives the source's deletes")))
+    } else if overlap && follows(from, into) {
+        Err(from.refuse(format_args!("{source} is a replica of the destination")))
+    } else {
+        Ok(())
+    }
+}
+
+fn check_cascades(from: &Place, into: &Place, options: &Options) -> Result<()> {
+    let children = &from.hazards.cascades_to;
+    if !children.is_empty() && !options.cascade {
+        let error = from.refuse(format_args!("a foreign key would cascade the delete to {}", children.join(", ")));
+        return Err(error.with_hint("archive those rows first, then add OPTIONS (cascade = true)"));
+    }
+    let path = &into.table.path;
+    let is_destination = |child: &String| [&path.name, &path.to_string()].contains(&&child.replace('"', ""));
+    if from.hazards.server_id == into.hazards.server_id && children.iter().any(is_destination) {
+        return Err(into.refuse(format_args!("a foreign key would cascade the delete to the destination, {path}")));
+    }
+    Ok(())
+}
+
+/// For each column of the source, the destination's column of that name.
+pub(super) fn pair_columns(from: &Place, into: &Place) -> Result<Vec<usize>> {
+    let (mut partners, path) = (Vec::new(), &into.table.path);
+    for column in &from.table.columns {
+        let name = &column.column.name;
+        let partner = into.table.column_index(name).filter(|partner| !partners.contains(partner));
+        let partner = partner.ok_or_else(|| into.refuse(format_args!("{path} lacks the source's column {name}")))?;
+        if into.table.columns[partner].generated && !column.generated {
+            return Err(into.refuse(format_args!("column {name} of {path} is generated, and cannot take a value")));
+        }
+        partners.push(partner);
+    }
+    Ok(partners)
+}
+
+/// A key of the source, and a key of the destination that covers it. Both are lists of the source's columns.
+pub(super) fn choose_keys(from: &Place, into: &Place, partners: &[usize]) -> Result<(Vec<usize>, Vec<usize>)> {
+    if let Some(keyless) = [from, into].into_iter().find(|place| place.table.identifying_keys().next().is_none()) {
+        let path = &keyless.table.path;
+        return Err(keyless.refuse(format_args!("{path} has no unique key whose columns are all NOT NULL")));
+    }
+    let origin = |column: &usize| {
+        partners.iter().position(|partner| partner == column).filter(|_| !into.table.columns[*column].generated)
+    };
+    let covering = |key: &[usize]| {
+        let candidates = into.table.identifying_keys().filter_map(|key| key.iter().map(origin).collect());
+        let covers = |candidate: &Vec<usize>| key.iter().all(|column| candidate.contains(column));
+        Some((key.to_vec(), candidates.filter(covers).min_by_key(Vec::len)?))
+    };
+    from.table.identifying_keys().find_map(covering).ok_or_else(|| {
+        let key = from.table.column_names(from.table.identifying_keys().next().unwrap_or_default()).join(", ");
+        into.refuse(format_args!("no unique key of {} covers the source's, ({key})", into.table.path))
+    })
+}

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod archive;
 mod cassandra_copy;
 mod cassandra_preserve;
 mod cassandra_runbooks;
@@ -20,6 +21,7 @@ mod scripts;
 mod scripts_command_line;
 mod splitting;
 mod sqlite;
+mod torture;
 mod values;
 mod values_cases;
 mod verify;

@@ -47,19 +47,17 @@ fn any_number_of_token_ranges_gives_each_row_once() {
     let Some(lab) = Lab::new(r#"CREATE TABLE t ("A" int, b text, PRIMARY KEY (("A", b)))"#) else { return };
     lab.number(500, "'k' || id");
     lab.run("INSERT INTO t SELECT id, v FROM s.main.n").ok();
-    for channels in [1, 3, 16] {
-        let copy = format!(
-            "CREATE TABLE s.main.t{channels} AS SELECT * FROM t OPTIONS (channels = {channels}, chunk_rows = 10)"
-        );
-        lab.run(&copy).ok().never_says("one reader");
-        let totals = lab.sqlite.value(&format!("SELECT count(*), count(DISTINCT b), sum(A) FROM t{channels}"));
-        assert_eq!(totals, "500|500|125250");
+    for (channels, ranges) in [(1, 4), (3, 12), (256, 1024)] {
+        let copy = format!("INSERT INTO t{channels} SELECT * FROM t OPTIONS (channels = {channels})");
+        let done = lab.run(&format!("CREATE TABLE t{channels} LIKE t; EXPLAIN {copy}; {copy}")).ok();
+        assert_eq!(done.stdout_has(&format!(" {ranges} ranges")).total("rows_read"), 500);
+        lab.assert_same("*", "t", &format!("t{channels}"));
     }
     for (condition, reason, rows) in [
         (r#""A" IN (1, 2) AND b = 'k2'"#, "names partitions", 1),
         (r#"token("A", b) >= -9223372036854775807"#, "names tokens", 500),
     ] {
-        let done = lab.run(&format!("INSERT INTO s.main.t1 SELECT * FROM t WHERE {condition} OPTIONS (channels = 2)"));
+        let done = lab.run(&format!("INSERT INTO t1 SELECT * FROM t WHERE {condition} OPTIONS (channels = 2)"));
         assert_eq!(done.ok().stderr_has(reason).total("rows_written"), rows);
     }
 }
@@ -135,7 +133,7 @@ fn a_bad_partition_key_is_one_error_and_can_be_rejected() {
             "INSERT INTO t SELECT v, id FROM s.main.n WHERE {condition} OPTIONS (on_conflict = 'update'{options})"
         ))
     };
-    copy("id < 15", "").fails(1, &["column k", "NULL"]);
+    copy("id < 15", "").fails(1, &["column k", "NULL", "may also hold rows"]);
     copy("id > 15", "").fails(1, &["column k", "cannot be empty"]);
     let done = copy("id > 0", ", max_errors = 2").ok();
     assert_eq!((done.total("rows_written"), done.total("rows_rejected"), lab.cassandra.count("t")), (38, 2, 38));

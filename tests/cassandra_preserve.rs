@@ -12,7 +12,9 @@ fn tables(types: &str, columns: &str) -> Option<Lab> {
 
 /// TTLs in whole thousands of seconds, so that the time a test takes does not show.
 fn ttls(lab: &Lab, columns: &[&str], from: &str) -> String {
-    let items: Vec<_> = columns.iter().map(|column| format!("toJson(ttl({column}))")).collect();
+    // The server's toJson fails on the TTL of a UDT's field.
+    let item = |name: &&str| if name.contains('.') { format!("ttl({name})") } else { format!("toJson(ttl({name}))") };
+    let items: Vec<_> = columns.iter().map(item).collect();
     let row = lab.cassandra.value(&format!("SELECT {} FROM {from}", items.join(", ")));
     let round = |found: &regex::Captures| ((found[0].parse::<u32>().unwrap() + 500) / 1000).to_string();
     regex::Regex::new("[0-9]+").unwrap().replace_all(&row, round).into_owned()
@@ -40,12 +42,12 @@ fn each_cell_and_element_keeps_its_own() {
         );
         assert_eq!(
             ttls(&lab, &["s", "a", "b", "m", "u.x", "u.z", "l"], "d WHERE k = 1"),
-            "5|9|null|[3, 5, 9]|9|null|[9, 3, 3, 5]"
+            "5|9|null|[3, 5, 9]|9|NULL|[9, 3, 3, 5]"
         );
         assert_eq!(ttls(&lab, &["s"], "d WHERE k = 2"), "7");
     }
     lab.run("TRUNCATE d; INSERT INTO d SELECT * FROM t OPTIONS (preserve = 'ttl')").ok();
-    assert_eq!(ttls(&lab, &["a", "b", "u.x", "u.z"], "d WHERE k = 1"), "9|null|9|null");
+    assert_eq!(ttls(&lab, &["a", "b", "u.x", "u.z"], "d WHERE k = 1"), "9|null|9|NULL");
     lab.run("INSERT INTO d SELECT * FROM t; INSERT INTO d SELECT * FROM t").ok();
     lab.assert_same("JSON *", "t", "d");
 }

@@ -12,7 +12,7 @@ use super::{Job, chunked};
 use crate::connector::{Lease, Link, ReadOptions, Spool, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{ChunkState, digest};
-use crate::plan::{Splits, Transfer};
+use crate::plan::{Splits, Target, Transfer};
 
 const WHOLE_TRANSFER: u8 = 0;
 
@@ -27,10 +27,15 @@ pub async fn transfer(mut plan: Transfer, job: &Job) -> Result<()> {
         Shared { job: Job { stop: job.stop.child(), ..job.clone() }, pace, rejects: Rejects::new(&plan.options)? };
     job.meter.start(plan.estimated_rows);
     let plan = Arc::new(plan);
-    match &plan.chunking {
-        Some(_) => chunked::run(plan, Arc::new(shared)).await,
+    let outcome = match &plan.chunking {
+        Some(_) => chunked::run(plan.clone(), Arc::new(shared)).await,
         None => in_one_transaction(&plan, &shared).await,
+    };
+    let Target { link, write, .. } = &plan.target;
+    if outcome.as_ref().is_err_and(|error| error.kind() != Kind::OutOfTime) && !link.engine().transactions {
+        job.notice(format!("{} has no transactions, so it may also hold rows of unfinished chunks", write.table.path));
     }
+    outcome
 }
 
 /// The journal's chunks mean something only for the same rows, cut the same way, going to the same place.

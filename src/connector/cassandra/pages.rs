@@ -13,9 +13,9 @@ use super::failure::{self, Retries};
 use crate::error::{Error, Result};
 
 const PAGE_BYTES: usize = 1 << 20;
-const FIRST_ROWS: usize = 8;
+const FIRST_ROWS: usize = 2;
 const MOST_ROWS: usize = 5000;
-const GROWTH: usize = 8;
+const GROWTH: usize = 16;
 
 /// The server also reads an aggregate's input in pages of the size asked for, so small ones would make it crawl.
 static AGGREGATES: LazyLock<Regex> =

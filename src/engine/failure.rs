@@ -25,6 +25,9 @@ impl From<DataFusionError> for Error {
             DataFusionError::SchemaError(inner, _) => describe_schema(inner),
             DataFusionError::ResourcesExhausted(_) => Self::failed("the query needs more memory than it may use")
                 .with_hint("raise the limit with SET xdb.memory_limit"),
+            DataFusionError::NotImplemented(what) if what.starts_with("Physical plan does not support logical") => {
+                Self::failed("the embedded engine cannot run a subquery in this form").with_hint("write it as a join")
+            }
             other => Self::failed(other.message().trim_end()),
         }
     }

@@ -7,6 +7,7 @@ mod failure;
 mod functions;
 mod link;
 mod mapping;
+mod memory;
 mod origin;
 mod parse;
 mod query;

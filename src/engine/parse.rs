@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 const MAX_NESTING: usize = 64;
 /// The parser turns `a + b + c` into a tree that is as deep as the chain is long.
 const MAX_CHAIN: usize = 512;
-/// An operator in the plan takes this many times the stack of one in an expression.
-const RELATION_WEIGHT: usize = 4;
+/// A join or union takes more stack than a comparison, and arithmetic takes more time to plan.
+const HEAVY: usize = 4;
 
 pub fn query(sql: &str) -> Result<Box<ast::Query>> {
     whole(sql, Parser::parse_query)
@@ -64,7 +64,7 @@ impl Level {
 
     fn depth(mut self) -> usize {
         self.end_item();
-        self.relations * RELATION_WEIGHT + self.deepest_item
+        self.relations * HEAVY + self.deepest_item
     }
 
     fn count(&mut self, token: &Token) {
@@ -79,6 +79,7 @@ impl Level {
                 _ => {}
             },
             Token::Whitespace(_) | Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => {}
+            Token::Plus | Token::Minus | Token::Mul | Token::Div | Token::Mod => self.operators += HEAVY,
             _ => self.operators += 1,
         }
     }
@@ -101,8 +102,9 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     if outer.into_iter().chain([level]).map(Level::depth).sum::<usize>() <= MAX_CHAIN {
         return Ok(());
     }
-    let relations = MAX_CHAIN / RELATION_WEIGHT;
-    let message =
-        format!("the query is too deep: the limit is {MAX_CHAIN} chained operators or {relations} joins and unions");
+    let relations = MAX_CHAIN / HEAVY;
+    let message = format!(
+        "the query is too deep: the limit is {MAX_CHAIN} chained operators or {relations} sums, products, joins and unions"
+    );
     Err(Error::failed(message).with_hint("write a long chain of ORs as IN (…)"))
 }

@@ -3,23 +3,25 @@
 use std::sync::Arc;
 
 use datafusion::catalog::CatalogProviderList;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::optimizer::analyzer::Analyzer;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::prelude::SessionConfig;
 
 use super::Context;
-use super::functions::{self, Casts, Planner, Zone};
+use super::functions::{self, Casts, Floats, Planner, Zone};
 use super::link::MAX_SENT_KEYS;
+use super::memory::Shares;
 use super::tables::UNNAMED;
 use crate::error::Result;
 
 /// Every partition of every sort takes a share of the limit, so more of them only spill sooner.
 const PARTITIONS_UNDER_LIMIT: usize = 2;
 const BATCH_ROWS_UNDER_LIMIT: usize = 1024;
+const SORT_RESERVE: usize = 1 << 20;
 
 pub fn start(
     context: &Context,
@@ -28,12 +30,16 @@ pub fn start(
     constants: Vec<ScalarUDF>,
 ) -> Result<SessionState> {
     let mut runtime = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
-    if let Some(limit) = memory_limit(context) {
-        runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+    if let Some(limit) = context.memory_limit {
+        runtime = runtime.with_memory_pool(Arc::new(Shares::new(usize::try_from(limit).unwrap_or(usize::MAX))));
     }
     let planner = Arc::new(Planner::new(zone));
     let mut expr_planners: Vec<Arc<dyn ExprPlanner>> = vec![planner.clone()];
     expr_planners.extend(SessionStateDefaults::default_expr_planners());
+    let mut rules = Analyzer::new().rules;
+    rules.insert(0, Arc::new(Floats));
+    rules.push(Arc::new(Casts::new(zone)));
+    rules.push(Arc::new(TypeCoercion::new()));
     let mut state = SessionStateBuilder::new()
         .with_config(configuration(context, zone)?)
         .with_runtime_env(runtime.build_arc()?)
@@ -44,8 +50,7 @@ pub fn start(
         .with_table_function_list(SessionStateDefaults::default_table_functions())
         .with_expr_planners(expr_planners)
         .with_type_planner(planner)
-        .with_analyzer_rule(Arc::new(Casts::new(zone)))
-        .with_analyzer_rule(Arc::new(TypeCoercion::new()))
+        .with_analyzer_rules(rules)
         .build();
     for function in functions::all(&context.clock, zone).into_iter().chain(constants) {
         state.register_udf(Arc::new(function))?;
@@ -61,19 +66,15 @@ pub fn with_merge_joins(state: &SessionState) -> SessionState {
     state
 }
 
-fn memory_limit(context: &Context) -> Option<usize> {
-    context.memory_limit.map(|limit| usize::try_from(limit).unwrap_or(usize::MAX))
-}
-
 fn configuration(context: &Context, zone: &Zone) -> Result<SessionConfig> {
     let mut config = SessionConfig::new()
         .with_create_default_catalog_and_schema(false)
         .with_default_catalog_and_schema(UNNAMED, UNNAMED);
-    if let Some(limit) = memory_limit(context) {
+    if context.memory_limit.is_some() {
         config = config
             .with_target_partitions(PARTITIONS_UNDER_LIMIT)
             .with_batch_size(BATCH_ROWS_UNDER_LIMIT)
-            .with_sort_spill_reservation_bytes(limit / 32);
+            .with_sort_spill_reservation_bytes(SORT_RESERVE);
     }
     let options = config.options_mut();
     options.execution.time_zone = Some(zone.name.parse()?);

@@ -66,18 +66,19 @@ impl Casts {
             _ => return None,
         })
     }
+}
 
-    fn rewrite(&self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-        let rewritten = plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let replaced = expr.transform_up(|expr| {
-                Ok(self.replacement(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes))
-            })?;
-            Ok(replaced.update_data(|expr| name.restore(expr)))
-        })?;
-        rewritten.map_data(LogicalPlan::recompute_schema)
-    }
+/// Rewrites one operator's expressions from the leaves up, and keeps their names.
+pub fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: &dyn Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+    let rewritten = plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
+    })?;
+    rewritten.map_data(LogicalPlan::recompute_schema)
 }
 
 impl AnalyzerRule for Casts {
@@ -86,6 +87,9 @@ impl AnalyzerRule for Casts {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(|plan| self.rewrite(plan))?.data)
+        let replace = |expr, schema: &DFSchema| {
+            Ok(self.replacement(&expr, schema).map_or(Transformed::no(expr), Transformed::yes))
+        };
+        Ok(plan.transform_up_with_subqueries(|plan| rewrite_expressions(plan, &replace))?.data)
     }
 }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod casts;
 mod clock;
 mod date_format;
+mod floats;
 mod planner;
 mod temporal;
 mod zone;
@@ -20,6 +21,7 @@ use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
+pub use floats::Floats;
 pub use planner::Planner;
 pub use zone::Zone;
 

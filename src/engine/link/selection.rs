@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::connector::{Link, Table};
+use crate::connector::{Link, Table, TableKind};
 use crate::value::Column;
 
 #[derive(Clone, Debug)]
@@ -31,9 +31,6 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// A table without statistics counts as larger than a lookup table, and smaller than a huge one.
-    const UNKNOWN_ROWS: usize = 100_000;
-
     /// With an `alias`, it can be joined.
     pub fn of_table(link: &Arc<Link>, table: &Table, alias: Option<&str>) -> Self {
         let dialect = link.dialect();
@@ -54,7 +51,7 @@ impl Selection {
             groups: None,
             order: Vec::new(),
             limit: None,
-            rows: table.estimated_rows.map_or(Self::UNKNOWN_ROWS, |rows| rows as usize),
+            rows: guess_rows(link, table),
         }
     }
 
@@ -85,4 +82,18 @@ impl Selection {
         }
         sql
     }
+}
+
+fn guess_rows(link: &Link, table: &Table) -> usize {
+    const SMALL: u64 = 1000;
+    const LARGE: u64 = 100_000;
+    let rows = match table.estimated_rows {
+        // Its statistics leave out recent rows, and a lookup costs far less there than a scan.
+        rows if !link.engine().full_sql => rows.unwrap_or(0).max(LARGE),
+        Some(rows) => rows,
+        // A server gathers statistics once a table has grown.
+        None if matches!(table.kind, TableKind::Table | TableKind::Temporary) => SMALL,
+        None => LARGE,
+    };
+    rows as usize
 }

@@ -64,13 +64,15 @@ impl LinkTable {
     /// `all`, with the conditions that a server with full SQL gets for these filters.
     pub(super) fn filtered(&self, mut all: Selection, filters: &[Expr]) -> Selection {
         let resolve = |column: &Reference| self.position(column);
+        // Filters tend to overlap, so only a key is trusted to leave very few rows.
+        let floor = all.rows / 50;
         for filter in filters {
             let condition = all.condition(filter, &resolve).filter(|_| all.link.engine().full_sql);
             all.conditions.extend(condition.map(|condition| condition.sql));
             all.rows = match Comparison::of(filter, &resolve).filter(|comparison| comparison.operator == Operator::Eq) {
                 Some(list) if all.outputs.get(list.column).is_some_and(|output| output.is_unique) => list.values.len(),
-                Some(list) => (all.rows / 50).saturating_mul(list.values.len()).min(all.rows),
-                None => all.rows / 3,
+                Some(list) => (all.rows / 50).saturating_mul(list.values.len()).max(floor).min(all.rows),
+                None => (all.rows / 3).max(floor).min(all.rows),
             };
         }
         all

@@ -1,0 +1,83 @@
+//! Where a float meets a decimal, both become doubles, as on a server. DataFusion would round the float to 15 places.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Union, cast};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::casts::rewrite_expressions;
+
+const CHOOSING_FUNCTIONS: [&str; 5] = ["coalesce", "nvl", "nullif", "greatest", "least"];
+
+/// Runs before DataFusion chooses common types.
+#[derive(Debug)]
+pub struct Floats;
+
+impl AnalyzerRule for Floats {
+    fn name(&self) -> &str {
+        "floats"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let rewritten = plan.transform_up_with_subqueries(|plan| match plan {
+            LogicalPlan::Union(union) => in_union(union),
+            other => rewrite_expressions(other, &in_expression),
+        });
+        Ok(rewritten?.data)
+    }
+}
+
+fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is = |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|ty| test(&ty));
+    let (expr, mut has_float) = match expr {
+        Expr::InSubquery(mut test) => {
+            let subquery = &mut test.subquery.subquery;
+            if is(&test.expr, DataType::is_floating) {
+                *subquery = as_doubles(subquery, &[true])?;
+            }
+            let has_float = subquery.schema().fields().iter().any(|field| field.data_type().is_floating());
+            (Expr::InSubquery(test), has_float)
+        }
+        Expr::ScalarFunction(ref call) if CHOOSING_FUNCTIONS.contains(&call.name()) => (expr, false),
+        Expr::BinaryExpr(ref binary) if !binary.op.is_logic_operator() => (expr, false),
+        Expr::InList(_) | Expr::Between(_) | Expr::Case(_) => (expr, false),
+        other => return Ok(Transformed::no(other)),
+    };
+    let rewritten = expr.map_children(|child| {
+        has_float |= is(&child, DataType::is_floating);
+        Ok(Transformed::no(child))
+    })?;
+    let as_double =
+        |child| if has_float && is(&child, DataType::is_decimal) { cast(child, DataType::Float64) } else { child };
+    rewritten.data.map_children(|child| Ok(Transformed::yes(as_double(child))))
+}
+
+fn in_union(union: Union) -> Result<Transformed<LogicalPlan>> {
+    let any = |column: usize, test: fn(&DataType) -> bool| {
+        union.inputs.iter().filter_map(|input| input.schema().fields().get(column)).any(|field| test(field.data_type()))
+    };
+    let is_mixed = |column| any(column, DataType::is_floating) && any(column, DataType::is_decimal);
+    let mixed: Vec<bool> = (0..union.schema.fields().len()).map(is_mixed).collect();
+    if !mixed.contains(&true) {
+        return Ok(Transformed::no(LogicalPlan::Union(union)));
+    }
+    let inputs = union.inputs.iter().map(|input| as_doubles(input, &mixed)).collect::<Result<_>>()?;
+    Ok(Transformed::yes(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?)))
+}
+
+/// The plan, with the decimals among the `chosen` columns as doubles.
+fn as_doubles(plan: &Arc<LogicalPlan>, chosen: &[bool]) -> Result<Arc<LogicalPlan>> {
+    let columns = plan.schema().iter().enumerate().map(|(index, (table, field))| {
+        let column = Expr::from((table, field));
+        if chosen.get(index) == Some(&true) && field.data_type().is_decimal() {
+            cast(column, DataType::Float64).alias_qualified(table.cloned(), field.name())
+        } else {
+            column
+        }
+    });
+    Ok(Arc::new(LogicalPlanBuilder::from(plan.clone()).project(columns.collect::<Vec<_>>())?.build()?))
+}

@@ -110,6 +110,13 @@ pub struct NewTable {
     pub table_options: Option<String>,
 }
 
+impl NewTable {
+    /// What stands between `CREATE TABLE ` and the name.
+    pub fn guard(&self) -> &'static str {
+        if self.if_not_exists { "IF NOT EXISTS " } else { "" }
+    }
+}
+
 /// Each reason is a clause that completes "cannot archive, because …".
 #[derive(Clone, Debug, Default)]
 pub struct Hazards {

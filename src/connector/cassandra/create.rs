@@ -31,7 +31,7 @@ pub fn statements(table: &NewTable) -> Result<Vec<String>> {
     let descends = clustering.iter().any(|index| definitions[*index].descending);
     statements.push(format!(
         "CREATE TABLE {}{} ({}){}",
-        if table.if_not_exists { "IF NOT EXISTS " } else { "" },
+        table.guard(),
         table.path.quoted(&ENGINE.dialect),
         lines.join(", "),
         options(descends.then(|| order.join(", ")), table.table_options.as_deref().unwrap_or_default()),

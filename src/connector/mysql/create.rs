@@ -35,7 +35,7 @@ pub fn create_table(table: &NewTable, dialect: &Dialect, flavor: Option<Flavor>)
     if !table.primary_key.is_empty() {
         lines.push(format!("PRIMARY KEY ({})", dialect.quote_names(key_columns(table).map(|column| &column.name))));
     }
-    let unless = if table.if_not_exists { "IF NOT EXISTS " } else { "" };
+    let unless = table.guard();
     let options = table.table_options.as_ref().map(|options| format!(" {options}")).unwrap_or_default();
     format!("CREATE TABLE {unless}{} ({}){options}", table.path.quoted(dialect), lines.join(", "))
 }

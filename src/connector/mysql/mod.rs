@@ -29,7 +29,7 @@ use async_trait::async_trait;
 
 use self::options::Endpoint;
 use self::session::{Flavor, Session};
-use super::{Connection, Connector, Engine, LinkConfig, NewTable};
+use super::{Connection, Connector, Engine, LinkConfig, NewTable, TablePath};
 use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
 use crate::value::{Column, Value};
@@ -84,6 +84,11 @@ impl Connector for MySql {
 
     fn exact_text(&self, text: &str) -> Option<String> {
         Some(format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)"))
+    }
+
+    fn clone_table(&self, table: &NewTable, model: &TablePath, dialect: &Dialect) -> Option<String> {
+        let (guard, name, model) = (table.guard(), table.path.quoted(dialect), model.quoted(dialect));
+        Some(format!("CREATE TABLE {guard}{name} LIKE {model}"))
     }
 
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>> {

@@ -45,7 +45,7 @@ pub fn like(table: &NewTable, model: &TablePath) -> String {
 }
 
 fn around(table: &NewTable, items: &str, escape: impl Fn(&str) -> String) -> String {
-    let guard = if table.if_not_exists { "IF NOT EXISTS " } else { "" };
+    let guard = table.guard();
     let options = table.table_options.as_ref().map(|options| escape(&format!(" {options}"))).unwrap_or_default();
     format!("CREATE TABLE {guard}{} ({items}){options}", escape(&table.path.quoted(&DIALECT)))
 }

@@ -47,6 +47,10 @@ impl Location {
             }
         }
         let store = if path == ":memory:" || mode == "memory" { Store::memory() } else { Store::file(path, mode)? };
+        let store = match store {
+            Store::File { path, create: true } if config.dry_run && !path.exists() => Store::memory(),
+            store => store,
+        };
         Ok(Self { read_only: config.read_only || mode == "ro", store })
     }
 

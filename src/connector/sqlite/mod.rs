@@ -66,6 +66,10 @@ impl Connector for Sqlite {
         Some(format!("{text} COLLATE BINARY"))
     }
 
+    fn seeks_by_row_comparison(&self) -> bool {
+        true
+    }
+
     fn create_table(&self, table: &NewTable, _dialect: &Dialect) -> Result<Vec<String>> {
         Ok(vec![sql::create_table(table)])
     }

@@ -47,7 +47,7 @@ pub fn create_table(table: &NewTable) -> String {
         let names = table.primary_key.iter().map(|index| &table.columns[*index].name);
         parts.push(format!("PRIMARY KEY ({})", dialect.quote_names(names)));
     }
-    let guard = if table.if_not_exists { "IF NOT EXISTS " } else { "" };
+    let guard = table.guard();
     let options = table.table_options.as_ref().map(|options| format!(" {options}")).unwrap_or_default();
     format!("CREATE TABLE {guard}{} ({}){options}", table.path.quoted(&dialect), parts.join(", "))
 }

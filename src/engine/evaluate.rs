@@ -10,7 +10,8 @@ use sqlparser::ast::{self, Expr};
 
 use super::functions::{Zone, constant};
 use super::mapping::{self, Packer};
-use super::{Context, Query, parse};
+use super::query::Query;
+use super::{Context, parse};
 use crate::connector::{Link, RowSink};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Fragment, Piece, TableName, Usage};

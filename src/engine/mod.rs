@@ -3,6 +3,7 @@
 
 mod evaluate;
 mod explain;
+mod facade;
 mod failure;
 mod functions;
 mod link;
@@ -15,8 +16,7 @@ mod rewrite;
 mod session;
 mod tables;
 
-pub use evaluate::evaluate;
-pub use query::Query;
+pub use facade::{Query, evaluate, prepare};
 
 use crate::connector::{Links, ReadOptions};
 

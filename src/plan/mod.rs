@@ -121,7 +121,7 @@ impl Planner<'_> {
     }
 
     pub async fn query(&self, query: &Fragment) -> Result<Plan> {
-        Ok(Plan::Query(Box::new(engine::Query::prepare(query, &self.engine_context(self.options)).await?)))
+        engine::prepare(query, &self.engine_context(self.options)).await.map(Plan::Query)
     }
 
     pub fn engine_context(&self, options: &Options) -> engine::Context {

@@ -53,8 +53,8 @@ impl Planner<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let planned = engine::Query::prepare(query, &self.engine_context(options)).await;
-        let reader = Reader::Engine(Box::new(planned.map_err(|error| refusal.unwrap_or(error))?));
+        let planned = engine::prepare(query, &self.engine_context(options)).await;
+        let reader = Reader::Engine(planned.map_err(|error| refusal.unwrap_or(error))?);
         let sql = query.render_for_engine()?;
         Ok(Source { reader, links, selects_star: selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql) })
     }

@@ -16,7 +16,7 @@ impl Session {
     pub(super) async fn run_plan(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {
         match plan {
             Plan::Server(server) => self.run_on_server(&server, job, outcome).await,
-            Plan::Query(query) => self.run_query(&query, job, outcome).await,
+            Plan::Query(query) => self.run_query(query.as_ref(), job, outcome).await,
             Plan::Transfer(transfer) => exec::transfer(*transfer, job).await,
             Plan::CreateAndFill(plan) => exec::create_and_fill(*plan, job).await,
             Plan::Create(creation) => {
@@ -104,7 +104,7 @@ impl Session {
                     && !tally.begun =>
             {
                 let Ok(Plan::Query(query)) = self.planner().query(&server.written).await else { return Err(error) };
-                return self.run_query(&query, job, outcome).await;
+                return self.run_query(query.as_ref(), job, outcome).await;
             }
             changed => changed?,
         };

@@ -282,7 +282,7 @@ impl Select {
     }
 
     /// Why running it once for each key range might not give the same rows: a join, `LIMIT`, `DISTINCT`,
-    /// `GROUP BY`, `ORDER BY`, a window, an aggregate or a function that could be one, a user variable.
+    /// `GROUP BY`, `ORDER BY`, a window, an aggregate or a function that could be one, an assignment.
     pub fn obstacle_to_splitting(&self) -> Option<&'static str> {
         let tokens = self.tokens();
         let has = |wanted: &dyn Fn(usize) -> bool| (0..tokens.len()).any(wanted);
@@ -290,7 +290,7 @@ impl Select {
             let is_scalar = SCALARS.split(' ').any(|scalar| tokens.is(at, scalar));
             tokens.is_name(at) && tokens.is_symbol(at + 1, b'(') && !is_scalar
         };
-        let is_variable = |at| tokens.is_symbol(at, b'@') && tokens.is_name(at + 1);
+        let assigns = |at| tokens.is_symbol(at, b':') && tokens.is_symbol(at + 1, b'=');
         [
             (self.has_join(), "a join"),
             (self.table.is_none(), "a source that is not one table"),
@@ -300,7 +300,7 @@ impl Select {
             (self.tail_has(&["ORDER"]), "ORDER BY"),
             (self.list.clone().any(|at| tokens.is(at, "OVER")), "a window"),
             (self.list.clone().any(may_aggregate), "an aggregate, or a function that could be one"),
-            (has(&is_variable), "a user variable"),
+            (has(&assigns), "an assignment to a user variable"),
             (has(&|at| tokens.is(at, "TABLESAMPLE")), "TABLESAMPLE"),
         ]
         .into_iter()

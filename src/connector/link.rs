@@ -38,6 +38,8 @@ struct Shared {
 struct Known {
     dialect: Option<Dialect>,
     state: Option<SessionState>,
+    /// The user has run a statement since `state` was recorded.
+    state_may_be_stale: bool,
     in_transaction: bool,
     lost_transaction: bool,
     lost_data: Option<String>,
@@ -122,8 +124,20 @@ impl Link {
     /// Records the main connection's settings, for the connections that come after it.
     pub async fn remember_state(self: &Arc<Self>) -> Result<()> {
         let state = self.main().await?.capture_state().await?;
-        lock(&self.known).state = Some(state);
+        let mut known = lock(&self.known);
+        (known.state, known.state_may_be_stale) = (Some(state), false);
         Ok(())
+    }
+
+    /// Any statement can change a setting, through a function or a trigger, without looking as if it did.
+    pub fn doubt_state(&self) {
+        lock(&self.known).state_may_be_stale = true;
+    }
+
+    /// Call it before work that may open more connections.
+    pub async fn refresh_state(self: &Arc<Self>) -> Result<()> {
+        let is_stale = lock(&self.known).state_may_be_stale;
+        if is_stale { self.remember_state().await } else { Ok(()) }
     }
 
     /// Continues on a new connection, with settings that were recorded earlier.

@@ -21,8 +21,7 @@ impl Session {
     /// Returns false for a statement that cannot even be parsed yet, which it reports as deferred.
     pub(super) fn begin_rehearsal(&mut self, text: &StatementText) -> Result<bool> {
         let Some(dry_run) = &mut self.dry_run else { return Ok(true) };
-        let place = text.position().place();
-        dry_run.heading = format!("{}:{}", place.file, place.line);
+        dry_run.heading = format!("{}:{}", text.file(), text.line());
         let used = text.variables()?;
         let Some((name, _)) = used.iter().find(|(name, _)| is_unknown(&self.variables.lookup(name))) else {
             return Ok(true);

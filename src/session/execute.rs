@@ -121,8 +121,13 @@ impl Session {
                 return self.planner().explained(statement, whole).await.map(Some);
             }
             _ => {
-                for link in links_used(statement, &self.links)?.iter().filter(|link| !link.lost_transaction()) {
+                let used = links_used(statement, &self.links)?;
+                let stays_on_one_connection = matches!(statement, Statement::Sql(_)) && used.len() == 1;
+                for link in used.iter().filter(|link| !link.lost_transaction()) {
                     link.main().await?;
+                    if !stays_on_one_connection {
+                        link.refresh_state().await?;
+                    }
                 }
                 return self.planner().plan(statement).await.map(Some);
             }

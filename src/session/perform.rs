@@ -94,6 +94,7 @@ impl Session {
         let (link, effect) = (&server.link, server.written.effect());
         self.guard(server)?;
         let mut tally = Tally::new(Some(self.frontend.results()));
+        link.doubt_state();
         let answer = exec::run_on_server(server, &mut tally, job).await;
         (outcome.in_doubt, outcome.counts.rows_read) = (answer.in_doubt, tally.rows);
         let changed = match answer.rows_changed {

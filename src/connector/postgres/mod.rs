@@ -67,15 +67,6 @@ impl Connector for Server {
         Some(format!("CAST({text} AS text) COLLATE \"C\""))
     }
 
-    fn seeks_by_row_comparison(&self) -> bool {
-        true
-    }
-
-    fn clone_table(&self, table: &NewTable, model: &TablePath, dialect: &Dialect) -> Option<String> {
-        let (guard, name, model) = (table.guard(), table.path.quoted(dialect), model.quoted(dialect));
-        Some(format!("CREATE TABLE {guard}{name} (LIKE {model} INCLUDING ALL)"))
-    }
-
     fn create_table(&self, table: &NewTable, _: &Dialect) -> Result<Vec<String>> {
         Ok(vec![create::statement(table)?])
     }

@@ -3,6 +3,7 @@
 
 mod cli;
 mod connector;
+mod distribute;
 mod engine;
 mod error;
 mod exec;

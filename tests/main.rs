@@ -16,6 +16,7 @@ mod harness;
 mod mysql_session;
 mod mysql_values;
 mod mysql_writes;
+mod plan_work;
 mod postgres_session;
 mod postgres_values;
 mod postgres_writes;

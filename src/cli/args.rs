@@ -13,6 +13,18 @@ use crate::output::Format;
 #[derive(Parser)]
 #[command(name = "xdb", version, after_long_help = EXIT_CODES)]
 pub struct Cli {
+    #[command(flatten)]
+    pub scripts: Scripts,
+
+    #[command(flatten)]
+    pub settings: Settings,
+
+    #[command(subcommand)]
+    pub subcommand: Option<Command>,
+}
+
+#[derive(Args)]
+pub struct Scripts {
     /// Run a script file. -f and -c can be repeated, and run in order
     #[arg(short, long, value_name = "FILE")]
     pub file: Vec<PathBuf>,
@@ -20,12 +32,6 @@ pub struct Cli {
     /// Run this SQL
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     pub command: Vec<String>,
-
-    #[command(flatten)]
-    pub settings: Settings,
-
-    #[command(subcommand)]
-    pub subcommand: Option<Command>,
 }
 
 /// These also apply to the subcommands.
@@ -78,6 +84,12 @@ pub struct Settings {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Cut a transfer or a VERIFY into splits for other machines, and print the plan as JSON
+    Plan(super::distribute::PlanArgs),
+
+    /// Run one split of a plan, and print its report
+    Work(super::distribute::WorkArgs),
+
     /// List past runs, or show one
     Runs {
         /// The run to show

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
 
-use super::args::Cli;
+use super::args::Scripts;
 use crate::error::{Error, Result};
 use crate::syntax::Script;
 
 /// The scripts of `-f` and `-c` in the order given, each with its path. With neither, standard input.
-pub fn scripts(cli: &Cli, matches: &ArgMatches) -> Result<Vec<(Script, Option<PathBuf>)>> {
+pub fn scripts(args: &Scripts, matches: &ArgMatches) -> Result<Vec<(Script, Option<PathBuf>)>> {
     let places = |name| matches.indices_of(name).into_iter().flatten();
-    let files = places("file").zip(&cli.file).map(|(place, path)| (place, script_file(path), Some(path.clone())));
-    let commands = places("command").zip(&cli.command).map(|(place, sql)| (place, Script::new("<command>", sql), None));
+    let files = places("file").zip(&args.file).map(|(place, path)| (place, script_file(path), Some(path.clone())));
+    let commands =
+        places("command").zip(&args.command).map(|(place, sql)| (place, Script::new("<command>", sql), None));
     let mut scripts: Vec<_> = files.chain(commands).collect();
     if scripts.is_empty() {
         scripts.push((0, script_file(Path::new("-")), None));

@@ -3,6 +3,7 @@
 mod args;
 mod config;
 mod console;
+mod distribute;
 mod input;
 mod runs;
 mod setup;
@@ -56,12 +57,14 @@ async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut 
     match &cli.subcommand {
         Some(Command::Runs { id: None, limit }) => runs::list(&session, *limit).await,
         Some(Command::Runs { id: Some(id), .. }) => runs::show(&session, *id).await,
+        Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session).await,
+        Some(Command::Work(args)) => distribute::work(args, &mut session, report).await,
         None => run_scripts(cli, matches, &mut session, report).await,
     }
 }
 
 async fn run_scripts(cli: &Cli, matches: &ArgMatches, session: &mut Session, report: &mut Report) -> Result<()> {
-    let scripts = input::scripts(cli, matches)?;
+    let scripts = input::scripts(&cli.scripts, matches)?;
     let job = JobName::of(scripts.iter().map(|(script, path)| (script, path.clone())));
     let scripts = scripts.into_iter().map(|(script, _)| script).collect();
     signals::stop_on_signal(&session.stop)?;

@@ -134,7 +134,7 @@ impl Planner<'_> {
         }
     }
 
-    fn replica(&self, options: &Options) -> Result<Option<Arc<Link>>> {
+    pub fn replica(&self, options: &Options) -> Result<Option<Arc<Link>>> {
         options.replica.as_ref().map(|name| self.links.named(name).cloned()).transpose()
     }
 
@@ -193,7 +193,7 @@ impl Plan {
     }
 }
 
-fn writable(link: &Link) -> Result<()> {
+pub fn writable(link: &Link) -> Result<()> {
     if link.spec.config.read_only {
         return Err(link.blame(Error::failed("this link is read-only")));
     }

@@ -36,6 +36,8 @@ pub struct Options {
     pub ttl: Option<u32>,
     pub memory_limit: Option<u64>,
     pub no_pushdown: bool,
+    /// Each option that was set, as its text.
+    pub written: std::collections::BTreeMap<String, String>,
 }
 
 /// How many rows may be rejected.
@@ -115,14 +117,20 @@ options! {
 impl Options {
     /// For `SET xdb.name`.
     pub fn set(&mut self, setting: &Setting) -> Result<()> {
-        self.apply(find(setting)?, setting)
+        self.set_by_name(&setting.name, &setting.value).map_err(|error| error.at(setting.position.place()))
+    }
+
+    pub fn set_by_name(&mut self, name: &str, value: &str) -> Result<()> {
+        (find(name)?.set)(self, value.trim()).map_err(|why| Error::usage(format_args!("option {name}: {why}")))?;
+        self.written.insert(name.to_owned(), value.to_owned());
+        Ok(())
     }
 
     /// These options, overridden by a statement's own.
     pub fn with(&self, settings: &[Setting], scope: Scope) -> Result<Self> {
         let mut options = self.clone();
         for (index, setting) in settings.iter().enumerate() {
-            let spec = find(setting)?;
+            let spec = find(&setting.name).map_err(|error| error.at(setting.position.place()))?;
             let refuse =
                 |why| Err(Error::usage(format_args!("option {} {why}", spec.name)).at(setting.position.place()));
             if !spec.scopes.contains(&scope) {
@@ -131,7 +139,7 @@ impl Options {
             if settings[..index].iter().any(|earlier| earlier.name == setting.name) {
                 return refuse("is given twice");
             }
-            options.apply(spec, setting)?;
+            options.set(setting)?;
         }
         if matches!(scope, Transfer | Archive) && options.max_lag.is_some() != options.replica.is_some() {
             return Err(Error::usage("options max_lag and replica go together"));
@@ -149,19 +157,12 @@ impl Options {
     pub fn read_options(&self) -> ReadOptions {
         ReadOptions { consistency: self.read_consistency.clone(), preserve: self.preserve }
     }
-
-    fn apply(&mut self, spec: &OptionSpec, setting: &Setting) -> Result<()> {
-        (spec.set)(self, setting.value.trim())
-            .map_err(|why| Error::usage(format_args!("option {}: {why}", spec.name)).at(setting.position.place()))
-    }
 }
 
-fn find(setting: &Setting) -> Result<&'static OptionSpec> {
-    OPTIONS.iter().find(|spec| spec.name == setting.name).ok_or_else(|| {
-        Error::usage(format_args!("unknown option {}", setting.name))
-            .suggesting(&setting.name, OPTIONS.iter().map(|spec| spec.name))
-            .at(setting.position.place())
-    })
+fn find(name: &str) -> Result<&'static OptionSpec> {
+    let unknown =
+        || Error::usage(format_args!("unknown option {name}")).suggesting(name, OPTIONS.iter().map(|spec| spec.name));
+    OPTIONS.iter().find(|spec| spec.name == name).ok_or_else(unknown)
 }
 
 fn count(text: &str, most: u64) -> Result<u64, String> {

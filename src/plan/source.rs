@@ -28,6 +28,8 @@ pub enum Reader {
 #[derive(Clone)]
 pub struct ServerRead {
     pub link: Arc<Link>,
+    /// The user's query, as the server would get it but for what an exact read adds.
+    pub sql: String,
     pub read: Read,
     /// The user's query, if it is a single `SELECT`.
     pub select: Option<Select>,
@@ -44,7 +46,7 @@ impl Planner<'_> {
             match ServerRead::prepare(&link, &sql, &options.read_options()).await {
                 Ok(read) => {
                     let selects_star = selects_star(read.select.as_ref(), &sql);
-                    return Ok(Source { reader: Reader::Server(Box::new(read)), links: vec![link], selects_star });
+                    return Ok(Source::of_server(read, selects_star));
                 }
                 // The engine reads no cell metadata, so with `preserve` the link's reason is the one to show.
                 Err(error) if error.kind() == Kind::Failed && !link.engine().full_sql && !options.preserve.any() => {
@@ -71,6 +73,10 @@ fn selects_star(select: Option<&Select>, sql: &str) -> bool {
 }
 
 impl Source {
+    pub fn of_server(read: ServerRead, selects_star: bool) -> Self {
+        Self { links: vec![read.link.clone()], reader: Reader::Server(Box::new(read)), selects_star }
+    }
+
     pub fn columns(&self) -> &[Column] {
         match &self.reader {
             Reader::Server(server) => &server.read.columns,
@@ -110,7 +116,7 @@ impl ServerRead {
             Some((database, name)) => connection.table(&link.path(database, name)).await?,
             None => None,
         };
-        Ok(Self { link: link.clone(), read, select, table })
+        Ok(Self { link: link.clone(), sql: sql.to_owned(), read, select, table })
     }
 
     /// For each result column, the table's column that it repeats unchanged.

@@ -43,7 +43,23 @@ pub fn chunk_rows(options: &Options, estimate: Option<u64>, channels: usize) -> 
 }
 
 impl Splits {
-    pub async fn plan(source: &ServerRead, split_by: &[String], channels: usize, chunk_rows: u64) -> Result<Self> {
+    pub async fn for_channels(
+        source: &ServerRead,
+        split_by: &[String],
+        channels: usize,
+        chunk_rows: u64,
+    ) -> Result<Self> {
+        let rows = source.table.as_ref().and_then(|table| table.estimated_rows).unwrap_or(0);
+        Self::plan(
+            source,
+            split_by,
+            (rows / chunk_rows).clamp(channels as u64 * CHUNKS_PER_CHANNEL, MOST_NATIVE_SPLITS),
+        )
+        .await
+    }
+
+    /// `count` is about how many ranges to make, on an engine that fixes them in advance.
+    pub async fn plan(source: &ServerRead, split_by: &[String], count: u64) -> Result<Self> {
         let single = |why: &str| Ok(Self::Single(why.to_owned()));
         if let Some(private) = source.link.private_data() {
             return single(&format!("link {} has {private}, which no other connection can see", source.link.name));
@@ -55,8 +71,6 @@ impl Splits {
         let (Some(table), Some(from)) = (&source.table, select.source()) else {
             return single("the query does not read exactly one table");
         };
-        let fewest = channels as u64 * CHUNKS_PER_CHANNEL;
-        let count = (table.estimated_rows.unwrap_or(0) / chunk_rows).clamp(fewest, MOST_NATIVE_SPLITS);
         match source.link.main().await?.native_splits(select, table, count as usize).await? {
             NativeSplits::ByKey => {}
             _ if !split_by.is_empty() => {
@@ -118,6 +132,10 @@ impl KeyRanges {
         terms.extend(after.map(|bound| self.compare(shared, bound, ">", ">")));
         terms.extend(through.map(|bound| self.compare(shared, bound, "<", "<=")));
         if terms.is_empty() { "1 = 1".to_owned() } else { terms.join(" AND ") }
+    }
+
+    pub fn count_query(&self) -> String {
+        format!("SELECT count(*) FROM {} WHERE {}", self.from, self.condition.as_deref().unwrap_or("1 = 1"))
     }
 
     /// Finds the key of the `rows`th matching row above `after`.

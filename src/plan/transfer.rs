@@ -51,7 +51,7 @@ impl Chunking {
 }
 
 impl Planner<'_> {
-    pub(super) async fn insert(&self, insert: &Insert) -> Result<Transfer> {
+    pub async fn insert(&self, insert: &Insert) -> Result<Transfer> {
         let mut options = self.options.with(&insert.options, Scope::Transfer)?;
         let (link, path) = self.links.locate(&insert.table)?;
         writable(&link)?;
@@ -145,7 +145,7 @@ impl Transfer {
             {
                 Splits::Single("the query reads the table that it writes".to_owned())
             }
-            Some(server) => Splits::plan(server, &self.options.split_by, channels, chunk_rows).await?,
+            Some(server) => Splits::for_channels(server, &self.options.split_by, channels, chunk_rows).await?,
         };
         let repeatable = self.target.is_repeatable();
         match &splits {

@@ -1,17 +1,20 @@
 //! Plans `VERIFY`: what each side reads, which columns pair, and the key.
 
-use super::source::{Reader, ServerRead, Source};
+use super::source::{ServerRead, Source};
 use super::split::{self, Splits};
 use super::transfer::Chunking;
 use super::{Options, Planner, Scope};
 use crate::error::{Error, Result};
-use crate::syntax::{Name, Relation, Verify};
+use crate::syntax::{Relation, Verify};
 use crate::value::Column;
 
 pub struct Verification {
     pub sides: [Side; 2],
     /// Positions among the paired columns. Empty compares whole rows, counting repeats.
     pub key: Vec<usize>,
+    /// Only the keys whose digest leaves the first number when divided by the second.
+    pub share: Option<(u64, std::num::NonZeroU64)>,
+    pub options: Options,
     pub notices: Vec<String>,
 }
 
@@ -28,18 +31,8 @@ impl Planner<'_> {
         let options = Options { preserve: Default::default(), ..self.options.with(&verify.options, Scope::Verify)? };
         let (left, right) =
             (self.relation(&verify.left, &options).await?, self.relation(&verify.right, &options).await?);
-        let right_order = pair(&left, &right)?;
-        let unpaired = (0..right.columns().len()).filter(|index| !right_order.contains(index));
-        let notices = unpaired
-            .map(|index| format!("column {} is only on the right, and is not compared", right.columns()[index].name));
-        let notices = notices.collect();
-        let left_order = (0..left.columns().len()).collect();
-        let sides = [Side::plan(left, left_order, &options).await?, Side::plan(right, right_order, &options).await?];
-        let key = match verify.key.as_slice() {
-            [] => sides.iter().find_map(Side::natural_key).unwrap_or_default(),
-            names => names.iter().map(|name| key_position(name, &sides)).collect::<Result<_>>()?,
-        };
-        Ok(Verification { sides, key, notices })
+        let key: Vec<_> = verify.key.iter().map(|name| name.text.clone()).collect();
+        Verification::plan(left, right, &key, options).await
     }
 
     async fn relation(&self, relation: &Relation, options: &Options) -> Result<Source> {
@@ -52,7 +45,7 @@ impl Planner<'_> {
         let names = dialect.quote_names(table.columns.iter().map(|column| &column.column.name));
         let sql = format!("SELECT {names} FROM {}", table.path.quoted(&dialect));
         let read = ServerRead::prepare(&link, &sql, &options.read_options()).await?;
-        Ok(Source { reader: Reader::Server(Box::new(read)), links: vec![link], selects_star: true })
+        Ok(Source::of_server(read, true))
     }
 }
 
@@ -84,11 +77,10 @@ fn position<'a>(mut columns: impl Iterator<Item = &'a Column> + Clone, name: &st
     exact.or_else(|| columns.position(|column| column.name.to_lowercase() == name.to_lowercase()))
 }
 
-fn key_position(name: &Name, sides: &[Side; 2]) -> Result<usize> {
-    sides.iter().find_map(|side| position(side.columns(), &name.text)).ok_or_else(|| {
-        Error::failed(format_args!("the key names {}, which is not among the compared columns", name.text))
-            .suggesting(&name.text, sides[0].columns().map(|column| &column.name))
-            .at(name.position.place())
+fn key_position(name: &str, sides: &[Side; 2]) -> Result<usize> {
+    sides.iter().find_map(|side| position(side.columns(), name)).ok_or_else(|| {
+        Error::failed(format_args!("the key names {name}, which is not among the compared columns"))
+            .suggesting(name, sides[0].columns().map(|column| &column.name))
     })
 }
 
@@ -101,7 +93,7 @@ impl Side {
                 split::chunk_rows(options, server.table.as_ref().and_then(|table| table.estimated_rows), channels);
             if channels > 1 || options.chunk_rows.is_some() {
                 let split_by = if server.link.engine().full_sql { options.split_by.as_slice() } else { &[] };
-                let splits = Splits::plan(server, split_by, channels, chunk_rows).await?;
+                let splits = Splits::for_channels(server, split_by, channels, chunk_rows).await?;
                 chunking = Some(Chunking { channels, chunk_rows, splits });
             }
         }
@@ -123,6 +115,22 @@ impl Side {
 }
 
 impl Verification {
+    /// With no `key`, that of either side's table.
+    pub async fn plan(left: Source, right: Source, key: &[String], options: Options) -> Result<Self> {
+        let right_order = pair(&left, &right)?;
+        let unpaired = (0..right.columns().len()).filter(|index| !right_order.contains(index));
+        let notices = unpaired
+            .map(|index| format!("column {} is only on the right, and is not compared", right.columns()[index].name));
+        let notices = notices.collect();
+        let left_order = (0..left.columns().len()).collect();
+        let sides = [Side::plan(left, left_order, &options).await?, Side::plan(right, right_order, &options).await?];
+        let key = match key {
+            [] => sides.iter().find_map(Side::natural_key).unwrap_or_default(),
+            names => names.iter().map(|name| key_position(name, &sides)).collect::<Result<_>>()?,
+        };
+        Ok(Self { sides, key, share: None, options, notices })
+    }
+
     pub fn explain(&self) -> Vec<String> {
         let names: Vec<_> = self.sides[0].columns().map(|column| column.name.as_str()).collect();
         let key: Vec<_> = self.key.iter().map(|at| names[*at]).collect();

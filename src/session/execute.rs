@@ -1,11 +1,12 @@
 //! Runs one statement.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Session;
-use super::report::{describe_counts, grouped};
+use futures::future::BoxFuture;
+
+use super::report::{StatementStatus, describe_counts, grouped};
+use super::{Frontend, Report, Session};
 use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
 use crate::exec::{Job, Meter};
@@ -27,6 +28,8 @@ pub struct Outcome {
     pub changed_session: Option<Arc<Link>>,
     /// `--dry-run` could not check it.
     pub deferred: bool,
+    /// It showed progress, but had nothing to commit.
+    pub only_read: bool,
 }
 
 /// Called once a statement has its plan, before anything is written.
@@ -39,6 +42,28 @@ impl Session {
         step: Step,
         before: BeforeRunning<'_>,
     ) -> (Outcome, Result<()>) {
+        let (job, frontend, mut outcome) = (self.job(step), self.frontend.clone(), Outcome::default());
+        let result =
+            with_progress(Box::pin(self.dispatch(statement, &job, before, &mut outcome)), &job, &*frontend).await;
+        self.conclude(&job, &result, &mut outcome).await;
+        self.copies.note(statement, outcome.counts.rows_rejected, &self.links);
+        (outcome, result)
+    }
+
+    /// Runs a plan that came from no statement of a script, outside the journal.
+    pub async fn run_planned(&mut self, plan: Plan, file: &str, report: &mut Report) -> Result<()> {
+        if self.is_dry_run() {
+            return self.list_plan(plan.explain()).await;
+        }
+        let (job, frontend, mut outcome) =
+            (self.job(self.journal.unrecorded_step()), self.frontend.clone(), Outcome::default());
+        let result = with_progress(Box::pin(self.run_plan(plan, &job, &mut outcome)), &job, &*frontend).await;
+        self.conclude(&job, &result, &mut outcome).await;
+        report.add(file, 1, &result.clone().map(|()| StatementStatus::Ok), &outcome);
+        result
+    }
+
+    fn job(&self, step: Step) -> Job {
         let frontend = self.frontend.clone();
         // Every chunk may have the same thing to say.
         let last = std::sync::Mutex::new(String::new());
@@ -47,32 +72,25 @@ impl Session {
                 frontend.notice(text);
             }
         });
-        let job = Job { stop: self.stop.clone(), meter: Arc::default(), step, notify };
-        let (frontend, mut outcome) = (self.frontend.clone(), Outcome::default());
-        let result = {
-            let mut running = pin!(self.dispatch(statement, &job, before, &mut outcome));
-            loop {
-                match tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
-                    Ok(result) => break result,
-                    Err(_) => job.meter.progress().iter().for_each(|progress| frontend.progress(Some(progress))),
-                }
-            }
-        };
+        Job { stop: self.stop.clone(), meter: Arc::default(), step, notify }
+    }
+
+    async fn conclude(&self, job: &Job, result: &Result<()>, outcome: &mut Outcome) {
         outcome.counts += job.meter.committed();
         outcome.seconds = job.meter.elapsed().as_secs_f64();
         if job.meter.progress().is_some() {
-            frontend.progress(None);
-            if let Some(line) = closing_line(statement, &job.meter, result.is_ok()) {
-                frontend.status(&line);
+            self.frontend.progress(None);
+            if !outcome.only_read
+                && let Some(line) = closing_line(&job.meter, result.is_ok())
+            {
+                self.frontend.status(&line);
             }
         }
-        self.copies.note(statement, outcome.counts.rows_rejected, &self.links);
         for link in self.links.iter() {
             if let Err(error) = link.settle().await {
-                frontend.notice(&format!("the statement may still be running: {error}"));
+                self.frontend.notice(&format!("the statement may still be running: {error}"));
             }
         }
-        (outcome, result)
     }
 
     async fn dispatch(
@@ -155,11 +173,17 @@ impl Session {
     }
 }
 
-fn closing_line(statement: &Statement, meter: &Meter, succeeded: bool) -> Option<String> {
-    let (counts, progress) = (meter.committed(), meter.progress()?);
-    if matches!(statement, Statement::Verify(_)) {
-        return None;
+async fn with_progress(mut running: BoxFuture<'_, Result<()>>, job: &Job, frontend: &dyn Frontend) -> Result<()> {
+    loop {
+        match tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
+            Ok(result) => return result,
+            Err(_) => job.meter.progress().iter().for_each(|progress| frontend.progress(Some(progress))),
+        }
     }
+}
+
+fn closing_line(meter: &Meter, succeeded: bool) -> Option<String> {
+    let (counts, progress) = (meter.committed(), meter.progress()?);
     if !succeeded {
         let committed = (counts != Counts::default()).then(|| describe_counts(counts));
         return Some(

@@ -78,7 +78,7 @@ impl Session {
         self.dry_run.is_some()
     }
 
-    fn planner(&self) -> Planner<'_> {
+    pub fn planner(&self) -> Planner<'_> {
         Planner { links: &self.links, options: &self.options, clock: &self.clock }
     }
 }

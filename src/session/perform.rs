@@ -32,7 +32,10 @@ impl Session {
                 Ok(())
             }
             Plan::Archive(plan) => exec::archive(&plan, job).await,
-            Plan::Verify(plan) => self.verify(*plan, job).await,
+            Plan::Verify(plan) => {
+                outcome.only_read = true;
+                self.verify(*plan, job).await
+            }
             Plan::Nothing(why) => {
                 self.frontend.status(&why);
                 Ok(())

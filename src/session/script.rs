@@ -29,13 +29,7 @@ impl Session {
     ) -> Result<()> {
         let mut outcome = Outcome::default();
         let status = self.run_or_skip(text, recorder, &mut outcome).await;
-        report.statements.push(StatementReport {
-            file: text.file().to_owned(),
-            line: text.line(),
-            status: status.as_ref().map_or_else(|error| StatementStatus::Ended(status_after(error)), |status| *status),
-            counts: outcome.counts,
-            seconds: outcome.seconds,
-        });
+        report.add(text.file(), text.line(), &status, &outcome);
         status.map(drop).map_err(|error| error.map_text(mask_passwords).at(text.position().place()))
     }
 
@@ -133,6 +127,18 @@ impl Session {
             (_, Some(state), Some(link)) => link.adopt_state(serde_json::from_value(state).map_err(unreadable)?).await,
             _ => self.declare(statement),
         }
+    }
+}
+
+impl Report {
+    pub(super) fn add(&mut self, file: &str, line: usize, status: &Result<StatementStatus>, outcome: &Outcome) {
+        self.statements.push(StatementReport {
+            file: file.to_owned(),
+            line,
+            status: status.as_ref().map_or_else(|error| StatementStatus::Ended(status_after(error)), |status| *status),
+            counts: outcome.counts,
+            seconds: outcome.seconds,
+        });
     }
 }
 

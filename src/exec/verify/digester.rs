@@ -95,8 +95,14 @@ impl RowSink for Digester {
             labels.extend_from_slice(text.as_bytes());
             let content = digest(&form);
             let key = if key_form.is_empty() { content } else { digest(&key_form) };
-            self.entries.push(Entry::new(key, content, self.side, label_start as u64));
-            (form.clear(), key_form.clear(), text.clear());
+            if self.plan.share.is_none_or(|(number, count)| key[0] % count == number) {
+                self.entries.push(Entry::new(key, content, self.side, label_start as u64));
+            } else {
+                labels.truncate(label_start);
+            }
+            form.clear();
+            key_form.clear();
+            text.clear();
         }
         let offset = self.store.append(&labels).map_err(failure)?;
         self.entries[first..].iter_mut().for_each(|entry| entry.move_label(offset));
@@ -125,7 +131,7 @@ pub fn read_label(store: &Store, entry: &Entry) -> Result<Label> {
 
 fn digest(form: &[u8]) -> [u64; 2] {
     let hash = Sha256::digest(form);
-    std::array::from_fn(|at| u64::from_ne_bytes(hash.as_chunks().0[at]))
+    std::array::from_fn(|at| u64::from_be_bytes(hash.as_chunks().0[at]))
 }
 
 fn mark(form: &[u8]) -> [u8; 2] {

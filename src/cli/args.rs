@@ -87,6 +87,9 @@ pub enum Command {
     /// Cut a transfer or a VERIFY into splits for other machines, and print the plan as JSON
     Plan(super::distribute::PlanArgs),
 
+    /// Print the man page
+    Man,
+
     /// Run one split of a plan, and print its report
     Work(super::distribute::WorkArgs),
 

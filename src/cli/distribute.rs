@@ -23,7 +23,7 @@ pub struct PlanArgs {
 
 #[derive(Args)]
 pub struct WorkArgs {
-    /// A file that xdb plan printed
+    /// A file that xdb plan printed, or - for standard input
     plan: PathBuf,
 
     /// The split to run, from 0
@@ -38,7 +38,7 @@ pub async fn plan(args: &PlanArgs, matches: &ArgMatches, session: &mut Session) 
 }
 
 pub async fn work(args: &WorkArgs, session: &mut Session, report: &mut Report) -> Result<()> {
-    let name = args.plan.display().to_string();
+    let name = input::name_of(&args.plan);
     let file = PlanFile::parse(&name, &input::text_file(&args.plan)?)?;
     signals::stop_on_signal(&session.stop)?;
     session.frontend = Arc::new(ReportOnly(session.frontend.clone()));

@@ -24,16 +24,21 @@ pub fn scripts(args: &Scripts, matches: &ArgMatches) -> Result<Vec<(Script, Opti
     scripts.into_iter().map(|(_, script, path)| Ok((script?, path))).collect()
 }
 
-/// `-` is standard input.
 pub fn script_file(path: &Path) -> Result<Script> {
-    if path == Path::new("-") {
-        return Script::new("<stdin>", &decode("<stdin>", Ok(io::stdin()))?);
-    }
-    Script::new(&path.display().to_string(), &text_file(path)?)
+    Script::new(&name_of(path), &text_file(path)?)
 }
 
+/// `-` is standard input.
 pub fn text_file(path: &Path) -> Result<String> {
-    decode(&path.display().to_string(), File::open(path))
+    if path == Path::new("-") {
+        decode(&name_of(path), Ok(io::stdin()))
+    } else {
+        decode(&name_of(path), File::open(path))
+    }
+}
+
+pub fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
 /// UTF-8, or UTF-16 with a byte order mark.

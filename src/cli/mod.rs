@@ -58,6 +58,9 @@ async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut 
         Some(Command::Runs { id: None, limit }) => runs::list(&session, *limit).await,
         Some(Command::Runs { id: Some(id), .. }) => runs::show(&session, *id).await,
         Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session).await,
+        Some(Command::Man) => {
+            clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout()).map_err(console::output_error)
+        }
         Some(Command::Work(args)) => distribute::work(args, &mut session, report).await,
         None => run_scripts(cli, matches, &mut session, report).await,
     }

@@ -42,6 +42,11 @@ pub fn ca_file() -> Option<String> {
     required("XDB_TEST_CA")
 }
 
+/// The `bin` folder of a Python that has pyspark.
+pub fn spark_tools() -> Option<String> {
+    required("XDB_TEST_SPARK")
+}
+
 fn required(variable: &str) -> Option<String> {
     let setting = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let value = setting(variable);

@@ -24,6 +24,7 @@ struct State {
     total: Option<u64>,
     pause: Option<String>,
     committed: Counts,
+    has_strays: bool,
     time: TimeSpent,
 }
 
@@ -100,6 +101,15 @@ impl Meter {
     /// For when the transaction around the counted commits is rolled back.
     pub fn undo_commits(&self) {
         lock(&self.state).committed = Counts::default();
+    }
+
+    /// Unfinished work could not be rolled back, so the destination may hold more rows than were counted.
+    pub fn leave_strays(&self) {
+        lock(&self.state).has_strays = true;
+    }
+
+    pub fn has_strays(&self) -> bool {
+        lock(&self.state).has_strays
     }
 
     pub fn committed(&self) -> Counts {

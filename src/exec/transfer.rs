@@ -32,8 +32,9 @@ pub async fn transfer(mut plan: Transfer, job: &Job) -> Result<()> {
         None => in_one_transaction(&plan, &shared).await,
     };
     let Target { link, write, .. } = &plan.target;
-    if outcome.as_ref().is_err_and(|error| error.kind() != Kind::OutOfTime) && !link.engine().transactions {
-        job.notice(format!("{} has no transactions, so it may also hold rows of unfinished chunks", write.table.path));
+    let is_undone = link.engine().transactions && write.table.transactional;
+    if outcome.as_ref().is_err_and(|error| error.kind() != Kind::OutOfTime) && !is_undone {
+        job.meter.leave_strays();
     }
     outcome
 }

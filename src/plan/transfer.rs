@@ -121,10 +121,6 @@ impl Transfer {
         let Target { link, write, .. } = &self.target;
         let engine = link.engine();
         let mut channels = self.options.channels.unwrap_or(engine.default_channels);
-        if engine.transactions && !write.table.transactional {
-            self.notices
-                .push(format!("{} has no transactions: a failure leaves the rows written so far", write.table.path));
-        }
         if !self.options.is_chunked(engine) {
             return Ok(None);
         }

@@ -184,6 +184,12 @@ async fn with_progress(mut running: BoxFuture<'_, Result<()>>, job: &Job, fronte
 
 fn closing_line(meter: &Meter, succeeded: bool) -> Option<String> {
     let (counts, progress) = (meter.committed(), meter.progress()?);
+    if meter.has_strays() {
+        let counts = describe_counts(counts);
+        return Some(format!(
+            "{counts}; the destination has no transactions, so it may also hold rows of unfinished chunks"
+        ));
+    }
     if !succeeded {
         let committed = (counts != Counts::default()).then(|| describe_counts(counts));
         return Some(

@@ -91,6 +91,11 @@ pub trait Connector: Send + Sync {
         None
     }
 
+    /// A predicate for the rows in which this column holds something that no read can show, where that can be.
+    fn unreadable(&self, _column: &Column, _dialect: &Dialect) -> Option<String> {
+        None
+    }
+
     /// The statements that create a table which holds these columns' values exactly.
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>>;
 }

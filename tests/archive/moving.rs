@@ -97,6 +97,33 @@ fn awkward_mysql_values_and_hidden_columns() {
 }
 
 #[test]
+fn bytes_that_a_read_would_turn_into_a_question_mark_stay() {
+    for rig in Rig::alike(MYSQLS) {
+        rig.both("CREATE TABLE t (id int PRIMARY KEY, age int, body varchar(9) CHARACTER SET cp1250)");
+        rig.hot.exec("INSERT INTO t VALUES (1, 40, 'Łódź?'), (2, 40, x'81')");
+        rig.archive("t", "chunk_rows = 1").fails(1, &["id = 2", "column body"]);
+        assert_eq!(rig.hot.rows("SELECT id, hex(body) FROM t"), ["2|81"]);
+        assert_eq!(content(&rig.cold, "t"), ["1|40|Łódź?"]);
+    }
+}
+
+#[test]
+fn a_key_in_an_hour_that_the_clock_repeats() {
+    for rig in Rig::alike(MYSQLS) {
+        rig.both("CREATE TABLE t (id int, at timestamp NOT NULL, age int, PRIMARY KEY (id, at))");
+        rig.hot.exec("INSERT INTO t VALUES (1, FROM_UNIXTIME(1635640200), 1), (1, FROM_UNIXTIME(1635643800), 40)");
+        let in_zone = |zone: &str| {
+            let link = format!("CREATE LINK z AS '{}' OPTIONS (time_zone = '{zone}')", rig.hot.url());
+            rig.xdb.run(&format!("{link}; {}", statement(&rig.hot.table("z", "t"), &rig.cold.table("cold", "t"), "")))
+        };
+        in_zone("Europe/Berlin").fails(1, &["repeats"]);
+        in_zone("+00:00").ok();
+        let instants = [&rig.hot, &rig.cold].map(|db| db.value("SELECT UNIX_TIMESTAMP(at) FROM t"));
+        assert_eq!(instants, ["1635640200", "1635643800"]);
+    }
+}
+
+#[test]
 fn awkward_postgres_values_from_a_partitioned_table() {
     for rig in Rig::alike(&[Engine::Postgres]) {
         let columns = "(id uuid, at timestamptz, age int, twice int GENERATED ALWAYS AS (age * 2) STORED, n numeric,

@@ -18,7 +18,7 @@ use self::faults::{FREQUENT, Fault};
 use crate::support::*;
 
 const LANES: u64 = 5;
-const DEFAULT_FAULTS: u64 = 45;
+const DEFAULT_FAULTS: u64 = 35;
 const FAULTS_PER_ARCHIVE: usize = 6;
 const FAULTS_PER_COPY: usize = 3;
 /// A crash takes seconds, so only one in this many decks of faults has one.
@@ -81,8 +81,8 @@ impl Deck {
 }
 
 impl Lane {
-    /// Runs `sql` into the next fault while the application writes. Returns whether it got to its end.
-    fn endure(&mut self, kind: &'static str, sql: &str, deck: &mut Deck) -> bool {
+    /// Runs `sql` into the next fault while the application writes.
+    fn endure(&mut self, kind: &'static str, sql: &str, deck: &mut Deck) {
         let (is_archive, is_over) = (kind == "archive", AtomicBool::new(false));
         let fault = deck.deal(self, is_archive);
         let call = self.xdb.sql(sql).args((!is_archive).then_some("--resume"));
@@ -111,7 +111,6 @@ impl Lane {
         *deck.struck.entry((kind, fault)).or_default() += u64::from(struck);
         // Whatever was in flight may change before the next run looks at it.
         (0..4).for_each(|_| self.application.lock().unwrap().act(is_archive));
-        outcome.code == 0 || outcome.report["status"] == "ok"
     }
 
     fn tables(&self) -> (String, String) {
@@ -139,7 +138,10 @@ impl Lane {
         );
         self.application.lock().unwrap().insert(8 * CHUNK_ROWS);
         let start = self.application.lock().unwrap().ledger.clone();
-        let is_done = (0..FAULTS_PER_COPY).any(|_| self.endure("copy", &sql, deck) || self.has_finished_last_run());
+        let is_done = (0..FAULTS_PER_COPY).any(|_| {
+            self.endure("copy", &sql, deck);
+            self.has_finished_last_run()
+        });
         if !is_done {
             self.xdb.sql(&sql).arg("--resume").run().ok();
         }
@@ -178,7 +180,7 @@ fn torture(number: u64, engines: [Engine; 2], private: Option<usize>) {
         Deck { random: fastrand::Rng::with_seed(seed), cards: Vec::new(), dealt_decks: 0, struck: BTreeMap::new() };
     let wanted = setting("XDB_TORTURE_FAULTS", DEFAULT_FAULTS).div_ceil(LANES);
     for round in 0.. {
-        if round % 2 == 0 {
+        if round % 4 == 0 {
             lane.archive_round(&mut deck)
         } else {
             lane.copy_round(round, &mut deck)

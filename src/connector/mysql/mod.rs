@@ -91,6 +91,15 @@ impl Connector for MySql {
         Some(format!("CREATE TABLE {guard}{name} LIKE {model}"))
     }
 
+    /// The server sends `?` for bytes that have no Unicode character, and does not warn.
+    fn unreadable(&self, column: &Column, dialect: &Dialect) -> Option<String> {
+        let (_, collation) = column.native.as_ref()?.name.rsplit_once(" COLLATE ")?;
+        let (charset, name) = (collation.split('_').next()?, dialect.quote_name(&column.name));
+        (!charset.starts_with("utf") && charset != "latin1").then(|| {
+            format!("CAST({name} AS BINARY) <> CAST(CONVERT(CONVERT({name} USING utf8mb4) USING {charset}) AS BINARY)")
+        })
+    }
+
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>> {
         Ok(vec![create::create_table(table, dialect, self.0.flavor.get().copied())])
     }

@@ -102,7 +102,7 @@ impl Archiver<'_> {
         let (mut scan, mut sizing) = (Scan::new(self.plan), Sizing::new(&self.plan.options));
         let (mut backoff, mut is_fresh) = (Backoff::default(), true);
         loop {
-            let keys = scan.peek(sizing.rows(), self.job).await?;
+            let keys = scan.peek(sizing.rows(), &self.pace, self.job).await?;
             if keys.is_empty() {
                 return Ok(());
             }

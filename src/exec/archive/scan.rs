@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use crate::connector::RowSink;
 use crate::error::{Error, Result};
 use crate::exec::Job;
+use crate::exec::pace::Pace;
 use crate::exec::retry::retrying;
 use crate::plan::Archive;
 use crate::value::Batch;
@@ -35,10 +36,10 @@ impl<'a> Scan<'a> {
         Self { plan, page: Batch::default(), done: 0, after: None, is_last_page: false }
     }
 
-    /// The next keys, at most `count`. None is left if there is none.
-    pub async fn peek(&mut self, count: usize, job: &Job) -> Result<Batch> {
+    /// The next keys, at most `count`. Empty once every key is dealt with.
+    pub async fn peek(&mut self, count: usize, pace: &Pace, job: &Job) -> Result<Batch> {
         if self.done == self.page.len() && !self.is_last_page {
-            self.turn_page(count.saturating_mul(CHUNKS_AHEAD).min(MOST_KEYS), job).await?;
+            pace.within_runtime(self.turn_page(count.saturating_mul(CHUNKS_AHEAD).min(MOST_KEYS), job)).await?;
         }
         Ok(self.page.select_rows((self.done..self.page.len()).take(count)))
     }
@@ -66,6 +67,9 @@ impl<'a> Scan<'a> {
         };
         let Page { keys, is_cut } = retrying(job, fetch).await?;
         (self.is_last_page, self.page, self.done) = (!is_cut && keys.len() < count, keys, 0);
+        if self.is_last_page {
+            job.meter.start(Some(job.meter.committed().rows_read + self.page.len() as u64));
+        }
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::Archiver;
+use super::forms::label;
 use super::sizing::{MOST_BYTES, Weight};
 use crate::connector::{Lease, RowSink, Transaction};
 use crate::error::{Error, Kind, Result};
@@ -14,8 +15,6 @@ use crate::value::Batch;
 
 /// Well inside the shortest time after which a server can be set to end an idle connection.
 const HEARTBEAT: Duration = Duration::from_millis(250);
-
-const REPEATED_HOUR: &str = "for a key in an hour that the clock repeats, set the link's time_zone to '+00:00'";
 
 /// Gathers a chunk's rows, up to a size.
 struct Gathered {
@@ -54,13 +53,24 @@ impl Archiver<'_> {
                 Err(_) if gathered.is_over() => return Ok(Err(weigh(&gathered.rows))),
                 read => read?,
             }
+            self.check_readable(source, &predicate).await?;
         }
         // The locks keep an ALTER out until the delete has committed, so what is seen now holds for the chunk.
         check_columns(source, side).await?;
-        if gathered.rows.len() < keys.len() && side.has_wall_clock_key() {
-            self.job.notice(format!("some rows were not found again by their keys, and stay; {REPEATED_HOUR}"));
-        }
         Ok(Ok(gathered.rows))
+    }
+
+    async fn check_readable(&self, source: &mut Lease, keys: &str) -> Result<()> {
+        for (column, read) in self.plan.find_unreadable(keys) {
+            let mut found = Vec::<Batch>::new();
+            source.read(&read, &mut found).await?;
+            if let Some(rows) = found.iter().find(|rows| !rows.is_empty()) {
+                let key = label(self.plan, rows, 0);
+                let message = format!("row ({key}): column {column} holds bytes that Unicode has no character for");
+                return Err(source.link().blame(Error::failed(message)));
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the `count` locked rows that the logbook has in flight, and commits.
@@ -93,14 +103,6 @@ pub async fn delete_exactly(connection: &mut Lease, side: &Side, keys: &[String]
         return Err(side
             .link
             .blame(error.with_hint("a trigger, a policy or a foreign key may be changing the delete")));
-    }
-    for predicate in keys.iter().filter(|_| side.has_wall_clock_key()) {
-        let mut left = Vec::new();
-        connection.read(&side.locking(predicate), &mut left).await?;
-        if !left.is_empty() {
-            let error = Error::failed("the delete took other rows than those compared, and was rolled back");
-            return Err(side.link.blame(error.with_hint(REPEATED_HOUR)));
-        }
     }
     Ok(())
 }

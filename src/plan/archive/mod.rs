@@ -157,6 +157,16 @@ impl Archive {
         self.source.locking(&format!("({}) AND ({keys})", self.condition))
     }
 
+    /// Finds a row among these whose content a read would change, which reading it back could never show.
+    /// There is a query for each column that can hold such content.
+    pub fn find_unreadable(&self, keys: &str) -> Vec<(&str, Read)> {
+        let (connector, dialect) = (self.source.link.connector(), self.source.link.dialect());
+        let columns = self.source.table.columns.iter().map(|column| &column.column);
+        let tests = columns.filter_map(|column| Some((column.name.as_str(), connector.unreadable(column, &dialect)?)));
+        let query = |test| format!("({}) AND ({keys}) AND {test} LIMIT 1", self.condition);
+        tests.map(|(name, test)| (name, self.source.locking(&query(test)))).collect()
+    }
+
     pub fn explain(&self) -> Vec<String> {
         let (from, into) = (&self.source.link.name, &self.destination.link.name);
         let keys = self.source.sample_keys();
@@ -200,11 +210,6 @@ impl Side {
 
     pub fn delete(&self, predicate: &str) -> String {
         format!("DELETE FROM {} WHERE {predicate}", self.name())
-    }
-
-    /// Whether the server compares a part of the key as a wall clock, which two instants can share.
-    pub fn has_wall_clock_key(&self) -> bool {
-        self.key.iter().any(|cell| self.read.helpers.get(*cell).is_some_and(Option::is_some))
     }
 
     /// Whether the table still has the columns and keys that the plan was made for.

@@ -46,7 +46,10 @@ fn the_next_run_refreshes_or_withdraws_its_own_copies_alone() {
                 "UPDATE {table} SET body = 'new' WHERE id = 1; UPDATE {table} SET age = 1 WHERE id = 2;
                  DELETE FROM {table} WHERE id IN (3, 5)"
             ));
-            assert_eq!(counts(&rig.archive(table, "").ok()), [9, 3, 6, 0, 9]);
+            let done = rig.archive(table, "").ok();
+            assert_eq!(counts(&done), [9, 3, 6, 0, 9]);
+            let file = done.stderr.lines().find_map(|line| line.split_once("copies move to ")).unwrap().1;
+            assert_eq!(std::fs::read_to_string(file).unwrap(), "{\"id\":3,\"age\":40,\"body\":\"row 3\"}\n");
             assert_eq!(content(&rig.hot, table), ["2|1|row 2"]);
             assert_eq!(content(&rig.cold, table), [vec!["1|40|new".into()], as_inserted(4..=12)].concat());
         }

@@ -55,9 +55,18 @@ fn connection_id(client: &Client, engine: Engine) -> String {
 
 impl Lane {
     /// Runs the call into the fault. Returns how it ended, and whether the fault struck before it did.
-    pub(super) fn strike(&self, fault: Fault, call: Call, random: &mut fastrand::Rng) -> (Outcome, bool) {
-        let side = random.choice(self.sides.iter().filter(|side| side.proxy.is_some()).collect::<Vec<_>>()).unwrap();
-        let (proxy, nth) = (side.proxy.as_ref().unwrap(), random.usize(1..=3));
+    pub(super) fn strike(
+        &self,
+        fault: Fault,
+        call: Call,
+        is_archive: bool,
+        random: &mut fastrand::Rng,
+    ) -> (Outcome, bool) {
+        let servers: Vec<_> = self.sides.iter().filter(|side| side.proxy.is_some()).collect();
+        let side = *random.choice(&servers).unwrap();
+        // A copy commits only in its destination.
+        let committer = if is_archive { side } else { servers[servers.len() - 1] };
+        let (proxy, nth) = (committer.proxy.as_ref().unwrap(), random.usize(1..=3));
         match fault {
             Fault::CutBeforeCommit | Fault::CutAfterCommit => {
                 let cut = if fault == Fault::CutBeforeCommit { Proxy::cut_before } else { Proxy::cut_after };

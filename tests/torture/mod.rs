@@ -89,7 +89,7 @@ impl Lane {
         let (outcome, struck) = std::thread::scope(|scope| {
             let striking = scope.spawn(|| {
                 let _over = SetOnDrop(&is_over);
-                self.strike(fault, call, &mut deck.random)
+                self.strike(fault, call, is_archive, &mut deck.random)
             });
             while !is_over.load(Ordering::Relaxed) {
                 self.application.lock().unwrap().act(is_archive);

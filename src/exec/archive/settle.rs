@@ -2,13 +2,18 @@
 //! and it is touched only if the chunk's delete did not commit: otherwise it is the only copy.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 
 use super::Archiver;
 use super::forms::{Form, Former, digest};
 use super::source::{check_columns, delete_exactly, keeping_alive, rolling_back};
 use crate::connector::{Lease, Transaction};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::pump::try_write;
+use crate::exec::rejects::row_json;
 use crate::journal::{Flight, FlightKeys, RowDigest};
 use crate::plan::Side;
 use crate::value::Batch;
@@ -150,20 +155,26 @@ impl Archiver<'_> {
         // The application deletes a row here and there. If most are gone, somebody has finished the chunk.
         let spares_orphans = remains.gone > remains.keys.len();
         let inserted: HashSet<&RowDigest> = flight.inserted.iter().collect();
-        let (mut copies, mut spared) = (Listed::new(&side.key), 0);
+        let (mut copies, mut orphans) = (Listed::new(&side.key), Batch::new(side.read.columns.len()));
         let list = |form: Form<'_>, rows: &Batch, row| {
-            match digest(form.whole) {
-                whole if !inserted.contains(&whole) => {}
-                _ if spares_orphans && !remains.keys.contains(&digest(form.key)) => spared += 1,
-                whole => copies.push(whole, &side.key, rows, row),
+            let (whole, is_orphan) = (digest(form.whole), !remains.keys.contains(&digest(form.key)));
+            if inserted.contains(&whole) && is_orphan {
+                orphans.push_row(rows.row(row));
+            }
+            if inserted.contains(&whole) && !(is_orphan && spares_orphans) {
+                copies.push(whole, &side.key, rows, row);
             }
             Ok(())
         };
         let reads = flight.keys.destination.iter().map(|keys| side.rows(keys)).collect();
         Former::of_destination(self.plan).each_row(&mut self.reader.main().await?, reads, list).await?;
-        if spared > 0 {
-            self.job
-                .notice(format!("{spared} rows of the interrupted chunk have left the source, so their copies stay"));
+        if !orphans.is_empty() {
+            let fate = match spares_orphans {
+                true => "stay".to_owned(),
+                false => format!("move to {}", self.set_aside(&orphans)?.display()),
+            };
+            let count = orphans.len();
+            self.job.notice(format!("{count} of the interrupted chunk's rows left the source, so their copies {fate}"));
         }
         let (stale, count) = copies.selecting(side, |digest| !current.contains(digest))?;
         if count > 0 {
@@ -175,6 +186,20 @@ impl Archiver<'_> {
         }
         let (keys, _) = copies.selecting(side, |digest| current.contains(digest))?;
         Ok((copies.digests.into_iter().filter(|digest| current.contains(digest)).collect(), keys))
+    }
+
+    /// That the application deleted these rows is likely but not certain, and these may be their only copies.
+    fn set_aside(&self, rows: &Batch) -> Result<PathBuf> {
+        let path = self.job.step.journal.folder()?.join(format!("withdrawn-{}.jsonl", self.plan.pair));
+        let names = || self.plan.source.read.columns.iter().map(|column| column.name.as_str());
+        let lines: String = (0..rows.len()).map(|row| format!("{}\n", row_json(names(), rows.row(row)))).collect();
+        let append = || {
+            let mut file = File::options().create(true).append(true).mode(0o600).open(&path)?;
+            file.write_all(lines.as_bytes())?;
+            file.sync_all()
+        };
+        append().map_err(|error| Error::failed(format_args!("{}: {error}", path.display())))?;
+        Ok(path)
     }
 
     /// A dead process's commit may still be under way. Inserting one of its rows waits for it at the unique key.

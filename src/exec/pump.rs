@@ -103,7 +103,7 @@ async fn write_what_fits(intake: &mut Intake<'_>, writer: &mut Lease, target: &T
 }
 
 /// The inner error is a refused row, after which the transaction is as it was.
-pub async fn try_write(rows: Batch, writer: &mut Lease, write: &Write) -> Result<Result<Written>> {
+async fn try_write(rows: Batch, writer: &mut Lease, write: &Write) -> Result<Result<Written>> {
     writer.control(Transaction::Savepoint(TRIAL)).await?;
     match writer.write(write, &mut vec![rows].into_iter()).await {
         Ok(written) => writer.control(Transaction::Release(TRIAL)).await.map(|()| Ok(written)),

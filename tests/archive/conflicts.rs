@@ -98,6 +98,22 @@ fn a_rejected_row_is_listed_and_never_deleted() {
 }
 
 #[test]
+fn a_refused_row_in_storage_without_savepoints_or_transactions() {
+    for rig in Rig::alike(&[Engine::MariaDb]) {
+        let engines =
+            "SELECT engine FROM information_schema.engines WHERE engine IN ('ROCKSDB', 'MyISAM') AND support = 'YES'";
+        for engine in rig.cold.rows(engines) {
+            rig.fill(&engine, 20);
+            rig.cold.exec(&format!("ALTER TABLE {engine} ENGINE = {engine}, ADD CHECK (id <> 15)"));
+            rig.archive(&engine, "").fails(1, &["CONSTRAINT"]);
+            assert_eq!((rig.hot.count(&engine), rig.cold.count(&engine)), (20, 0));
+            assert_eq!(counts(&rig.archive(&engine, "max_errors = 1").ok()), [20, 19, 0, 1, 19]);
+            assert_eq!(content(&rig.cold, &engine), as_inserted((1..=20).filter(|id| *id != 15)));
+        }
+    }
+}
+
+#[test]
 fn a_delete_that_a_foreign_key_forbids_leaves_no_copy() {
     for rig in Rig::alike(SQL_SERVERS) {
         rig.fill("t", 3);

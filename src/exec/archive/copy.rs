@@ -1,12 +1,11 @@
-//! Writes a chunk to the destination in one transaction, which commits only once the journal knows of it.
+//! Writes a chunk to the destination and commits it, once the journal knows of it.
 
 use super::Archiver;
 use super::chunk::{Chunk, Fate};
 use super::forms::{Form, Former};
 use super::source::rolling_back;
-use crate::connector::{Lease, Transaction, Write};
+use crate::connector::{Transaction, Write};
 use crate::error::{Error, Kind, Result};
-use crate::exec::pump::try_write;
 use crate::exec::rejects::Rejected;
 use crate::value::{Batch, Refusal};
 
@@ -26,40 +25,20 @@ impl Archiver<'_> {
             return Ok(());
         }
         self.logbook.record(chunk.flight());
-        if chunk.fates.iter().all(|fate| *fate == Fate::Skip) {
-            return Ok(());
-        }
-        if !self.plan.destination.table.transactional {
-            self.logbook.sync().await?;
-        }
-        let mut writer = self.writer.main().await?;
-        let outcome = self.write_and_commit(&mut writer, chunk, rejected).await;
-        rolling_back(&mut writer, outcome).await
-    }
-
-    async fn write_and_commit(&self, writer: &mut Lease, chunk: &mut Chunk<'_>, rejected: &mut Rejected) -> Result<()> {
-        writer.control(Transaction::Begin).await?;
-        self.write(writer, &self.plan.target.write, Fate::Insert, chunk, rejected).await?;
+        self.write(&self.plan.target.write, Fate::Insert, chunk, rejected).await?;
         if let Some(overwrite) = &self.plan.overwrite {
-            self.write(writer, overwrite, Fate::Overwrite, chunk, rejected).await?;
+            self.write(overwrite, Fate::Overwrite, chunk, rejected).await?;
         }
         if chunk.fates.contains(&Fate::Reject) {
             chunk.address(self.plan)?;
             self.logbook.record(chunk.flight());
         }
-        self.logbook.sync().await?;
-        writer.control(Transaction::Commit).await
+        Ok(())
     }
 
-    /// Writes the rows of one fate. Those that the server refuses are found by halving.
-    async fn write(
-        &self,
-        writer: &mut Lease,
-        write: &Write,
-        fate: Fate,
-        chunk: &mut Chunk<'_>,
-        rejected: &mut Rejected,
-    ) -> Result<()> {
+    /// Writes the rows of one fate. Those that the server refuses are found by halving, with a transaction for each
+    /// part: some storage engines cannot roll back to a savepoint.
+    async fn write(&self, write: &Write, fate: Fate, chunk: &mut Chunk<'_>, rejected: &mut Rejected) -> Result<()> {
         let rows = chunk.rows_to(fate);
         // Halving writes rows twice, which takes a table that can undo a write or does not mind.
         let can_halve = write.table.transactional || self.plan.target.is_repeatable();
@@ -67,11 +46,12 @@ impl Archiver<'_> {
         let mut waiting: Vec<&[usize]> = rows.chunks(most).rev().collect();
         while let Some(rows) = waiting.pop() {
             let batch = chunk.converted.select_rows(rows.iter().copied());
-            match (try_write(batch, writer, write).await?, rows) {
-                (Ok(_), _) => {}
+            match (self.write_and_commit(write, batch).await, rows) {
+                (Ok(()), _) => {}
+                (Err(error), _) if error.kind() != Kind::BadRow => return Err(error),
                 (Err(error), &[row]) => {
                     if fate == Fate::Insert {
-                        self.check_key_is_free(writer, chunk, row).await?;
+                        self.check_key_is_free(chunk, row).await?;
                     }
                     self.reject(error, chunk.rows, row, rejected)?;
                     chunk.fates[row] = Fate::Reject;
@@ -83,8 +63,23 @@ impl Archiver<'_> {
         Ok(())
     }
 
+    async fn write_and_commit(&self, write: &Write, rows: Batch) -> Result<()> {
+        if !write.table.transactional {
+            self.logbook.sync().await?;
+        }
+        let mut writer = self.writer.main().await?;
+        let writing = async {
+            writer.control(Transaction::Begin).await?;
+            writer.write(write, &mut vec![rows].into_iter()).await?;
+            self.logbook.sync().await?;
+            writer.control(Transaction::Commit).await
+        };
+        let outcome = writing.await;
+        rolling_back(&mut writer, outcome).await
+    }
+
     /// Tells a row that was refused for its content from one whose key has been taken since the look.
-    async fn check_key_is_free(&self, writer: &mut Lease, chunk: &Chunk<'_>, row: usize) -> Result<()> {
+    async fn check_key_is_free(&self, chunk: &Chunk<'_>, row: usize) -> Result<()> {
         let side = &self.plan.destination;
         if !side.link.engine().transactions {
             return Ok(());
@@ -96,6 +91,6 @@ impl Archiver<'_> {
             }
             Err(self.collision(chunk.rows, row))
         };
-        Former::of_destination(self.plan).each_row(writer, reads, taken).await
+        Former::of_destination(self.plan).each_row(&mut self.reader.main().await?, reads, taken).await
     }
 }

@@ -110,8 +110,11 @@ impl Archiver<'_> {
             self.pause(std::mem::take(&mut is_fresh), keys.len(), sizing.payload(keys.len())).await?;
             let (started, mut counts) = (Instant::now(), Counts::default());
             let outcome = self.bounded(keys.len(), self.archive_chunk(&keys, &mut counts)).await;
-            let spent = TimeSpent { throttled: started - waiting, total: waiting.elapsed(), ..TimeSpent::default() };
-            self.job.meter.spend(spent);
+            // Of the advice that the meter can give, only that about pauses suits an archive.
+            let (throttled, total) = (started - waiting, waiting.elapsed());
+            if throttled > total / 2 {
+                self.job.meter.spend(TimeSpent { throttled, total, ..TimeSpent::default() });
+            }
             match outcome {
                 Ok(Outcome::Archived(weight)) => sizing.succeeded(weight, started.elapsed()),
                 Ok(Outcome::TooLarge(weight)) => {

@@ -11,8 +11,7 @@ use super::Archiver;
 use super::forms::{Form, Former, digest};
 use super::source::{check_columns, delete_exactly, keeping_alive, rolling_back};
 use crate::connector::{Lease, Transaction};
-use crate::error::{Error, Result};
-use crate::exec::pump::try_write;
+use crate::error::{Error, Kind, Result};
 use crate::exec::rejects::row_json;
 use crate::journal::{Flight, FlightKeys, RowDigest};
 use crate::plan::Side;
@@ -209,7 +208,10 @@ impl Archiver<'_> {
         };
         let mut writer = self.writer.main().await?;
         writer.control(Transaction::Begin).await?;
-        let _refused = try_write(self.for_destination(sample).0, &mut writer, &self.plan.target.write).await?;
-        writer.control(Transaction::Rollback).await
+        let mut rows = vec![self.for_destination(sample).0].into_iter();
+        match writer.write(&self.plan.target.write, &mut rows).await {
+            Err(error) if error.kind() != Kind::BadRow => Err(error),
+            _ => writer.control(Transaction::Rollback).await,
+        }
     }
 }

@@ -7,10 +7,12 @@ mod distribute;
 mod engine;
 mod error;
 mod exec;
+mod front;
 mod journal;
 mod output;
 mod plan;
 mod session;
+mod shell;
 mod syntax;
 mod value;
 

@@ -23,6 +23,7 @@ mod postgres_writes;
 mod resume;
 mod scripts;
 mod scripts_command_line;
+mod shell;
 mod spark;
 mod splitting;
 mod sqlite;

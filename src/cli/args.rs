@@ -87,11 +87,14 @@ pub enum Command {
     /// Cut a transfer or a VERIFY into splits for other machines, and print the plan as JSON
     Plan(super::distribute::PlanArgs),
 
+    /// Run one split of a plan, and print its report
+    Work(super::distribute::WorkArgs),
+
     /// Print the man page
     Man,
 
-    /// Run one split of a plan, and print its report
-    Work(super::distribute::WorkArgs),
+    /// Print a script that completes xdb's arguments in this shell
+    Completions { shell: clap_complete::Shell },
 
     /// List past runs, or show one
     Runs {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::input::text_file;
 use crate::connector::LinkSpec;
 use crate::error::{Error, Result};
+use crate::front::files::text_file;
 use crate::session::Session;
 
 const FILE_NAME: &str = "xdb.toml";

@@ -9,6 +9,7 @@ use super::args::Scripts;
 use super::{input, signals};
 use crate::distribute::{self, MOST_SPLITS, PlanFile};
 use crate::error::{Error, Result};
+use crate::front::{console, files};
 use crate::session::{Frontend, Report, Results, Session};
 
 #[derive(Args)]
@@ -38,8 +39,8 @@ pub async fn plan(args: &PlanArgs, matches: &ArgMatches, session: &mut Session) 
 }
 
 pub async fn work(args: &WorkArgs, session: &mut Session, report: &mut Report) -> Result<()> {
-    let name = input::name_of(&args.plan);
-    let file = PlanFile::parse(&name, &input::text_file(&args.plan)?)?;
+    let name = files::name_of(&args.plan);
+    let file = PlanFile::parse(&name, &files::text_file(&args.plan)?)?;
     signals::stop_on_signal(&session.stop)?;
     session.frontend = Arc::new(ReportOnly(session.frontend.clone()));
     let outcome = distribute::work(session, &name, &file, args.split, report).await;
@@ -50,7 +51,7 @@ pub async fn work(args: &WorkArgs, session: &mut Session, report: &mut Report) -
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
     use std::io::Write;
     let json = serde_json::to_string_pretty(value).map_err(Error::failed)?;
-    writeln!(std::io::stdout(), "{json}").map_err(super::console::output_error)
+    writeln!(std::io::stdout(), "{json}").map_err(console::output_error)
 }
 
 /// Standard output is for the report, so the rows that `VERIFY` lists go with the messages.

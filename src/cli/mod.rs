@@ -2,13 +2,13 @@
 
 mod args;
 mod config;
-mod console;
 mod distribute;
 mod input;
 mod runs;
 mod setup;
 mod signals;
 
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -16,9 +16,10 @@ use std::sync::Arc;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command};
-use self::console::{Console, Messages};
 use crate::error::{Error, Kind, Result};
+use crate::front::console::{Console, Messages, output_error};
 use crate::session::{JobName, Report, RunRequest, Session};
+use crate::shell;
 
 /// Planning a query recurses once for each level of its nesting.
 const STACK_BYTES: usize = 16 << 20;
@@ -51,6 +52,9 @@ async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut 
         // Finds a bad path before anything runs, and leaves no earlier run's report to be mistaken for this one's.
         std::fs::write(path, "").map_err(|error| Error::usage(format_args!("--report {}: {error}", path.display())))?;
     }
+    if let Some(Command::Completions { shell }) = cli.subcommand {
+        return print_completions(shell);
+    }
     let clock = setup::clock(settings)?;
     let console = Console::new(settings.format, clock.time_zone().clone(), messages.clone());
     let mut session = setup::session(settings, clock, Arc::new(console))?;
@@ -59,9 +63,18 @@ async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut 
         Some(Command::Runs { id: Some(id), .. }) => runs::show(&session, *id).await,
         Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session).await,
         Some(Command::Man) => {
-            clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout()).map_err(console::output_error)
+            clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout()).map_err(output_error)
         }
         Some(Command::Work(args)) => distribute::work(args, &mut session, report).await,
+        None if cli.scripts.file.is_empty() && cli.scripts.command.is_empty() && io::stdin().is_terminal() => {
+            let start = shell::Start {
+                format: settings.format,
+                fixed_clock: settings.now.is_some(),
+                config: config::user_config(),
+            };
+            shell::run(session, messages.clone(), start).await
+        }
+        Some(Command::Completions { .. }) => Ok(()),
         None => run_scripts(cli, matches, &mut session, report).await,
     }
 }
@@ -72,6 +85,13 @@ async fn run_scripts(cli: &Cli, matches: &ArgMatches, session: &mut Session, rep
     let scripts = scripts.into_iter().map(|(script, _)| script).collect();
     signals::stop_on_signal(&session.stop)?;
     session.run(&RunRequest { scripts, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt }, report).await
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator panics if a write fails, so it is given memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "xdb", &mut script);
+    io::Write::write_all(&mut io::stdout(), &script).map_err(output_error)
 }
 
 fn explain_failure(error: &Error, report: &Report, messages: &Messages) {

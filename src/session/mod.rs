@@ -23,7 +23,7 @@ pub use frontend::{Frontend, Results};
 pub use recorder::Recorder;
 pub use report::{Report, describe_counts, grouped, rows};
 pub use run::{JobName, RunRequest};
-pub use variables::{Scope, mask_assignment};
+pub use variables::{Scope, mask_assignment, sounds_secret};
 
 use crate::connector::Links;
 use crate::exec::Stop;

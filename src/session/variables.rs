@@ -48,7 +48,7 @@ impl Variables for Scope {
     }
 }
 
-pub(super) fn sounds_secret(name: &str) -> bool {
+pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["pass", "pwd", "secret"].iter().any(|word| name.contains(word))
 }

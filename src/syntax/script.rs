@@ -60,6 +60,14 @@ impl Script {
         Splitter::new(self.clone())
     }
 
+    /// Splits only this part of the text. Places still count from the script's start.
+    pub fn splitter_of(&self, part: std::ops::Range<usize>) -> Splitter {
+        let Source { name, text, lines_before_block } = &*self.0;
+        let text = text[..part.end].to_owned();
+        let source = Source { name: name.clone(), text, lines_before_block: lines_before_block.clone() };
+        Splitter::new(Self(Arc::new(source))).starting_at(part.start)
+    }
+
     pub(super) fn line(&self, offset: usize) -> usize {
         let block = offset / BLOCK;
         let within = self.text().as_bytes().get(block * BLOCK..offset).unwrap_or_default();

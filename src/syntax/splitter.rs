@@ -40,6 +40,15 @@ impl Splitter {
         self
     }
 
+    pub(super) fn starting_at(self, at: usize) -> Self {
+        Self { at, ..self }
+    }
+
+    /// Where the text that has not been split yet begins.
+    pub fn offset(&self) -> usize {
+        self.at
+    }
+
     pub fn delimiter(&self) -> &str {
         &self.delimiter
     }

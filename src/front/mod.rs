@@ -1,0 +1,4 @@
+//! What the front ends share: the standard streams, and reading the user's files.
+
+pub mod console;
+pub mod files;

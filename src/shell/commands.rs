@@ -1,0 +1,276 @@
+//! The backslash commands. One table defines them, completes their arguments and is their help.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::input::Call;
+use super::{Shell, help, pager, terminal};
+use crate::connector::parse_duration;
+use crate::error::{Error, Kind, Result};
+use crate::front::files::text_file;
+use crate::output::Format;
+use crate::session::sounds_secret;
+use crate::syntax::{Binding, Script, StatementText, Variables, mask_passwords};
+
+const DEEPEST_INCLUDE: usize = 16;
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+
+pub struct Command {
+    pub name: &'static str,
+    pub usage: &'static str,
+    pub help: &'static str,
+    pub argument: Argument,
+    action: Action,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Argument {
+    None,
+    Database,
+    Table,
+    File,
+    Format,
+    Topic,
+    Variable,
+    Switch,
+    Seconds,
+}
+
+macro_rules! commands {
+    ($($action:ident, $name:literal, $usage:literal, $argument:ident, $help:literal;)*) => {
+        #[derive(Clone, Copy)]
+        enum Action { $($action),* }
+
+        pub static COMMANDS: &[Command] = &[$(
+            Command { name: $name, usage: $usage, help: $help, argument: Argument::$argument, action: Action::$action }
+        ),*];
+    };
+}
+
+commands! {
+    Commands, "?", "", None, "list these commands";
+    Help, "h", "[STATEMENT]", Topic, "show how one of xdb's statements is written";
+    Links, "l", "[LINK]", Database, "list the links, or one link's databases";
+    Connect, "c", "LINK[.DATABASE]", Database, "use a link, or another database of this one";
+    Tables, "dt", "[LINK[.DATABASE]]", Database, "list tables";
+    Describe, "d", "[TABLE]", Table, "list a table's columns";
+    Go, "g", "", None, "end a statement, like a semicolon";
+    GoVertical, "G", "", None, "end a statement, and show a line for each value";
+    Expanded, "x", "[on|off]", Switch, "show every result that way";
+    Format, "format", "[FORMAT]", Format, "table, vertical, csv, tsv, json, jsonl or markdown";
+    Pager, "pager", "[on|off]", Switch, "send long results to $PAGER";
+    Timing, "timing", "[on|off]", Switch, "show how long each statement takes";
+    Set, "set", "[NAME VALUE]", Variable, "set a variable, or list them";
+    Include, "i", "FILE", File, "run a file";
+    Output, "o", "[FILE]", File, "send results to a file, or to the terminal again";
+    Edit, "e", "[FILE]", File, "edit the last statement, or a file, in $EDITOR";
+    Watch, "watch", "[SECONDS]", Seconds, "repeat the last statement until Ctrl-C";
+    Quit, "q", "", None, "leave";
+}
+
+pub fn find(name: &str) -> Option<&'static Command> {
+    COMMANDS.iter().find(|command| command.name == name)
+}
+
+pub fn format_name(format: Format) -> String {
+    format.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+impl Command {
+    fn misused(&self) -> Error {
+        Error::usage(format!("usage: \\{} {}", self.name, self.usage).trim_end())
+    }
+}
+
+impl Shell {
+    /// `unfinished` is the statement that the command follows in place of a delimiter. Some commands take it.
+    pub(super) async fn run_command(&mut self, call: &Call<'_>, unfinished: &mut Option<StatementText>) -> Result<()> {
+        let command = find(call.name).ok_or_else(|| {
+            Error::usage(format_args!("there is no command \\{}", call.name)).with_hint("\\? lists the commands")
+        })?;
+        let argument = call.argument;
+        let needs_argument = !command.usage.is_empty() && !command.usage.starts_with('[');
+        if (needs_argument && argument.is_empty()) || (command.argument == Argument::None && !argument.is_empty()) {
+            return Err(command.misused());
+        }
+        match command.action {
+            Action::Commands => self.session.frontend.print(&help::commands())?,
+            Action::Help => self.session.frontend.print(&help::statement(argument)?)?,
+            Action::Links if argument.is_empty() => self.run_sql("SHOW LINKS").await?,
+            Action::Links => self.run_sql(&format!("SHOW DATABASES FROM {argument}")).await?,
+            Action::Connect => self.connect(argument).await?,
+            Action::Tables | Action::Describe if argument.is_empty() => self.list_tables().await?,
+            Action::Tables => self.run_sql(&format!("SHOW TABLES FROM {argument}")).await?,
+            Action::Describe => self.run_sql(&format!("DESCRIBE {argument}")).await?,
+            Action::Go => self.go(unfinished.take(), self.format()).await?,
+            Action::GoVertical => self.go(unfinished.take(), Format::Vertical).await?,
+            Action::Expanded => self.expanded = self.switch(command, argument, "vertical output", self.expanded)?,
+            Action::Timing => self.timing = self.switch(command, argument, "timing", self.timing)?,
+            Action::Pager => {
+                self.terminal.set_paging(self.switch(command, argument, "paging", self.terminal.is_paging())?)
+            }
+            Action::Format => self.set_format(command, argument)?,
+            Action::Set if argument.is_empty() => self.list_variables().await?,
+            Action::Set => self.set_variable(command, argument)?,
+            Action::Include => self.include(&path(argument)).await?,
+            Action::Output => self.redirect(argument)?,
+            Action::Edit => self.edit(argument, unfinished)?,
+            Action::Watch => self.watch(argument, unfinished.take()).await?,
+            Action::Quit => self.leaving = true,
+        }
+        Ok(())
+    }
+
+    async fn go(&mut self, statement: Option<StatementText>, format: Format) -> Result<()> {
+        let none = || Error::usage("there is no statement to end").with_hint("write it in place of the semicolon");
+        let statement = statement.ok_or_else(none)?;
+        self.last = Some(statement.clone());
+        self.run_statement(&statement, format).await
+    }
+
+    async fn connect(&mut self, name: &str) -> Result<()> {
+        let Err(error) = self.run_sql(&format!("USE {name}")).await else { return Ok(()) };
+        let links = &self.session.links;
+        let Some(link) = links.in_use().filter(|_| links.find(name).is_none() && !name.contains('.')) else {
+            return Err(error);
+        };
+        self.run_sql(&format!("USE `{}`.{name}", link.name)).await.map_err(|_| error)
+    }
+
+    async fn list_tables(&mut self) -> Result<()> {
+        if self.session.links.in_use().is_none() {
+            return Err(Error::usage("no link is in use").with_hint("\\c LINK chooses one, and \\l lists them"));
+        }
+        self.run_sql("SHOW TABLES").await
+    }
+
+    fn switch(&self, command: &Command, argument: &str, what: &str, current: bool) -> Result<bool> {
+        let on = match argument.to_lowercase().as_str() {
+            "" => !current,
+            "on" => true,
+            "off" => false,
+            _ => return Err(command.misused()),
+        };
+        self.session.frontend.status(&format!("{what} is {}", if on { "on" } else { "off" }));
+        Ok(on)
+    }
+
+    fn set_format(&mut self, command: &Command, name: &str) -> Result<()> {
+        if !name.is_empty() {
+            let unknown = |_| Error::usage(format_args!("there is no format {name}")).with_hint(command.help);
+            (self.format, self.expanded) = (Format::from_str(name, true).map_err(unknown)?, false);
+        }
+        self.session.frontend.status(&format!("the format is {}", format_name(self.format())));
+        Ok(())
+    }
+
+    async fn list_variables(&self) -> Result<()> {
+        let variables = &self.session.variables;
+        let row = |name: String| {
+            let value = match variables.lookup(&name) {
+                Binding::Text(_) if sounds_secret(&name) => Some("***".to_owned()),
+                Binding::Text(value) => Some(mask_passwords(&value)),
+                _ => None,
+            };
+            [Some(name), value]
+        };
+        self.terminal.begin_statement(self.format(), None);
+        self.session.list(["variable", "value"], variables.names().into_iter().map(row).collect()).await
+    }
+
+    /// It replaces even a value from `--var`, which `LET` would leave alone.
+    fn set_variable(&mut self, command: &Command, argument: &str) -> Result<()> {
+        let (name, value) = argument.split_once([' ', '\t', '=']).ok_or_else(|| command.misused())?;
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+            return Err(command.misused());
+        }
+        let value = value.trim_start();
+        let value = unquoted(value.strip_prefix("= ").unwrap_or(value));
+        self.session.variables.given.remove(name);
+        self.session.variables.assigned.insert(name.to_owned(), Some(value));
+        Ok(())
+    }
+
+    async fn include(&mut self, path: &Path) -> Result<()> {
+        if self.depth == DEEPEST_INCLUDE {
+            return Err(Error::usage(format_args!("\\i is nested more than {DEEPEST_INCLUDE} deep")));
+        }
+        let script = Script::new(&path.display().to_string(), &text_file(path)?)?;
+        let delimiter = std::mem::replace(&mut self.delimiter, ";".to_owned());
+        self.depth += 1;
+        let outcome = Box::pin(self.run_script(&script)).await;
+        (self.depth, self.delimiter) = (self.depth - 1, delimiter);
+        outcome
+    }
+
+    fn redirect(&self, argument: &str) -> Result<()> {
+        let file = (!argument.is_empty()).then(|| File::create(path(argument))).transpose();
+        self.terminal.redirect(file.map_err(|error| Error::failed(format_args!("cannot write {argument}: {error}")))?);
+        let place = if argument.is_empty() { "the terminal" } else { argument };
+        self.session.frontend.status(&format!("results go to {place}"));
+        Ok(())
+    }
+
+    /// The edited text comes back at the prompt, and runs at Enter.
+    fn edit(&mut self, argument: &str, unfinished: &mut Option<StatementText>) -> Result<()> {
+        let failed = |error| Error::failed(format_args!("cannot run the editor: {error}"));
+        let scratch = tempfile::Builder::new().prefix("xdb-").suffix(".sql").tempfile().map_err(failed)?;
+        let text = match (unfinished.take(), &self.last) {
+            (Some(statement), _) => format!("{}\n", statement.text()),
+            (None, Some(statement)) => format!("{}{}\n", statement.text(), self.delimiter),
+            (None, None) => String::new(),
+        };
+        std::fs::write(&scratch, text).map_err(failed)?;
+        let file = if argument.is_empty() { scratch.path().to_owned() } else { path(argument) };
+        let chosen = ["VISUAL", "EDITOR"].iter().filter_map(|name| std::env::var(name).ok()).find(|it| !it.is_empty());
+        let editor = chosen.unwrap_or_else(|| "vi".to_owned());
+        let status = pager::shell_command(&format!("{editor} \"$1\"")).arg(&file).status().map_err(failed)?;
+        if !status.success() {
+            return Err(Error::failed(format_args!("the editor ({editor}) failed: {status}")));
+        }
+        self.draft = text_file(&file)?.trim_end().replace("\r\n", "\n");
+        Ok(())
+    }
+
+    async fn watch(&mut self, argument: &str, unfinished: Option<StatementText>) -> Result<()> {
+        let interval =
+            if argument.is_empty() { WATCH_INTERVAL } else { parse_duration(argument).map_err(Error::usage)? };
+        self.last = unfinished.or(self.last.take());
+        let statement = self.last.clone().ok_or_else(|| Error::usage("there is no statement to repeat yet"))?;
+        let was_paging = self.terminal.is_paging();
+        self.terminal.set_paging(false);
+        let error = loop {
+            if let Err(error) = self.watch_once(&statement, interval).await {
+                break error;
+            }
+        };
+        self.terminal.set_paging(was_paging);
+        if !matches!(error.kind(), Kind::Interrupted(_)) {
+            return Err(error);
+        }
+        terminal::erase_echoed_interrupt();
+        Ok(())
+    }
+
+    async fn watch_once(&mut self, statement: &StatementText, interval: Duration) -> Result<()> {
+        self.advance_clock()?;
+        let (now, every) = (self.session.clock().strftime("%F %T"), humantime::format_duration(interval));
+        self.session.frontend.status(&format!("\n{now} (every {every}; Ctrl-C stops)"));
+        self.run_statement(statement, self.format()).await?;
+        tokio::time::timeout(interval, self.stop.stopped()).await.map_or(Ok(()), Err)
+    }
+}
+
+/// Without its single quotes, if it is in them.
+fn unquoted(text: &str) -> String {
+    let inside = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\''));
+    inside.map_or_else(|| text.to_owned(), |inside| inside.replace("''", "'"))
+}
+
+fn path(argument: &str) -> PathBuf {
+    let path = unquoted(argument);
+    path.strip_prefix("~/").zip(dirs::home_dir()).map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest))
+}

@@ -1,0 +1,179 @@
+//! What Tab offers.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use rustyline::completion::{FilenameCompleter, Pair};
+
+use super::catalog::Listing;
+use super::commands::{self, Argument, COMMANDS};
+use super::editor::Surroundings;
+use super::position::{self, Expected, Mention, Part, Position};
+use super::{help, input, words};
+use crate::connector::{LINK_OPTIONS, Link, TablePath};
+use crate::output::{Format, escape_controls};
+use crate::plan::OPTIONS;
+
+/// The candidates, and where the text that they replace starts. Waits no longer than `patience` for servers.
+pub fn candidates(known: &Surroundings, text: &str, cursor: usize, patience: Duration) -> (usize, Vec<Pair>) {
+    let completer = Completer { known, deadline: Instant::now() + patience };
+    let (start, mut found) = completer.anywhere(text, cursor);
+    // The editor prints them as they are.
+    found.retain(|pair| escape_controls(&pair.replacement) == pair.replacement);
+    found.sort_by(|left, right| left.display.cmp(&right.display));
+    found.dedup_by(|left, right| left.replacement == right.replacement);
+    (start, found)
+}
+
+struct Completer<'a> {
+    known: &'a Surroundings,
+    deadline: Instant,
+}
+
+/// The words that start with what was typed, in any letter case, each with `suffix` after it.
+fn matching<S: AsRef<str>>(typed: &str, words: impl IntoIterator<Item = S>, suffix: &str) -> Vec<Pair> {
+    let typed = position::unquoted(typed).to_lowercase();
+    let words = words.into_iter().filter(|word| position::unquoted(word.as_ref()).to_lowercase().starts_with(&typed));
+    let pair = |word: S| {
+        let (word, dot) = (word.as_ref(), if suffix == "." { suffix } else { "" });
+        Pair { display: format!("{word}{dot}"), replacement: format!("{word}{suffix}") }
+    };
+    words.map(pair).collect()
+}
+
+/// For a path that starts at `start`. After an opening quote, the completer neither splits at spaces nor escapes them.
+fn files(path: &str, start: usize) -> (usize, Vec<Pair>) {
+    let quoted = format!("'{path}");
+    let found = FilenameCompleter::new().complete_path(&quoted, quoted.len()).ok().filter(|(at, _)| *at == 1);
+    (start, found.map(|(_, found)| found).unwrap_or_default())
+}
+
+impl Completer<'_> {
+    fn anywhere(&self, text: &str, cursor: usize) -> (usize, Vec<Pair>) {
+        let before = &text[..cursor];
+        let stem = before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
+        if let Some((_, closing)) = [("${", "}"), ("$<", ">")].iter().find(|(opening, _)| stem.ends_with(opening)) {
+            return (stem.len(), matching(&before[stem.len()..], &self.known.variables, closing));
+        }
+        if before.trim_end_matches([' ', '\t']).ends_with('\n') {
+            return (cursor, matching("", ["  "], ""));
+        }
+        let mut at = 0;
+        while let Some(call) = input::next_call(before, at, &self.known.links.dialect()) {
+            if call.end == cursor {
+                return self.in_command(before, call.start, call.name);
+            }
+            at = call.end;
+        }
+        let (start, found) = self.in_sql(&text[at..], cursor - at);
+        (at + start, found)
+    }
+
+    fn in_command(&self, before: &str, start: usize, name: &str) -> (usize, Vec<Pair>) {
+        let rest = &before[start + 1 + name.len()..];
+        if rest.is_empty() {
+            return (start + 1, matching(name, COMMANDS.iter().map(|command| command.name), ""));
+        }
+        let (typed, start) = (rest.trim_start(), before.len() - rest.trim_start().len());
+        let as_after = |keyword: &str| {
+            let (at, found) = self.in_sql(&format!("{keyword}{typed}"), keyword.len() + typed.len());
+            (start + at.saturating_sub(keyword.len()), found)
+        };
+        let formats = Format::value_variants().iter().map(|format| commands::format_name(*format));
+        match commands::find(name).map_or(Argument::None, |command| command.argument) {
+            Argument::File => files(typed, start),
+            Argument::Database => as_after("USE "),
+            Argument::Table => as_after("DESCRIBE "),
+            Argument::Format => (start, matching(typed, formats, "")),
+            Argument::Topic => (start, matching(typed, help::topics(), "")),
+            Argument::Variable => (start, matching(typed, &self.known.variables, " ")),
+            Argument::Switch => (start, matching(typed, ["on", "off"], "")),
+            Argument::None | Argument::Seconds => (start, Vec::new()),
+        }
+    }
+
+    fn in_sql(&self, text: &str, cursor: usize) -> (usize, Vec<Pair>) {
+        let position = position::at(text, cursor, &self.known.links.dialect());
+        let (typed, qualifiers) = (&text[position.start..cursor], position.qualifiers.as_slice());
+        let keywords = || {
+            let is_lower = typed.chars().any(char::is_lowercase);
+            let spelled = words::keywords().map(|word| if is_lower { word.to_lowercase() } else { word.to_owned() });
+            matching(typed, spelled.filter(|_| !typed.is_empty() && qualifiers.is_empty()), " ")
+        };
+        let columns = || matching(typed, self.columns(&position), "");
+        let found = match position.expected {
+            Expected::Nothing => Vec::new(),
+            Expected::File => return files(&typed[1..], position.start + 1),
+            Expected::Option => matching(typed, OPTIONS.iter().map(|option| option.name), " = "),
+            Expected::LinkOption => matching(typed, LINK_OPTIONS, " = "),
+            Expected::Database => self.databases(typed, qualifiers, ""),
+            Expected::Table => or_else(self.tables(typed, qualifiers), keywords),
+            Expected::Operand => or_else(columns(), keywords),
+            Expected::Keyword => or_else(keywords(), columns),
+        };
+        (position.start, found)
+    }
+
+    /// In quotes where they need them.
+    fn names(&self, link: &Link, listing: Listing) -> Vec<String> {
+        let (folds, in_use) = (link.dialect().folds_names, self.known.links.dialect());
+        let is_plain = |c: char| c == '_' || (c.is_alphanumeric() && !(folds && c.is_ascii_uppercase()));
+        let is_bare =
+            |name: &str| name.chars().all(is_plain) && !name.starts_with(char::is_numeric) && !words::is_keyword(name);
+        let names = self.known.catalog.names(link, listing, self.deadline);
+        names.into_iter().map(|name| if is_bare(&name) { name } else { in_use.quote_name(&name) }).collect()
+    }
+
+    fn databases(&self, typed: &str, qualifiers: &[Part], suffix: &str) -> Vec<Pair> {
+        let links = &self.known.links;
+        let names = match qualifiers {
+            [] => links.iter().map(|link| link.name.clone()).collect(),
+            [link] => links.find(&link.text).map(|link| self.names(link, Listing::Databases)).unwrap_or_default(),
+            _ => Vec::new(),
+        };
+        matching(typed, names, suffix)
+    }
+
+    fn tables(&self, typed: &str, qualifiers: &[Part]) -> Vec<Pair> {
+        let mut found = self.databases(typed, qualifiers, ".");
+        let Some((link, database)) = self.locate(qualifiers).filter(|_| qualifiers.is_empty() || found.is_empty())
+        else {
+            return found;
+        };
+        found.extend(matching(typed, self.names(link, Listing::Tables(database)), ""));
+        or_else(found, || {
+            if qualifiers.is_empty() { matching(typed, self.names(link, Listing::Databases), ".") } else { Vec::new() }
+        })
+    }
+
+    /// The link and database that the parts before a table's own name stand for.
+    fn locate(&self, qualifiers: &[Part]) -> Option<(&Arc<Link>, Option<String>)> {
+        let link = match qualifiers {
+            [] | [_] => self.known.links.in_use()?,
+            [link, _] => self.known.links.find(&link.text)?,
+            _ => return None,
+        };
+        Some((link, qualifiers.last().map(|database| database.resolve(&link.dialect()))))
+    }
+
+    fn columns(&self, position: &Position) -> Vec<String> {
+        let is_meant = |table: &&Mention| {
+            let called = table.alias.as_ref().or(table.name.last().map(|part| &part.text));
+            position
+                .qualifiers
+                .last()
+                .is_none_or(|part| called.is_some_and(|name| name.eq_ignore_ascii_case(&part.text)))
+        };
+        let of_table = |table: &Mention| {
+            let (name, qualifiers) = table.name.split_last()?;
+            let (link, database) = self.locate(qualifiers)?;
+            Some(self.names(link, Listing::Columns(TablePath { database, name: name.resolve(&link.dialect()) })))
+        };
+        position.tables.iter().filter(is_meant).filter_map(of_table).flatten().collect()
+    }
+}
+
+fn or_else(found: Vec<Pair>, otherwise: impl FnOnce() -> Vec<Pair>) -> Vec<Pair> {
+    if found.is_empty() { otherwise() } else { found }
+}

@@ -1,0 +1,106 @@
+//! The greeting, `\?` and `\h`. Every line fits 80 columns.
+
+use std::path::Path;
+
+use super::commands::COMMANDS;
+use crate::connector::{LINK_OPTIONS, Links};
+use crate::error::{Error, Result};
+use crate::plan::OPTIONS;
+
+/// Each statement's name, how it is written, and what it does.
+const STATEMENTS: [(&str, &str, &str); 15] = [
+    (
+        "ARCHIVE",
+        "ARCHIVE FROM link.db.table WHERE condition INTO link.db.table [OPTIONS (...)];",
+        "Moves rows. Each is deleted only once its copy is committed and read back equal.",
+    ),
+    ("ASSERT", "ASSERT condition [, 'message'];", "Fails unless the condition is true."),
+    ("COPY", "COPY (query) TO 'path' [OPTIONS (...)];", "Writes a query's rows to a CSV, JSON Lines or Parquet file."),
+    (
+        "CREATE LINK",
+        "CREATE [OR REPLACE] LINK name AS 'url' [OPTIONS (...)];\n\n  mysql://user@host:port/database\n  \
+         postgres://user@host:port/database\n  sqlite:path[?mode=rwc]\n  cassandra://user@host1,host2:port/keyspace",
+        "Names a database until you leave. A missing password is asked for.",
+    ),
+    (
+        "CREATE TABLE",
+        "CREATE TABLE [IF NOT EXISTS] link.db.table AS query [OPTIONS (...)];\n\
+         CREATE TABLE [IF NOT EXISTS] link.db.table LIKE link.db.table [table options];",
+        "Makes a table from a query or another table, on any link.",
+    ),
+    ("DESCRIBE", "DESCRIBE link.db.table;", "Lists a table's columns."),
+    ("DROP LINK", "DROP LINK [IF EXISTS] name;", "Forgets a link. Its database is not touched."),
+    (
+        "EXPLAIN",
+        "EXPLAIN [ANALYZE] statement;",
+        "Shows the plan, and the SQL that each server gets. ANALYZE also runs it.",
+    ),
+    (
+        "INSERT",
+        "INSERT [IGNORE] INTO link.db.table [(columns)] query [OPTIONS (...)];\n\
+         REPLACE INTO link.db.table [(columns)] query [OPTIONS (...)];",
+        "Copies rows between links. Every value arrives exactly, or the statement fails.",
+    ),
+    ("LET", "LET name = expression;", "Sets a variable. Use it as ${name}, '${name}' or ${name:ident}."),
+    ("OPTIMIZE", "OPTIMIZE TABLE link.db.table [, ...];", "Reclaims a table's space while it stays in use."),
+    ("SET", "SET xdb.option = value;", "Sets an option for the statements that follow. \\h OPTIONS lists them."),
+    (
+        "SHOW",
+        "SHOW LINKS;\nSHOW DATABASES [FROM link];\nSHOW TABLES [FROM link[.db]];",
+        "Lists them, with the same columns for every kind of link.",
+    ),
+    ("USE", "USE link[.db];", "Chooses where shorter names, BEGIN, COMMIT and SET belong."),
+    (
+        "VERIFY",
+        "VERIFY table-or-(query) AGAINST table-or-(query) [KEY (columns)];",
+        "Compares two sides, and lists the missing, extra and different rows.",
+    ),
+];
+
+pub fn welcome(links: &Links, config: Option<&Path>) -> String {
+    let greeting = format!("xdb {}. \\? lists the commands, and \\q leaves.", env!("CARGO_PKG_VERSION"));
+    let names: Vec<_> = links.iter().map(|link| link.name.as_str()).collect();
+    if let Some(first) = names.first() {
+        return format!(
+            "{greeting}\nLinks: {}. Write link.database.table, or choose one: \\c {first}",
+            names.join(", ")
+        );
+    }
+    let config = config.map(|path| format!(" or {}", path.display())).unwrap_or_default();
+    format!(
+        "{greeting}\nThere are no links yet. Add one:\n\n  CREATE LINK shop AS 'mysql://user@host/shop';\n  \
+         CREATE LINK notes AS 'sqlite:notes.db?mode=rwc';\n\n\
+         To keep it, put it in ./xdb.toml{config}:\n\n  [links.shop]\n  url = \"postgres://user@host/shop\"\n"
+    )
+}
+
+pub fn commands() -> String {
+    COMMANDS.iter().map(|it| format!("  {:<24}{}\n", format!("\\{} {}", it.name, it.usage), it.help)).collect()
+}
+
+pub fn topics() -> impl Iterator<Item = &'static str> {
+    STATEMENTS.iter().map(|(name, ..)| *name).chain(["OPTIONS"])
+}
+
+pub fn statement(topic: &str) -> Result<String> {
+    let wanted = topic.split_whitespace().collect::<Vec<_>>().join(" ").to_uppercase();
+    if wanted.is_empty() {
+        let names: String = topics().map(|name| format!("  {name}\n")).collect();
+        return Ok(format!("\\h knows these. Any other statement goes to its server as written.\n{names}"));
+    }
+    if wanted == "OPTIONS" {
+        let options: String = OPTIONS.iter().map(|it| format!("  {:<22}{}\n", it.name, it.help)).collect();
+        return Ok(format!("Of statements:\n{options}\nOf links:\n  {}\n", LINK_OPTIONS.join("\n  ")));
+    }
+    let is_wanted = |name: &str, syntax: &str| {
+        wanted.starts_with(name) || name.contains(&wanted) || syntax.lines().any(|line| line.starts_with(&wanted))
+    };
+    let found = STATEMENTS.iter().filter(|(name, syntax, _)| is_wanted(name, syntax));
+    let found: Vec<_> = found.map(|(_, syntax, meaning)| format!("{meaning}\n\n{syntax}\n")).collect();
+    if found.is_empty() {
+        return Err(Error::usage(format_args!("{wanted} is not one of xdb's own statements"))
+            .with_hint("it goes to the server as written, so see the server's manual; \\h lists xdb's")
+            .suggesting(&wanted, topics()));
+    }
+    Ok(found.join("\n"))
+}

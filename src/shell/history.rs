@@ -1,0 +1,50 @@
+//! What the history keeps of an input: everything but passwords.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::session::sounds_secret;
+use crate::syntax::mask_passwords;
+
+const MASK: &str = "***";
+
+/// `\set name value` and `LET name = value`: all up to the value, with the name as a group of its own.
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(\\set[ \t]+(\w+)[ \t=]+)[^\n]+|(\blet\s+(\w+)\s*=\s*)(?:'(?:[^'\\]|\\.)*'|[^;\n])+")
+        .expect("the pattern is a constant")
+});
+
+pub fn without_secrets(text: &str) -> String {
+    let masked = ASSIGNMENT.replace_all(text, |found: &Captures| {
+        match found.get(1).or(found.get(3)).zip(found.get(2).or(found.get(4))) {
+            Some((start, name)) if sounds_secret(name.as_str()) => format!("{}{MASK}", start.as_str()),
+            _ => found[0].to_owned(),
+        }
+    });
+    mask_passwords(&masked)
+}
+
+/// Whether a recalled input still has the mask, which must not become somebody's password.
+pub fn has_hidden_secret(text: &str) -> bool {
+    text.contains(MASK) && without_secrets(&text.replace(MASK, "x")) == text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_hidden_and_the_mask_is_recognised() {
+        for (typed, kept) in [
+            ("\\set db_pass hunter2\n\\set days 30", "\\set db_pass ***\n\\set days 30"),
+            ("LET secret = 'a;b'; LET n = 1;", "LET secret = ***; LET n = 1;"),
+            ("\\set url mysql://app:hunter2@db/shop", "\\set url mysql://app:***@db/shop"),
+            ("ALTER USER app IDENTIFIED BY 'hunter2';", "ALTER USER app IDENTIFIED BY '***';"),
+        ] {
+            assert_eq!(without_secrets(typed), kept);
+            assert!(has_hidden_secret(kept) && !has_hidden_secret(typed), "{typed}");
+        }
+        assert!(!has_hidden_secret("SELECT '***';"));
+    }
+}

@@ -1,0 +1,145 @@
+//! The interactive shell. Statements take the same path as a script's; this adds editing, paging and questions.
+
+mod catalog;
+mod commands;
+mod complete;
+mod editor;
+mod explain;
+mod help;
+mod highlight;
+mod history;
+mod input;
+mod pager;
+mod position;
+mod run;
+mod signals;
+mod terminal;
+mod words;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::{Timestamp, ZonedDateTime};
+
+use self::catalog::Catalog;
+use self::editor::{Editor, Surroundings};
+use self::signals::Signals;
+use self::terminal::Terminal;
+use crate::connector::Link;
+use crate::error::Result;
+use crate::exec::Stop;
+use crate::front::console::Messages;
+use crate::output::{Format, escape_controls};
+use crate::session::Session;
+use crate::syntax::{StatementText, Variables};
+
+pub struct Start {
+    pub format: Format,
+    /// `--now` was given, so the clock stands still.
+    pub fixed_clock: bool,
+    /// The user's own config file, whether or not it exists.
+    pub config: Option<PathBuf>,
+}
+
+struct Shell {
+    session: Session,
+    terminal: Terminal,
+    catalog: Catalog,
+    /// Ctrl-C triggers it. Each input has its own, and each of its statements a child of that.
+    stop: Stop,
+    format: Format,
+    /// `\x`.
+    expanded: bool,
+    timing: bool,
+    fixed_clock: bool,
+    delimiter: String,
+    /// Of the link in use, for the prompt.
+    database: Option<String>,
+    /// What `\e` edits and `\watch` repeats.
+    last: Option<StatementText>,
+    /// Text to start the next prompt with.
+    draft: String,
+    /// How many `\i` are running, one inside the other.
+    depth: usize,
+    leaving: bool,
+}
+
+/// Reading keys and feeding the pager block the calling thread, so that must not be one of the runtime's workers.
+pub async fn run(mut session: Session, messages: Messages, start: Start) -> Result<()> {
+    let terminal = Terminal::new(messages.clone(), session.clock().time_zone().clone());
+    session.frontend = Arc::new(terminal.clone());
+    let signals = Signals::listen()?;
+    messages.status(&help::welcome(&session.links, start.config.as_deref()));
+    let mut editor = Editor::new(&session.journal, messages)?;
+    let mut shell = Shell {
+        session,
+        terminal,
+        catalog: Catalog::new(),
+        stop: Stop::default(),
+        format: start.format,
+        expanded: false,
+        timing: false,
+        fixed_clock: start.fixed_clock,
+        delimiter: ";".to_owned(),
+        database: None,
+        last: None,
+        draft: String::new(),
+        depth: 0,
+        leaving: false,
+    };
+    while !shell.leaving {
+        let draft = std::mem::take(&mut shell.draft);
+        let Some(text) = editor.read(&shell.prompt(), &draft, shell.surroundings()) else { break };
+        let _busy = signals.begin(&mut shell.stop).await;
+        if let Err(error) = shell.run_typed(&text).await {
+            shell.report(error);
+            editor.discard_typeahead()?;
+        }
+        shell.catalog.forget_failures();
+    }
+    for link in shell.session.roll_back().await {
+        shell.session.frontend.notice(&format!("the open transaction on {link} was rolled back"));
+    }
+    Ok(())
+}
+
+impl Shell {
+    /// Such as `hot.shop*> `. Other links with a transaction follow in parentheses.
+    fn prompt(&self) -> String {
+        let mark = |link: &Link| match (link.lost_transaction(), link.in_transaction()) {
+            (true, _) => "!",
+            (_, true) => "*",
+            _ => "",
+        };
+        let in_use = self.session.links.in_use();
+        let mut prompt = match (in_use, &self.database) {
+            (Some(link), Some(database)) => format!("{}.{database}{}", link.name, mark(link)),
+            (Some(link), None) => format!("{}{}", link.name, mark(link)),
+            (None, _) => "xdb".to_owned(),
+        };
+        let others = self.session.links.iter().filter(|link| in_use.is_none_or(|in_use| in_use.name != link.name));
+        prompt
+            .extend(others.filter(|link| !mark(link).is_empty()).map(|link| format!(" ({}{})", link.name, mark(link))));
+        format!("{}> ", escape_controls(&prompt))
+    }
+
+    fn surroundings(&self) -> Surroundings {
+        Surroundings {
+            links: self.session.links.clone(),
+            variables: self.session.variables.names(),
+            delimiter: self.delimiter.clone(),
+            catalog: self.catalog.clone(),
+        }
+    }
+
+    fn advance_clock(&mut self) -> Result<()> {
+        if self.fixed_clock {
+            return Ok(());
+        }
+        self.session.set_clock(ZonedDateTime::new(Timestamp::now(), self.session.clock().time_zone().clone()))
+    }
+
+    fn format(&self) -> Format {
+        if self.expanded { Format::Vertical } else { self.format }
+    }
+}

@@ -1,0 +1,64 @@
+//! Ctrl-C stops the running input and keeps the shell. A hang-up or SIGTERM stops it too, and then ends the process.
+
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::error::{Error, Kind, Result};
+use crate::exec::Stop;
+
+/// How long a statement gets to stop before the process ends without it.
+const GRACE: Duration = Duration::from_secs(15);
+const END_BRACKETED_PASTE: &[u8] = b"\x1b[?2004l\n";
+
+#[derive(Default)]
+pub struct Signals {
+    current: Mutex<Stop>,
+    /// Held while an input runs.
+    busy: Mutex<()>,
+}
+
+impl Signals {
+    pub fn listen() -> Result<Arc<Self>> {
+        let (signals, modes) = (Arc::<Self>::default(), terminal_modes());
+        for kind in [SignalKind::interrupt(), SignalKind::hangup(), SignalKind::terminate()] {
+            let (mut arrivals, signals) = (signal(kind).map_err(Error::failed)?, signals.clone());
+            let reason = Error::new(Kind::Interrupted(kind.as_raw_value() as u8), "cancelled");
+            tokio::spawn(async move {
+                while arrivals.recv().await.is_some() {
+                    signals.current.lock().await.trigger(reason.clone());
+                    if kind != SignalKind::interrupt() {
+                        let _idle = tokio::time::timeout(GRACE, signals.busy.lock()).await;
+                        modes.iter().for_each(restore);
+                        std::process::exit(reason.exit_code().into());
+                    }
+                }
+            });
+        }
+        Ok(signals)
+    }
+
+    /// Renews `stop`, and aims the signals at it. The input counts as running until the guard is dropped.
+    pub async fn begin(&self, stop: &mut Stop) -> MutexGuard<'_, ()> {
+        *stop = Stop::default();
+        *self.current.lock().await = stop.clone();
+        self.busy.lock().await
+    }
+}
+
+fn terminal_modes() -> Option<libc::termios> {
+    let mut modes = MaybeUninit::uninit();
+    // SAFETY: tcgetattr fills in the whole structure when it returns 0.
+    unsafe { (libc::tcgetattr(libc::STDIN_FILENO, modes.as_mut_ptr()) == 0).then(|| modes.assume_init()) }
+}
+
+/// The line editor may have the terminal in raw mode. If the terminal is gone, there is nothing to restore.
+fn restore(modes: &libc::termios) {
+    // SAFETY: the pointer is to a valid structure, which is only read.
+    unsafe { libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, modes) };
+    let _ = io::stderr().write_all(END_BRACKETED_PASTE);
+}

@@ -1,0 +1,88 @@
+//! The backslash commands.
+
+use super::shop;
+use super::terminal::Terminal;
+
+#[test]
+fn commands_show_the_catalog_and_help() {
+    let (_db, xdb) = shop();
+    let mut terminal = Terminal::start(&xdb);
+    for (input, output) in [
+        ("\\?", "\\watch [SECONDS]"),
+        ("\\h archive", "ARCHIVE FROM link.db.table"),
+        ("\\l", "│ shop │"),
+        ("\\l shop", "│ main "),
+        ("\\dt", "\\c LINK chooses one"),
+        ("\\dt shop.main", "│ line items │"),
+        ("\\c shpo", "did you mean shop?"),
+        ("\\c shop", "shop.main>"),
+        ("\\c main", "shop.main>"),
+        ("\\d orders;", "│ customer │"),
+        ("\\d order", "did you mean orders?"),
+        ("\\nothing", "there is no command \\nothing"),
+        ("\\i", "usage: \\i FILE"),
+    ] {
+        terminal.expect(input, output);
+    }
+}
+
+#[test]
+fn commands_change_how_and_where_results_are_shown() {
+    let (_db, xdb) = shop();
+    let mut terminal = Terminal::start(&xdb);
+    terminal.run("\\c shop");
+    terminal.expect("SELECT price FROM orders\\G", "price: 20");
+    terminal.expect("SELECT price FROM orders\\g", "│    20 │");
+    terminal.run("\\x");
+    terminal.expect("SELECT id FROM orders;", "id: 2");
+    terminal.run("\\format csv");
+    terminal.run("\\timing");
+    terminal.expect("SELECT id, price FROM orders;", "2,20\ntime: ");
+    terminal.run("\\o out.csv");
+    assert!(!terminal.run("SELECT * FROM orders;").contains("张三"));
+    terminal.run("\\o");
+    terminal.expect("SELECT * FROM orders;", "张三");
+    assert_eq!(xdb.read("out.csv"), "id,customer,price\n1,张三,10\n2,,20\n");
+}
+
+#[test]
+fn a_file_runs_with_the_shells_variables() {
+    let (db, xdb) = shop();
+    xdb.write("add.sql", "\\c shop\nINSERT INTO orders (customer) VALUES ('${name}')");
+    xdb.write("bad.sql", "SELECT 1;\nSELECT * FROM ordrs;\nDELETE FROM orders WHERE id > 0;");
+    xdb.write("self.sql", "\\i self.sql");
+    let mut terminal = Terminal::start(&xdb);
+    terminal.run("\\set name O'Brien");
+    terminal.run("\\i add.sql");
+    terminal.expect("\\i bad.sql", "bad.sql:2:15");
+    terminal.expect("\\i self.sql", "nested more than 16 deep");
+    assert_eq!(db.value("SELECT customer FROM orders WHERE id = 3"), "O'Brien");
+}
+
+#[test]
+fn the_last_statement_can_be_edited_and_watched() {
+    let (db, xdb) = shop();
+    xdb.write("edit.sh", "text=$(sed s/count/sum/ \"$1\"); echo \"$text\" >\"$1\"");
+    let mut terminal = Terminal::with_env(&xdb, &[("EDITOR", "sh edit.sh")]);
+    terminal.run("SELECT count(price) FROM shop.main.orders;");
+    terminal.enter("\\e");
+    terminal.wait_for_line("xdb> SELECT sum(price) FROM shop.main.orders;");
+    terminal.send("\r");
+    terminal.wait_for(" 30 │");
+    terminal.wait_for_prompt();
+    terminal.enter("\\watch 0.1");
+    terminal.wait_for("every 100ms");
+    db.exec("UPDATE orders SET price = 50");
+    terminal.wait_for(" 100 │");
+    terminal.send("\x03");
+    assert!(!terminal.wait_for_prompt().contains("error"));
+}
+
+#[test]
+fn each_input_has_its_own_clock() {
+    let (_db, xdb) = shop();
+    let mut terminal = Terminal::start(&xdb);
+    terminal.run("LET a = now();");
+    terminal.run("LET b = now();");
+    terminal.expect("SELECT '${a}' <> '${b}' AS moved;", "true");
+}

@@ -13,6 +13,7 @@ mod federated;
 mod federated_differential;
 mod federated_expressions;
 mod harness;
+mod manual;
 mod mysql_session;
 mod mysql_values;
 mod mysql_writes;

@@ -18,19 +18,16 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use self::args::{Cli, Command};
 use crate::error::{Error, Kind, Result};
 use crate::front::console::{Console, Messages, output_error};
+use crate::front::runtime;
 use crate::session::{JobName, Report, RunRequest, Session};
 use crate::shell;
-
-/// Planning a query recurses once for each level of its nesting.
-const STACK_BYTES: usize = 16 << 20;
 
 /// Runs the `xdb` command with this process's arguments.
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let (messages, mut report) = (Messages::default(), Report::default());
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    let outcome = runtime.map_err(Error::failed).and_then(|runtime| {
+    let outcome = runtime::start().and_then(|runtime| {
         let outcome = runtime.block_on(Box::pin(run(&cli, &matches, &messages, &mut report)));
         runtime.shutdown_background();
         outcome

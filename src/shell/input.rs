@@ -42,7 +42,7 @@ pub fn is_complete(text: &str, dialect: &Dialect, delimiter: &str) -> bool {
         while let Some(call) = next_call(text, at, dialect) {
             at = call.end;
         }
-        script.splitter_of(at..text.len()).with_delimiter(delimiter).is_complete(dialect)
+        script.splitter_of(at..text.len()).with_delimiter(delimiter).ends_complete(dialect)
     };
     // A pasted runbook may choose a link with other quoting rules on its way.
     let changes_link = || {

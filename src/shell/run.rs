@@ -38,7 +38,7 @@ impl Shell {
                 // A file's last statement needs no delimiter.
                 let needs_delimiter = at == end && (call.is_some() || self.depth == 0);
                 match statement {
-                    Some(statement) if !needs_delimiter || before.is_complete(&dialect) => {
+                    Some(statement) if !needs_delimiter || before.ends_complete(&dialect) => {
                         let outcome = self.run_statement(&statement, self.format()).await;
                         self.last = Some(statement);
                         outcome.map_err(|error| self.stopping_before(&text[at..], error))?;

@@ -68,7 +68,7 @@ impl Splitter {
     }
 
     /// Whether the last statement has its delimiter, or the text has a fault that no more typing can mend.
-    pub fn is_complete(mut self, dialect: &Dialect) -> bool {
+    pub fn ends_complete(mut self, dialect: &Dialect) -> bool {
         while self.at < self.script.text().len() {
             match self.piece(dialect) {
                 Ok((_, Ending::Open(_)) | (Some(_), Ending::EndOfText)) => return false,

@@ -10,7 +10,6 @@
 //!     assert_eq!(copy.rows("SELECT * FROM t"), ["1|NULL"]);
 //! }
 //! ```
-#![allow(dead_code, unused_imports)]
 
 mod client;
 mod db;

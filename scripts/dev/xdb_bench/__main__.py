@@ -12,7 +12,7 @@ from pathlib import Path
 from shlex import join
 from statistics import median
 
-from . import report, tools
+from . import chart, report, tools
 from .lab import ROOT, Lab
 from .model import Contender, Workload
 from .process import Cost, Failure, measure, shell
@@ -41,7 +41,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Workload]]:
     add("--xdb", type=absolute, metavar="PATH", help="use this binary, and do not build one")
     add("--floor", type=absolute, metavar="PATH", help="the cassandra_floor example, if it is not built beside xdb")
     add("--timeout", type=positive, default=900, metavar="SECONDS", help="for one run (%(default)s)")
-    add("--write", action="store_true", help="put the results in docs/performance.md")
+    add("--write", action="store_true", help="put the results in docs/performance.md and its chart")
     options = parser.parse_intermixed_args()
     for pattern in options.names:
         if not any(fnmatch(workload.name, pattern) for workload in WORKLOADS):
@@ -146,6 +146,7 @@ def main() -> int:
             command += ["--all"] * options.all + [f"--skip={pattern}" for pattern in options.skip]
             page = report.page(finished, results, join(command), options.rows, options.runs, versions(lab))
             report.write(ROOT / "docs/performance.md", page)
+            (ROOT / "docs/performance.svg").write_text(chart.svg(results, options.rows))
     return int(finished != workloads or any(None in costs.values() for costs in results.values()))
 
 

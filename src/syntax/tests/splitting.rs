@@ -79,7 +79,7 @@ fn what_is_left_open_is_named_with_its_place() {
 #[test]
 fn a_shell_can_tell_when_a_statement_is_complete() {
     let is_complete =
-        |text, mark| Script::new("", text).unwrap().splitter().with_delimiter(mark).is_complete(&dialect("none"));
+        |text, mark| Script::new("", text).unwrap().splitter().with_delimiter(mark).ends_complete(&dialect("none"));
     for text in ["", "-- a", "SELECT 1; -- a", "DELIMITER $$"] {
         assert!(is_complete(text, ";"), "{text}");
     }

@@ -246,7 +246,8 @@ async fn plan_target(
 ) -> Result<Target> {
     let is_written = |(_, column): &(usize, usize)| !destination.table.columns[*column].generated;
     let (from, to) = destination.columns.iter().copied().enumerate().filter(is_written).unzip();
-    let read = ServerRead { link: source.link.clone(), read: source.read.clone(), select: None, table: None };
+    let sql = source.read.sql.clone();
+    let read = ServerRead { link: source.link.clone(), sql, read: source.read.clone(), select: None, table: None };
     let mut query = Source { reader: Reader::Server(Box::new(read)), links: Vec::new(), selects_star: false };
     let options = Options { on_conflict: OnConflict::Error, ..options.clone() };
     let (link, table) = (destination.link.clone(), destination.table.clone());

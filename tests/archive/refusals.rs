@@ -73,6 +73,40 @@ fn a_cascading_foreign_key_needs_consent() {
 }
 
 #[test]
+fn a_cascade_that_reaches_the_destination_through_another_table() {
+    for rig in Rig::alike(SQL_ENGINES) {
+        rig.fill("t", 3);
+        for (table, parent) in [("child", "t"), ("grandchild", "child")] {
+            rig.hot.exec(&format!(
+                "CREATE TABLE {table} (id int NOT NULL PRIMARY KEY, age int, body varchar(40),
+                   FOREIGN KEY (id) REFERENCES {parent} (id) ON DELETE CASCADE)"
+            ));
+        }
+        insert(&rig.hot, "child", 1..=3);
+        let sql = statement(&rig.hot.table("hot", "t"), &rig.hot.table("hot", "grandchild"), "cascade = true");
+        rig.xdb.run(&sql).fails(1, &["to the destination"]);
+        assert_eq!(rig.hot.count("t"), 3);
+    }
+}
+
+#[test]
+fn a_column_that_the_account_cannot_see() {
+    for rig in Rig::alike(MYSQLS) {
+        rig.fill("t", 3);
+        let user = format!("narrow_{}", fastrand::u32(..));
+        rig.hot.exec(&format!(
+            "CREATE USER {user} IDENTIFIED BY 'narrow-password'; GRANT SELECT (id, age), DELETE ON t TO {user}"
+        ));
+        let mut url = url::Url::parse(rig.hot.url()).unwrap();
+        url.set_username(&user).and(url.set_password(Some("narrow-password"))).unwrap();
+        let outcome = Xdb::new().link("hot", url).link("cold", &rig.cold).run(&rig.statement("t", ""));
+        rig.hot.exec(&format!("DROP USER {user}"));
+        outcome.fails(1, &["columns that this account cannot read"]);
+        assert_eq!(rig.hot.count("t"), 3);
+    }
+}
+
+#[test]
 fn storage_that_cannot_lock_or_does_not_last() {
     for rig in Rig::alike(SQL_SERVERS) {
         rig.fill("t", 3);

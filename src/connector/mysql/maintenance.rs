@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::failure::{Attempt, LOCK_WAIT_TIMEOUT, SYNTAX, unless_refused};
 use super::session::{Purpose, Session};
 use super::wire::Record;
-use crate::connector::{Hazards, Table, TableKind};
+use crate::connector::{Hazards, Table, TableKind, TablePath};
 use crate::error::{Error, Result};
 
 /// While a rebuild waits for its lock, every other use of the table waits behind it.
@@ -69,6 +69,11 @@ impl Session {
             _ => None,
         };
         let unlocked = (!table.transactional).then(|| format!("{path} is a {engine} table, which cannot lock rows"));
+        // The catalog leaves out the columns that the account has no privilege on. The definition does not.
+        let definition = self.definition(path).await?;
+        let defined = definition.lines().filter(|line| line.starts_with("  `") || line.starts_with("  \"")).count();
+        let hidden =
+            (defined > table.columns.len()).then(|| format!("{path} has columns that this account cannot read"));
         let volatile = match table.kind {
             TableKind::Temporary => Some(format!("{path} is a temporary table")),
             _ if VOLATILE_ENGINES.contains(&engine.as_str()) => {
@@ -86,7 +91,7 @@ impl Session {
         let table_id = path.quoted(&self.rules());
         let (server_id, replication_id) = self.identity(&variables).await?;
         Ok(Hazards {
-            as_source: indirect.clone().or(unlocked),
+            as_source: indirect.clone().or(unlocked).or(hidden),
             as_destination: indirect.or(volatile),
             warning,
             cascades_to: self.cascades(table).await?,
@@ -127,16 +132,31 @@ impl Session {
         Ok(sources)
     }
 
+    /// The table's children, and theirs.
     async fn cascades(&mut self, table: &Table) -> Result<Vec<String>> {
+        let (mut reached, mut waiting) = (Vec::new(), vec![table.path.clone()]);
+        while let Some(parent) = waiting.pop() {
+            for child in self.children(&parent).await? {
+                if !reached.contains(&child) {
+                    reached.push(child.clone());
+                    waiting.push(child);
+                }
+            }
+        }
+        Ok(reached.iter().map(TablePath::to_string).collect())
+    }
+
+    async fn children(&mut self, path: &TablePath) -> Result<Vec<TablePath>> {
         let dialect = self.rules();
         let sql = format!(
             "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
              WHERE UNIQUE_CONSTRAINT_SCHEMA = {} AND REFERENCED_TABLE_NAME = {} \
              AND DELETE_RULE IN ('CASCADE', 'SET NULL', 'SET DEFAULT')",
-            dialect.quote_text(table.path.database.as_deref().unwrap_or_default()),
-            dialect.quote_text(&table.path.name),
+            dialect.quote_text(path.database.as_deref().unwrap_or_default()),
+            dialect.quote_text(&path.name),
         );
-        let name = |record: &Record| format!("{}.{}", record.text("CONSTRAINT_SCHEMA"), record.text("TABLE_NAME"));
+        let name =
+            |record: &Record| TablePath { database: record.get("CONSTRAINT_SCHEMA"), name: record.text("TABLE_NAME") };
         Ok(self.wire.records(&sql).await?.iter().map(name).collect())
     }
 

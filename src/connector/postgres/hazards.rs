@@ -56,6 +56,8 @@ fn query(table: &Table) -> String {
         "WITH RECURSIVE
            below (relid) AS (SELECT {table}::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = relid),
            above (relid) AS (SELECT {table}::oid UNION SELECT inhparent FROM pg_inherits JOIN above ON inhrelid = relid),
+           reached (relid) AS (TABLE below UNION
+             SELECT conrelid FROM pg_constraint JOIN reached ON confrelid = relid WHERE confdeltype IN ('c', 'n', 'd')),
            family AS (TABLE below UNION TABLE above),
            parts AS (SELECT oid::regclass::text AS name, relkind, relpersistence FROM pg_class WHERE oid IN (TABLE below))
          SELECT pg_is_in_recovery() AS standby,
@@ -69,7 +71,7 @@ fn query(table: &Table) -> String {
            (SELECT min(name) FROM unnest(ARRAY['fsync', 'synchronous_commit']) AS name WHERE current_setting(name) = 'off')
              AS lax_setting,
            ARRAY(SELECT DISTINCT coalesce(pg_partition_root(conrelid), conrelid::regclass)::text FROM pg_constraint
-             WHERE confrelid IN (TABLE below) AND confdeltype IN ('c', 'n', 'd') ORDER BY 1) AS cascades_to,
+             WHERE confrelid IN (TABLE reached) AND confdeltype IN ('c', 'n', 'd') ORDER BY 1) AS cascades_to,
            (SELECT 'postgres:' || system_identifier FROM pg_control_system()) AS server_id,
            ARRAY(SELECT d.oid || '/' || relid FROM family, pg_database d WHERE datname = current_database()
              ORDER BY relid <> {table}, relid) AS table_ids"

@@ -27,9 +27,13 @@ pub fn hazards(db: &Db, table: &Table) -> Result<Hazards> {
         Err(_) => format!("sqlite:{}:{database}", db.location.identity().display()),
     };
     let cascades_to = db.list(
-        r#"SELECT DISTINCT child.name FROM pragma_table_list child, pragma_foreign_key_list(child.name, child.schema) link
-           WHERE child.schema = ? AND child.type = 'table' AND link."table" = ? COLLATE NOCASE
-             AND link.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')"#,
+        r#"WITH RECURSIVE
+             cascades (child, parent) AS MATERIALIZED (
+               SELECT child.name, link."table" FROM pragma_table_list child, pragma_foreign_key_list(child.name, child.schema) link
+               WHERE child.schema = ? AND child.type = 'table' AND link.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')),
+             reached (name) AS (SELECT child FROM cascades WHERE parent = ? COLLATE NOCASE
+               UNION SELECT child FROM cascades, reached WHERE parent = name COLLATE NOCASE)
+           SELECT name FROM reached"#,
         &[database, &path.name],
     )?;
     Ok(Hazards {

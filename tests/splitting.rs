@@ -175,3 +175,49 @@ fn a_table_copied_into_itself_does_not_read_its_own_rows() {
         assert_eq!(db.value("SELECT count(*), max(id) FROM t"), "100|100");
     }
 }
+
+#[test]
+fn a_bound_that_is_read_from_the_destination_does_not_move() {
+    for db in Db::each(SQL_ENGINES) {
+        db.numbered(20).exec("CREATE TABLE u (id bigint NOT NULL PRIMARY KEY, age int)");
+        let (xdb, from, to) = (Xdb::new().link("a", &db), db.table("a", "t"), db.table("a", "u"));
+        let copy = format!(
+            "INSERT INTO {to} SELECT id, 21 - id FROM {from} WHERE 21 - id > (SELECT coalesce(max(age), 0) FROM {to})"
+        );
+        xdb.run(&format!("{copy} OPTIONS (chunk_rows = 3)")).ok().stderr_has("reads the table that it writes");
+        assert_eq!(db.count("u"), 20);
+        let plan = ["plan", "--splits", "2", "-c", &format!("{copy} OPTIONS (on_conflict = 'ignore')")];
+        xdb.args(plan).with_links().run().fails(2, &["reads the table that it writes"]);
+    }
+}
+
+#[test]
+fn a_namesake_in_another_database_is_not_the_destination() {
+    let Some((from, to)) = Db::pair(Engine::Postgres, Engine::Postgres) else { return };
+    from.numbered(20);
+    to.numbered(0);
+    Xdb::new()
+        .link("a", &from)
+        .link("b", &to)
+        .run(&copy_sql(&from, &to, "chunk_rows = 3"))
+        .ok()
+        .never_says("one reader");
+    to.assert_numbered(20);
+}
+
+/// A bound that the server could not seek to would read about 40,000 rows here.
+#[test]
+fn chunks_of_a_composite_key_read_only_their_own_rows() {
+    let Some((from, to)) = Db::pair(Engine::Postgres, Engine::Sqlite) else { return };
+    from.exec(
+        "CREATE TABLE t (a int, b int, PRIMARY KEY (a, b));
+         INSERT INTO t SELECT n / 1500, n % 1500 FROM generate_series(0, 3999) n; ANALYZE t",
+    );
+    to.exec("CREATE TABLE t (a int, b int)");
+    let sql = format!("USE a; SET enable_seqscan = off; {}", copy_sql(&from, &to, "chunk_rows = 200"));
+    Xdb::new().link("a", &from).link("b", &to).run(&sql).ok();
+    assert_eq!(to.count("t"), 4000);
+    let read = "idx_tup_read FROM pg_stat_user_indexes WHERE relname = 't'";
+    from.wait_for(&format!("SELECT 'counted' WHERE 8000 <= (SELECT {read})"), "counted");
+    assert!(from.value(&format!("SELECT {read}")).parse::<u64>().unwrap() < 16_000);
+}

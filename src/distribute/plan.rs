@@ -52,6 +52,12 @@ async fn plan_statement(session: &Session, statement: &Statement, count: u32) ->
     let (task, splits, options, links) = match &plan {
         Plan::Transfer(transfer) => {
             let task = transfer_task(transfer, statement)?;
+            if transfer.reads_destination().await? {
+                return Err(Error::usage(
+                    "this query reads the table that it writes, so each split would change the rest",
+                )
+                .with_hint("work out its bounds first, with LET"));
+            }
             let splits = cut::transfer(server(&transfer.source)?, &transfer.options, count).await?;
             (task, splits, &transfer.options, [&server(&transfer.source)?.link, &transfer.target.link])
         }

@@ -66,6 +66,7 @@ async fn cutter(plan: &Arc<Transfer>, chunking: &Chunking, shared: &Shared) -> R
     for chunk in &mut earlier {
         settle(chunk, &target.link, target, job).await?;
     }
+    let is_under_way = earlier.iter().any(|chunk| chunk.state == ChunkState::Done);
     let done = earlier.iter().filter(|chunk| chunk.state == ChunkState::Done);
     match (&chunking.splits, plan.source.server()) {
         (Splits::Keys(ranges), Some(source)) => {
@@ -76,7 +77,11 @@ async fn cutter(plan: &Arc<Transfer>, chunking: &Chunking, shared: &Shared) -> R
             done.for_each(|chunk| job.meter.inherit(chunk.counts));
             Cutter::fixed(predicates, earlier, job)
         }
-        _ if done.count() > 0 && !target.is_repeatable() => Err(Error::failed(
+        _ if is_under_way && plan.reads_destination().await? => Err(Error::failed(
+            "cannot resume: this query reads the table that it writes, and part of its rows are there already",
+        )
+        .with_hint("take those rows out and start a new run; LET can fix a bound that would otherwise move")),
+        _ if is_under_way && !target.is_repeatable() => Err(Error::failed(
             "cannot resume: part of this query's rows were committed, and it cannot be split to find the rest",
         )
         .with_hint("add OPTIONS (on_conflict = 'ignore') to copy it again over those rows")),

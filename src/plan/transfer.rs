@@ -6,7 +6,7 @@ use super::pairing::Pairing;
 use super::source::{Reader, Source};
 use super::split::{self, Splits};
 use super::{Options, Planner, Scope, writable};
-use crate::connector::{Link, OnConflict, Table, TableKind, Write, WriteOptions};
+use crate::connector::{Link, OnConflict, Table, TableKind, TablePath, Write, WriteOptions};
 use crate::error::{Error, Result};
 use crate::syntax::{Insert, InsertVerb};
 use crate::value::{Column, Conversion};
@@ -22,6 +22,8 @@ pub struct Transfer {
     /// No two source rows can end up under one destination key.
     pub keeps_rows_apart: bool,
     pub estimated_rows: Option<u64>,
+    /// Every table that the user's query names, in its subqueries too.
+    named_tables: Vec<(Arc<Link>, TablePath)>,
     pub notices: Vec<String>,
 }
 
@@ -73,12 +75,25 @@ impl Planner<'_> {
         }
         let listed: Vec<_> = insert.columns.iter().map(|name| dialect.resolve(name)).collect();
         let replica = self.replica(&options)?;
-        Transfer::plan(source, link, table, &listed, options, replica).await
+        let transfer = Transfer::unchunked(source, link, table, &listed, options, replica).await?;
+        let named_tables = insert.query.tables().iter().filter_map(|table| self.links.locate(table).ok()).collect();
+        Transfer { named_tables, ..transfer }.with_chunking().await
     }
 }
 
 impl Transfer {
     pub async fn plan(
+        source: Source,
+        link: Arc<Link>,
+        table: Table,
+        listed: &[String],
+        options: Options,
+        replica: Option<Arc<Link>>,
+    ) -> Result<Self> {
+        Self::unchunked(source, link, table, listed, options, replica).await?.with_chunking().await
+    }
+
+    async fn unchunked(
         mut source: Source,
         link: Arc<Link>,
         table: Table,
@@ -101,10 +116,29 @@ impl Transfer {
             server.table.as_ref()?.estimated_rows
         });
         let keeps_rows_apart = apart == Some(true);
-        let mut transfer =
-            Self { source, target, options, chunking: None, replica, keeps_rows_apart, estimated_rows, notices };
-        transfer.chunking = transfer.plan_chunking().await?;
-        Ok(transfer)
+        let (chunking, named_tables) = (None, Vec::new());
+        Ok(Self { source, target, options, chunking, replica, keeps_rows_apart, estimated_rows, named_tables, notices })
+    }
+
+    async fn with_chunking(mut self) -> Result<Self> {
+        self.chunking = self.plan_chunking().await?;
+        Ok(self)
+    }
+
+    /// Whether each commit changes what the query gives, as in `WHERE id > (SELECT max(id) FROM destination)`.
+    pub async fn reads_destination(&self) -> Result<bool> {
+        let (into, written) = (&self.target.link, &self.target.write.table);
+        for (link, path) in self.named_tables.iter().filter(|(link, _)| link.same_place(into)) {
+            let found = link.main().await?.table(path).await?;
+            let Some(table) = found.filter(|table| table.path == written.path) else { continue };
+            // One server can have the same path in each of its databases.
+            let ours = link.main().await?.hazards(&table).await?;
+            let theirs = into.main().await?.hazards(written).await?;
+            if (ours.server_id, ours.table_ids) == (theirs.server_id, theirs.table_ids) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the reader has to finish before the writer starts, because they need the same file or connection.
@@ -136,9 +170,7 @@ impl Transfer {
         let chunk_rows = split::chunk_rows(&self.options, table.and_then(|table| table.estimated_rows), channels);
         let splits = match self.source.server() {
             None => Splits::Single("the embedded engine runs the query".to_owned()),
-            Some(server)
-                if table.is_some_and(|table| table.path == write.table.path) && server.link.same_place(link) =>
-            {
+            Some(_) if self.reads_destination().await? => {
                 Splits::Single("the query reads the table that it writes".to_owned())
             }
             Some(server) => Splits::for_channels(server, &self.options.split_by, channels, chunk_rows).await?,

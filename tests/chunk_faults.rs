@@ -118,6 +118,17 @@ fn a_source_with_rejected_rows_is_not_deleted_even_after_a_resume() {
 }
 
 #[test]
+fn a_wrapped_copy_or_delete_does_not_get_past_the_rejected_rows() {
+    let (from, to) = (Db::sqlite(), Db::sqlite());
+    from.numbered(5);
+    to.exec("CREATE TABLE t (id bigint CHECK (id <> 2), name text)");
+    let (xdb, copy) = (Xdb::new().link("a", &from).link("b", &to), copy_sql(&from, &to, "max_errors = 1"));
+    xdb.run(&format!("EXPLAIN ANALYZE {copy}; DELETE FROM a.main.t")).fails(1, &["refused"]);
+    xdb.run(&format!("{copy}; WITH one AS (SELECT 1) DELETE FROM a.main.t WHERE id > 0")).fails(1, &["refused"]);
+    from.assert_numbered(5);
+}
+
+#[test]
 fn two_links_to_one_sqlite_file_do_not_deadlock() {
     let db = Db::sqlite();
     db.numbered(60_000).exec("CREATE TABLE u (id bigint PRIMARY KEY, name text)");

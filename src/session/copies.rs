@@ -23,6 +23,7 @@ impl Copies {
             Statement::CreateAs(create) => create.query.tables(),
             Statement::Export { query, .. } => query.tables(),
             Statement::Archive(archive) => std::slice::from_ref(&archive.source),
+            Statement::Explain { statement, analyze: true, .. } => return self.note(statement, rows_rejected, links),
             _ => return,
         };
         let sources = sources.iter().filter_map(|table| links.locate(table).ok());
@@ -36,7 +37,8 @@ impl Copies {
 
     /// The copy, of those whose source this statement might remove rows from, that rejected the most.
     pub fn emptied_by(&self, statement: &Fragment, link: &Link) -> Option<Copied> {
-        if !matches!(statement.effect(), Effect::Delete { .. } | Effect::Truncate | Effect::Drop) {
+        let removes = |effect: &Effect| matches!(effect, Effect::Delete { .. } | Effect::Truncate | Effect::Drop);
+        if !statement.effects().iter().any(removes) {
             return None;
         }
         let alike = |left: &str, right: &str| left.to_lowercase() == right.to_lowercase();

@@ -142,13 +142,14 @@ impl Session {
             let error = Error::failed(format_args!("refused, because this run's copy of {path} rejected {rejected}"));
             return Err(server.link.blame(error.with_hint("ARCHIVE deletes only the rows that it has copied")));
         }
-        let danger = match server.written.effect() {
-            Effect::Drop => "DROP",
-            Effect::Truncate => "TRUNCATE",
-            Effect::Delete { has_where: false } => "DELETE without WHERE",
-            Effect::Update { has_where: false } => "UPDATE without WHERE",
-            _ => return Ok(()),
-        };
+        let danger = server.written.effects().into_iter().find_map(|effect| match effect {
+            Effect::Drop => Some("DROP"),
+            Effect::Truncate => Some("TRUNCATE"),
+            Effect::Delete { has_where: false } => Some("DELETE without WHERE"),
+            Effect::Update { has_where: false } => Some("UPDATE without WHERE"),
+            _ => None,
+        });
+        let Some(danger) = danger else { return Ok(()) };
         if self.frontend.confirm(&format!("{danger} on link {}", server.link.name)) {
             return Ok(());
         }

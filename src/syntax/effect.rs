@@ -46,10 +46,6 @@ pub(super) fn effect(tokens: Tokens) -> Effect {
         "START" if tokens.is(1, "TRANSACTION") => Effect::Begin,
         "COMMIT" | "ROLLBACK" if tokens.is(1, "PREPARED") => Effect::Other,
         "ROLLBACK" if has("TO") => Effect::Savepoint,
-        // A chained transaction is open as soon as the last one ends.
-        "COMMIT" | "END" | "ROLLBACK" | "ABORT" if tokens.top_level().any(|at| tokens.are(at, &["AND", "CHAIN"])) => {
-            Effect::Begin
-        }
         "COMMIT" | "END" => Effect::Commit,
         "ROLLBACK" | "ABORT" => Effect::Rollback,
         "SAVEPOINT" | "RELEASE" => Effect::Savepoint,
@@ -60,6 +56,22 @@ pub(super) fn effect(tokens: Tokens) -> Effect {
         "CREATE" | "ALTER" | "RENAME" => Effect::Define,
         _ => Effect::Other,
     }
+}
+
+/// The statement's effect, and that of each `UPDATE` or `DELETE` that it runs under `WITH` or `EXPLAIN ANALYZE`.
+pub(super) fn effects(tokens: Tokens) -> Vec<Effect> {
+    let own = effect(tokens);
+    let wraps = own == Effect::Other && tokens.is_any(0, &["WITH", "EXPLAIN", "DESCRIBE", "DESC", "ANALYZE", "SET"]);
+    let starts = |at: &usize| wraps && tokens.starts_write(*at) && !tokens.follows(*at, &["THEN"]);
+    let inner = |start: usize| {
+        let mut depth = 0;
+        let end = (start..tokens.len()).find(|&at| {
+            depth += i64::from(tokens.is_symbol(at, b'(')) - i64::from(tokens.is_symbol(at, b')'));
+            depth < 0
+        });
+        effect(tokens.slice(start..end.unwrap_or(tokens.len())))
+    };
+    std::iter::once(own).chain((1..tokens.len()).filter(starts).map(inner)).collect()
 }
 
 pub(super) fn may_change_session(tokens: Tokens) -> bool {

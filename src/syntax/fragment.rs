@@ -70,6 +70,11 @@ impl Fragment {
         effect::effect(self.code())
     }
 
+    /// Its effect, and those of the writes that it wraps.
+    pub fn effects(&self) -> Vec<Effect> {
+        effect::effects(self.code())
+    }
+
     /// Whether it might leave a setting, a user variable or a temporary table on the connection.
     pub fn may_change_session(&self) -> bool {
         effect::may_change_session(self.code())

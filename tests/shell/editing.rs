@@ -69,9 +69,13 @@ fn destructive_statements_ask_first() {
     let (db, xdb) = shop();
     let mut terminal = Terminal::start(&xdb);
     terminal.run("USE shop;");
-    for (sql, answer) in
-        [("DROP TABLE orders;", "\r"), ("DELETE FROM orders;", "n\r"), ("UPDATE orders SET price = 0;", "\x03")]
-    {
+    for (sql, answer) in [
+        ("DROP TABLE orders;", "\r"),
+        ("DELETE FROM orders;", "n\r"),
+        ("UPDATE orders SET price = 0;", "\x03"),
+        ("WITH few AS (SELECT 1 WHERE true) DELETE FROM orders;", "n\r"),
+        ("EXPLAIN ANALYZE UPDATE orders SET price = 0;", "n\r"),
+    ] {
         terminal.enter(sql);
         terminal.wait_for("on link shop. Run it? [y/N]");
         terminal.send(answer);

@@ -22,6 +22,8 @@ mod postgres_session;
 mod postgres_values;
 mod postgres_writes;
 mod resume;
+mod resume_changes;
+mod resume_transactions;
 mod scripts;
 mod scripts_command_line;
 mod shell;

@@ -3,9 +3,9 @@
 use crate::support::*;
 
 /// A script that fails at `gate` until the test creates that table.
-const GATE: &str = "SELECT * FROM b.main.gate";
+pub const GATE: &str = "SELECT * FROM b.main.gate";
 
-fn sqlite_pair(rows: u64) -> (Db, Db, Xdb) {
+pub fn sqlite_pair(rows: u64) -> (Db, Db, Xdb) {
     let (from, to) = (Db::sqlite(), Db::sqlite());
     from.numbered(rows);
     to.numbered(0);

@@ -3,11 +3,22 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Job, transfer};
 use crate::connector::{Link, TablePath};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::journal::digest;
 use crate::plan::{CreateAndFill, Creation, Transfer};
+
+/// What a table that is found under the statement's name is, going by the journal.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+enum Found {
+    #[default]
+    SomebodyElses,
+    PartlyFilled,
+    Whole,
+}
 
 pub async fn create(creation: &Creation, job: &Job) -> Result<()> {
     let mut connection = creation.link.main().await?;
@@ -21,30 +32,35 @@ pub async fn create_and_fill(plan: CreateAndFill, job: &Job) -> Result<()> {
     let (link, table) = (plan.creation.link.clone(), plan.creation.table.clone());
     let is_chunked = plan.options.is_chunked(link.engine());
     let exists = link.main().await?.table(&table.path).await?.is_some();
-    // Whether the table, if it is there, is this statement's own work from an earlier process.
-    let is_ours = job.step.note("creates_table")?.unwrap_or(false);
-    match (exists, is_ours) {
-        (true, true) if is_chunked => return fill(plan, &table.path, job).await,
-        (true, true) => return Ok(()),
-        (true, false) if table.if_not_exists => {
+    let note = format!("table {}", digest(&format!("{:?}", (link.address(), &table.path))));
+    match (exists, job.step.note(&note)?.unwrap_or_default()) {
+        (true, Found::PartlyFilled) => return fill(plan, &table.path, job).await,
+        (true, Found::Whole) => return Ok(()),
+        (true, Found::SomebodyElses) if table.if_not_exists => {
             job.notice(format!("table {} already exists on {}, so no rows were copied", table.path, link.name));
             return Ok(());
         }
-        (true, false) => return Err(link.blame(Error::failed(format_args!("table {} already exists", table.path)))),
+        (true, Found::SomebodyElses) => {
+            return Err(link.blame(Error::failed(format_args!("table {} already exists", table.path))));
+        }
         (false, _) => job.step.forget_chunks()?,
     }
-    job.step.save_note("creates_table", &true)?;
+    job.step.save_note(&note, &if is_chunked { Found::PartlyFilled } else { Found::SomebodyElses })?;
     if is_chunked {
         create(&plan.creation, job).await?;
         return fill(plan, &table.path, job).await;
     }
     // The table's presence is the witness here, so the transfer needs none of its own.
-    let job = Job { step: job.step.journal.unrecorded_step(), ..job.clone() };
-    if link.engine().transactional_ddl {
-        in_transaction(plan, &link, &job).await
-    } else {
-        by_renaming(plan, &link, &job).await
+    let unrecorded = Job { step: job.step.journal.unrecorded_step(), ..job.clone() };
+    let announce = || job.step.save_note(&note, &Found::Whole);
+    let outcome = match link.engine().transactional_ddl {
+        true => in_transaction(plan, &link, &unrecorded, announce).await,
+        false => by_renaming(plan, &link, &unrecorded, announce).await,
+    };
+    if outcome.as_ref().is_err_and(|error| error.kind() != Kind::Disconnected) {
+        return outcome.and(job.step.save_note(&note, &Found::SomebodyElses));
     }
+    outcome
 }
 
 async fn fill(plan: CreateAndFill, path: &TablePath, job: &Job) -> Result<()> {
@@ -53,7 +69,13 @@ async fn fill(plan: CreateAndFill, path: &TablePath, job: &Job) -> Result<()> {
     transfer(Transfer::plan(plan.source, link, table, &[], plan.options, plan.replica).await?, job).await
 }
 
-async fn in_transaction(plan: CreateAndFill, link: &Arc<Link>, job: &Job) -> Result<()> {
+/// `announce` is called just before the table can appear.
+async fn in_transaction(
+    plan: CreateAndFill,
+    link: &Arc<Link>,
+    job: &Job,
+    announce: impl Fn() -> Result<()> + Sync,
+) -> Result<()> {
     let is_nested = link.in_transaction();
     let (begin, commit, undo): (_, _, &[_]) = match is_nested {
         true => ("SAVEPOINT xdb_create", "RELEASE xdb_create", &["ROLLBACK TO xdb_create", "RELEASE xdb_create"]),
@@ -64,6 +86,9 @@ async fn in_transaction(plan: CreateAndFill, link: &Arc<Link>, job: &Job) -> Res
     let work = async {
         create(&plan.creation, job).await?;
         fill(plan, &path, job).await?;
+        if !is_nested {
+            announce()?;
+        }
         run(link, commit).await
     };
     let outcome = work.await;
@@ -80,7 +105,12 @@ async fn in_transaction(plan: CreateAndFill, link: &Arc<Link>, job: &Job) -> Res
     outcome
 }
 
-async fn by_renaming(plan: CreateAndFill, link: &Arc<Link>, job: &Job) -> Result<()> {
+async fn by_renaming(
+    plan: CreateAndFill,
+    link: &Arc<Link>,
+    job: &Job,
+    announce: impl Fn() -> Result<()> + Sync,
+) -> Result<()> {
     let (path, dialect) = (plan.creation.table.path.clone(), link.dialect());
     let draft = TablePath { name: format!("xdb_draft_{}", digest(&path.name)), ..path.clone() };
     let drop_draft = format!("DROP TABLE IF EXISTS {}", draft.quoted(&dialect));
@@ -88,6 +118,7 @@ async fn by_renaming(plan: CreateAndFill, link: &Arc<Link>, job: &Job) -> Result
     let work = async {
         create(&plan.creation.renamed(draft.clone())?, job).await?;
         fill(plan, &draft, job).await?;
+        announce()?;
         run(link, &format!("ALTER TABLE {} RENAME TO {}", draft.quoted(&dialect), path.quoted(&dialect))).await
     };
     let outcome = work.await;

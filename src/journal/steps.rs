@@ -1,6 +1,6 @@
 //! The statements of a run, and the chunks of a statement.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use rusqlite::{OptionalExtension, params};
@@ -48,6 +48,9 @@ pub struct StepRecord {
     pub digest: String,
     /// Where each link that it uses pointed.
     pub links: BTreeMap<String, String>,
+    /// A digest of the value of each variable that it uses.
+    #[serde(default)]
+    pub values: BTreeMap<String, String>,
     pub status: StepStatus,
     pub counts: Counts,
     pub seconds: f64,
@@ -129,6 +132,14 @@ impl Journal {
         self.transact(|journal| {
             let mut all = journal.prepare("SELECT record FROM steps WHERE run = ?1 ORDER BY task, number")?;
             all.query_map([run], from_json)?.collect()
+        })
+    }
+
+    /// The numbers of a task's steps that have, or may have, committed a chunk.
+    pub fn steps_under_way(&self, run: i64, task: &str) -> Result<BTreeSet<u32>> {
+        self.transact(|journal| {
+            let sql = "SELECT number FROM chunks WHERE (run, task) = (?1, ?2) AND record ->> 'state' <> 'planned'";
+            journal.prepare(sql)?.query_map(params![run, task], |row| row.get(0))?.collect()
         })
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::connector::{Link, Links};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::journal::{Counts, Journal, Step, StepId, StepRecord, StepStatus, Verdict, digest};
 use crate::plan::Plan;
-use crate::syntax::{Effect, StatementText, mask_passwords};
+use crate::syntax::{Binding, Effect, Statement, StatementText, Variables, mask_passwords};
 
 const SUMMARY_CHARS: usize = 60;
 
@@ -22,14 +22,16 @@ pub struct Recorder {
     verdict: Option<Verdict>,
     secrets: BTreeSet<String>,
     earlier: HashMap<u32, StepRecord>,
+    /// The steps at which an earlier process committed rows of a transfer.
+    under_way: BTreeSet<u32>,
     /// Finished statements that a rollback would undo, each with its transaction's link. A `LET` has none.
     uncommitted: Vec<(Option<Arc<Link>>, StepRecord)>,
 }
 
 impl Recorder {
     pub fn none(journal: &Journal) -> Self {
-        let (task, secrets, earlier, uncommitted) = Default::default();
-        Self { journal: journal.clone(), run: None, task, next_number: 0, verdict: None, secrets, earlier, uncommitted }
+        let (journal, (task, secrets, earlier, under_way, uncommitted)) = (journal.clone(), Default::default());
+        Self { journal, run: None, task, next_number: 0, verdict: None, secrets, earlier, under_way, uncommitted }
     }
 
     pub fn new(
@@ -47,6 +49,7 @@ impl Recorder {
             verdict,
             secrets: secrets.clone(),
             earlier,
+            under_way: journal.steps_under_way(run, task)?,
             ..Self::none(journal)
         })
     }
@@ -67,12 +70,28 @@ impl Recorder {
             summary: start.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(SUMMARY_CHARS).collect(),
             digest: digest(&masked.replace("\r\n", "\n")),
             links: links.iter().map(|link| (link.name.clone(), link.address())).collect::<BTreeMap<_, _>>(),
+            values: BTreeMap::new(),
             status: StepStatus::Failed,
             counts: Counts::default(),
             seconds: 0.0,
             error: None,
             effect: None,
         }
+    }
+
+    /// For [`StepRecord::values`]. A secret is left out, unless it may have chosen which rows were moved.
+    pub fn values(
+        &self,
+        text: &StatementText,
+        statement: &Statement,
+        variables: &dyn Variables,
+    ) -> Result<BTreeMap<String, String>> {
+        let names = text.variables()?.into_iter().map(|(name, _)| name);
+        let value = |name: String| match variables.lookup(&name) {
+            Binding::Text(value) => Some((name, digest(&value))),
+            _ => None,
+        };
+        Ok(names.filter(|name| self.may_store(name) || moves_rows(statement)).filter_map(value).collect())
     }
 
     pub fn step(&self, record: &StepRecord) -> Step {
@@ -83,10 +102,15 @@ impl Recorder {
     }
 
     /// What an earlier process recorded, if it finished this statement. Refuses where going on might do harm.
-    pub fn finished_earlier(&mut self, now: &StepRecord) -> Result<Option<StepRecord>> {
+    pub fn finished_earlier(
+        &mut self,
+        now: &StepRecord,
+        statement: &Statement,
+        links: &[Arc<Link>],
+    ) -> Result<Option<StepRecord>> {
         let Some(earlier) = self.earlier.remove(&now.id.number).filter(|record| record.status != StepStatus::Failed)
         else {
-            return Ok(None);
+            return self.keep_place(now, moves_rows(statement)).map(|()| None);
         };
         let refuse = |why: String| {
             Error::usage(format_args!("cannot resume: {why}")).with_hint("without --resume, a new run starts")
@@ -102,6 +126,17 @@ impl Recorder {
         {
             return Err(refuse(format!("link {name} now points elsewhere; it was {address}")));
         }
+        if let Some((name, _)) = earlier.values.iter().find(|(name, value)| now.values.get(*name) != Some(value)) {
+            return Err(refuse(format!("variable {name} had another value when this statement ran")));
+        }
+        // The transaction has started over, without the view, the locks and the settings that the copy read under.
+        let reopened = links.iter().find(|link| link.in_transaction() && moves_rows(statement));
+        if let Some(link) =
+            reopened.filter(|_| earlier.status == StepStatus::Done && self.verdict != Some(Verdict::Skip))
+        {
+            let error = Error::failed("cannot resume: these rows were copied out of a transaction that did not commit");
+            return Err(link.blame(error.with_hint("if the copy is still good, run with --resume --in-doubt skip")));
+        }
         match (earlier.status, self.verdict) {
             (StepStatus::InDoubt, Some(Verdict::Repeat)) => Ok(None),
             (StepStatus::InDoubt, None) => Err(Error::failed(
@@ -116,8 +151,19 @@ impl Recorder {
         }
     }
 
+    /// Chunks are known by their statement's position. A transfer that had moved, or was now its server's to run,
+    /// would start over and double them.
+    fn keep_place(&self, record: &StepRecord, is_transfer: bool) -> Result<()> {
+        if is_transfer || !self.under_way.contains(&record.id.number) {
+            return Ok(());
+        }
+        Err(Error::usage("cannot resume: a transfer that is partly done stood in this statement's place")
+            .with_hint("put it back as it was, and run any repair by itself"))
+    }
+
     /// Marks as in doubt whatever this plan might commit and could not safely do twice.
     pub fn before_running(&mut self, plan: &Plan, record: &StepRecord) -> Result<()> {
+        self.keep_place(record, !matches!(plan, Plan::Server(_)))?;
         let (link, effect) = match plan {
             Plan::Server(server) => (&server.link, server.written.effect()),
             Plan::Create(creation) => (&creation.link, Effect::Define),
@@ -125,16 +171,10 @@ impl Recorder {
             _ => return Ok(()),
         };
         let at_stake: Vec<_> = if !link.in_transaction() {
-            let is_limited = matches!(plan, Plan::Server(server) if server.sql.to_ascii_lowercase().contains("limit"));
-            let changes_again = matches!(effect, Effect::Update { .. } | Effect::Other)
-                || (is_limited && matches!(effect, Effect::Delete { .. }));
+            let changes_again = matches!(plan, Plan::Server(server) if changes_again(effect, &server.sql));
             changes_again.then(|| record.clone()).into_iter().collect()
         } else if commits(effect, link) {
-            let within = self
-                .uncommitted
-                .iter()
-                .filter(|(owner, _)| owner.as_ref().is_some_and(|owner| Arc::ptr_eq(owner, link)));
-            within.map(|(_, record)| record).chain([record]).cloned().collect()
+            self.pending(link).chain([record.clone()]).collect()
         } else {
             Vec::new()
         };
@@ -150,15 +190,24 @@ impl Recorder {
         links: &Links,
     ) -> Result<()> {
         let record = StepRecord { status: StepStatus::Done, ..record };
+        // A definition that leaves the transaction open, such as a temporary table's, has committed nothing.
+        let may_chain = matches!(effect, Effect::Begin | Effect::Commit);
         let mut ended = written
-            .filter(|link| !link.in_transaction() || commits(effect, link))
+            .filter(|link| !link.in_transaction() || (may_chain && commits(effect, link)))
             .map_or_else(Vec::new, |link| self.take(link));
         match written {
-            Some(link) if link.in_transaction() => self.uncommitted.push((Some(link.clone()), record)),
+            Some(link) if link.in_transaction() => {
+                if !ended.is_empty() {
+                    ended.extend(self.take_unowned());
+                }
+                self.uncommitted.push((Some(link.clone()), record));
+                if commits(effect, link) {
+                    ended.extend(self.pending(link).map(|record| StepRecord { status: StepStatus::Failed, ..record }));
+                }
+            }
             None if links.iter().any(|link| link.in_transaction()) => self.uncommitted.push((None, record)),
             _ => {
-                // What has committed may have used any earlier `LET`, so their values are now final.
-                ended.extend(self.uncommitted.extract_if(.., |(owner, _)| owner.is_none()).map(|(_, record)| record));
+                ended.extend(self.take_unowned());
                 ended.push(record);
             }
         }
@@ -171,20 +220,38 @@ impl Recorder {
         record: StepRecord,
         written: Option<&Arc<Link>>,
         effect: Effect,
+        kind: Kind,
         in_doubt: bool,
     ) -> Result<()> {
         if in_doubt {
             return Ok(());
         }
-        let mut records = written.map_or_else(Vec::new, |link| self.take(link));
-        // Such a statement commits the open transaction before it starts, even if it then fails.
-        let committed =
-            effect != Effect::Commit && written.is_some_and(|link| commits(effect, link) && !link.in_transaction());
-        if !committed {
-            records.iter_mut().for_each(|record| record.status = StepStatus::Failed);
+        let Some(link) = written else { return self.save(vec![record]) };
+        let has_ended = !link.engine().transactional_ddl && !link.in_transaction() && !link.lost_transaction();
+        let status = match effect {
+            // Such a statement commits the open transaction before it starts, even if it then fails.
+            _ if has_ended && effect != Effect::Commit && commits(effect, link) => StepStatus::Done,
+            // So may `LOCK TABLES`, `GRANT` or a procedure. A deadlock rolls back.
+            Effect::Other if has_ended && kind != Kind::Transient => StepStatus::InDoubt,
+            _ => StepStatus::Failed,
+        };
+        let pending: Vec<_> = self.pending(link).collect();
+        let affected = if self.take(link).is_empty() { Vec::new() } else { pending };
+        if status == StepStatus::Done && !affected.is_empty() {
+            self.take_unowned();
         }
-        records.push(record);
-        self.save(records)
+        self.save(affected.into_iter().map(|record| StepRecord { status, ..record }).chain([record]).collect())
+    }
+
+    /// The statements that share the fate of this link's transaction.
+    fn pending(&self, link: &Arc<Link>) -> impl Iterator<Item = StepRecord> {
+        let all = self.uncommitted.iter();
+        all.filter(|(owner, _)| owner.as_ref().is_none_or(|owner| Arc::ptr_eq(owner, link))).map(|(_, it)| it.clone())
+    }
+
+    /// What has committed may have used any earlier `LET`, so their values are then final.
+    fn take_unowned(&mut self) -> Vec<StepRecord> {
+        self.uncommitted.extract_if(.., |(owner, _)| owner.is_none()).map(|(_, record)| record).collect()
     }
 
     fn take(&mut self, link: &Arc<Link>) -> Vec<StepRecord> {
@@ -202,4 +269,27 @@ impl Recorder {
 fn commits(effect: Effect, link: &Link) -> bool {
     let on_the_side = matches!(effect, Effect::Begin | Effect::Define | Effect::Drop | Effect::Truncate);
     effect == Effect::Commit || (on_the_side && !link.engine().transactional_ddl)
+}
+
+/// Whether running a statement a second time could change more than the first did.
+fn changes_again(effect: Effect, sql: &str) -> bool {
+    let has = |wanted: [&str; 2]| {
+        let mut words = sql.split(|next: char| !next.is_alphanumeric() && next != '_');
+        words.any(|word| wanted.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)))
+    };
+    match effect {
+        Effect::Update { .. } | Effect::Other => true,
+        Effect::Delete { .. } => has(["LIMIT", "SELECT"]),
+        // Two tables that were swapped would be swapped back.
+        Effect::Define => has(["RENAME", "EXCHANGE"]),
+        _ => false,
+    }
+}
+
+fn moves_rows(statement: &Statement) -> bool {
+    match statement {
+        Statement::Insert(_) | Statement::CreateAs(_) | Statement::Archive(_) | Statement::Export { .. } => true,
+        Statement::Explain { statement, analyze: true, .. } => moves_rows(statement),
+        _ => false,
+    }
 }

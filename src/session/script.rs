@@ -77,7 +77,8 @@ impl Session {
         let statement = text.parse(&self.variables)?;
         let used = links_used(&statement, &self.links)?;
         let mut record = recorder.next(text, &used);
-        if let Some(earlier) = recorder.finished_earlier(&record)? {
+        record.values = recorder.values(text, &statement, &self.variables)?;
+        if let Some(earlier) = recorder.finished_earlier(&record, &statement, &used)? {
             outcome.counts = earlier.counts;
             return self.restore(&statement, earlier, &used).await.map(|()| StatementStatus::Skipped);
         }
@@ -92,7 +93,7 @@ impl Session {
         if let Err(error) = result {
             record.error = Some(mask_passwords(error.message()));
             let in_doubt = outcome.in_doubt || (error.kind() == Kind::Disconnected && effect == Effect::Define);
-            if let Err(unrecorded) = recorder.failed(record, written, effect, in_doubt) {
+            if let Err(unrecorded) = recorder.failed(record, written, effect, error.kind(), in_doubt) {
                 self.frontend.notice(unrecorded.message());
             }
             return Err(error);

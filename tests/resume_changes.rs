@@ -99,3 +99,17 @@ fn a_swap_or_a_delete_by_subquery_whose_answer_was_lost_is_not_repeated() {
         xdb.script(&script).arg("--resume").run().fails(1, &["not safe to repeat"]);
     }
 }
+
+#[test]
+fn an_id_that_an_earlier_process_generated_is_not_taken_for_zero() {
+    let (from, to, xdb) = sqlite_pair(0);
+    let (parent, child) =
+        ("INSERT INTO t VALUES (70, 'parent')", "INSERT INTO t VALUES (last_insert_rowid(), 'child')");
+    let script = format!("USE a; {parent}; {GATE}; {child}");
+    xdb.script(&script).run().exits(1);
+    to.exec("CREATE TABLE gate (n int)");
+    xdb.script(&script).arg("--resume").run().fails(1, &["last generated id"]);
+    let mended = format!("USE a; {parent}; {GATE}; INSERT INTO t VALUES (80, 'other'); {child}");
+    xdb.script(&mended).arg("--resume").run().ok();
+    assert_eq!(from.rows("SELECT id FROM t ORDER BY id"), ["2", "70", "80"]);
+}

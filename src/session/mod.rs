@@ -6,6 +6,7 @@ mod copies;
 mod dry_run;
 mod execute;
 mod frontend;
+mod generated_ids;
 mod perform;
 mod recorder;
 mod report;

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::generated_ids::LostIds;
 use crate::connector::{Link, Links};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{Counts, Journal, Step, StepId, StepRecord, StepStatus, Verdict, digest};
@@ -24,14 +25,27 @@ pub struct Recorder {
     earlier: HashMap<u32, StepRecord>,
     /// The steps at which an earlier process committed rows of a transfer.
     under_way: BTreeSet<u32>,
+    pub(super) lost_ids: LostIds,
     /// Finished statements that a rollback would undo, each with its transaction's link. A `LET` has none.
     uncommitted: Vec<(Option<Arc<Link>>, StepRecord)>,
 }
 
 impl Recorder {
     pub fn none(journal: &Journal) -> Self {
-        let (journal, (task, secrets, earlier, under_way, uncommitted)) = (journal.clone(), Default::default());
-        Self { journal, run: None, task, next_number: 0, verdict: None, secrets, earlier, under_way, uncommitted }
+        let (journal, (task, secrets, earlier, under_way, lost_ids, uncommitted)) =
+            (journal.clone(), Default::default());
+        Self {
+            journal,
+            run: None,
+            task,
+            next_number: 0,
+            verdict: None,
+            secrets,
+            earlier,
+            under_way,
+            lost_ids,
+            uncommitted,
+        }
     }
 
     pub fn new(

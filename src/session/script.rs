@@ -78,7 +78,9 @@ impl Session {
         let used = links_used(&statement, &self.links)?;
         let mut record = recorder.next(text, &used);
         record.values = recorder.values(text, &statement, &self.variables)?;
-        if let Some(earlier) = recorder.finished_earlier(&record, &statement, &used)? {
+        let earlier = recorder.finished_earlier(&record, &statement, &used)?;
+        recorder.lost_ids.follow(&statement, &used, earlier.is_some())?;
+        if let Some(earlier) = earlier {
             outcome.counts = earlier.counts;
             return self.restore(&statement, earlier, &used).await.map(|()| StatementStatus::Skipped);
         }

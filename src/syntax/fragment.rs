@@ -75,6 +75,12 @@ impl Fragment {
         effect::effects(self.code())
     }
 
+    /// Whether any of these words stands outside its strings and comments.
+    pub fn mentions(&self, words: &[&str]) -> bool {
+        let code = self.code();
+        (0..code.len()).any(|at| code.is_any(at, words))
+    }
+
     /// Whether it might leave a setting, a user variable or a temporary table on the connection.
     pub fn may_change_session(&self) -> bool {
         effect::may_change_session(self.code())

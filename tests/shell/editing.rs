@@ -8,7 +8,8 @@ use crate::support::Xdb;
 
 #[test]
 fn a_first_start_says_how_to_add_a_link() {
-    let mut terminal = Terminal::start(&Xdb::new());
+    let xdb = Xdb::new();
+    let mut terminal = Terminal::start(&xdb);
     terminal.wait_for("CREATE LINK shop AS");
     terminal.run("CREATE LINK notes AS 'sqlite:notes.db?mode=rwc'; USE notes;");
     terminal.wait_for_line("notes.main>");

@@ -12,6 +12,7 @@ mod chunk_faults;
 mod federated;
 mod federated_differential;
 mod federated_expressions;
+mod files;
 mod harness;
 mod manual;
 mod mysql_session;

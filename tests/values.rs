@@ -63,6 +63,30 @@ fn filled_databases() -> Vec<Db> {
 }
 
 #[test]
+fn values_come_back_exactly_from_each_kind_of_file() {
+    for db in filled_databases() {
+        for format in ["csv", "jsonl", "parquet"] {
+            // Parquet has no zero dates, and no TIME beyond one day.
+            let fits = |case: &&Kept| {
+                format != "parquet" || !db.engine.is_mysql() || !["zero_dates", "spans"].contains(&case.name)
+            };
+            let cases = || KEPT.iter().filter(|case| case.on(&db)).filter(fits);
+            let mut script = String::new();
+            for Kept { name, .. } in cases() {
+                let (from, to) = (db.table("a", &format!("t_{name}")), db.table("a", &format!("copy_{name}")));
+                writeln!(script, "COPY (SELECT * FROM {from}) TO '{name}.{format}';").unwrap();
+                writeln!(script, "INSERT INTO {to} SELECT * FROM '{name}.{format}';").unwrap();
+                if db.engine == Engine::Sqlite {
+                    writeln!(script, "VERIFY {from} AGAINST '{name}.{format}';").unwrap();
+                }
+            }
+            Xdb::new().link("a", &db).script(&script).args(["--time-zone", "Asia/Kathmandu"]).run().ok();
+            cases().for_each(|case| case.check(&db, &format!("{:?} through {format}", db.engine)));
+        }
+    }
+}
+
+#[test]
 fn values_arrive_exactly_in_every_direction() {
     let all = filled_databases();
     for (source, destination) in all.iter().flat_map(|source| all.iter().map(move |destination| (source, destination)))

@@ -9,11 +9,11 @@ use datafusion::logical_expr::ScalarUDF;
 use sqlparser::ast::{self, Expr};
 
 use super::functions::{Zone, constant};
-use super::mapping::{self, Packer};
 use super::query::Query;
 use super::{Context, parse};
 use crate::connector::{Link, RowSink};
 use crate::error::{Error, Kind, Result};
+use crate::mapping::{self, Packer};
 use crate::syntax::{Fragment, Piece, TableName, Usage};
 use crate::value::{Batch, Column, Type, Value};
 

@@ -3,7 +3,8 @@
 
 use futures::future::BoxFuture;
 
-use super::{Context, query};
+use super::file::PlainQuery;
+use super::{Context, parse, query};
 use crate::connector::RowSink;
 use crate::error::Result;
 use crate::syntax::Fragment;
@@ -38,6 +39,17 @@ impl Planned for query::Query {
 
 pub fn prepare<'a>(sql: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Result<Box<Query>>> {
     Box::pin(async move { Ok(Box::new(query::Query::prepare(sql, context).await?) as Box<Query>) })
+}
+
+/// For a query that only picks columns from a file, a read that leaves text as the file has it.
+pub fn prepare_as_written(sql: &Fragment) -> Option<BoxFuture<'static, Result<Box<Query>>>> {
+    let tree = parse::query(&sql.reads_files().then(|| sql.render_for_engine())?.ok()?).ok()?;
+    Some(Box::pin(PlainQuery::of(&tree).filter(|plain| plain.limit.is_none())?.open_as_written()))
+}
+
+/// Every column of a file, as it is written.
+pub async fn prepare_file(pattern: &str) -> Result<Box<Query>> {
+    PlainQuery::whole(pattern)?.open_as_written().await
 }
 
 /// The value of an expression, as a batch of one cell.

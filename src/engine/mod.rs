@@ -5,9 +5,9 @@ mod evaluate;
 mod explain;
 mod facade;
 mod failure;
+mod file;
 mod functions;
 mod link;
-mod mapping;
 mod memory;
 mod origin;
 mod parse;
@@ -16,7 +16,7 @@ mod rewrite;
 mod session;
 mod tables;
 
-pub use facade::{Query, evaluate, prepare};
+pub use facade::{Query, evaluate, prepare, prepare_as_written, prepare_file};
 
 use crate::connector::{Links, ReadOptions};
 

@@ -2,10 +2,10 @@
 
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
-use super::mapping::value_type;
 use super::rewrite::Spellings;
 use super::tables::Tables;
 use crate::error::Result;
+use crate::mapping::value_type;
 use crate::value::Column;
 
 pub fn result_columns(plan: &LogicalPlan, tables: &Tables, spellings: &Spellings) -> Result<Vec<Column>> {
@@ -75,5 +75,10 @@ fn origin_of(expr: &Expr, input: &LogicalPlan, tables: &Tables) -> Option<Column
 
 fn merge(left: Column, right: &Column) -> Option<Column> {
     let native = left.native.clone().filter(|_| left.native == right.native);
-    (left.ty == right.ty).then_some(Column { native, nullable: left.nullable || right.nullable, ..left })
+    (left.ty == right.ty).then_some(Column {
+        native,
+        respelled: left.respelled || right.respelled,
+        nullable: left.nullable || right.nullable,
+        ..left
+    })
 }

@@ -12,12 +12,14 @@ use datafusion::sql::parser::Statement;
 use futures::StreamExt;
 use sqlparser::ast;
 
+use super::file::PlainQuery;
 use super::functions::Zone;
 use super::link::{MAX_SENT_KEYS, Readers, push_subplans};
 use super::tables::Tables;
-use super::{Context, explain, mapping, origin, parse, rewrite, session};
+use super::{Context, explain, origin, parse, rewrite, session};
 use crate::connector::RowSink;
 use crate::error::Result;
+use crate::mapping;
 use crate::syntax::{Fragment, TableName};
 use crate::value::Column;
 
@@ -50,7 +52,9 @@ impl Query {
     ) -> Result<Self> {
         let mut tree = parse::query(sql)?;
         let (zone, readers) = (Zone::of(&context.clock), Arc::new(Readers::new(context)));
-        let tables = Tables::open(tables, context, &zone, &readers).await?;
+        let (files, limit) = (rewrite::file_calls(&tree)?, PlainQuery::of(&tree).and_then(|plain| plain.limit));
+        let mut tables = Tables::open(tables, context, &zone, &readers).await?;
+        tables.open_files(files, limit, &zone, &readers).await?;
         let spellings = rewrite::rewrite(&mut tree, &tables.distinct_names);
         let state = session::start(context, &zone, tables.catalogs.clone(), constants)?;
         let written = state.statement_to_plan(Statement::Statement(Box::new(ast::Statement::Query(tree)))).await?;
@@ -88,7 +92,7 @@ impl Query {
             outcome = self.pour(self.planner.spilling_operators().await?, out, &mut any_rows).await;
         }
         self.readers.finish().await;
-        self.readers.report(out);
+        self.readers.report(out)?;
         Ok(outcome?)
     }
 
@@ -104,10 +108,12 @@ impl Query {
             let next = tokio::select! {
                 next = stream.next() => next,
                 () = self.readers.noticed() => {
-                    self.readers.report(out);
+                    self.readers.report(out)?;
                     continue;
                 }
             };
+            // A result that lacks a bad record's values must not be shown before the record is refused.
+            self.readers.report(out)?;
             let Some(rows) = next else { return Ok(()) };
             for batch in mapping::from_arrow(rows?.columns(), &self.columns)? {
                 *any_rows = true;

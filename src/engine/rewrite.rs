@@ -8,10 +8,12 @@ use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{
     BinaryOperator, CaseWhen, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Interval, ObjectName, Query, Select, SelectItem,
-    SetExpr, UnaryOperator, Value, VisitMut, VisitorMut,
+    SetExpr, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
+use super::file::FileCall;
 use super::functions::NEGATE;
+use crate::error::Result;
 
 /// How the user spelled the names that the engine knows in lower case.
 #[derive(Default)]
@@ -23,12 +25,19 @@ pub struct Spellings {
 
 /// `distinct_names` are those that only their letter case tells from another. In quotes, they keep it.
 pub fn rewrite(query: &mut Query, distinct_names: &HashSet<String>) -> Spellings {
-    let mut rewriter = Rewriter { distinct_names, spellings: Spellings::default() };
+    let mut rewriter = Rewriter { distinct_names, spellings: Spellings::default(), files: Vec::new() };
     if let Some(select) = first_select(&mut query.body) {
         rewriter.name_results(select);
     }
     let _ = query.visit(&mut rewriter);
     rewriter.spellings
+}
+
+/// The files that the query reads, in the order in which [`rewrite`] numbers them.
+pub fn file_calls(query: &Query) -> Result<Vec<FileCall>> {
+    let mut rewriter = Rewriter { distinct_names: &HashSet::new(), spellings: Spellings::default(), files: Vec::new() };
+    let _ = query.clone().visit(&mut rewriter);
+    rewriter.files.into_iter().collect()
 }
 
 fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
@@ -43,6 +52,7 @@ fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
 struct Rewriter<'a> {
     distinct_names: &'a HashSet<String>,
     spellings: Spellings,
+    files: Vec<Result<FileCall>>,
 }
 
 impl Rewriter<'_> {
@@ -91,6 +101,15 @@ impl VisitorMut for Rewriter<'_> {
                 self.spellings.aliases.insert(self.fold(alias), alias.value.clone());
             }
         }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
+        let call = FileCall::of(factor);
+        if let Some(Ok(call)) = &call {
+            call.stand_in(factor, self.files.len());
+        }
+        self.files.extend(call);
         ControlFlow::Continue(())
     }
 

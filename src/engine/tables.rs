@@ -11,9 +11,11 @@ use datafusion::logical_expr::TableScan;
 use futures::future::join_all;
 
 use super::Context;
+use super::file::{FileCall, FileTable, table_key};
 use super::functions::Zone;
 use super::link::{LinkTable, Readers};
 use crate::error::{Error, Result};
+use crate::files::{FileSource, Typing};
 use crate::syntax::{Name, TableName};
 use crate::value::Column;
 
@@ -52,6 +54,22 @@ impl Tables {
             tables.add(key, Arc::new(table), columns)?;
         }
         Ok(tables)
+    }
+
+    /// With a `limit`, the query wants no more than that many of a file's first rows.
+    pub async fn open_files(
+        &mut self,
+        files: Vec<FileCall>,
+        limit: Option<u64>,
+        zone: &Zone,
+        readers: &Arc<Readers>,
+    ) -> Result<()> {
+        for (number, FileCall { pattern, options }) in files.into_iter().enumerate() {
+            let source = FileSource::open(pattern, options, Typing::Inferred, limit).await?;
+            let columns = source.columns.clone();
+            self.add(table_key(number), Arc::new(FileTable::new(source, zone, readers)), columns)?;
+        }
+        Ok(())
     }
 
     /// `columns` describe the provider's fields, for those that reach the result untouched.

@@ -47,7 +47,7 @@ impl<'a> Intake<'a> {
 
     pub fn reject(&mut self, error: Error, rows: &Batch, row: usize) -> Result<()> {
         let names = self.target.write.targets().map(|column| column.name.as_str());
-        let error = self.target.link.blame(error);
+        let error = self.target.link.blame(rows.origin(row).into_iter().fold(error, Error::context));
         self.shared.rejects.add(&mut self.rejected, error, row_json(names, rows.row(row)), &self.shared.job)
     }
 

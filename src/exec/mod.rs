@@ -5,6 +5,7 @@ mod chunked;
 mod commit;
 mod create;
 mod cutter;
+mod export;
 mod intake;
 mod meter;
 mod pace;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use archive::archive;
 pub use create::{create, create_and_fill};
+pub use export::export;
 pub use meter::{Meter, Progress};
 pub use server::run_on_server;
 pub use stop::Stop;

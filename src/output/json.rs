@@ -66,7 +66,7 @@ impl JsonLinesEncoder {
 }
 
 /// Readers keep only one of two equal keys, so a second `id` becomes `id_2`, or the next name that is free.
-fn distinct_names(columns: &[Column]) -> Vec<String> {
+pub fn distinct_names(columns: &[Column]) -> Vec<String> {
     let mut taken: HashSet<String> = columns.iter().map(|column| column.name.clone()).collect();
     let mut seen = HashSet::new();
     let name_for = |Column { name, .. }: &Column| {

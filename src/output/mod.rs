@@ -13,8 +13,8 @@ mod vertical;
 use std::io::{self, Write};
 
 pub use csv::CsvEncoder;
-pub use json::JsonLinesEncoder;
-pub use text::escape_controls;
+pub use json::{JsonLinesEncoder, distinct_names};
+pub use text::{escape_controls, plain};
 
 use crate::value::{Batch, Column};
 

@@ -3,6 +3,7 @@
 
 mod archive;
 mod create;
+mod export;
 mod options;
 mod pairing;
 mod route;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub use archive::{Archive, Side};
 pub use create::{CreateAndFill, Creation};
+pub use export::Export;
 pub use options::{Allowance, OPTIONS, Options, Scope};
 pub use route::{Route, links_used, route, sole_server};
 pub use source::{ServerRead, Source};
@@ -36,6 +38,7 @@ pub enum Plan {
     Optimize(Vec<Optimize>),
     Archive(Box<Archive>),
     Verify(Box<Verification>),
+    Export(Box<Export>),
     /// There is nothing to do, for this reason.
     Nothing(String),
 }
@@ -83,6 +86,9 @@ impl Planner<'_> {
             Statement::Optimize(tables) => self.optimize(tables).await.map(Plan::Optimize),
             Statement::Archive(archive) => Ok(Plan::Archive(Box::new(self.archive(archive).await?))),
             Statement::Verify(verify) => Ok(Plan::Verify(Box::new(self.verify(verify).await?))),
+            Statement::Export { query, path, options } => {
+                Ok(Plan::Export(Box::new(self.export(query, path, options).await?)))
+            }
             _ => Err(Error::usage("this statement has no plan")),
         }
     }
@@ -188,6 +194,7 @@ impl Plan {
             }
             Self::Archive(archive) => archive.explain(),
             Self::Verify(verification) => verification.explain(),
+            Self::Export(export) => export.explain(),
             Self::Nothing(why) => vec![format!("No work for xdb: {why}")],
         }
     }

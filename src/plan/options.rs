@@ -102,8 +102,8 @@ options! {
     max_lag, WRITES, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
     replica, WRITES, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
     cascade, &[Archive], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
-    round, WRITES, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
-    zero_dates, WRITES, "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
+    round, MOVES, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
+    zero_dates, MOVES, "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
     read_consistency, ALL, "a consistency level", |v| read_consistency = Some(consistency(v)?);
     write_consistency, WRITES, "a consistency level", |v| write_consistency = Some(consistency(v)?);
     nulls, WRITES, "'overwrite' or 'unset'", |v| unset_nulls = choice(v, [("overwrite", false), ("unset", true)])?;

@@ -80,6 +80,7 @@ pub fn links_used(statement: &Statement, links: &Links) -> Result<Vec<Arc<Link>>
         Statement::Verify(verify) => [&verify.left, &verify.right].into_iter().try_for_each(|side| match side {
             Relation::Table(table) => add(one(table)),
             Relation::Query(query) => add(query.tables()),
+            Relation::File(_) => Ok(()),
         })?,
         Statement::Export { query: sql, .. }
         | Statement::Let { expression: sql, .. }

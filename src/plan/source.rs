@@ -38,6 +38,14 @@ pub struct ServerRead {
 }
 
 impl Planner<'_> {
+    /// For a destination that has types of its own, or none: where it can, a file's text arrives as it is written.
+    pub async fn source_as_written(&self, query: &Fragment, options: &Options) -> Result<Source> {
+        match engine::prepare_as_written(query) {
+            Some(planned) => Source::of_engine(planned.await?, query, Vec::new()),
+            None => self.source(query, options).await,
+        }
+    }
+
     pub async fn source(&self, query: &Fragment, options: &Options) -> Result<Source> {
         let links = links_of(query.tables(), self.links)?;
         let mut refusal = None;
@@ -56,9 +64,7 @@ impl Planner<'_> {
             }
         }
         let planned = engine::prepare(query, &self.engine_context(options)).await;
-        let reader = Reader::Engine(planned.map_err(|error| refusal.unwrap_or(error))?);
-        let sql = query.render_for_engine()?;
-        Ok(Source { reader, links, selects_star: selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql) })
+        Source::of_engine(planned.map_err(|error| refusal.unwrap_or(error))?, query, links)
     }
 }
 
@@ -89,6 +95,35 @@ impl Source {
             Reader::Server(server) => Some(server),
             Reader::Engine(_) => None,
         }
+    }
+
+    pub async fn of_file(pattern: &str) -> Result<Self> {
+        let reader = Reader::Engine(engine::prepare_file(pattern).await?);
+        Ok(Self { reader, links: Vec::new(), selects_star: true })
+    }
+
+    fn of_engine(planned: Box<engine::Query>, query: &Fragment, links: Vec<Arc<Link>>) -> Result<Self> {
+        let sql = query.render_for_engine()?;
+        let selects_star = selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql);
+        Ok(Self { reader: Reader::Engine(planned), links, selects_star })
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        let Some(server) = self.server() else { return Vec::new() };
+        let columns = server.table.iter().flat_map(|table| &table.columns);
+        let unseen = columns.filter(|column| self.selects_star && column.invisible && !column.generated);
+        let unseen = unseen.map(|column| format!("SELECT * leaves out the invisible column {}", column.column.name));
+        server.read.notices.iter().cloned().chain(unseen).collect()
+    }
+
+    /// Known only for a whole table.
+    pub fn estimated_rows(&self) -> Option<u64> {
+        let server = self.server()?;
+        server
+            .select
+            .as_ref()
+            .filter(|select| select.condition().is_none() && select.obstacle_to_splitting().is_none())?;
+        server.table.as_ref()?.estimated_rows
     }
 
     /// Streams every row. A server's come through the link's own connection.

@@ -9,7 +9,7 @@ use super::{Options, Planner, Scope, writable};
 use crate::connector::{Link, OnConflict, Table, TableKind, TablePath, Write, WriteOptions};
 use crate::error::{Error, Result};
 use crate::syntax::{Insert, InsertVerb};
-use crate::value::{Column, Conversion};
+use crate::value::{Affinity, Column, Conversion, Type};
 
 pub struct Transfer {
     pub source: Source,
@@ -57,7 +57,7 @@ impl Planner<'_> {
         let mut options = self.options.with(&insert.options, Scope::Transfer)?;
         let (link, path) = self.links.locate(&insert.table)?;
         writable(&link)?;
-        let source = self.source(&insert.query, &options).await?;
+        let source = self.source_as_written(&insert.query, &options).await?;
         let table = link.table(&path).await?;
         let dialect = link.dialect();
         let stated = match (&insert.upsert, insert.verb) {
@@ -102,19 +102,13 @@ impl Transfer {
         replica: Option<Arc<Link>>,
     ) -> Result<Self> {
         let pairing = Pairing::by_position(&source, &table, listed).map_err(|error| link.blame(error))?;
-        let mut notices = source_notices(&source);
+        let mut notices = source.notices();
         let apart = pairing.keeps_rows_apart(&source, &table);
         if !link.engine().transactions && options.on_conflict == OnConflict::Error {
             notices.extend(check_upsert(apart, &table).map_err(|error| link.blame(error))?);
         }
         let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
-        let estimated_rows = source.server().and_then(|server| {
-            server
-                .select
-                .as_ref()
-                .filter(|select| select.condition().is_none() && select.obstacle_to_splitting().is_none())?;
-            server.table.as_ref()?.estimated_rows
-        });
+        let estimated_rows = source.estimated_rows();
         let keeps_rows_apart = apart == Some(true);
         let (chunking, named_tables) = (None, Vec::new());
         Ok(Self { source, target, options, chunking, replica, keeps_rows_apart, estimated_rows, named_tables, notices })
@@ -231,6 +225,7 @@ impl Target {
             server.read.verbatim = vec![false; width];
             pairing.from.iter().zip(&verbatim).for_each(|(index, verbatim)| server.read.verbatim[*index] = *verbatim);
         }
+        refuse_respelled_text(&from, &to)?;
         let position = |column: &usize| pairing.to.iter().position(|to| to == column);
         let key = table.identifying_keys().chain(table.keys()).find_map(|key| key.iter().map(position).collect());
         let write = Write { table, columns: pairing.to.clone(), options: write_options(options) };
@@ -272,12 +267,19 @@ fn write_options(options: &Options) -> WriteOptions {
     }
 }
 
-fn source_notices(source: &Source) -> Vec<String> {
-    let Some(server) = source.server() else { return Vec::new() };
-    let columns = server.table.iter().flat_map(|table| &table.columns);
-    let unseen = columns.filter(|column| source.selects_star && column.invisible && !column.generated);
-    let unseen = unseen.map(|column| format!("SELECT * leaves out the invisible column {}", column.column.name));
-    server.read.notices.iter().cloned().chain(unseen).collect()
+/// A file's text that has been a number or a timestamp on its way would not arrive as it was written.
+fn refuse_respelled_text(from: &[Column], to: &[Column]) -> Result<()> {
+    let keeps_spelling = |column: &Column| {
+        matches!(column.intended_type(), Type::Text(_) | Type::Enum(_) | Type::Dynamic(Affinity::Text))
+    };
+    let Some((from, to)) = from.iter().zip(to).find(|(from, to)| from.respelled && keeps_spelling(to)) else {
+        return Ok(());
+    };
+    Err(Error::failed(format_args!(
+        "this query gives the file's column {} a type, so its text would reach column {} in another spelling",
+        from.name, to.name
+    ))
+    .with_hint("read the file with infer => false, and cast the columns that the query computes with"))
 }
 
 /// Where every write is an upsert, rows that share a key collapse into one without a word from the server.

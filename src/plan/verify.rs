@@ -37,7 +37,8 @@ impl Planner<'_> {
 
     async fn relation(&self, relation: &Relation, options: &Options) -> Result<Source> {
         let (link, path) = match relation {
-            Relation::Query(query) => return self.source(query, options).await,
+            Relation::Query(query) => return self.source_as_written(query, options).await,
+            Relation::File(pattern) => return Source::of_file(pattern).await,
             Relation::Table(table) => self.links.locate(table)?,
         };
         let (table, dialect) = (link.table(&path).await?, link.dialect());

@@ -130,7 +130,10 @@ impl Check {
             }
             Statement::CreateAs(create) => (&create.options, Scope::Transfer),
             Statement::Archive(archive) => (&archive.options, Scope::Archive),
-            Statement::Export { options, .. } => (options, Scope::Export),
+            Statement::Export { path, options, .. } => {
+                (self.outline.writes, self.outline.moves_rows) = (true, true);
+                return self.session.options.for_export(path, options).map(drop);
+            }
             Statement::Verify(verify) => return self.session.options.with(&verify.options, Scope::Verify).map(drop),
             Statement::Explain { statement, analyze, .. } => {
                 let before = (self.outline.writes, self.outline.moves_rows);

@@ -15,6 +15,8 @@ pub struct DryRun {
     heading: String,
     /// The links on which a statement that was not run would have made tables or settings.
     unready_links: BTreeSet<String>,
+    /// A statement that was not run would have written a file.
+    lacks_files: bool,
 }
 
 impl Session {
@@ -53,7 +55,7 @@ impl Session {
     pub(super) async fn defer(&mut self, statement: &Statement, error: Error, outcome: &mut Outcome) -> Result<()> {
         let is_unready = |dry_run: &DryRun| match error.link() {
             Some(link) => dry_run.unready_links.contains(link),
-            None => !dry_run.unready_links.is_empty(),
+            None => dry_run.lacks_files || !dry_run.unready_links.is_empty(),
         };
         if error.kind() != Kind::Failed || !self.dry_run.as_ref().is_some_and(is_unready) {
             return Err(error);
@@ -74,7 +76,11 @@ impl Session {
                 false
             }
             Statement::Sql(sql) => matches!(sql.effect(), Effect::Define | Effect::Drop) || sql.may_change_session(),
-            Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::Export { .. } => true,
+            Statement::CreateAs(_) | Statement::CreateLike(_) => true,
+            Statement::Export { .. } => {
+                self.dry_run.iter_mut().for_each(|dry_run| dry_run.lacks_files = true);
+                false
+            }
             _ => false,
         };
         let written = links_used(statement, &self.links).unwrap_or_default().into_iter().next();

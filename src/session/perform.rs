@@ -32,6 +32,7 @@ impl Session {
                 Ok(())
             }
             Plan::Archive(plan) => exec::archive(&plan, job).await,
+            Plan::Export(plan) => exec::export(*plan, job).await,
             Plan::Verify(plan) => {
                 outcome.only_read = true;
                 self.verify(*plan, job).await

@@ -12,6 +12,7 @@ use super::editor::Surroundings;
 use super::position::{self, Expected, Mention, Part, Position};
 use super::{help, input, words};
 use crate::connector::{LINK_OPTIONS, Link, TablePath};
+use crate::files::{Direction, FILE_OPTIONS};
 use crate::output::{Format, escape_controls};
 use crate::plan::OPTIONS;
 
@@ -105,7 +106,16 @@ impl Completer<'_> {
         let found = match position.expected {
             Expected::Nothing => Vec::new(),
             Expected::File => return files(&typed[1..], position.start + 1),
-            Expected::Option => matching(typed, OPTIONS.iter().map(|option| option.name), " = "),
+            Expected::Option => {
+                let is_copy = text[..cursor].split_whitespace().any(|word| word.eq_ignore_ascii_case("TO"));
+                let of_files =
+                    FILE_OPTIONS.iter().filter(|option| is_copy && option.directions.contains(&Direction::Write));
+                matching(
+                    typed,
+                    OPTIONS.iter().map(|option| option.name).chain(of_files.map(|option| option.name)),
+                    " = ",
+                )
+            }
             Expected::LinkOption => matching(typed, LINK_OPTIONS, " = "),
             Expected::Database => self.databases(typed, qualifiers, ""),
             Expected::Table => or_else(self.tables(typed, qualifiers), keywords),

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::commands::COMMANDS;
 use crate::connector::{LINK_OPTIONS, Links};
 use crate::error::{Error, Result};
+use crate::files::FILE_OPTIONS;
 use crate::plan::OPTIONS;
 
 /// Each statement's name, how it is written, and what it does.
@@ -90,7 +91,11 @@ pub fn statement(topic: &str) -> Result<String> {
     }
     if wanted == "OPTIONS" {
         let options: String = OPTIONS.iter().map(|it| format!("  {:<22}{}\n", it.name, it.help)).collect();
-        return Ok(format!("Of statements:\n{options}\nOf links:\n  {}\n", LINK_OPTIONS.join("\n  ")));
+        let of_files: String = FILE_OPTIONS.iter().map(|it| format!("  {:<22}{}\n", it.name, it.help)).collect();
+        return Ok(format!(
+            "Of statements:\n{options}\nOf files:\n{of_files}\nOf links:\n  {}\n",
+            LINK_OPTIONS.join("\n  ")
+        ));
     }
     let is_wanted = |name: &str, syntax: &str| {
         wanted.starts_with(name) || name.contains(&wanted) || syntax.lines().any(|line| line.starts_with(&wanted))

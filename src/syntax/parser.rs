@@ -180,7 +180,7 @@ fn archive(cursor: &mut Cursor) -> Result<Statement> {
 fn verify(cursor: &mut Cursor) -> Result<Statement> {
     let relation = |cursor: &mut Cursor| match cursor.tokens.is_symbol(cursor.at, b'(') {
         true => cursor.enclosed_query().map(Relation::Query),
-        false => cursor.table().map(Relation::Table),
+        false => cursor.string("").map(Relation::File).or_else(|_| cursor.table().map(Relation::Table)),
     };
     let left = relation(cursor)?;
     cursor.expect("AGAINST")?;

@@ -130,6 +130,8 @@ pub struct Verify {
 
 #[derive(Clone, Debug)]
 pub enum Relation {
+    /// A path or a pattern.
+    File(String),
     Table(TableName),
     Query(Fragment),
 }

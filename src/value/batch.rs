@@ -2,6 +2,7 @@
 //! in two shared buffers, and no allocation per cell.
 
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 
 use super::Value;
 
@@ -43,6 +44,8 @@ pub struct Batch {
     cells: Vec<Cell>,
     text: String,
     bytes: Vec<u8>,
+    /// For rows straight from a text file, the file and the line on which each starts.
+    origins: Option<(Arc<str>, Vec<u64>)>,
 }
 
 impl Span {
@@ -157,6 +160,7 @@ impl Batch {
             cells: Vec::with_capacity(room(self.cells.len())),
             text: String::with_capacity(room(self.text.len())),
             bytes: Vec::with_capacity(room(self.bytes.len())),
+            origins: None,
         };
         std::mem::replace(self, next)
     }
@@ -197,10 +201,26 @@ impl Batch {
         self.cells[row * self.width..][..self.width].iter().map(|cell| self.load(*cell))
     }
 
+    /// Says where the last row came from. Either all the rows of a batch have this, from one file, or none.
+    pub fn note_origin(&mut self, file: &Arc<str>, line: u64) {
+        self.origins.get_or_insert_with(|| (file.clone(), Vec::new())).1.push(line);
+    }
+
+    /// The file and line of a row, for a message.
+    pub fn origin(&self, row: usize) -> Option<String> {
+        let (file, lines) = self.origins.as_ref()?;
+        Some(format!("{file}, line {}", lines.get(row)?))
+    }
+
     /// A copy of the given rows.
     pub fn select_rows(&self, rows: impl IntoIterator<Item = usize>) -> Self {
         let mut selected = Self::new(self.width);
-        rows.into_iter().for_each(|row| selected.push_row(self.row(row)));
+        for row in rows {
+            selected.push_row(self.row(row));
+            if let Some((file, lines)) = &self.origins {
+                selected.note_origin(file, lines[row]);
+            }
+        }
         selected
     }
 
@@ -231,7 +251,7 @@ impl Batch {
         let [width, cells, text, bytes] = std::array::from_fn(|at| usize::from_ne_bytes(header.as_chunks().0[at]));
         let cells = take(cells * Cell::PACKED)?.as_chunks().0.iter().map(Cell::unpack).collect();
         let text = String::from_utf8(take(text)?).map_err(io::Error::other)?;
-        Ok(Self { width, cells, text, bytes: take(bytes)? })
+        Ok(Self { width, cells, text, bytes: take(bytes)?, origins: None })
     }
 
     #[inline]

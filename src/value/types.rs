@@ -147,6 +147,8 @@ pub struct Column {
     /// What its own engine needs to declare it again, where that is more than the native type, which only says how
     /// values are encoded.
     pub definition: Option<String>,
+    /// It was text in a file, and its type gives some values back in another spelling, such as `1.50` for `1.5`.
+    pub respelled: bool,
 }
 
 impl Column {
@@ -158,6 +160,7 @@ impl Column {
             nullable: true,
             declared: None,
             definition: None,
+            respelled: false,
             json: JsonStore::Text,
         }
     }

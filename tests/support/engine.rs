@@ -47,6 +47,11 @@ pub fn spark_tools() -> Option<String> {
     required("XDB_TEST_SPARK")
 }
 
+/// A Python that has pyarrow.
+pub fn pyarrow_python() -> Option<String> {
+    required("XDB_TEST_PYARROW")
+}
+
 fn required(variable: &str) -> Option<String> {
     let setting = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let value = setting(variable);

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 pub use client::Client;
 pub use db::Db;
-pub use engine::{ALL_ENGINES, Engine, MYSQLS, SQL_ENGINES, SQL_SERVERS, ca_file, spark_tools};
+pub use engine::{ALL_ENGINES, Engine, MYSQLS, SQL_ENGINES, SQL_SERVERS, ca_file, pyarrow_python, spark_tools};
 pub use numbered::copy_sql;
 pub use outcome::Outcome;
 pub use proxy::Proxy;

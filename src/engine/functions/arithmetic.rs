@@ -7,8 +7,8 @@ use datafusion::logical_expr::ScalarUDF;
 
 use super::temporal::Temporal;
 use super::{Zone, cast, function};
-use crate::engine::mapping::{MAX_DIGITS, decimal};
 use crate::error::{Error, Result};
+use crate::mapping::{MAX_DIGITS, decimal};
 
 pub const NEGATE: &str = "negate";
 pub const WIDEN: &str = "widen";

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, cast
 use datafusion::optimizer::AnalyzerRule;
 
 use super::{Zone, function, is_text};
-use crate::engine::mapping::{WALL_CLOCK, instant};
+use crate::mapping::{WALL_CLOCK, instant};
 use crate::value::Value;
 
 #[derive(Debug)]

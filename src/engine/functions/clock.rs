@@ -10,8 +10,8 @@ use datafusion::logical_expr::ScalarUDF;
 use super::date_format::format_moments;
 use super::zone::is_moment;
 use super::{Zone, cast, constant, function, is_text};
-use crate::engine::mapping::WALL_CLOCK;
 use crate::error::{Error, Result};
+use crate::mapping::WALL_CLOCK;
 use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, NANOS_PER_SECOND};
 
 pub fn functions(clock: &jiff::ZonedDateTime, zone: &Zone) -> Vec<ScalarUDF> {

@@ -15,7 +15,7 @@ use sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, TimezoneInfo};
 
 use super::Zone;
 use super::arithmetic::{Operation, widen};
-use crate::engine::mapping::{MAX_DIGITS, OPEN_SCALE, TIME, WALL_CLOCK, decimal, instant};
+use crate::mapping::{MAX_DIGITS, OPEN_SCALE, TIME, WALL_CLOCK, decimal, instant};
 use crate::value::calendar::MICROS_PER_DAY;
 
 #[derive(Debug)]

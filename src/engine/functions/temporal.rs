@@ -12,8 +12,8 @@ use datafusion::arrow::error::ArrowError;
 use super::arithmetic::{Operation, is_integer};
 use super::zone::is_moment;
 use super::{Zone, cast};
-use crate::engine::mapping::{WALL_CLOCK, instant};
 use crate::error::Result;
+use crate::mapping::{WALL_CLOCK, instant};
 
 const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 /// An interval's factor is read as a number of billionths.

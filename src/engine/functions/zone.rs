@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
 use super::{cast, is_text};
-use crate::engine::mapping::{WALL_CLOCK, instant};
 use crate::error::{Error, Result};
+use crate::mapping::{WALL_CLOCK, instant};
 use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, days_from_date};
 
 /// A zone's rules are known for this long either side of 1970. Past that, the nearest offset holds.

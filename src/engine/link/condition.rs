@@ -7,7 +7,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 
 use super::comparison::{Comparison, Resolve, is_comparison};
 use super::selection::{Output, Selection};
-use crate::engine::mapping::{from_arrow, value_type};
+use crate::mapping::{from_arrow, value_type};
 use crate::value::{Affinity, Column, Conversion, Leniency, Type, Value};
 
 pub struct Condition {

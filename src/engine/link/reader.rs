@@ -14,8 +14,8 @@ use tokio::task::JoinSet;
 
 use crate::connector::{Link, NativeSplits, ReadOptions, RowSink, Table};
 use crate::engine::Context;
-use crate::engine::mapping::Packer;
 use crate::error::{Error, Result};
+use crate::mapping::Packer;
 use crate::syntax::Select;
 use crate::value::Batch;
 
@@ -35,6 +35,8 @@ pub struct Readers {
     pub(super) pushdown: bool,
     /// Each notice, and whether it has been passed on.
     notices: Mutex<Vec<(String, bool)>>,
+    /// Records of files that are no rows, and are yet to be passed on.
+    bad_records: Mutex<Vec<(Error, String)>>,
     noticed: Notify,
     /// Reads on a link's own connection. Stopping one would lose the user's transaction or temporary tables.
     unstoppable: Mutex<JoinSet<()>>,
@@ -50,6 +52,7 @@ impl Readers {
             options: ReadOptions { consistency: context.read_options.consistency.clone(), ..ReadOptions::default() },
             pushdown: context.pushdown,
             notices: Mutex::default(),
+            bad_records: Mutex::default(),
             noticed: Notify::new(),
             unstoppable: Mutex::default(),
         }
@@ -60,12 +63,19 @@ impl Readers {
         self.noticed.notified().await;
     }
 
-    pub fn report(&self, out: &mut dyn RowSink) {
+    pub fn report(&self, out: &mut dyn RowSink) -> Result<()> {
         for (text, is_reported) in lock(&self.notices).iter_mut() {
             if !std::mem::replace(is_reported, true) {
                 out.notice(text);
             }
         }
+        let records = std::mem::take(&mut *lock(&self.bad_records));
+        records.into_iter().try_for_each(|(error, record)| out.bad_record(error, &record))
+    }
+
+    pub fn bad_record(&self, error: Error, record: String) {
+        lock(&self.bad_records).push((error, record));
+        self.noticed.notify_one();
     }
 
     /// Waits until every link has its own connection back.
@@ -74,7 +84,7 @@ impl Readers {
         while tasks.join_next().await.is_some() {}
     }
 
-    fn notice(&self, text: &str) {
+    pub fn notice(&self, text: &str) {
         let mut notices = lock(&self.notices);
         if !notices.iter().any(|(other, _)| other == text) {
             notices.push((text.to_owned(), false));

@@ -24,7 +24,7 @@ use super::comparison::Comparison;
 use super::reader::Work;
 use super::selection::Selection;
 use super::{LinkTable, partition};
-use crate::engine::mapping::Packer;
+use crate::mapping::Packer;
 use crate::value::Column;
 
 const SHOWN_CHARS: usize = 2000;

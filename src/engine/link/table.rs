@@ -16,8 +16,8 @@ use super::scan::LinkScan;
 use super::selection::Selection;
 use crate::connector::{Link, Table, TablePath};
 use crate::engine::functions::Zone;
-use crate::engine::mapping;
 use crate::error::Result;
+use crate::mapping;
 use crate::value::{Column, Type, Value};
 
 #[derive(Clone)]

@@ -1,0 +1,137 @@
+//! Records into rows of text.
+
+use std::path::PathBuf;
+
+use super::header::{self, Header, unnamed};
+use super::record::{Field, Record, Records};
+use crate::error::{Error, Result};
+use crate::files::input::{Lines, MALFORMED, each_text};
+use crate::files::options::{EmptyRows, FileOptions};
+use crate::files::rows::Rows;
+use crate::files::source::positions;
+use crate::value::Value;
+
+/// The columns of the first file that is not empty.
+pub fn names(paths: &[PathBuf], options: &FileOptions) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    each_text(paths, options, &mut |lines| {
+        let (mut records, mut record) = (Records::new(lines, options), Record::default());
+        if let Some(header) = header::start(&mut records, options)? {
+            names = header.names;
+        } else if options.columns.is_none() {
+            let has_blanks = records.skip_blanks();
+            let width = if records.next(&mut record)? { record.fields.len() } else { usize::from(has_blanks) };
+            names.extend((0..width).map(unnamed));
+        }
+        Ok(names.is_empty())
+    })?;
+    if let Some(width) = options.columns {
+        names.truncate(width);
+        names.extend((names.len()..width).map(unnamed));
+    }
+    Ok(names)
+}
+
+/// Reads the `wanted` ones of the columns that [`names`] gave.
+pub fn read(
+    paths: &[PathBuf],
+    options: &FileOptions,
+    names: &[String],
+    wanted: &[usize],
+    rows: &mut Rows<'_>,
+) -> Result<()> {
+    each_text(paths, options, &mut |lines| {
+        let mut records = Records::new(lines, options);
+        let header = header::start(&mut records, options)?.filter(|_| options.columns.is_none());
+        let wanted = match &header {
+            Some(header) => positions(names, &header.names, wanted, &records.lines.file)?,
+            None => wanted.to_vec(),
+        };
+        let shape =
+            Shape { options, names: header.as_ref().map_or(names, |header| &header.names), header: header.as_ref() };
+        shape.read(&mut records, &wanted, rows)?;
+        Ok(rows.wants_more())
+    })
+}
+
+/// What each record of one file has to be like.
+struct Shape<'a> {
+    options: &'a FileOptions,
+    names: &'a [String],
+    header: Option<&'a Header>,
+}
+
+impl Shape<'_> {
+    fn read(&self, records: &mut Records<'_>, wanted: &[usize], rows: &mut Rows<'_>) -> Result<()> {
+        let (mut record, mut skipped) = (Record::default(), 0_u64);
+        while rows.wants_more() && records.next(&mut record)? {
+            let is_blank =
+                record.fields.len() == 1 && record.raw.iter().all(|byte| matches!(byte, b' ' | b'\r' | b'\n'));
+            let is_skipped = match self.options.empty_rows {
+                EmptyRows::Skip => self.names.len() > 1 && (is_blank || record.fields.iter().all(Field::is_empty)),
+                EmptyRows::SkipBlank => is_blank,
+                EmptyRows::Keep => false,
+            };
+            if is_skipped {
+                skipped += 1;
+                continue;
+            }
+            if is_blank && self.options.columns.is_none() {
+                let is_null = self.options.null.as_deref() == Some("");
+                record.fields.resize_with(self.fields(), || Field { span: 0..0, is_quoted: false, is_null });
+            }
+            match self.check(&record, &records.lines) {
+                Ok(text) => {
+                    let cell = |field: &Field| {
+                        if field.is_null { Value::Null } else { Value::Text(&text[field.span.clone()]) }
+                    };
+                    rows.push(&records.lines.file, record.line, wanted.iter().map(|at| cell(&record.fields[*at])))?;
+                }
+                Err(error) => rows.bad(error, &record.raw)?,
+            }
+        }
+        rows.flush()?;
+        if skipped > 0 && self.options.empty_rows == EmptyRows::Skip {
+            let (file, plural) = (&records.lines.file, if skipped == 1 { "" } else { "s" });
+            rows.notice(format!("{file}: skipped {skipped} empty row{plural}; empty_rows => 'keep' reads them"))?;
+        }
+        Ok(())
+    }
+
+    fn fields(&self) -> usize {
+        self.header.map_or(self.names.len(), |header| header.fields)
+    }
+
+    /// The record's text, if it is a row.
+    fn check<'r>(&self, record: &'r Record, lines: &Lines<'_>) -> Result<&'r str, Error> {
+        let column = |at: usize| self.names.get(at).cloned().unwrap_or_else(|| (at + 1).to_string());
+        let Ok(text) = str::from_utf8(&record.text) else {
+            let at = record.fields.iter().position(|field| record.text[field.span.clone()].contains(&MALFORMED));
+            return Err(lines.wrong_encoding(record.line, column(at.unwrap_or(0))));
+        };
+        let refuse =
+            |at: usize, why: &str, hint: &str| Err(lines.bad_row(record.line, column(at), why).with_hint(hint));
+        if let Some(at) = record.stray_quote {
+            let hint = "a quote inside quotes is doubled; for other ways, state escape => '\\' or quote => ''";
+            return refuse(at, "there is text after the closing quote", hint);
+        }
+        let (found, expected) = (record.fields.len(), self.fields());
+        if found < expected || (found > expected && self.options.columns.is_none()) {
+            let model = if self.header.is_some() { "the header has" } else { "each row needs" };
+            let why = format!("the row has {found} field{}, but {model} {expected}", if found == 1 { "" } else { "s" });
+            return refuse(
+                found.min(expected),
+                &why,
+                "a field that holds the delimiter needs quotes, and a title above the header needs skip_rows",
+            );
+        }
+        let Some(header) = self.header else { return Ok(text) };
+        if let Some(at) = (self.names.len()..found).find(|at| !record.fields[*at].span.is_empty()) {
+            return refuse(at, "it has a value, but no name in the header", "a title above the header needs skip_rows");
+        }
+        if self.options.header.is_none() && found > 1 && text.trim_start_matches('\u{feff}').as_bytes() == header.text {
+            return refuse(0, "the row repeats the header", "if it is data, say header => true");
+        }
+        Ok(text)
+    }
+}

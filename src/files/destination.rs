@@ -1,0 +1,86 @@
+//! A file that a query's rows go to.
+
+use jiff::tz::TimeZone;
+
+use super::blocking;
+use super::draft::{self, Draft};
+use super::options::{FileOptions, Format};
+use super::parquet::ParquetEncoder;
+use super::text::TextEncoder;
+use crate::error::{Error, Result};
+use crate::value::{Batch, Column, Leniency, Refusal};
+
+#[derive(Clone)]
+pub struct Destination {
+    pub path: String,
+    pub options: FileOptions,
+    pub columns: Vec<Column>,
+    /// Where instants are written as text.
+    pub zone: TimeZone,
+    pub leniency: Leniency,
+}
+
+pub(super) trait Encoder: Send {
+    /// Writes the rows that fit, and returns the others.
+    fn write(&mut self, batch: Batch) -> Result<Vec<Refusal>>;
+
+    /// Returns notices for the user.
+    fn finish(self: Box<Self>) -> Result<Vec<String>>;
+}
+
+/// Dropping it leaves no file, and any earlier one of that name as it was.
+pub struct FileWriter {
+    destination: Destination,
+    encoder: Box<dyn Encoder>,
+    draft: Draft,
+}
+
+impl Destination {
+    /// Writes nothing.
+    pub fn check(&self) -> Result<()> {
+        draft::check(&self.path, &self.options).map_err(|error| self.blame(Error::failed(error)))
+    }
+
+    pub fn create(&self) -> Result<FileWriter> {
+        let create = || {
+            let draft = Draft::create(&self.path, &self.options).map_err(Error::failed)?;
+            let (file, compression) = (draft.handle().map_err(Error::failed)?, self.options.compression_of(&self.path));
+            let encoder: Box<dyn Encoder> = match self.options.format {
+                Format::Parquet => Box::new(ParquetEncoder::new(file, &self.columns, compression, self.leniency)),
+                Format::Csv | Format::Jsonl => Box::new(TextEncoder::new(file, self, compression)?),
+            };
+            Ok(FileWriter { destination: self.clone(), encoder, draft })
+        };
+        create().map_err(|error| self.blame(error))
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.context(format_args!("cannot write {}", self.path))
+    }
+}
+
+impl FileWriter {
+    /// Gives itself back, with the rows that the format cannot hold.
+    pub async fn write(mut self, batch: Batch) -> Result<(Self, Vec<Refusal>)> {
+        blocking(move || {
+            let refusals = self.encoder.write(batch).map_err(|error| self.destination.blame(error))?;
+            Ok((self, refusals))
+        })
+        .await
+    }
+
+    /// Returns notices for the user.
+    pub async fn publish(self) -> Result<Vec<String>> {
+        let Self { destination, encoder, draft } = self;
+        blocking(move || {
+            let notices = encoder.finish().map_err(|error| destination.blame(error))?;
+            draft.publish().map_err(|error| destination.blame(Error::failed(error)))?;
+            let (path, prefix) = (&destination.path, destination.options.replace_prefix.as_ref());
+            prefix.map_or(Ok(()), |prefix| draft::remove_others(prefix, path)).map_err(|error| {
+                Error::failed(format_args!("{path} is written, but a file that it replaces cannot be deleted: {error}"))
+            })?;
+            Ok(notices)
+        })
+        .await
+    }
+}

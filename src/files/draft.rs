@@ -1,0 +1,92 @@
+//! An output file is hidden until it is complete and on disk, and then takes its name in one step.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::options::FileOptions;
+
+/// Dropping it deletes it.
+pub struct Draft {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Refuses what can be seen to be wrong without writing anything.
+pub fn check(path: &str, options: &FileOptions) -> io::Result<()> {
+    let folder = folder_of(Path::new(path));
+    if path.ends_with('/') || fs::metadata(path).is_ok_and(|facts| !facts.is_file()) {
+        return Err(io::Error::other("it is a folder, a pipe or a device, and not a file"));
+    }
+    if !options.create_folder && !folder.is_dir() {
+        return Err(io::Error::other(format!(
+            "there is no folder {}; create_folder = true makes it",
+            folder.display()
+        )));
+    }
+    if let Some(prefix) = &options.replace_prefix {
+        starting_with(prefix, path)?;
+    }
+    match options.refuse_prefix.as_ref().map(|prefix| starting_with(prefix, path)).transpose()?.as_deref() {
+        Some([rival, ..]) => Err(io::Error::other(format!("{} is already there", rival.display()))),
+        _ => Ok(()),
+    }
+}
+
+/// The files beside `path` whose paths start with `prefix`.
+fn starting_with(prefix: &str, path: &str) -> io::Result<Vec<PathBuf>> {
+    let start = prefix.rsplit('/').next().unwrap_or_default();
+    if start.is_empty() || path.strip_prefix(prefix).is_none_or(|rest| rest.contains('/')) {
+        return Err(io::Error::other(format!("the prefix {prefix} must be its folder and the start of its name")));
+    }
+    let folder = folder_of(Path::new(path));
+    let mut found = Vec::new();
+    for entry in if folder.is_dir() { Some(folder.read_dir()?) } else { None }.into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()) && !entry.file_type()?.is_dir() {
+            found.push(entry.path());
+        }
+    }
+    Ok(found)
+}
+
+/// Deletes the files that `path`, which is now complete, replaces.
+pub fn remove_others(prefix: &str, path: &str) -> io::Result<()> {
+    let others = starting_with(prefix, path)?;
+    others.iter().filter(|other| other.file_name() != Path::new(path).file_name()).try_for_each(fs::remove_file)
+}
+
+impl Draft {
+    pub fn create(path: &str, options: &FileOptions) -> io::Result<Self> {
+        if options.create_folder {
+            fs::create_dir_all(folder_of(Path::new(path)))?;
+        }
+        // A symbolic link stays one, and a file that is replaced keeps its permissions.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let earlier = path.metadata().ok().map(|facts| facts.permissions());
+        let file = tempfile::Builder::new()
+            .prefix(".xdb-")
+            .suffix(".partial")
+            .permissions(earlier.clone().unwrap_or(Permissions::from_mode(0o666)))
+            .tempfile_in(folder_of(&path))?;
+        earlier.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
+        Ok(Self { file, path })
+    }
+
+    pub fn handle(&self) -> io::Result<File> {
+        self.file.as_file().try_clone()
+    }
+
+    pub fn publish(self) -> io::Result<()> {
+        self.file.as_file().sync_all()?;
+        self.file.persist(&self.path)?;
+        File::open(folder_of(&self.path))?.sync_all()
+    }
+}

@@ -1,0 +1,151 @@
+//! The type of a text file's column, from all of its values. A type is chosen only if it holds every one exactly.
+
+use crate::value::{Column, DateRange, Type, Value};
+
+const DATE: Type = Type::Date(DateRange::ANY);
+const DATETIME: Type = Type::DateTime { digits: 6, range: DateRange::ANY };
+const INSTANT: Type = Type::Instant { digits: 6, range: DateRange::ANY };
+/// The usual steps, and the most that every engine can declare.
+const PRECISIONS: [usize; 3] = [18, 38, 65];
+/// A double gives back any number with this many digits.
+const DOUBLE_DIGITS: usize = 15;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Class {
+    #[default]
+    Unknown,
+    Bool,
+    Number,
+    Date,
+    DateTime,
+    Instant,
+    Json,
+    Text,
+}
+
+#[derive(Clone, Default)]
+pub struct Guess {
+    class: Class,
+    whole_digits: usize,
+    /// The most digits after the point.
+    scale: Option<usize>,
+    exceeds_bigint: bool,
+    exceeds_double: bool,
+    has_exponent: bool,
+    respelled: bool,
+    scratch: String,
+}
+
+pub fn looks_like_a_value(text: &str) -> bool {
+    let mut guess = Guess::default();
+    guess.see(text);
+    guess.class != Class::Text || text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+impl Guess {
+    pub fn see(&mut self, text: &str) {
+        if self.class == Class::Text {
+            return;
+        }
+        let class = if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
+            self.respelled |= !matches!(text, "true" | "false");
+            Some(Class::Bool)
+        } else {
+            self.number(text).or_else(|| self.moment(text))
+        };
+        self.merge(class);
+    }
+
+    /// A string is never a number, but JSON has no other way to write a date.
+    pub fn see_json(&mut self, json: &str, content: &str) {
+        match json.as_bytes().first() {
+            Some(b'n') => {}
+            Some(b'{' | b'[') => self.merge(Some(Class::Json)),
+            Some(b'"') => {
+                let class = self.moment(content);
+                self.merge(class);
+            }
+            _ => self.see(json),
+        }
+    }
+
+    fn merge(&mut self, class: Option<Class>) {
+        self.class = class.filter(|class| [Class::Unknown, *class].contains(&self.class)).unwrap_or(Class::Text);
+    }
+
+    /// `007` and `+1` are codes, and not numbers.
+    fn number(&mut self, text: &str) -> Option<Class> {
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        let (mantissa, exponent) =
+            unsigned.split_at(unsigned.bytes().position(|byte| byte | 32 == b'e').unwrap_or(unsigned.len()));
+        let (whole, fraction) =
+            mantissa.split_once('.').map_or((mantissa, None), |(whole, fraction)| (whole, Some(fraction)));
+        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        if !is_digits(whole) || !fraction.is_none_or(is_digits) || (whole.len() > 1 && whole.starts_with('0')) {
+            return None;
+        }
+        let (scale, significant) = (fraction.map_or(0, str::len), mantissa.trim_matches(['0', '.']));
+        if !exponent.is_empty() {
+            // So is `12E3`.
+            let is_scientific = whole.len() == 1 || fraction.is_some();
+            text.parse::<f64>()
+                .ok()
+                .filter(|double| is_scientific && (double.is_normal() || significant.is_empty()))?;
+            self.has_exponent = true;
+        }
+        if significant.len() > DOUBLE_DIGITS && !self.exceeds_double {
+            let shortest = format!("{:e}", unsigned.parse::<f64>().ok()?);
+            let digits = |text: &str| {
+                text.bytes().take_while(|byte| *byte != b'e').filter(u8::is_ascii_digit).collect::<Vec<_>>()
+            };
+            self.exceeds_double = digits(&shortest) != digits(significant);
+        }
+        self.exceeds_double |= mantissa.len() > f64::MAX_10_EXP as usize;
+        self.exceeds_bigint |= whole.len() > 18 && text.parse::<i64>().is_err();
+        self.respelled |=
+            self.scale.is_some_and(|other| other != scale) || (significant.is_empty() && text.starts_with('-'));
+        (self.whole_digits, self.scale) = (self.whole_digits.max(whole.len()), self.scale.max(Some(scale)));
+        Some(Class::Number)
+    }
+
+    fn moment(&mut self, text: &str) -> Option<Class> {
+        let [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, b'0'..=b'9', time @ ..] = text.as_bytes() else { return None };
+        let (class, ty) = match time {
+            [] => (Class::Date, DATE),
+            [.., b'0'..=b'9'] if !time.contains(&b'+') && !time.contains(&b'-') => (Class::DateTime, DATETIME),
+            [.., b'0'..=b'9' | b'Z'] => (Class::Instant, INSTANT),
+            _ => return None,
+        };
+        let mut unused = String::new();
+        let value = Value::parse(text, &ty, &mut unused).ok().filter(|value| !matches!(value, Value::ZeroDate(_)))?;
+        self.scratch.clear();
+        value.write_text(&mut self.scratch);
+        self.respelled |= self.scratch != text;
+        Some(class)
+    }
+
+    pub fn column(&self, name: &str) -> Column {
+        let scale = self.scale.unwrap_or(0);
+        let precision = PRECISIONS.into_iter().find(|precision| self.whole_digits + scale <= *precision);
+        let ty = match (self.class, precision) {
+            (Class::Number, _) if self.has_exponent => {
+                if self.exceeds_double {
+                    Type::TEXT
+                } else {
+                    Type::DOUBLE
+                }
+            }
+            (Class::Number, _) if scale == 0 && !self.exceeds_bigint => Type::BIGINT,
+            (Class::Number, Some(precision)) => {
+                Type::Decimal { precision: Some(precision as u16), scale: Some(scale as i16), non_finite: false }
+            }
+            (Class::Bool, _) => Type::Bool,
+            (Class::Date, _) => DATE,
+            (Class::DateTime, _) => DATETIME,
+            (Class::Instant, _) => INSTANT,
+            (Class::Json, _) => Type::Json,
+            (Class::Number | Class::Text | Class::Unknown, _) => Type::TEXT,
+        };
+        Column { respelled: (self.respelled || self.has_exponent) && ty != Type::TEXT, ..Column::new(name, ty) }
+    }
+}

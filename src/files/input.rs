@@ -1,0 +1,170 @@
+//! From a pattern to files, and from a file to numbered lines.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use encoding_rs::{Decoder, DecoderResult};
+
+use super::options::{Compression, FileOptions};
+use crate::error::{Error, Kind, Result};
+
+/// Stands for bytes that the file's encoding does not allow. UTF-8 never has it, so only its own row is refused.
+pub const MALFORMED: u8 = 0xFF;
+const BUFFER_BYTES: usize = 64 << 10;
+const MOST_ROW_BYTES: usize = 256 << 20;
+
+pub fn unreadable(name: impl Display, cause: impl Display) -> Error {
+    Error::failed(format_args!("cannot read {name}: {cause}"))
+}
+
+/// The files in the order of their names. A file whose own name looks like a pattern is just that file.
+pub fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = vec![PathBuf::from(pattern)];
+    if pattern.contains(['*', '?', '[']) && !Path::new(pattern).exists() {
+        // Unfinished output is hidden, and must not be read.
+        let rules = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let found = glob::glob_with(pattern, rules).map_err(|error| unreadable(pattern, error.msg))?;
+        paths = found.collect::<Result<_, _>>().map_err(|error| unreadable(pattern, error))?;
+        paths.retain(|path| !path.is_dir());
+    }
+    for path in &paths {
+        let facts = path.metadata().map_err(|error| unreadable(path.display(), error))?;
+        if facts.is_dir() {
+            return Err(unreadable(path.display(), "it is a folder").with_hint("name its files, as in 'folder/*.csv'"));
+        }
+        if !facts.is_file() {
+            return Err(unreadable(path.display(), "it is a pipe or a device, and xdb reads a file more than once"));
+        }
+    }
+    if paths.is_empty() { Err(Error::failed(format_args!("no file matches {pattern}"))) } else { Ok(paths) }
+}
+
+/// Visits each file, and each member of a zip archive, for as long as `visit` returns true.
+pub fn each_text(
+    paths: &[PathBuf],
+    options: &FileOptions,
+    visit: &mut dyn FnMut(Lines<'_>) -> Result<bool>,
+) -> Result<()> {
+    for path in paths {
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| unreadable(&name, error))?;
+        let input: Box<dyn Read> = match options.compression_of(&name) {
+            Compression::None | Compression::Snappy => Box::new(file),
+            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
+            Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(file)),
+            Compression::Zstd => Box::new(zstd::Decoder::new(file).map_err(|error| unreadable(&name, error))?),
+            Compression::Zip if each_member(file, &name, options, visit)? => continue,
+            Compression::Zip => break,
+        };
+        if !visit(Lines::new(input, &name, options)?)? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn each_member(
+    file: File,
+    name: &str,
+    options: &FileOptions,
+    visit: &mut dyn FnMut(Lines<'_>) -> Result<bool>,
+) -> Result<bool> {
+    let mut archive = zip::ZipArchive::new(file).map_err(|error| unreadable(name, error))?;
+    for at in 0..archive.len() {
+        let member = archive.by_index(at).map_err(|error| unreadable(name, error))?;
+        let inner = String::from_utf8_lossy(member.name_raw()).into_owned();
+        let is_hidden = inner.rsplit('/').next().is_some_and(|last| last.starts_with('.'));
+        if member.is_file() && !is_hidden && !visit(Lines::new(Box::new(member), &format!("{name}/{inner}"), options)?)?
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// A text as UTF-8, in lines that end with LF, CRLF or CR.
+pub struct Lines<'a> {
+    pub file: Arc<str>,
+    /// Of the line that was read last, from 1.
+    pub number: u64,
+    input: BufReader<Box<dyn Read + 'a>>,
+    decoder: Decoder,
+    text: Vec<u8>,
+    unread: std::ops::Range<usize>,
+    ended: bool,
+}
+
+impl<'a> Lines<'a> {
+    fn new(input: Box<dyn Read + 'a>, name: &str, options: &FileOptions) -> Result<Self> {
+        let mut lines = Self {
+            file: name.into(),
+            number: 0,
+            input: BufReader::with_capacity(BUFFER_BYTES, input),
+            decoder: options.encoding.new_decoder(),
+            text: vec![0; BUFFER_BYTES],
+            unread: 0..0,
+            ended: false,
+        };
+        while lines.number < options.skip_rows && lines.append(&mut Vec::new())? {}
+        Ok(lines)
+    }
+
+    /// Adds the next line, with its ending, and returns false if there is none.
+    pub fn append(&mut self, row: &mut Vec<u8>) -> Result<bool> {
+        let start = row.len();
+        loop {
+            let text = self.fill()?;
+            let ending = memchr::memchr2(b'\n', b'\r', text);
+            let taken = ending.map_or(text.len(), |at| at + 1);
+            row.extend_from_slice(&text[..taken]);
+            self.unread.start += taken;
+            if row.len() > MOST_ROW_BYTES {
+                let why = "the row is over the limit of 256 MiB; a quote may be left open";
+                return Err(self.failure(self.number + 1, why));
+            }
+            if ending.is_some() && row.ends_with(b"\r") && self.fill()?.starts_with(b"\n") {
+                row.push(b'\n');
+                self.unread.start += 1;
+            }
+            if ending.is_some() || taken == 0 {
+                self.number += u64::from(row.len() > start);
+                return Ok(row.len() > start);
+            }
+        }
+    }
+
+    fn fill(&mut self) -> Result<&[u8]> {
+        while self.unread.is_empty() && !self.ended {
+            let bytes = self.input.fill_buf().map_err(|error| unreadable(&self.file, error))?;
+            let (is_last, room) = (bytes.is_empty(), &mut self.text[..BUFFER_BYTES - 1]);
+            let (outcome, read, written) = self.decoder.decode_to_utf8_without_replacement(bytes, room, is_last);
+            self.input.consume(read);
+            self.text[written] = MALFORMED;
+            self.unread = 0..written + usize::from(matches!(outcome, DecoderResult::Malformed(..)));
+            self.ended = is_last && outcome == DecoderResult::InputEmpty;
+        }
+        Ok(&self.text[self.unread.clone()])
+    }
+
+    /// For what makes the whole file unreadable.
+    pub fn failure(&self, line: u64, why: impl Display) -> Error {
+        Error::failed(format_args!("{}, line {line}: {why}", self.file))
+    }
+
+    pub fn bad_row(&self, line: u64, column: impl Display, why: impl Display) -> Error {
+        Error::new(Kind::BadRow, format_args!("{}, line {line}, column {column}: {why}", self.file))
+    }
+
+    pub fn wrong_encoding(&self, line: u64, column: impl Display) -> Error {
+        self.bad_row(line, column, format_args!("it is not {} text", self.decoder.encoding().name()))
+            .with_hint("state the file's encoding, such as encoding => 'gbk' or 'windows-1252', or its compression")
+    }
+}
+
+pub fn without_ending(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
+}

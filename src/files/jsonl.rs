@@ -1,0 +1,177 @@
+//! Reads one JSON object from each line. Numbers stay as they are written, and so do nested objects and arrays.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::MOST_COLUMNS;
+use super::infer::Guess;
+use super::input::{Lines, each_text};
+use super::options::FileOptions;
+use super::rows::Rows;
+use crate::error::Result;
+use crate::value::Value;
+
+#[derive(serde::Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+struct Member<'a> {
+    key: Cow<'a, str>,
+    json: &'a str,
+    /// A string's content, or else the JSON itself.
+    content: Cow<'a, str>,
+}
+
+struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        while let Some(member) = members.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+fn members<'a>(line: &'a [u8], lines: &Lines<'_>) -> Result<Vec<Member<'a>>> {
+    let column = |bytes: usize| String::from_utf8_lossy(&line[..bytes.min(line.len())]).chars().count().max(1);
+    let text =
+        str::from_utf8(line).map_err(|error| lines.wrong_encoding(lines.number, column(error.valid_up_to() + 1)))?;
+    let cause = |error: &serde_json::Error| {
+        let text = error.to_string();
+        format!(
+            "it is not JSON Lines: {:.200}",
+            text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause)
+        )
+    };
+    let Object(members) = serde_json::from_str(text.trim_end()).map_err(|error| {
+        lines
+            .bad_row(lines.number, column(error.column()), cause(&error))
+            .with_hint("each line must be one whole object")
+    })?;
+    let member = |(Text(key), json): (Text<'a>, &'a RawValue)| {
+        let json = json.get();
+        let content = match json.starts_with('"') {
+            true => {
+                serde_json::from_str::<Text<'a>>(json)
+                    .map_err(|error| lines.bad_row(lines.number, &key, cause(&error)))?
+                    .0
+            }
+            false => json.into(),
+        };
+        Ok(Member { key, json, content })
+    };
+    members.into_iter().map(member).collect()
+}
+
+fn next_line(lines: &mut Lines<'_>, line: &mut Vec<u8>) -> Result<bool> {
+    loop {
+        line.clear();
+        let found = lines.append(line)?;
+        if !found || !line.trim_ascii().is_empty() {
+            return Ok(found);
+        }
+    }
+}
+
+/// Every key in the order of its first appearance, and the number of rows. `check` is asked whether to go on.
+pub fn survey(
+    paths: &[PathBuf],
+    options: &FileOptions,
+    limit: Option<u64>,
+    check: &dyn Fn() -> Result<()>,
+) -> Result<(Vec<(String, Guess)>, u64)> {
+    let (mut columns, mut places) = (Vec::<(String, Guess)>::new(), HashMap::new());
+    let (mut line, mut rows, mut first_error) = (Vec::new(), 0, None);
+    let limit = limit.unwrap_or(u64::MAX).max(1);
+    each_text(paths, options, &mut |mut lines| {
+        while rows < limit && next_line(&mut lines, &mut line)? {
+            check()?;
+            if rows == 0 && (line.trim_ascii().starts_with(b"[") || line.trim_ascii() == b"{") {
+                let why = "this is one JSON document, and JSON Lines has one whole object on each line";
+                return Err(lines.failure(lines.number, why).with_hint("jq -c '.[]' turns an array into JSON Lines"));
+            }
+            let members = match members(&line, &lines) {
+                Ok(members) => members,
+                Err(error) => {
+                    first_error.get_or_insert(error);
+                    continue;
+                }
+            };
+            rows += 1;
+            for Member { key, json, content } in members {
+                let at = places.get(&*key).copied().unwrap_or(columns.len());
+                if at == MOST_COLUMNS {
+                    return Err(
+                        lines.failure(lines.number, format_args!("there are more than {MOST_COLUMNS} different keys"))
+                    );
+                } else if at == columns.len() {
+                    places.insert(key.to_string(), at);
+                    columns.push((key.into_owned(), Guess::default()));
+                }
+                columns[at].1.see_json(json, &content);
+            }
+        }
+        Ok(rows < limit)
+    })?;
+    first_error.filter(|_| rows == 0).map_or(Ok((columns, rows)), Err)
+}
+
+pub fn read(
+    paths: &[PathBuf],
+    options: &FileOptions,
+    names: &[String],
+    wanted: &[usize],
+    rows: &mut Rows<'_>,
+) -> Result<()> {
+    let places: HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
+    let mut line = Vec::new();
+    each_text(paths, options, &mut |mut lines| {
+        while rows.wants_more() && next_line(&mut lines, &mut line)? {
+            match members(&line, &lines).and_then(|members| arrange(members, &places, &lines)) {
+                Ok(row) => {
+                    let cells = wanted.iter().map(|at| match &row[*at] {
+                        Some(member) if member.json != "null" => Value::Text(&member.content),
+                        _ => Value::Null,
+                    });
+                    rows.push(&lines.file, lines.number, cells)?;
+                }
+                Err(error) => rows.bad(error, &line)?,
+            }
+        }
+        rows.flush().map(|()| rows.wants_more())
+    })
+}
+
+fn arrange<'a>(
+    members: Vec<Member<'a>>,
+    places: &HashMap<&str, usize>,
+    lines: &Lines<'_>,
+) -> Result<Vec<Option<Member<'a>>>> {
+    let mut row: Vec<Option<Member<'a>>> = places.iter().map(|_| None).collect();
+    for member in members {
+        let at = *places
+            .get(&*member.key)
+            .ok_or_else(|| lines.failure(lines.number, "the file changed while it was read"))?;
+        if let Some(earlier) = row[at].replace(member) {
+            return Err(lines.bad_row(lines.number, earlier.key, "the object has this key twice"));
+        }
+    }
+    Ok(row)
+}

@@ -1,0 +1,171 @@
+//! Rows into Parquet, one bounded row group at a time.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression as Codec;
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use crate::error::{Error, Result};
+use crate::files::destination::Encoder;
+use crate::files::options::Compression;
+use crate::mapping::{Packer, arrow_type, value_type};
+use crate::output::distinct_names;
+use crate::value::calendar::NANOS_PER_DAY;
+use crate::value::{Batch, Column, Conversion, Leniency, Refusal, Type, Value};
+
+const GROUP_ROWS: usize = 128 << 10;
+const GROUP_BYTES: usize = 32 << 20;
+/// A column with more distinct values than fit here gains little from a dictionary, which is slow to build.
+const DICTIONARY_BYTES: usize = 64 << 10;
+
+pub struct ParquetEncoder {
+    file: File,
+    columns: Vec<Column>,
+    compression: Compression,
+    leniency: Leniency,
+    /// Waits for the first rows, which show what a column without a type holds.
+    started: Option<Started>,
+}
+
+struct Started {
+    conversion: Conversion,
+    packer: Packer,
+    schema: SchemaRef,
+    writer: ArrowWriter<File>,
+}
+
+impl ParquetEncoder {
+    pub fn new(file: File, columns: &[Column], compression: Compression, leniency: Leniency) -> Self {
+        Self { file, columns: columns.to_vec(), compression, leniency, started: None }
+    }
+
+    fn start(&self, first: &Batch) -> Result<Started> {
+        let (mut targets, mut packed, mut stored, mut is_trusted) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (at, (column, name)) in self.columns.iter().zip(distinct_names(&self.columns)).enumerate() {
+            let ty = match column.intended_type() {
+                Type::Dynamic(_) => type_of_cells((0..first.len()).map(|row| first.get(row, at))),
+                ty => ty.clone(),
+            };
+            let arrow = arrow_type(&ty, &Arc::from("UTC"));
+            targets.push(Column::new(&column.name, limits(&ty, &arrow)?));
+            is_trusted.push(always_fits(&ty));
+            stored.push(Field::new(&name, stored_type(&ty).unwrap_or_else(|| arrow.clone()), true));
+            packed.push(Field::new(name, arrow, true));
+        }
+        let schema = Arc::new(Schema::new(stored));
+        let file = self.file.try_clone().map_err(Error::failed)?;
+        Ok(Started {
+            conversion: Conversion::new(&self.columns, &targets, &is_trusted, self.leniency),
+            packer: Packer::new(&targets, Arc::new(Schema::new(packed)))?,
+            writer: ArrowWriter::try_new(file, schema.clone(), Some(self.properties())).map_err(Error::failed)?,
+            schema,
+        })
+    }
+
+    fn properties(&self) -> WriterProperties {
+        let codec = match self.compression {
+            Compression::None => Codec::UNCOMPRESSED,
+            Compression::Gzip => Codec::GZIP(Default::default()),
+            Compression::Zstd => Codec::ZSTD(Default::default()),
+            Compression::Snappy | Compression::Bzip2 | Compression::Zip => Codec::SNAPPY,
+        };
+        WriterProperties::builder()
+            .set_compression(codec)
+            .set_max_row_group_row_count(Some(GROUP_ROWS))
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .build()
+    }
+
+    fn started(&mut self, first: &Batch) -> Result<&mut Started> {
+        let started = match self.started.take() {
+            Some(started) => started,
+            None => self.start(first)?,
+        };
+        Ok(self.started.insert(started))
+    }
+}
+
+impl Encoder for ParquetEncoder {
+    fn write(&mut self, mut batch: Batch) -> Result<Vec<Refusal>> {
+        let Started { conversion, packer, schema, writer } = self.started(&batch)?;
+        let refusals = conversion.apply(&mut batch);
+        let packed = packer.pack(batch)?;
+        let strictly = CastOptions { safe: false, ..CastOptions::default() };
+        let arrays = packed
+            .columns()
+            .iter()
+            .zip(schema.fields())
+            .map(|(array, field)| cast_with_options(array, field.data_type(), &strictly));
+        writer
+            .write(&RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?)
+            .map_err(Error::failed)?;
+        if writer.memory_size() > GROUP_BYTES {
+            writer.flush().map_err(Error::failed)?;
+        }
+        Ok(refusals)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Vec<String>> {
+        self.started(&Batch::default())?.writer.finish().map_err(Error::failed)?;
+        Ok(Vec::new())
+    }
+}
+
+fn type_of_cells<'a>(cells: impl Iterator<Item = Value<'a>>) -> Type {
+    let rank = |value| match value {
+        Value::Null => None,
+        Value::Int(_) => Some(0),
+        Value::Double(_) => Some(1),
+        Value::Bytes(_) | Value::Wire(_) => Some(3),
+        _ => Some(2),
+    };
+    [Type::BIGINT, Type::DOUBLE, Type::TEXT, Type::BYTES][cells.filter_map(rank).max().unwrap_or(2)].clone()
+}
+
+/// Whether the column's values need no check on their way.
+fn always_fits(ty: &Type) -> bool {
+    matches!(
+        ty,
+        Type::Bool
+            | Type::Int { .. }
+            | Type::Float { .. }
+            | Type::Double { .. }
+            | Type::Text(_)
+            | Type::Bytes { .. }
+            | Type::Json
+    ) || matches!(ty, Type::Decimal { precision: Some(..=65), scale: Some(0..=30), non_finite: false })
+}
+
+/// What the file's column can hold.
+fn limits(ty: &Type, arrow: &DataType) -> Result<Type> {
+    Ok(match (ty, arrow) {
+        (Type::Int { .. }, _) => ty.clone(),
+        (Type::Time { digits, .. }, _) => {
+            Type::Time { digits: if *digits > 6 { 9 } else { 6 }, min: 0, max: NANOS_PER_DAY - 1 }
+        }
+        (_, DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale)) => {
+            Type::Decimal { precision: Some((*precision).into()), scale: Some((*scale).into()), non_finite: false }
+        }
+        _ => value_type(arrow)?,
+    })
+}
+
+/// Where the file's type is narrower than the one that rows are packed into.
+fn stored_type(ty: &Type) -> Option<DataType> {
+    use DataType::*;
+    match *ty {
+        Type::Int { min, max } => [Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64].into_iter().find(
+            |integer| matches!(value_type(integer), Ok(Type::Int { min: low, max: high }) if low <= min && max <= high),
+        ),
+        Type::Year => Some(Int16),
+        Type::Bits(64..) => Some(UInt64),
+        Type::Time { digits: ..=6, .. } => Some(Time64(TimeUnit::Microsecond)),
+        _ => None,
+    }
+}

@@ -1,0 +1,183 @@
+//! The files that one pattern names, as a table.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::infer::Guess;
+use super::options::{FileOptions, Format};
+use super::rows::{Event, Rows};
+use super::{blocking, csv, input, jsonl, parquet};
+use crate::error::{Error, Result};
+use crate::value::{Column, Conversion, Leniency, Type, Value};
+
+const QUEUED_EVENTS: usize = 4;
+/// For guessing the rows of a file that has not been read.
+const BYTES_IN_A_ROW: u64 = 100;
+
+/// What becomes of a text file's numbers and dates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Typing {
+    /// They stay text, for a destination to read by its own types.
+    AsWritten,
+    /// They get types, which costs a pass over the files.
+    Inferred,
+}
+
+#[derive(Debug)]
+pub struct FileSource {
+    pattern: String,
+    paths: Vec<PathBuf>,
+    options: FileOptions,
+    /// No row after this many is looked at.
+    limit: Option<u64>,
+    pub columns: Vec<Column>,
+    pub estimated_rows: u64,
+}
+
+/// The reader stops when this is dropped.
+pub struct Reading(mpsc::Receiver<Result<Option<Event>>>);
+
+impl Reading {
+    /// `None` only after the reader has said that it read everything.
+    pub async fn next(&mut self) -> Result<Option<Event>> {
+        self.0.recv().await.unwrap_or_else(|| Err(Error::failed("the file's reader stopped before the last row")))
+    }
+}
+
+fn unwanted() -> Error {
+    Error::failed("the rows are no longer wanted")
+}
+
+impl FileSource {
+    pub async fn open(pattern: String, options: FileOptions, typing: Typing, limit: Option<u64>) -> Result<Arc<Self>> {
+        let dropped = CancellationToken::new();
+        let _guard = dropped.clone().drop_guard();
+        blocking(move || {
+            let paths = input::matching(&pattern)?;
+            let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|facts| facts.len()).sum();
+            let infers = options.infer && typing == Typing::Inferred;
+            let mut source =
+                Self { pattern, paths, options, limit, columns: Vec::new(), estimated_rows: bytes / BYTES_IN_A_ROW };
+            source.survey(infers, &|| if dropped.is_cancelled() { Err(unwanted()) } else { Ok(()) })?;
+            Ok(Arc::new(source))
+        })
+        .await
+    }
+
+    fn survey(&mut self, infers: bool, check: &dyn Fn() -> Result<()>) -> Result<()> {
+        match self.options.format {
+            Format::Parquet => (self.columns, self.estimated_rows) = parquet::survey(&self.paths)?,
+            Format::Jsonl => {
+                let (keys, rows) = jsonl::survey(&self.paths, &self.options, self.limit, check)?;
+                let column = |(name, guess): &(String, Guess)| match guess.column(name) {
+                    column if infers || matches!(column.ty, Type::Bool | Type::Json) => column,
+                    _ => Column::new(name, Type::TEXT),
+                };
+                (self.columns, self.estimated_rows) = (keys.iter().map(column).collect(), rows);
+            }
+            Format::Csv => {
+                let names = csv::names(&self.paths, &self.options)?;
+                self.columns = names.into_iter().map(|name| Column::new(name, Type::TEXT)).collect();
+                if infers && !self.columns.is_empty() {
+                    self.infer(check)?;
+                }
+            }
+        }
+        if self.columns.is_empty() {
+            return Err(Error::failed(format_args!("{} is empty, so its columns are unknown", self.pattern)));
+        }
+        Ok(())
+    }
+
+    /// Bad records are left for the real read to report.
+    fn infer(&mut self, check: &dyn Fn() -> Result<()>) -> Result<()> {
+        let (mut guesses, mut rows) = (vec![Guess::default(); self.columns.len()], 0);
+        self.scan(&Vec::from_iter(0..self.columns.len()), &mut |event| {
+            if let Event::Rows(batch) = event {
+                rows += batch.len() as u64;
+                for row in 0..batch.len() {
+                    for (guess, value) in guesses.iter_mut().zip(batch.row(row)) {
+                        if let Value::Text(text) = value {
+                            guess.see(text);
+                        }
+                    }
+                }
+            }
+            check()
+        })?;
+        self.columns.iter_mut().zip(guesses).for_each(|(column, guess)| *column = guess.column(&column.name));
+        self.estimated_rows = rows;
+        Ok(())
+    }
+
+    fn scan(&self, wanted: &[usize], emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        let names: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
+        let rows = &mut Rows::new(wanted.len(), self.limit, emit);
+        match self.options.format {
+            Format::Csv => csv::read(&self.paths, &self.options, &names, wanted, rows),
+            Format::Jsonl => jsonl::read(&self.paths, &self.options, &names, wanted, rows),
+            Format::Parquet => parquet::read(&self.paths, &self.columns, wanted, self.limit, rows),
+        }
+    }
+
+    /// Starts reading these columns, of which there is at least one.
+    pub fn read(self: &Arc<Self>, wanted: Vec<usize>) -> Reading {
+        let ((sender, receiver), source) = (mpsc::channel(QUEUED_EVENTS), self.clone());
+        tokio::task::spawn_blocking(move || {
+            let send = |event| sender.blocking_send(Ok(Some(event))).map_err(|_| unwanted());
+            let typing = source.typing(&wanted);
+            let outcome = source.scan(&wanted, &mut |mut event| {
+                if let (Event::Rows(batch), Some(typing)) = (&mut event, &typing)
+                    && let Some(refusal) = typing.apply(batch).first()
+                {
+                    let origin = refusal.values.origin(0).unwrap_or_default();
+                    return Err(Error::failed(format_args!("{origin}: {}", refusal.reason))
+                        .with_hint("the file may have changed while it was read; infer => false leaves it as text"));
+                }
+                send(event)
+            });
+            // Nobody is left to tell if the receiver has gone.
+            let _ = sender.blocking_send(outcome.map(|()| None));
+        });
+        Reading(receiver)
+    }
+
+    /// From a text file's text to the types that it was found to have.
+    fn typing(&self, wanted: &[usize]) -> Option<Conversion> {
+        let to: Vec<_> = wanted.iter().map(|at| self.columns[*at].clone()).collect();
+        let from: Vec<_> = to.iter().map(|column| Column::new(&column.name, Type::TEXT)).collect();
+        let is_text: Vec<_> = to.iter().map(|column| matches!(column.ty, Type::Text(_) | Type::Json)).collect();
+        (self.options.format != Format::Parquet && is_text.contains(&false))
+            .then(|| Conversion::new(&from, &to, &is_text, Leniency::default()))
+    }
+
+    /// One line of a plan.
+    pub fn describe(&self, wanted: &[usize]) -> String {
+        let names: Vec<_> = wanted.iter().map(|at| self.columns[*at].name.as_str()).collect();
+        let count = if self.paths.len() > 1 { format!(", {} files", self.paths.len()) } else { String::new() };
+        format!("Read {} ({}{count}): {}", self.pattern, self.options.format.title(), names.join(", "))
+    }
+}
+
+/// Where the `wanted` ones of the first file's columns are in a later file, which may order them differently.
+pub(super) fn positions(first: &[String], later: &[String], wanted: &[usize], file: &str) -> Result<Vec<usize>> {
+    if first == later {
+        return Ok(wanted.to_vec());
+    }
+    let position = |name: &String| {
+        let alike = || later.iter().position(|other| other.to_lowercase() == name.to_lowercase());
+        later.iter().position(|other| other == name).or_else(alike)
+    };
+    let all: Option<Vec<usize>> = first.iter().map(position).collect();
+    match all.filter(|all| all.len() == later.len() && (0..later.len()).all(|at| all.contains(&at))) {
+        Some(all) => Ok(wanted.iter().map(|at| all[*at]).collect()),
+        None => Err(Error::failed(format_args!(
+            "{file} has the columns ({}), but the first file has ({})",
+            later.join(", "),
+            first.join(", ")
+        ))),
+    }
+}

@@ -1,0 +1,133 @@
+//! Writes lines of CSV or JSON, in an encoding and perhaps compressed.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Write};
+
+use encoding_rs::{Encoding, UTF_8};
+
+use super::csv::CsvLines;
+use super::destination::{Destination, Encoder};
+use super::options::{Compression, Format};
+use crate::error::{Error, Result};
+use crate::output::JsonLinesEncoder;
+use crate::value::{Batch, Refusal};
+
+pub struct TextEncoder {
+    lines: Layout,
+    names: Vec<String>,
+    encoding: &'static Encoding,
+    output: Output,
+}
+
+enum Layout {
+    Csv(Box<CsvLines>),
+    Json(JsonLinesEncoder),
+}
+
+enum Output {
+    Plain(File),
+    Gzip(flate2::write::GzEncoder<File>),
+    Zstd(zstd::Encoder<'static, File>),
+    Bzip2(bzip2::write::BzEncoder<File>),
+}
+
+impl Output {
+    fn new(file: File, compression: Compression) -> io::Result<Self> {
+        Ok(match compression {
+            Compression::Gzip => Self::Gzip(flate2::write::GzEncoder::new(file, flate2::Compression::default())),
+            Compression::Bzip2 => Self::Bzip2(bzip2::write::BzEncoder::new(file, bzip2::Compression::default())),
+            Compression::Zstd => {
+                let mut encoder = zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                Self::Zstd(encoder)
+            }
+            Compression::None | Compression::Zip | Compression::Snappy => Self::Plain(file),
+        })
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let output: &mut dyn Write = match self {
+            Self::Plain(output) => output,
+            Self::Gzip(output) => output,
+            Self::Zstd(output) => output,
+            Self::Bzip2(output) => output,
+        };
+        output.write_all(bytes).map_err(Error::failed)
+    }
+
+    fn finish(self) -> io::Result<File> {
+        match self {
+            Self::Plain(file) => Ok(file),
+            Self::Gzip(output) => output.finish(),
+            Self::Zstd(output) => output.finish(),
+            Self::Bzip2(output) => output.finish(),
+        }
+    }
+}
+
+impl TextEncoder {
+    pub fn new(file: File, destination: &Destination, compression: Compression) -> Result<Self> {
+        let Destination { options, columns, zone, .. } = destination;
+        let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
+        let mut output = Output::new(file, compression).map_err(Error::failed)?;
+        let lines = if options.format == Format::Csv {
+            let (mut lines, mut header) = (CsvLines::new(options, names.clone(), zone.clone()), String::new());
+            lines.write_header(&mut header).map_err(|why| Error::failed(format_args!("in the header, {why}")))?;
+            let unwritable =
+                || Error::failed(format_args!("{} lacks a character of the header", options.encoding.name()));
+            output.write(&encode(&header, options.encoding).ok_or_else(unwritable)?)?;
+            Layout::Csv(Box::new(lines))
+        } else {
+            Layout::Json(JsonLinesEncoder::new(columns, zone.clone()))
+        };
+        Ok(Self { lines, names, encoding: options.encoding, output })
+    }
+
+    fn append(&mut self, batch: &Batch, row: usize, line: &mut String, bytes: &mut Vec<u8>) -> Result<(), String> {
+        line.clear();
+        match &mut self.lines {
+            Layout::Csv(lines) => lines.write_row(batch.row(row), line)?,
+            Layout::Json(lines) => {
+                lines.write_object(batch.row(row), line);
+                line.push('\n');
+            }
+        }
+        let Some(encoded) = encode(line, self.encoding) else {
+            let lacks = format!("{} lacks one of its characters", self.encoding.name());
+            let cell = self
+                .names
+                .iter()
+                .zip(batch.row(row))
+                .find(|(_, value)| encode(&value.to_text(), self.encoding).is_none());
+            return Err(cell.map_or(lacks.clone(), |(name, value)| {
+                format!("column {name} cannot take {}: {lacks}", value.excerpt())
+            }));
+        };
+        bytes.extend_from_slice(&encoded);
+        Ok(())
+    }
+}
+
+/// `None` unless the bytes read back as the same text, since an encoder substitutes what it lacks.
+fn encode<'a>(text: &'a str, encoding: &'static Encoding) -> Option<Cow<'a, [u8]>> {
+    let (bytes, ..) = encoding.encode(text);
+    (encoding == UTF_8 || encoding.decode_without_bom_handling(&bytes).0 == text).then_some(bytes)
+}
+
+impl Encoder for TextEncoder {
+    fn write(&mut self, batch: Batch) -> Result<Vec<Refusal>> {
+        let (mut line, mut bytes, mut refusals) = (String::new(), Vec::with_capacity(batch.size()), Vec::new());
+        for row in 0..batch.len() {
+            if let Err(reason) = self.append(&batch, row, &mut line, &mut bytes) {
+                refusals.push(Refusal { row, reason, values: batch.select_rows([row]) });
+            }
+        }
+        self.output.write(&bytes).map(|()| refusals)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Vec<String>> {
+        self.output.finish().map_err(Error::failed)?;
+        Ok(if let Layout::Csv(lines) = &self.lines { lines.notices() } else { Vec::new() })
+    }
+}

@@ -1,0 +1,61 @@
+//! Plans `COPY (query) TO 'path'`.
+
+use super::{OPTIONS, Options, Planner, Scope, Source};
+use crate::error::Result;
+use crate::files::{Destination, Direction, FILE_OPTIONS, FileOptions, Format};
+use crate::syntax::{Fragment, Setting};
+
+pub struct Export {
+    pub source: Source,
+    pub destination: Destination,
+    pub options: Options,
+}
+
+impl Options {
+    /// Parts a `COPY`'s options into the statement's and the file's.
+    pub fn for_export(&self, path: &str, settings: &[Setting]) -> Result<(Self, FileOptions)> {
+        let is_general = |setting: &Setting| OPTIONS.iter().any(|option| option.name == setting.name);
+        let (general, of_file): (Vec<_>, Vec<_>) = settings.iter().cloned().partition(is_general);
+        if let Some(unknown) =
+            of_file.iter().find(|setting| FILE_OPTIONS.iter().all(|option| option.name != setting.name))
+        {
+            let known = OPTIONS.iter().map(|option| option.name).chain(FILE_OPTIONS.iter().map(|option| option.name));
+            return Err(unknown
+                .position
+                .error(format_args!("unknown option {}", unknown.name))
+                .suggesting(&unknown.name, known));
+        }
+        let of_file: Vec<_> = of_file.into_iter().map(|setting| (setting.name, Some(setting.value))).collect();
+        Ok((self.with(&general, Scope::Export)?, FileOptions::new(path, Direction::Write, None, &of_file)?))
+    }
+}
+
+impl Planner<'_> {
+    pub(super) async fn export(&self, query: &Fragment, path: &str, settings: &[Setting]) -> Result<Export> {
+        let (options, layout) = self.options.for_export(path, settings)?;
+        let options = Options { preserve: Default::default(), ..options };
+        let source = match layout.format {
+            Format::Csv => self.source_as_written(query, &options).await?,
+            Format::Jsonl | Format::Parquet => self.source(query, &options).await?,
+        };
+        let destination = Destination {
+            path: path.to_owned(),
+            options: layout,
+            columns: source.columns().to_vec(),
+            zone: self.clock.time_zone().clone(),
+            leniency: options.leniency,
+        };
+        destination.check()?;
+        Ok(Export { source, destination, options })
+    }
+}
+
+impl Export {
+    pub fn explain(&self) -> Vec<String> {
+        let Destination { path, options, .. } = &self.destination;
+        let mut lines = vec![format!("Write {path} ({})", options.format.title())];
+        lines.extend(options.replace_prefix.iter().map(|prefix| format!("  Then delete every other {prefix}*")));
+        lines.extend(self.source.explain().iter().map(|line| format!("  {line}")));
+        lines
+    }
+}

@@ -1,0 +1,33 @@
+//! Files as sources and destinations. `values.rs` sends every kind of value through them.
+
+mod loading;
+mod parquet;
+mod reading;
+mod writing;
+
+use crate::support::*;
+
+/// The names in the working folder, hidden ones included.
+fn listing(xdb: &Xdb, folder: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(xdb.path(folder)).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn the_manuals_examples_run() {
+    let db = Db::sqlite();
+    db.exec(
+        "CREATE TABLE customers (id int, name text); INSERT INTO customers VALUES (1, '张三');
+         CREATE TABLE orders (id int PRIMARY KEY, customer_id int, price decimal(10,2));
+         CREATE TABLE restored (id int PRIMARY KEY, customer_id int, price decimal(10,2));
+         INSERT INTO orders VALUES (1, 1, 2.5), (2, 1, 10.25)",
+    );
+    let blocks = include_str!("../../docs/files.md").split("```sql").skip(1);
+    let script: String = blocks.map(|block| block.split("```").next().unwrap()).collect();
+    let xdb = Xdb::new().link("shop", &db);
+    xdb.script(&script).args(["--format", "csv"]).run().ok().stdout_has("name,total\n张三,12.75\n");
+    assert_eq!(db.rows("SELECT * FROM restored"), ["1|1|2.5", "2|1|10.25"]);
+    assert_eq!(xdb.read("customers.csv"), "\u{feff}id,name\r\n1,张三\r\n");
+}

@@ -21,7 +21,7 @@ fn pyarrow_reads_the_right_types_and_values() {
         ("float", "16777215", "float 16777215.0"),
         ("double", "0.1", "double 0.1"),
         ("decimal(10,2)", "12.50", "decimal128(10, 2) 12.50"),
-        ("decimal(65,30)", WIDE, &wide),
+        ("decimal(65,30)", WIDE, wide.as_str()),
         ("varchar(9)", "'007'", "string 007"),
         ("blob", "x'00ff'", r"binary b'\x00\xff'"),
         ("date", "'9999-12-31'", "date32[day] 9999-12-31"),

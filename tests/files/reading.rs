@@ -53,7 +53,7 @@ fn what_is_in_doubt_is_refused_with_its_cause() {
         ("id,name\n1,\"a\n2,b\n", ["line 2", "never closed"]),
         ("i\0d\0,\0n\0", ["line 1", "encoding"]),
         ("", ["f.csv", "is empty"]),
-        (&"a,".repeat(20_000), ["f.csv", "limit of 10000"]),
+        ("a,".repeat(20_000).as_str(), ["f.csv", "limit of 10000"]),
     ] {
         select(content, "").fails(1, &words);
     }
@@ -127,7 +127,8 @@ fn a_pattern_reads_its_files_in_order_and_pairs_their_columns_by_name() {
 fn compressed_files_are_read_whole_or_not_at_all() {
     let xdb = Xdb::new();
     xdb.write("f.csv", CLEAN);
-    for (name, magic) in [("f.csv.gz", &b"\x1f\x8b"[..]), ("f.jsonl.zst", b"\x28\xb5"), ("f.tsv.bz2", b"BZ")] {
+    for (name, magic) in [("f.csv.gz", &b"\x1f\x8b"[..]), ("f.jsonl.zst", &b"\x28\xb5"[..]), ("f.tsv.bz2", &b"BZ"[..])]
+    {
         assert_eq!(xdb.csv(&format!("COPY (SELECT * FROM 'f.csv') TO '{name}'; SELECT * FROM '{name}'")), CLEAN);
         let bytes = std::fs::read(xdb.path(name)).unwrap();
         assert!(bytes.starts_with(magic));

@@ -64,11 +64,15 @@ struct Shape<'a> {
 impl Shape<'_> {
     fn read(&self, records: &mut Records<'_>, wanted: &[usize], rows: &mut Rows<'_>) -> Result<()> {
         let (mut record, mut skipped) = (Record::default(), 0_u64);
+        // Where nothing is quoted and NULL has a spelling, an empty field is how the empty string is written.
+        let may_be_strings = self.options.quote.is_none() && self.options.null.as_deref() != Some("");
         while rows.wants_more() && records.next(&mut record)? {
             let is_blank =
                 record.fields.len() == 1 && record.raw.iter().all(|byte| matches!(byte, b' ' | b'\r' | b'\n'));
             let is_skipped = match self.options.empty_rows {
-                EmptyRows::Skip => self.names.len() > 1 && (is_blank || record.fields.iter().all(Field::is_empty)),
+                EmptyRows::Skip => {
+                    self.names.len() > 1 && (is_blank || (!may_be_strings && record.fields.iter().all(Field::is_empty)))
+                }
                 EmptyRows::SkipBlank => is_blank,
                 EmptyRows::Keep => false,
             };

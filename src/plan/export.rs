@@ -1,7 +1,7 @@
 //! Plans `COPY (query) TO 'path'`.
 
 use super::{OPTIONS, Options, Planner, Scope, Source};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::{Destination, Direction, FILE_OPTIONS, FileOptions, Format};
 use crate::syntax::{Fragment, Setting};
 
@@ -20,9 +20,8 @@ impl Options {
             of_file.iter().find(|setting| FILE_OPTIONS.iter().all(|option| option.name != setting.name))
         {
             let known = OPTIONS.iter().map(|option| option.name).chain(FILE_OPTIONS.iter().map(|option| option.name));
-            return Err(unknown
-                .position
-                .error(format_args!("unknown option {}", unknown.name))
+            return Err(Error::usage(format_args!("unknown option {}", unknown.name))
+                .at(unknown.position.place())
                 .suggesting(&unknown.name, known));
         }
         let of_file: Vec<_> = of_file.into_iter().map(|setting| (setting.name, Some(setting.value))).collect();

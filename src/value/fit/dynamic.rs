@@ -43,6 +43,10 @@ impl Converter {
             (Source::File, Some(Type::Bool)) if let Some(bool) = parse_bool(text) => {
                 return Ok(Fit::Scalar(Value::Int(bool.into())));
             }
+            (Source::File, _) if affinity == Affinity::Real && matches!(text, "Infinity" | "-Infinity") => {
+                let infinity = if text == "Infinity" { f64::INFINITY } else { f64::NEG_INFINITY };
+                return Ok(Fit::Scalar(Value::Double(infinity)));
+            }
             (Source::File, Some(Type::Bytes { .. })) if hex_digits(text).is_some() => {
                 return self.bytes(Value::Text(text), None, false, scratch);
             }

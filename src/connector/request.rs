@@ -23,6 +23,8 @@ pub struct ReadOptions {
     /// A consistency level in capitals, on an engine that has them.
     pub consistency: Option<String>,
     pub preserve: Preserve,
+    /// Inside a collection's JSON, dates and numbers are numbers, and bytes are Base64.
+    pub numeric_json: bool,
 }
 
 /// Cell metadata to carry over. Reader and writer must be of one engine, which chooses its encoding.
@@ -85,6 +87,10 @@ pub struct WriteOptions {
     pub unset_nulls: bool,
     /// Seconds until the written cells expire.
     pub ttl: Option<u32>,
+    /// Each row has one more cell after its columns: its writetime, in microseconds.
+    pub row_writetimes: bool,
+    /// As in [`ReadOptions`].
+    pub numeric_json: bool,
     pub preserve: Preserve,
 }
 

@@ -7,6 +7,7 @@ mod facade;
 mod failure;
 mod file;
 mod functions;
+mod generate;
 mod link;
 mod memory;
 mod origin;

@@ -47,12 +47,14 @@ pub fn start(
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
         .with_window_functions(SessionStateDefaults::default_window_functions())
-        .with_table_function_list(SessionStateDefaults::default_table_functions())
+        .with_table_function_list(super::generate::with_generate_rows(SessionStateDefaults::default_table_functions()))
         .with_expr_planners(expr_planners)
         .with_type_planner(planner)
         .with_analyzer_rules(rules)
         .build();
-    for function in functions::all(&context.clock, zone).into_iter().chain(constants) {
+    for function in
+        functions::all(&context.clock, zone).into_iter().chain(constants).chain([super::generate::random_text()])
+    {
         state.register_udf(Arc::new(function))?;
     }
     Ok(state)

@@ -35,6 +35,7 @@ pub async fn run(plan: Arc<Transfer>, shared: Arc<Shared>) -> Result<()> {
     let cutter = Arc::new(Mutex::new(cutter(&plan, chunking, &shared).await?));
     let source = plan.source.server().filter(|_| !matches!(chunking.splits, Splits::Single(_)));
     let snapshot = source.map(|source| Arc::new(Snapshot::new(&source.link, chunking.channels)));
+    shared.rejects.set_hopeful(plan.target.write.table.transactional);
     let mut channels = JoinSet::new();
     for _ in 0..chunking.channels {
         let reader = snapshot.clone().zip(source.map(|source| source.link.fork()));
@@ -128,7 +129,13 @@ impl Channel {
     async fn copy(&self, work: &mut Work) -> Result<()> {
         let (job, target) = (&self.shared.job, &self.plan.target);
         let mut backoff = Backoff::default();
+        let mut may_sift = self.shared.rejects.allows_any() && !self.shared.rejects.must_sift();
         while let Err(error) = self.attempt(work).await {
+            if error.kind() == Kind::BadRow && work.chunk.state == ChunkState::Planned && std::mem::take(&mut may_sift)
+            {
+                self.shared.rejects.set_hopeful(false);
+                continue;
+            }
             if error.kind() != Kind::Disconnected && work.chunk.state != ChunkState::Planned {
                 return Err(error);
             }

@@ -64,7 +64,7 @@ impl Outflow<'_> {
         Ok(writer)
     }
 
-    async fn write(&mut self, batch: Batch, writer: FileWriter) -> Result<FileWriter> {
+    async fn write(&mut self, mut batch: Batch, writer: FileWriter) -> Result<FileWriter> {
         let Shared { job, pace, .. } = self.shared;
         let admitted = async {
             pace.admit(batch.len(), batch.payload(), job).await;
@@ -74,8 +74,13 @@ impl Outflow<'_> {
         let (before, rows) = (self.counts.rows_read, batch.len() as u64);
         self.counts.rows_read += rows;
         job.meter.advance(rows);
+        let traffic =
+            self.shared.transform(self.plan.source.transform.as_ref(), &mut batch, before, &mut self.rejected)?;
+        job.meter.add_traffic(traffic);
+        self.counts.rows_skipped += traffic.dropped;
+        let kept = batch.len();
         let (writer, refusals) = writer.write(batch).await?;
-        self.counts.rows_written += rows - refusals.len() as u64;
+        self.counts.rows_written += (kept - refusals.len()) as u64;
         refusals.iter().try_for_each(|refusal| self.reject(refusal, before))?;
         Ok(writer)
     }

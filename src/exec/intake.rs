@@ -6,14 +6,14 @@ use std::time::Instant;
 use async_trait::async_trait;
 
 use super::Job;
-use super::meter::TimeSpent;
+use super::meter::{TimeSpent, Traffic};
 use super::pace::Pace;
 use super::queue::{Item, Queue};
 use super::rejects::{Rejected, Rejects, row_json};
 use crate::connector::RowSource;
 use crate::error::{Error, Kind, Result};
 use crate::plan::Target;
-use crate::value::{Batch, Value};
+use crate::value::{Batch, Transform, Value};
 
 /// A key in a message is cut to this many characters.
 const KEY_SHOWN: usize = 60;
@@ -23,6 +23,28 @@ pub struct Shared {
     pub job: Job,
     pub pace: Pace,
     pub rejects: Rejects,
+}
+
+impl Shared {
+    /// `first_row` is how many rows of the source came before these.
+    pub fn transform(
+        &self,
+        transform: Option<&Transform>,
+        batch: &mut Batch,
+        first_row: u64,
+        rejected: &mut Rejected,
+    ) -> Result<Traffic> {
+        let bytes = batch.payload() as u64;
+        let Some(transform) = transform else { return Ok(Traffic { bytes, ..Traffic::default() }) };
+        let losses = transform.apply(batch);
+        for refusal in &losses.refusals {
+            let number = first_row + refusal.row as u64 + 1;
+            let place = refusal.values.origin(0).unwrap_or_else(|| format!("row {number}"));
+            let error = Error::new(Kind::BadRow, format_args!("{place}: {}", refusal.reason));
+            self.rejects.add(rejected, error, row_json(transform.input(), refusal.values.row(0)), &self.job)?;
+        }
+        Ok(Traffic { bytes, dropped: losses.dropped, refused: losses.refusals.len() as u64 })
+    }
 }
 
 pub struct Intake<'a> {
@@ -35,14 +57,26 @@ pub struct Intake<'a> {
     pub read: u64,
     pub rejected: Rejected,
     pub time: TimeSpent,
+    pub traffic: Traffic,
     /// The key of a row that was written.
     pub witness: Option<Batch>,
 }
 
 impl<'a> Intake<'a> {
     pub fn new(queue: Queue, target: &'a Target, shared: &'a Shared, first_row: u64) -> Self {
-        let (rejected, time) = Default::default();
-        Self { queue, target, shared, pieces: VecDeque::new(), first_row, read: 0, rejected, time, witness: None }
+        let (rejected, time, traffic) = Default::default();
+        Self {
+            queue,
+            target,
+            shared,
+            pieces: VecDeque::new(),
+            first_row,
+            read: 0,
+            rejected,
+            time,
+            traffic,
+            witness: None,
+        }
     }
 
     pub fn reject(&mut self, error: Error, rows: &Batch, row: usize) -> Result<()> {
@@ -83,9 +117,13 @@ impl<'a> Intake<'a> {
             self.shared.pace.admit(batch.len(), batch.payload(), &self.shared.job).await;
             let admitted = Instant::now();
             let before = self.count(batch.len() as u64);
+            let Target { transform, .. } = self.target;
+            self.traffic +=
+                self.shared.transform(transform.as_ref(), &mut batch, self.first_row + before, &mut self.rejected)?;
             if let Some(projection) = &self.target.projection {
                 batch = batch.select_columns(projection);
             }
+            self.target.coercion.apply(&mut batch);
             for refusal in self.target.conversion.apply(&mut batch) {
                 let (number, label) = (self.row_number(before + refusal.row as u64), self.label(&refusal.values, 0));
                 let error = Error::new(Kind::BadRow, format_args!("row {number} ({label}): {}", refusal.reason));

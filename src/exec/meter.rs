@@ -26,6 +26,24 @@ struct State {
     committed: Counts,
     has_strays: bool,
     time: TimeSpent,
+    traffic: Traffic,
+}
+
+/// What this process has read for a statement, beyond what the journal counts.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub bytes: u64,
+    /// Rows that a transform dropped, and rows that it failed on.
+    pub dropped: u64,
+    pub refused: u64,
+}
+
+impl std::ops::AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.dropped += other.dropped;
+        self.refused += other.refused;
+    }
 }
 
 /// Where the writers' time went, added up over the channels.
@@ -114,6 +132,14 @@ impl Meter {
 
     pub fn committed(&self) -> Counts {
         lock(&self.state).committed
+    }
+
+    pub fn add_traffic(&self, traffic: Traffic) {
+        lock(&self.state).traffic += traffic;
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        lock(&self.state).traffic
     }
 
     pub fn pause(&self, reason: impl Into<String>) -> Pause<'_> {

@@ -24,7 +24,7 @@ use std::sync::Arc;
 pub use archive::archive;
 pub use create::{create, create_and_fill};
 pub use export::export;
-pub use meter::{Meter, Progress};
+pub use meter::{Meter, Progress, Traffic};
 pub use server::run_on_server;
 pub use stop::Stop;
 pub use transfer::transfer;

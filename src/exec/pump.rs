@@ -34,7 +34,7 @@ pub async fn pump(
     let started = Instant::now();
     let mut intake = Intake::new(queue, target, shared, first_row);
     let writing = async {
-        if shared.rejects.allows_any() {
+        if shared.rejects.must_sift() {
             return write_what_fits(&mut intake, writer, target).await;
         }
         writer.write(&target.write, &mut intake).await.map_err(|error| match error.row() {
@@ -43,12 +43,17 @@ pub async fn pump(
         })
     };
     let outcome = shared.job.stop.or(writing).await;
-    let Intake { queue, read, mut rejected, time, witness, .. } = intake;
+    let Intake { queue, read, mut rejected, time, traffic, witness, .. } = intake;
     queue.close().await;
     shared.job.meter.spend(TimeSpent { total: started.elapsed(), ..time });
-    let outcome = outcome.and_then(|written| account(read, written, rejected.count));
+    let outcome = outcome.and_then(|Written { written, skipped }| {
+        account(read, Written { written, skipped: skipped + traffic.dropped }, rejected.count)
+    });
     match outcome {
-        Ok(counts) => Ok(Pumped { counts, rejected, witness }),
+        Ok(counts) => {
+            shared.job.meter.add_traffic(traffic);
+            Ok(Pumped { counts, rejected, witness })
+        }
         Err(error) => {
             shared.job.meter.retreat(read);
             if error.kind() == Kind::Failed {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use serde_json::{Map, json};
 
@@ -22,6 +22,8 @@ pub struct Rejects {
     allowance: Allowance,
     file: Option<(PathBuf, Mutex<File>)>,
     shown: AtomicU32,
+    /// Rows are written at full speed, in the hope that the server refuses none.
+    hopeful: AtomicBool,
 }
 
 /// The rows that one attempt has rejected.
@@ -39,11 +41,21 @@ impl Rejects {
             Err(error) => Err(Error::failed(format_args!("reject_file {}: {error}", path.display()))),
         };
         let file = options.reject_file.as_ref().map(open).transpose()?;
-        Ok(Self { allowance: options.max_errors, file, shown: AtomicU32::new(0) })
+        Ok(Self { allowance: options.max_errors, file, shown: AtomicU32::new(0), hopeful: AtomicBool::new(false) })
     }
 
     pub fn allows_any(&self) -> bool {
         self.allowance != Allowance::None
+    }
+
+    /// Whether each write has to be ready to find the rows that the server refuses.
+    pub fn must_sift(&self) -> bool {
+        self.allows_any() && !self.hopeful.load(Ordering::Relaxed)
+    }
+
+    /// Hope is for a caller that can roll an attempt back and repeat it.
+    pub fn set_hopeful(&self, hopeful: bool) {
+        self.hopeful.store(hopeful, Ordering::Relaxed);
     }
 
     /// Counts a row as rejected, or returns its error if no more may be.

@@ -1,5 +1,9 @@
 //! A file that a query's rows go to.
 
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
 use jiff::tz::TimeZone;
 
 use super::blocking;
@@ -9,6 +13,9 @@ use super::parquet::ParquetEncoder;
 use super::text::TextEncoder;
 use crate::error::{Error, Result};
 use crate::value::{Batch, Column, Leniency, Refusal};
+
+const STANDARD_OUTPUT: &str = "-";
+const NOWHERE: &str = "/dev/null";
 
 #[derive(Clone)]
 pub struct Destination {
@@ -32,19 +39,23 @@ pub(super) trait Encoder: Send {
 pub struct FileWriter {
     destination: Destination,
     encoder: Box<dyn Encoder>,
-    draft: Draft,
+    /// A stream has none.
+    draft: Option<Draft>,
 }
 
 impl Destination {
     /// Writes nothing.
     pub fn check(&self) -> Result<()> {
+        if [STANDARD_OUTPUT, NOWHERE].contains(&self.path.as_str()) {
+            return Ok(());
+        }
         draft::check(&self.path, &self.options).map_err(|error| self.blame(Error::failed(error)))
     }
 
     pub fn create(&self) -> Result<FileWriter> {
         let create = || {
-            let draft = Draft::create(&self.path, &self.options).map_err(Error::failed)?;
-            let (file, compression) = (draft.handle().map_err(Error::failed)?, self.options.compression_of(&self.path));
+            let (file, draft) = self.open().map_err(Error::failed)?;
+            let compression = self.options.compression_of(&self.path);
             let encoder: Box<dyn Encoder> = match self.options.format {
                 Format::Parquet => Box::new(ParquetEncoder::new(file, &self.columns, compression, self.leniency)),
                 Format::Csv | Format::Jsonl => Box::new(TextEncoder::new(file, self, compression)?),
@@ -52,6 +63,14 @@ impl Destination {
             Ok(FileWriter { destination: self.clone(), encoder, draft })
         };
         create().map_err(|error| self.blame(error))
+    }
+
+    fn open(&self) -> io::Result<(File, Option<Draft>)> {
+        match self.path.as_str() {
+            STANDARD_OUTPUT => Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None)),
+            NOWHERE => Ok((File::options().write(true).open(NOWHERE)?, None)),
+            path => Draft::create(path, &self.options).and_then(|draft| Ok((draft.handle()?, Some(draft)))),
+        }
     }
 
     fn blame(&self, error: Error) -> Error {
@@ -74,7 +93,7 @@ impl FileWriter {
         let Self { destination, encoder, draft } = self;
         blocking(move || {
             let notices = encoder.finish().map_err(|error| destination.blame(error))?;
-            draft.publish().map_err(|error| destination.blame(Error::failed(error)))?;
+            draft.map_or(Ok(()), Draft::publish).map_err(|error| destination.blame(Error::failed(error)))?;
             let (path, prefix) = (&destination.path, destination.options.replace_prefix.as_ref());
             prefix.map_or(Ok(()), |prefix| draft::remove_others(prefix, path)).map_err(|error| {
                 Error::failed(format_args!("{path} is written, but a file that it replaces cannot be deleted: {error}"))

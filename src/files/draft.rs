@@ -76,6 +76,9 @@ impl Draft {
             .suffix(".partial")
             .permissions(earlier.clone().unwrap_or(Permissions::from_mode(0o666)))
             .tempfile_in(folder_of(&path))?;
+        if options.append && earlier.is_some() {
+            io::copy(&mut File::open(&path)?, &mut file.as_file())?;
+        }
         earlier.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
         Ok(Self { file, path })
     }

@@ -60,6 +60,7 @@ pub struct FileOptions {
     pub force_quote: bool,
     pub line_end: Option<String>,
     pub create_folder: bool,
+    pub append: bool,
     pub replace_prefix: Option<String>,
     pub refuse_prefix: Option<String>,
 }
@@ -116,6 +117,7 @@ file_options! {
     line_end, &[Write], CSV, "what ends each line, such as '\\r\\n'", |v|
         Some(Some(v.replace("\\r", "\r").replace("\\n", "\n")).filter(|end| !end.is_empty()).ok_or("it is empty")?);
     create_folder, &[Write], ANY, "create the file's folder if it is missing", |v| flag(v)?;
+    append, &[Write], CSV, "keep what the file holds, and add to it", |v| flag(v)?;
     replace_prefix, &[Write], ANY, "afterwards, delete the other files whose paths start so", |v| Some(v.to_owned());
     refuse_prefix, &[Write], ANY, "fail if any file's path starts so", |v| Some(v.to_owned());
 }
@@ -204,6 +206,7 @@ impl FileOptions {
             force_quote: false,
             line_end: None,
             create_folder: false,
+            append: false,
             replace_prefix: None,
             refuse_prefix: None,
         }

@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use encoding_rs::{Encoding, UTF_8};
 
 use super::csv::CsvLines;
 use super::destination::{Destination, Encoder};
 use super::options::{Compression, Format};
-use crate::error::{Error, Result};
-use crate::output::JsonLinesEncoder;
+use crate::error::{Error, Kind, Result};
+use crate::output::{JsonLinesEncoder, escape_controls_but};
 use crate::value::{Batch, Refusal};
 
 pub struct TextEncoder {
@@ -27,6 +27,8 @@ enum Layout {
 
 enum Output {
     Plain(File),
+    /// A terminal would obey control characters.
+    Terminal(File),
     Gzip(flate2::write::GzEncoder<File>),
     Zstd(zstd::Encoder<'static, File>),
     Bzip2(bzip2::write::BzEncoder<File>),
@@ -42,6 +44,7 @@ impl Output {
                 encoder.include_checksum(true)?;
                 Self::Zstd(encoder)
             }
+            _ if file.is_terminal() => Self::Terminal(file),
             Compression::None | Compression::Zip | Compression::Snappy => Self::Plain(file),
         })
     }
@@ -49,21 +52,29 @@ impl Output {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let output: &mut dyn Write = match self {
             Self::Plain(output) => output,
+            Self::Terminal(output) => {
+                let text = String::from_utf8_lossy(bytes);
+                return output.write_all(escape_controls_but(&text, &['\n', '\t']).as_bytes()).map_err(write_error);
+            }
             Self::Gzip(output) => output,
             Self::Zstd(output) => output,
             Self::Bzip2(output) => output,
         };
-        output.write_all(bytes).map_err(Error::failed)
+        output.write_all(bytes).map_err(write_error)
     }
 
     fn finish(self) -> io::Result<File> {
         match self {
-            Self::Plain(file) => Ok(file),
+            Self::Plain(file) | Self::Terminal(file) => Ok(file),
             Self::Gzip(output) => output.finish(),
             Self::Zstd(output) => output.finish(),
             Self::Bzip2(output) => output.finish(),
         }
     }
+}
+
+fn write_error(error: io::Error) -> Error {
+    Error::new(if error.kind() == io::ErrorKind::BrokenPipe { Kind::OutputClosed } else { Kind::Failed }, error)
 }
 
 impl TextEncoder {

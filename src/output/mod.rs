@@ -14,7 +14,7 @@ use std::io::{self, Write};
 
 pub use csv::CsvEncoder;
 pub use json::{JsonLinesEncoder, distinct_names};
-pub use text::{escape_controls, plain};
+pub use text::{escape_controls, escape_controls_but, plain};
 
 use crate::value::{Batch, Column};
 

@@ -68,7 +68,7 @@ impl Planner<'_> {
         let options = self.options.with(&create.options, Scope::Transfer)?;
         let (link, path) = self.links.locate(&create.table)?;
         writable(&link)?;
-        let source = self.source(&create.query, &options).await?;
+        let source = self.source(&create.query, &options).await?.transformed(&options, self.clock.time_zone())?;
         // Only an engine that needs a key gets one: a query's rows are otherwise free to repeat.
         let key = source_key(&source).filter(|_| !link.engine().transactions);
         let (primary_key, partition_key_len) = key.unwrap_or_default();
@@ -90,7 +90,9 @@ impl Planner<'_> {
 /// A result column that repeats a table's has that one's definition, which the result alone does not tell.
 fn defined_columns(source: &Source) -> Vec<Column> {
     let mut columns = source.columns().to_vec();
-    if let Some((origins, table)) = source.server().and_then(|server| server.origins().zip(server.table.as_ref())) {
+    if let Some((origins, table)) =
+        source.untransformed_server().and_then(|server| server.origins().zip(server.table.as_ref()))
+    {
         for (column, origin) in columns.iter_mut().zip(origins) {
             if let Some(origin) = origin {
                 column.definition.clone_from(&table.columns[origin].column.definition);
@@ -102,7 +104,7 @@ fn defined_columns(source: &Source) -> Vec<Column> {
 
 /// The result columns that hold the source table's primary key, and the length of its partition key.
 fn source_key(source: &Source) -> Option<(Vec<usize>, usize)> {
-    let server = source.server()?;
+    let server = source.untransformed_server()?;
     let (origins, table) = server.origins().zip(server.table.as_ref())?;
     let position = |column: &usize| origins.iter().position(|origin| *origin == Some(*column));
     Some((table.primary_key.iter().map(position).collect::<Option<_>>()?, table.partition_key_len))

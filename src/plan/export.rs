@@ -37,6 +37,7 @@ impl Planner<'_> {
             Format::Csv => self.source_as_written(query, &options).await?,
             Format::Jsonl | Format::Parquet => self.source(query, &options).await?,
         };
+        let source = source.transformed(&options, self.clock.time_zone())?;
         let destination = Destination {
             path: path.to_owned(),
             options: layout,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::connector::{Engine, OnConflict, Preserve, ReadOptions, parse_duration};
 use crate::error::{Error, Result};
 use crate::syntax::Setting;
-use crate::value::Leniency;
+use crate::value::{CoercionRules, Leniency, Recipe};
 
 const MOST_CHANNELS: u64 = 256;
 const CONSISTENCY_LEVELS: [&str; 9] =
@@ -29,6 +29,10 @@ pub struct Options {
     pub replica: Option<String>,
     pub cascade: bool,
     pub leniency: Leniency,
+    pub coerce: CoercionRules,
+    pub transform: Recipe,
+    /// Counted from 0.
+    pub writetime_column: Option<usize>,
     pub read_consistency: Option<String>,
     pub write_consistency: Option<String>,
     pub unset_nulls: bool,
@@ -104,6 +108,10 @@ options! {
     cascade, &[Archive], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
     round, MOVES, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
     zero_dates, MOVES, "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
+    coerce, &[Transfer, Export], "lenient conversions, such as 'dates, empty'", |v| coerce = coercions(v)?;
+    transform, &[Transfer, Export], "steps that change or drop rows on their way", |v| transform = Recipe::parse(v)?;
+    writetime_column, &[Transfer], "the number of the query's column that holds each row's writetime", |v| writetime_column =
+        Some(count(v, u32::MAX.into())? as usize - 1);
     read_consistency, ALL, "a consistency level", |v| read_consistency = Some(consistency(v)?);
     write_consistency, WRITES, "a consistency level", |v| write_consistency = Some(consistency(v)?);
     nulls, WRITES, "'overwrite' or 'unset'", |v| unset_nulls = choice(v, [("overwrite", false), ("unset", true)])?;
@@ -141,6 +149,10 @@ impl Options {
             }
             options.set(setting)?;
         }
+        // These two promise equal values, whatever `SET` has said.
+        if matches!(scope, Archive | Verify) {
+            (options.coerce, options.transform, options.writetime_column) = Default::default();
+        }
         if matches!(scope, Transfer | Archive) && options.max_lag.is_some() != options.replica.is_some() {
             return Err(Error::usage("options max_lag and replica go together"));
         }
@@ -155,7 +167,11 @@ impl Options {
     }
 
     pub fn read_options(&self) -> ReadOptions {
-        ReadOptions { consistency: self.read_consistency.clone(), preserve: self.preserve }
+        ReadOptions {
+            consistency: self.read_consistency.clone(),
+            preserve: self.preserve,
+            numeric_json: self.coerce.collections,
+        }
     }
 }
 
@@ -202,6 +218,22 @@ fn allowance(text: &str) -> Result<Allowance, String> {
         None => text.parse().ok().map(|rows| if rows == 0 { Allowance::None } else { Allowance::Rows(rows) }),
     };
     allowance.ok_or_else(|| format!("'{text}' is neither a count nor a percentage such as '1%'"))
+}
+
+fn coercions(text: &str) -> Result<CoercionRules, String> {
+    list(text).try_fold(CoercionRules::default(), |rules, item| {
+        let choices = [
+            ("dates", CoercionRules { dates: true, ..rules }),
+            ("zero_dates", CoercionRules { zero_dates: true, ..rules }),
+            ("empty", CoercionRules { empty: true, ..rules }),
+            ("fractions", CoercionRules { fractions: true, ..rules }),
+            ("booleans", CoercionRules { booleans: true, ..rules }),
+            ("padding", CoercionRules { padding: true, ..rules }),
+            ("hex_text", CoercionRules { hex_text: true, ..rules }),
+            ("collections", CoercionRules { collections: true, ..rules }),
+        ];
+        choice(item, choices)
+    })
 }
 
 fn preserve(text: &str) -> Result<Preserve, String> {

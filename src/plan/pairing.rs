@@ -20,13 +20,15 @@ pub fn column_named(table: &Table, name: &str) -> Result<usize> {
 
 impl Pairing {
     /// Pairs by position with the `listed` columns, or with all the table's if there is no list.
-    pub fn by_position(source: &Source, table: &Table, listed: &[String]) -> Result<Self> {
-        let targets = targets(table, listed, source.columns().len())?;
-        if source.selects_star {
+    /// The query's column `apart` goes into none of them.
+    pub fn by_position(source: &Source, table: &Table, listed: &[String], apart: Option<usize>) -> Result<Self> {
+        let sources: Vec<_> = (0..source.columns().len()).filter(|at| Some(*at) != apart).collect();
+        let targets = targets(table, listed, sources.len())?;
+        if source.selects_star && sources.len() == source.columns().len() {
             refuse_misplaced_names(source, table, &targets)?;
         }
         let mut pairing = Self { from: Vec::new(), to: Vec::new() };
-        for (from, to) in targets.into_iter().enumerate() {
+        for (from, to) in sources.into_iter().zip(targets) {
             if !table.columns[to].generated {
                 pairing.from.push(from);
                 pairing.to.push(to);
@@ -48,7 +50,7 @@ impl Pairing {
     /// Whether rows that differ in the source are sure to differ in the table's primary key.
     /// `None` where the source's keys are not known.
     pub fn keeps_rows_apart(&self, source: &Source, table: &Table) -> Option<bool> {
-        let server = source.server()?;
+        let server = source.untransformed_server()?;
         let (origins, source_table) = server.origins().zip(server.table.as_ref())?;
         let in_key = self.from.iter().zip(&self.to).filter(|(_, to)| table.primary_key.contains(to));
         let key_origins: Vec<_> = in_key.map(|(from, _)| origins[*from]).collect();
@@ -103,5 +105,5 @@ fn refuse_misplaced_names(source: &Source, table: &Table, targets: &[usize]) -> 
 fn is_generated(source: &Source, column: usize) -> bool {
     let origin =
         |server: &super::ServerRead| Some(server.table.as_ref()?.columns[server.origins()?[column]?].generated);
-    source.server().and_then(origin).unwrap_or(false)
+    source.untransformed_server().and_then(origin).unwrap_or(false)
 }

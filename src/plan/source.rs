@@ -8,9 +8,9 @@ use super::route::{Route, links_of, route};
 use super::{Options, Planner};
 use crate::connector::{Link, Read, ReadOptions, RowSink, Table};
 use crate::engine;
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Fragment, Select, SelectItem};
-use crate::value::Column;
+use crate::value::{Column, Transform};
 
 pub struct Source {
     pub reader: Reader,
@@ -18,6 +18,8 @@ pub struct Source {
     pub links: Vec<Arc<Link>>,
     /// Whether `*` chose its columns, and with them their order.
     pub selects_star: bool,
+    /// What whoever takes its rows has to apply to them.
+    pub transform: Option<Transform>,
 }
 
 pub enum Reader {
@@ -80,10 +82,25 @@ fn selects_star(select: Option<&Select>, sql: &str) -> bool {
 
 impl Source {
     pub fn of_server(read: ServerRead, selects_star: bool) -> Self {
-        Self { links: vec![read.link.clone()], reader: Reader::Server(Box::new(read)), selects_star }
+        Self { links: vec![read.link.clone()], reader: Reader::Server(Box::new(read)), selects_star, transform: None }
     }
 
+    pub fn transformed(mut self, options: &Options, zone: &jiff::tz::TimeZone) -> Result<Self> {
+        let transform = Transform::new(&options.transform, self.columns(), zone);
+        self.transform = transform.map_err(|why| Error::failed(format_args!("option transform: {why}")))?;
+        Ok(self)
+    }
+
+    /// The server's read, if its columns arrive as they are.
+    pub fn untransformed_server(&self) -> Option<&ServerRead> {
+        self.server().filter(|_| self.transform.is_none())
+    }
+
+    /// As they are after the transform.
     pub fn columns(&self) -> &[Column] {
+        if let Some(transform) = &self.transform {
+            return transform.output();
+        }
         match &self.reader {
             Reader::Server(server) => &server.read.columns,
             Reader::Engine(query) => query.columns(),
@@ -99,13 +116,13 @@ impl Source {
 
     pub async fn of_file(pattern: &str) -> Result<Self> {
         let reader = Reader::Engine(engine::prepare_file(pattern).await?);
-        Ok(Self { reader, links: Vec::new(), selects_star: true })
+        Ok(Self { reader, links: Vec::new(), selects_star: true, transform: None })
     }
 
     fn of_engine(planned: Box<engine::Query>, query: &Fragment, links: Vec<Arc<Link>>) -> Result<Self> {
         let sql = query.render_for_engine()?;
         let selects_star = selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql);
-        Ok(Self { reader: Reader::Engine(planned), links, selects_star })
+        Ok(Self { reader: Reader::Engine(planned), links, selects_star, transform: None })
     }
 
     pub fn notices(&self) -> Vec<String> {

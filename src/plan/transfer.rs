@@ -9,7 +9,7 @@ use super::{Options, Planner, Scope, writable};
 use crate::connector::{Link, OnConflict, Table, TableKind, TablePath, Write, WriteOptions};
 use crate::error::{Error, Result};
 use crate::syntax::{Insert, InsertVerb};
-use crate::value::{Affinity, Column, Conversion, Type};
+use crate::value::{Affinity, Coercion, Column, Conversion, Transform, Type};
 
 pub struct Transfer {
     pub source: Source,
@@ -33,8 +33,10 @@ pub struct Target {
     pub write: Write,
     /// The statement that its server gets.
     pub sql: String,
+    pub transform: Option<Transform>,
     /// The cells of a row that are written, where that is not all of them.
     pub projection: Option<Vec<usize>>,
+    pub coercion: Coercion,
     pub conversion: Conversion,
     /// The positions, among the written cells, of a unique key of the table.
     pub key: Option<Vec<usize>>,
@@ -57,7 +59,8 @@ impl Planner<'_> {
         let mut options = self.options.with(&insert.options, Scope::Transfer)?;
         let (link, path) = self.links.locate(&insert.table)?;
         writable(&link)?;
-        let source = self.source_as_written(&insert.query, &options).await?;
+        let source =
+            self.source_as_written(&insert.query, &options).await?.transformed(&options, self.clock.time_zone())?;
         let table = link.table(&path).await?;
         let dialect = link.dialect();
         let stated = match (&insert.upsert, insert.verb) {
@@ -101,7 +104,8 @@ impl Transfer {
         options: Options,
         replica: Option<Arc<Link>>,
     ) -> Result<Self> {
-        let pairing = Pairing::by_position(&source, &table, listed).map_err(|error| link.blame(error))?;
+        let pairing = Pairing::by_position(&source, &table, listed, options.writetime_column)
+            .map_err(|error| link.blame(error))?;
         let mut notices = source.notices();
         let apart = pairing.keeps_rows_apart(&source, &table);
         if !link.engine().transactions && options.on_conflict == OnConflict::Error {
@@ -214,14 +218,22 @@ impl Target {
         if options.ttl.is_some() && link.engine().transactions {
             return Err(link.blame(Error::failed("option ttl needs a link whose rows can expire")));
         }
+        let width = source.columns().len();
+        if options.preserve.any() && (source.transform.is_some() || options.writetime_column.is_some()) {
+            return Err(Error::failed("preserve goes with neither transform nor writetime_column"));
+        }
+        if options.writetime_column.is_some_and(|at| at >= width || link.engine().transactions) {
+            let needs = "option writetime_column needs a column of the query, and a link that keeps writetimes";
+            return Err(link.blame(Error::failed(needs)));
+        }
         let from: Vec<Column> = pairing.from.iter().map(|index| source.columns()[*index].clone()).collect();
         let to: Vec<Column> = pairing.to.iter().map(|index| table.columns[*index].column.clone()).collect();
         let is_verbatim = |(from, to): (&Column, &Column)| {
-            same_engine && from.native.is_some() && from.native == to.native && from.ty == to.ty
+            let is_untouched = source.transform.is_none() && !options.coerce.must_see(from);
+            is_untouched && same_engine && from.native.is_some() && from.native == to.native && from.ty == to.ty
         };
         let verbatim: Vec<bool> = from.iter().zip(&to).map(is_verbatim).collect();
-        let width = source.columns().len();
-        if let Reader::Server(server) = &mut source.reader {
+        if let (Reader::Server(server), None) = (&mut source.reader, &source.transform) {
             server.read.verbatim = vec![false; width];
             pairing.from.iter().zip(&verbatim).for_each(|(index, verbatim)| server.read.verbatim[*index] = *verbatim);
         }
@@ -231,11 +243,15 @@ impl Target {
         let write = Write { table, columns: pairing.to.clone(), options: write_options(options) };
         let plan = link.main().await?.prepare_write(&write).await?;
         notices.extend(plan.notices);
+        let cells: Vec<_> = pairing.from.iter().copied().chain(options.writetime_column).collect();
+        let locale = options.transform.locale(&link.spec.config.run_time_zone);
         Ok(Self {
             link,
             write,
             sql: plan.sql,
-            projection: (!pairing.from.iter().copied().eq(0..width)).then(|| pairing.from.clone()),
+            transform: source.transform.clone(),
+            projection: Some(cells).filter(|cells| !cells.iter().copied().eq(0..width)),
+            coercion: Coercion::new(options.coerce, locale, &to, &verbatim),
             conversion: Conversion::new(&from, &to, &verbatim, options.leniency),
             key,
         })
@@ -263,6 +279,8 @@ fn write_options(options: &Options) -> WriteOptions {
         consistency: options.write_consistency.clone(),
         unset_nulls: options.unset_nulls,
         ttl: options.ttl,
+        row_writetimes: options.writetime_column.is_some(),
+        numeric_json: options.coerce.collections,
         preserve: options.preserve,
     }
 }

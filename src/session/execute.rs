@@ -46,6 +46,10 @@ impl Session {
         let result =
             with_progress(Box::pin(self.dispatch(statement, &job, before, &mut outcome)), &job, &*frontend).await;
         self.conclude(&job, &result, &mut outcome).await;
+        self.variables.traffic += job.meter.traffic();
+        if result.is_ok() {
+            self.count_moved(statement, outcome.counts);
+        }
         self.copies.note(statement, outcome.counts.rows_rejected, &self.links);
         (outcome, result)
     }
@@ -90,6 +94,17 @@ impl Session {
             if let Err(error) = link.settle().await {
                 self.frontend.notice(&format!("the statement may still be running: {error}"));
             }
+        }
+    }
+
+    /// A statement that a server runs alone reads no rows that xdb can count.
+    pub(super) fn count_moved(&mut self, statement: &Statement, counts: Counts) {
+        let moves = matches!(
+            statement,
+            Statement::Insert(_) | Statement::CreateAs(_) | Statement::Export { .. } | Statement::Archive(_)
+        );
+        if moves && counts.rows_read > 0 {
+            self.variables.moved += counts;
         }
     }
 

@@ -118,6 +118,7 @@ impl Session {
     async fn restore(&mut self, statement: &Statement, earlier: StepRecord, used: &[Arc<Link>]) -> Result<()> {
         let unreadable =
             |error| Error::failed(format_args!("the run journal holds a value that cannot be read: {error}"));
+        self.count_moved(statement, earlier.counts);
         self.copies.note(statement, earlier.counts.rows_rejected, &self.links);
         match (statement, earlier.effect, used.first()) {
             (Statement::Use { link, database }, ..) => self.use_link(link, database.as_ref()).await,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::exec::Traffic;
+use crate::journal::Counts;
 use crate::syntax::{Binding, Variables, mask_passwords};
 
 const BIZDATE: &str = "bizdate";
@@ -14,6 +16,9 @@ pub struct Scope {
     pub assigned: BTreeMap<String, Option<String>>,
     /// From `[vars]`.
     pub defaults: BTreeMap<String, String>,
+    /// Of the statements so far that moved rows.
+    pub moved: Counts,
+    pub traffic: Traffic,
     bizdate: String,
 }
 
@@ -24,7 +29,17 @@ impl Scope {
 
     /// Whether the value comes from outside the script.
     pub fn is_input(&self, name: &str) -> bool {
-        self.given.contains_key(name) || (!self.assigned.contains_key(name) && name != BIZDATE)
+        self.given.contains_key(name)
+            || (!self.assigned.contains_key(name) && name != BIZDATE && self.total(name).is_none())
+    }
+
+    fn total(&self, name: &str) -> Option<u64> {
+        match name {
+            "rows_read" => Some(self.moved.rows_read),
+            "rows_written" => Some(self.moved.rows_written),
+            "rows_rejected" => Some(self.moved.rows_rejected),
+            _ => None,
+        }
     }
 }
 
@@ -34,6 +49,7 @@ impl Variables for Scope {
             (None, Some(None), _) => return Binding::Null,
             (Some(value), ..) | (_, Some(Some(value)), _) | (.., Some(value)) => Some(value.clone()),
             _ if name == BIZDATE => Some(self.bizdate.clone()),
+            _ if let Some(total) = self.total(name) => Some(total.to_string()),
             _ => name.strip_prefix("env:").and_then(|name| std::env::var(name).ok()),
         };
         value.map_or(Binding::Undefined, Binding::Text)

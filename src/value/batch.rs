@@ -217,11 +217,16 @@ impl Batch {
         let mut selected = Self::new(self.width);
         for row in rows {
             selected.push_row(self.row(row));
-            if let Some((file, lines)) = &self.origins {
-                selected.note_origin(file, lines[row]);
-            }
+            selected.inherit_origin(self, row);
         }
         selected
+    }
+
+    /// Says that the last row came from where a row of another batch did.
+    pub(super) fn inherit_origin(&mut self, other: &Self, row: usize) {
+        if let Some((file, lines)) = &other.origins {
+            self.note_origin(file, lines[row]);
+        }
     }
 
     /// The same rows with only the given columns, in that order.

@@ -2,21 +2,26 @@
 
 mod batch;
 pub mod calendar;
+mod coerce;
 pub mod compare;
 mod convert;
 mod digits;
 mod fit;
 mod interval;
 mod json;
+mod locale;
 mod moment;
 #[cfg(test)]
 mod tests;
 mod text;
+mod transform;
 mod types;
 
 pub use batch::{BATCH_BYTES, Batch};
+pub use coerce::{Coercion, CoercionRules};
 pub use convert::{Conversion, Leniency, Refusal};
 pub use interval::Interval;
+pub use transform::{Recipe, Transform};
 pub use types::{Affinity, Charset, Column, DateRange, JsonStore, NativeType, TextType, Type};
 
 /// Why a value was refused, as a clause: "it is not a number".

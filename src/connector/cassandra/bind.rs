@@ -7,11 +7,11 @@ use scylla::serialize::SerializationError;
 use scylla::serialize::row::{RowSerializationContext, SerializeRow};
 use scylla::serialize::writers::RowWriter;
 
-use super::scalar;
 use super::stamps::{self, Stamp};
 use super::statements::{Form, Layout, Marker, Role};
 use super::types::CqlType;
 use super::wire::{self, Cell};
+use super::{json, scalar};
 use crate::value::Value;
 
 const UNSET: i32 = -2;
@@ -67,7 +67,7 @@ impl<'a> Binder<'a> {
                 .map(|group| self.bound(group.form, group.stamp, now, Some(group)))
                 .collect::<Result<_, _>>()?
         } else {
-            vec![self.bound(form, Stamp::default(), now, None)?]
+            vec![self.bound(form, self.given_stamp(row)?, now, None)?]
         };
         let mut hasher = DefaultHasher::new();
         self.indexes(Role::is_key).for_each(|at| self.cell(at).hash(&mut hasher));
@@ -81,13 +81,29 @@ impl<'a> Binder<'a> {
         for (target, value) in self.layout.targets.iter().zip(row) {
             let start = self.bytes.len();
             if !value.is_null() {
-                scalar::encode(&target.definition.ty, value, &mut self.bytes).map_err(|reason| {
+                let ty = &target.definition.ty;
+                let encoded = match value {
+                    Value::Text(text) if self.layout.options.numeric_json && !matches!(ty, CqlType::Scalar(_)) => {
+                        json::encode(ty, text, true, &mut self.bytes)
+                    }
+                    _ => scalar::encode(ty, value, &mut self.bytes),
+                };
+                encoded.map_err(|reason| {
                     format!("column {}: cannot write '{:.60}': {reason}", target.name, value.to_text())
                 })?;
             }
             self.cells.push((!value.is_null()).then_some(start..self.bytes.len()));
         }
         Ok(())
+    }
+
+    /// A row whose writetime is NULL is written as new.
+    fn given_stamp<'v>(&self, mut row: impl Iterator<Item = Value<'v>>) -> Result<Stamp, String> {
+        let given = self.layout.options.row_writetimes.then(|| row.nth(self.cells.len())).flatten();
+        let parse = |value: Value<'_>| {
+            value.to_text().parse().map_err(|_| format!("the writetime {} is not in microseconds", value.excerpt()))
+        };
+        Ok(Stamp { writetime: given.filter(|value| !value.is_null()).map(parse).transpose()?, ttl: 0 })
     }
 
     fn cell(&self, at: usize) -> Cell<'_> {

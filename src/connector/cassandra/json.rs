@@ -8,18 +8,20 @@ use serde_json::value::RawValue;
 
 use super::types::{CqlType, Scalar};
 use super::wire::{self, Cell};
-use super::{order, scalar};
+use super::{numeric_json, order, scalar};
 use crate::value::Value;
 
 type Part = Option<Vec<u8>>;
 
-pub fn write(ty: &CqlType, cell: Cell<'_>, out: &mut String) -> Result<(), String> {
+/// `numeric` chooses the notation of [`numeric_json`], here and below.
+pub fn write(ty: &CqlType, cell: Cell<'_>, numeric: bool, out: &mut String) -> Result<(), String> {
     let Some(bytes) = cell else {
         out.push_str("null");
         return Ok(());
     };
     if matches!(ty, CqlType::Scalar(_)) {
         match scalar::decode(ty, bytes, &mut String::new())? {
+            value if numeric && let Some(json) = numeric_json::spell(value) => out.push_str(&json),
             Value::Bool(truth) => out.push_str(if truth { "true" } else { "false" }),
             value @ Value::Int(_) => value.write_text(out),
             value @ Value::Float(number) if number.is_finite() => value.write_text(out),
@@ -30,10 +32,14 @@ pub fn write(ty: &CqlType, cell: Cell<'_>, out: &mut String) -> Result<(), Strin
     }
     let is_object = matches!(ty, CqlType::Map(..) | CqlType::Udt { .. });
     out.push(if is_object { '{' } else { '[' });
+    let start = out.len();
     for (at, part) in wire::split(ty, bytes)?.into_iter().enumerate() {
         let Some(part_type) = ty.part(at) else { break };
         let is_key = matches!(ty, CqlType::Map(..)) && at.is_multiple_of(2);
-        if at > 0 {
+        if numeric && part.is_none() && matches!(ty, CqlType::Udt { .. }) {
+            continue;
+        }
+        if out.len() > start {
             out.push(if matches!(ty, CqlType::Map(..)) && !is_key { ':' } else { ',' });
         }
         if let CqlType::Udt { fields, .. } = ty {
@@ -43,7 +49,7 @@ pub fn write(ty: &CqlType, cell: Cell<'_>, out: &mut String) -> Result<(), Strin
         if is_key {
             write_string(scalar::decode(part_type, part.unwrap_or_default(), &mut String::new())?.to_text(), out);
         } else {
-            write(part_type, part, out)?;
+            write(part_type, part, numeric, out)?;
         }
     }
     out.push(if is_object { '}' } else { ']' });
@@ -55,12 +61,12 @@ fn write_string(text: String, out: &mut String) {
 }
 
 /// Appends the cell for JSON that is not `null`.
-pub fn encode(ty: &CqlType, json: &str, out: &mut Vec<u8>) -> Result<(), String> {
+pub fn encode(ty: &CqlType, json: &str, numeric: bool, out: &mut Vec<u8>) -> Result<(), String> {
     let mut parts = match ty {
-        CqlType::Scalar(scalar) => return encode_scalar(scalar, json, out),
-        CqlType::Udt { fields, .. } => encode_fields(fields, parse(ty, json, "an object")?)?,
-        CqlType::Map(key, value) => encode_entries(key, value, parse(ty, json, "an object")?)?,
-        _ => encode_items(ty, parse(ty, json, "an array")?)?,
+        CqlType::Scalar(scalar) => return encode_scalar(scalar, json, numeric, out),
+        CqlType::Udt { fields, .. } => encode_fields(fields, parse(ty, json, "an object")?, numeric)?,
+        CqlType::Map(key, value) => encode_entries(key, value, parse(ty, json, "an object")?, numeric)?,
+        _ => encode_items(ty, parse(ty, json, "an array")?, numeric)?,
     };
     if !matches!(ty, CqlType::Tuple(_) | CqlType::Udt { .. }) && parts.contains(&None) {
         return Err(format!("a {} cannot hold null", ty.name()));
@@ -78,20 +84,24 @@ fn parse<'a, T: Deserialize<'a>>(ty: &CqlType, json: &'a str, shape: &str) -> Re
     serde_json::from_str(json).map_err(|_| format!("a {} needs {shape} in JSON", ty.name()))
 }
 
-fn encode_part(ty: &CqlType, json: &RawValue) -> Result<Part, String> {
+fn encode_part(ty: &CqlType, json: &RawValue, numeric: bool) -> Result<Part, String> {
     let mut bytes = Vec::new();
-    if json.get() == "null" { Ok(None) } else { encode(ty, json.get(), &mut bytes).map(|()| Some(bytes)) }
+    if json.get() == "null" { Ok(None) } else { encode(ty, json.get(), numeric, &mut bytes).map(|()| Some(bytes)) }
 }
 
-fn encode_scalar(scalar: &Scalar, json: &str, out: &mut Vec<u8>) -> Result<(), String> {
-    match serde_json::from_str::<String>(json) {
+fn encode_scalar(scalar: &Scalar, json: &str, numeric: bool, out: &mut Vec<u8>) -> Result<(), String> {
+    let text = serde_json::from_str::<String>(json);
+    if numeric && let Some(encoded) = numeric_json::encode(scalar, text.as_deref().unwrap_or(json), out) {
+        return encoded;
+    }
+    match text {
         Ok(text) => scalar::encode_text(scalar, &text, out),
         Err(_) if matches!(scalar, Scalar::Text | Scalar::Ascii) => Err("a text in it is not a JSON string".to_owned()),
         Err(_) => scalar::encode_text(scalar, json, out),
     }
 }
 
-fn encode_items(ty: &CqlType, items: Vec<&RawValue>) -> Result<Vec<Part>, String> {
+fn encode_items(ty: &CqlType, items: Vec<&RawValue>, numeric: bool) -> Result<Vec<Part>, String> {
     let count = match ty {
         CqlType::Tuple(types) => types.len(),
         CqlType::Vector(_, dimensions) => *dimensions,
@@ -100,25 +110,30 @@ fn encode_items(ty: &CqlType, items: Vec<&RawValue>) -> Result<Vec<Part>, String
     if items.len() != count {
         return Err(format!("a {} needs {count} elements, not {}", ty.name(), items.len()));
     }
-    items.iter().enumerate().filter_map(|(at, item)| Some(encode_part(ty.part(at)?, item))).collect()
+    items.iter().enumerate().filter_map(|(at, item)| Some(encode_part(ty.part(at)?, item, numeric))).collect()
 }
 
-fn encode_entries(key_type: &CqlType, value_type: &CqlType, entries: Entries<'_>) -> Result<Vec<Part>, String> {
+fn encode_entries(
+    key_type: &CqlType,
+    value_type: &CqlType,
+    entries: Entries<'_>,
+    numeric: bool,
+) -> Result<Vec<Part>, String> {
     let mut parts = Vec::new();
     for (key, value) in entries.0 {
         let mut bytes = Vec::new();
         scalar::encode(key_type, Value::Text(&key), &mut bytes)?;
-        parts.extend([Some(bytes), encode_part(value_type, value)?]);
+        parts.extend([Some(bytes), encode_part(value_type, value, numeric)?]);
     }
     Ok(parts)
 }
 
 /// Fields pair by name, and one that the object leaves out is NULL.
-fn encode_fields(fields: &[(String, CqlType)], entries: Entries<'_>) -> Result<Vec<Part>, String> {
+fn encode_fields(fields: &[(String, CqlType)], entries: Entries<'_>, numeric: bool) -> Result<Vec<Part>, String> {
     let mut parts = vec![None; fields.len()];
     for (name, json) in entries.0.iter().filter(|(_, json)| json.get() != "null") {
         let at = fields.iter().position(|(field, _)| field == name).ok_or(format!("the type has no field {name}"))?;
-        let part = encode_part(&fields[at].1, json).map_err(|reason| format!("field {name}: {reason}"))?;
+        let part = encode_part(&fields[at].1, json, numeric).map_err(|reason| format!("field {name}: {reason}"))?;
         if std::mem::replace(&mut parts[at], part).is_some() {
             return Err(format!("the field {name} is given twice"));
         }
@@ -168,8 +183,8 @@ mod tests {
     fn round_trip(ty: &str, json: &str) -> Result<String, String> {
         let ty = type_parser::parse(ty, &UserTypes::new()).unwrap().ty;
         let (mut bytes, mut text) = (Vec::new(), String::new());
-        encode(&ty, json, &mut bytes)?;
-        write(&ty, Some(&bytes), &mut text).map(|()| text)
+        encode(&ty, json, false, &mut bytes)?;
+        write(&ty, Some(&bytes), false, &mut text).map(|()| text)
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod failure;
 mod json;
 mod literal;
 mod number;
+mod numeric_json;
 mod order;
 mod pages;
 mod read;

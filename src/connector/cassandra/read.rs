@@ -12,7 +12,7 @@ use super::cluster::{Cluster, consistency};
 use super::pages::Pages;
 use super::types::{CqlType, Definition};
 use super::wire::{self, Cell};
-use super::{ENGINE, quote, scalar, stamps};
+use super::{ENGINE, json, quote, scalar, stamps};
 use crate::connector::{Preserve, Read, ReadOptions, RowSink, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Select, SelectItem};
@@ -196,6 +196,12 @@ impl<'a> Decoder<'a> {
             values.push(match cells[at] {
                 None => Value::Null,
                 Some(bytes) if self.read.verbatim.get(at) == Some(&true) => Value::Wire(bytes),
+                Some(bytes) if self.read.options.numeric_json && !matches!(self.types[at], CqlType::Scalar(_)) => {
+                    scratch.clear();
+                    json::write(&self.types[at], Some(bytes), true, scratch)
+                        .map_err(|reason| format!("column {}: {reason}", self.read.columns[at].name))?;
+                    Value::Text(scratch)
+                }
                 Some(bytes) => scalar::export(&self.types[at], bytes, scratch)
                     .map_err(|reason| format!("column {}: {reason}", self.read.columns[at].name))?,
             });

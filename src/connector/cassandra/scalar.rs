@@ -31,7 +31,7 @@ pub fn decode<'a>(ty: &CqlType, bytes: &'a [u8], scratch: &'a mut String) -> Res
     }
     match ty {
         CqlType::Scalar(scalar) => decode_scalar(scalar, bytes, scratch),
-        _ => json::write(ty, Some(bytes), scratch).map(|()| Value::Text(scratch)),
+        _ => json::write(ty, Some(bytes), false, scratch).map(|()| Value::Text(scratch)),
     }
 }
 
@@ -89,13 +89,13 @@ pub fn encode(ty: &CqlType, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), S
     match (ty, value) {
         (_, Value::Wire(bytes)) => out.extend_from_slice(bytes),
         (CqlType::Scalar(scalar), _) => encode_scalar(scalar, value, out)?,
-        (_, Value::Text(text)) => json::encode(ty, text, out)?,
+        (_, Value::Text(text)) => json::encode(ty, text, false, out)?,
         _ => return Err(format!("a {} needs JSON text", ty.name())),
     }
     Ok(())
 }
 
-fn encode_scalar(scalar: &Scalar, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+pub fn encode_scalar(scalar: &Scalar, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
     let misfit = || format!("it does not fit the type {}", scalar_name(scalar));
     match (scalar, value) {
         (Scalar::Blob, Value::Bytes(bytes)) => out.extend_from_slice(bytes),

@@ -248,7 +248,8 @@ async fn plan_target(
     let (from, to) = destination.columns.iter().copied().enumerate().filter(is_written).unzip();
     let sql = source.read.sql.clone();
     let read = ServerRead { link: source.link.clone(), sql, read: source.read.clone(), select: None, table: None };
-    let mut query = Source { reader: Reader::Server(Box::new(read)), links: Vec::new(), selects_star: false };
+    let mut query =
+        Source { reader: Reader::Server(Box::new(read)), links: Vec::new(), selects_star: false, transform: None };
     let options = Options { on_conflict: OnConflict::Error, ..options.clone() };
     let (link, table) = (destination.link.clone(), destination.table.clone());
     Target::plan(&mut query, link, table, &Pairing { from, to }, &options, notices).await

@@ -1,0 +1,140 @@
+//! The changes that `coerce` allows, made before the exact conversion. What they leave unfit, it refuses.
+
+use super::calendar::MICROS_PER_DAY;
+use super::locale::{Locale, from_milliseconds};
+use super::{Batch, Column, Type, Value};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CoercionRules {
+    /// Local time, milliseconds, and dropping the part of a timestamp that the column lacks.
+    pub dates: bool,
+    /// NULL for a zero date, even where the column could hold it.
+    pub zero_dates: bool,
+    /// NULL for empty text in a column of numbers.
+    pub empty: bool,
+    /// Cut a fraction off for an integer column.
+    pub fractions: bool,
+    /// Any number but zero is true.
+    pub booleans: bool,
+    /// Fit the padding of `CHAR(n)` and `BINARY(n)`.
+    pub padding: bool,
+    /// Text that looks like hex is text, also for a binary column.
+    pub hex_text: bool,
+    /// Empty text is a NULL collection. Inside a collection's JSON, dates and numbers are numbers, and bytes are Base64.
+    pub collections: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Coercion {
+    rules: CoercionRules,
+    locale: Locale,
+    /// The cells to look at, each with its destination's type.
+    targets: Vec<(usize, Type)>,
+}
+
+impl CoercionRules {
+    /// Whether a column has to be decoded although both sides have the same type.
+    pub fn must_see(&self, column: &Column) -> bool {
+        let (Type::Date(range) | Type::DateTime { range, .. } | Type::Instant { range, .. }) = &column.ty else {
+            return false;
+        };
+        self.zero_dates && range.zero_dates
+    }
+}
+
+impl Coercion {
+    pub fn new(rules: CoercionRules, locale: Locale, to: &[Column], verbatim: &[bool]) -> Self {
+        let is_wanted = |at: &usize| rules != CoercionRules::default() && verbatim.get(*at) != Some(&true);
+        Self { rules, locale, targets: (0..to.len()).filter(is_wanted).map(|at| (at, to[at].ty.clone())).collect() }
+    }
+
+    pub fn apply(&self, batch: &mut Batch) {
+        for (column, to) in &self.targets {
+            for row in 0..batch.len() {
+                let value = batch.get(row, *column);
+                if let Some(value) = self.scalar(value, to) {
+                    batch.set(row, *column, value);
+                } else if let Some(text) = self.text(value, to) {
+                    batch.set(row, *column, Value::Text(&text));
+                } else if let Some(bytes) = self.bytes(value, to) {
+                    batch.set(row, *column, Value::Bytes(&bytes));
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn scalar(&self, value: Value<'_>, to: &Type) -> Option<Value<'static>> {
+        let rules = &self.rules;
+        match (value, to) {
+            (Value::Null, _)
+            | (Value::DateTime(_), Type::DateTime { .. })
+            | (Value::Instant(_), Type::Instant { .. })
+            | (Value::Date(_), Type::Date(_))
+            | (Value::Time(_), Type::Time { .. }) => None,
+            (Value::ZeroDate(text), _) => (rules.zero_dates && text.starts_with("0000-00-00")).then_some(Value::Null),
+            (Value::Text(""), Type::Int { .. } | Type::Float { .. } | Type::Double { .. })
+            | (Value::Text(""), Type::Decimal { .. } | Type::Year) => rules.empty.then_some(Value::Null),
+            (Value::Text(""), Type::Json) => rules.collections.then_some(Value::Null),
+            (Value::Int(int), Type::Bool | Type::Bits(1)) => rules.booleans.then_some(Value::Bool(int != 0)),
+            (Value::Time(nanos), Type::Int { .. }) => rules.dates.then_some(Value::Int(nanos)),
+            (Value::Int(nanos), Type::Time { .. }) => rules.dates.then_some(Value::Time(nanos)),
+            (Value::Date(_) | Value::DateTime(_) | Value::Instant(_), Type::Int { .. }) if rules.dates => {
+                self.locale.milliseconds(value).map(Value::Int)
+            }
+            (_, Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. } | Type::Time { .. }) if rules.dates => {
+                self.moment(value, to)
+            }
+            _ => None,
+        }
+    }
+
+    fn moment(&self, value: Value<'_>, to: &Type) -> Option<Value<'static>> {
+        let value = match value {
+            Value::Int(milliseconds) => from_milliseconds(milliseconds).ok()?,
+            // The exact conversion reads more of a time than a date pattern can.
+            Value::Text(text)
+                if matches!(to, Type::Time { .. }) && Value::parse(text, to, &mut String::new()).is_ok() =>
+            {
+                return None;
+            }
+            Value::Text(text) => self.locale.read(text).ok()?,
+            other => other,
+        };
+        let wall_clock = self.locale.wall_clock(value)?;
+        Some(match to {
+            Type::Instant { .. } => Value::Instant(self.locale.instant(value)?),
+            Type::Date(_) => Value::Date(wall_clock.div_euclid(MICROS_PER_DAY).try_into().ok()?),
+            Type::Time { .. } => Value::Time(wall_clock.rem_euclid(MICROS_PER_DAY) * 1000),
+            _ => Value::DateTime(wall_clock),
+        })
+    }
+
+    #[inline]
+    fn text(&self, value: Value<'_>, to: &Type) -> Option<String> {
+        match (value, to) {
+            (Value::Text(text), Type::Text(limits)) => (self.rules.padding && limits.padded && text.ends_with(' '))
+                .then(|| text.trim_end_matches(' ').to_owned()),
+            (_, Type::Text(_)) if self.rules.dates => self.locale.write(value),
+            (Value::Decimal(_) | Value::Float(_) | Value::Double(_) | Value::Text(_), Type::Int { .. })
+                if self.rules.fractions =>
+            {
+                super::transform::whole_part(&value.to_text()).ok()
+            }
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn bytes(&self, value: Value<'_>, to: &Type) -> Option<Vec<u8>> {
+        let Type::Bytes { max_len, fixed } = to else { return None };
+        let length = max_len.filter(|_| *fixed && self.rules.padding).and_then(|length| usize::try_from(length).ok());
+        let mut bytes = match value {
+            Value::Text(text) if self.rules.hex_text => text.as_bytes().to_vec(),
+            Value::Bytes(bytes) if length > Some(bytes.len()) => bytes.to_vec(),
+            _ => return None,
+        };
+        bytes.resize(bytes.len().max(length.unwrap_or(0)), 0);
+        Some(bytes)
+    }
+}

@@ -1,0 +1,131 @@
+//! Dates as another program sees them: as wall clocks in one zone, as milliseconds, and as text by a pattern.
+
+use jiff::Timestamp;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
+
+use super::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, days_from_date};
+use super::{DateRange, Type, Value, Why};
+
+/// A zone's rules are known for this long either side of 1970. Past that, the nearest offset holds.
+const KNOWN_MICROS: i64 = days_from_date(9999, 1, 1) * MICROS_PER_DAY;
+const OUT_OF_RANGE: &str = "it is out of the range of dates";
+
+#[derive(Clone, Debug)]
+pub struct Locale {
+    pub zone: TimeZone,
+    /// `strftime` patterns for timestamps, dates and times, then more for reading. An empty one means ISO.
+    pub patterns: Vec<String>,
+}
+
+impl Locale {
+    pub fn new(zone: TimeZone) -> Self {
+        Self { zone, patterns: Vec::new() }
+    }
+
+    /// `None` for a value that is no finite date or timestamp.
+    pub fn wall_clock(&self, value: Value<'_>) -> Option<i64> {
+        match value {
+            Value::DateTime(i64::MIN | i64::MAX) | Value::Instant(i64::MIN | i64::MAX) => None,
+            Value::Date(days) => i64::from(days).checked_mul(MICROS_PER_DAY),
+            Value::DateTime(micros) => Some(micros),
+            Value::Instant(micros) => {
+                micros.checked_add(i64::from(self.zone.to_offset(nearest(micros)?).seconds()) * MICROS_PER_SECOND)
+            }
+            _ => None,
+        }
+    }
+
+    /// Of a wall clock that comes twice, the first.
+    pub fn instant(&self, value: Value<'_>) -> Option<i64> {
+        let wall_clock = self.wall_clock(value)?;
+        if let Value::Instant(micros) = value {
+            return Some(micros);
+        }
+        let as_utc = nearest(wall_clock)?;
+        let moment = self.zone.to_timestamp(Offset::UTC.to_datetime(as_utc)).ok()?;
+        wall_clock.checked_add(moment.as_microsecond() - as_utc.as_microsecond())
+    }
+
+    pub fn milliseconds(&self, value: Value<'_>) -> Option<i64> {
+        self.instant(value).map(|micros| micros.div_euclid(1000))
+    }
+
+    /// `None` for a value that is no date, timestamp or time.
+    pub fn write(&self, value: Value<'_>) -> Option<String> {
+        self.write_by(None, value)
+    }
+
+    /// With a `pattern` that takes the place of the locale's own.
+    pub fn write_by(&self, pattern: Option<&String>, value: Value<'_>) -> Option<String> {
+        let (kind, wall_clock) = match value {
+            Value::Time(nanos) => (2, Some(nanos / 1000).filter(|micros| (0..MICROS_PER_DAY).contains(micros))),
+            Value::Date(_) => (1, self.wall_clock(value)),
+            Value::DateTime(_) | Value::Instant(_) => (0, self.wall_clock(value)),
+            _ => return None,
+        };
+        let pattern = pattern.or(self.patterns.get(kind)).filter(|pattern| !pattern.is_empty());
+        let by_pattern = pattern.zip(wall_clock).and_then(|(pattern, wall_clock)| {
+            let civil = Offset::UTC.to_datetime(Timestamp::from_microsecond(wall_clock).ok()?);
+            let mut fields = BrokenDownTime::from(civil);
+            let instant = self.instant(value).and_then(nearest).unwrap_or(Timestamp::UNIX_EPOCH);
+            fields.set_offset(Some(self.zone.to_offset(instant)));
+            fields.to_string(pattern).ok()
+        });
+        Some(by_pattern.unwrap_or_else(|| match (value, wall_clock) {
+            (Value::Instant(_), Some(wall_clock)) => Value::DateTime(wall_clock).to_text(),
+            _ => value.to_text(),
+        }))
+    }
+
+    /// Tries the ISO spellings and each pattern, the locale's own first.
+    pub fn read(&self, text: &str) -> Result<Value<'static>, Why> {
+        let by_patterns = |all: &[String]| all.iter().filter(|it| !it.is_empty()).find_map(|it| read_by(it, text).ok());
+        let (own, extra) = self.patterns.split_at(self.patterns.len().min(3));
+        let whole =
+            || own.iter().filter(|it| BrokenDownTime::parse(it, text).is_ok()).find_map(|it| read_by(it, text).ok());
+        let found = whole().or_else(|| read_iso(text)).or_else(|| by_patterns(own)).or_else(|| by_patterns(extra));
+        let compact = || read_by("%Y%m%d", text).ok().filter(|_| text.len() == 8);
+        Ok(found.or_else(compact).ok_or("it is not a date in any of the known patterns")?)
+    }
+}
+
+pub fn from_milliseconds(milliseconds: i64) -> Result<Value<'static>, Why> {
+    Ok(Value::Instant(milliseconds.checked_mul(1000).ok_or(OUT_OF_RANGE)?))
+}
+
+/// Fields that the pattern lacks are those of 1970-01-01 00:00. Of the text after it, only a fraction of a second counts.
+pub fn read_by(pattern: &str, text: &str) -> Result<Value<'static>, Why> {
+    let unfit = |_| format!("it does not have the form {pattern}");
+    let (fields, length) = BrokenDownTime::parse_prefix(pattern, text).map_err(unfit)?;
+    let rest = text.get(length..).unwrap_or_default();
+    if rest.starts_with(|next: char| next.is_ascii_digit()) {
+        return Err(format!("it has more digits than the form {pattern}").into());
+    }
+    let (year, month, day) = (fields.year().unwrap_or(1970), fields.month().unwrap_or(1), fields.day().unwrap_or(1));
+    let date = fields.to_date().or_else(|_| jiff::civil::Date::new(year, month, day)).map_err(unfit)?;
+    let civil = date.to_datetime(fields.to_time().map_err(unfit)?);
+    let mut micros = fields.offset().unwrap_or(Offset::UTC).to_timestamp(civil).map_err(unfit)?.as_microsecond();
+    if let Some(fraction) = rest.strip_prefix('.').filter(|_| pattern.ends_with("%S")) {
+        let digits: String = fraction.chars().take_while(char::is_ascii_digit).take(6).collect();
+        micros += format!("{digits:0<6}").parse::<i64>().unwrap_or(0);
+    }
+    Ok(if fields.offset().is_some() { Value::Instant(micros) } else { Value::DateTime(micros) })
+}
+
+fn read_iso(text: &str) -> Option<Value<'static>> {
+    let parse = |ty| match Value::parse(text, &ty, &mut String::new()) {
+        Ok(Value::Instant(micros)) => Some(micros),
+        Ok(Value::Time(nanos)) => Some(nanos / 1000),
+        _ => None,
+    };
+    let Some(micros) = parse(Type::Instant { digits: 6, range: DateRange::ANY }) else {
+        return parse(Type::Time { digits: 6, min: 0, max: i64::MAX }).map(Value::DateTime);
+    };
+    let has_offset = text.split_once(':').is_some_and(|(_, time)| time.contains(['Z', 'z', '+', '-']));
+    Some(if has_offset { Value::Instant(micros) } else { Value::DateTime(micros) })
+}
+
+fn nearest(micros: i64) -> Option<Timestamp> {
+    Timestamp::from_microsecond(micros.clamp(-KNOWN_MICROS, KNOWN_MICROS)).ok()
+}

@@ -1,0 +1,137 @@
+//! Reads a list of steps, such as `substr(2, 0, 3), drop_if(1, ">", "9")`. Arguments are spelled as in JSON.
+
+use std::sync::LazyLock;
+
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::filter::Filter;
+use super::steps::Change;
+use super::{Picked, Step};
+use crate::value::locale::Locale;
+
+const LONGEST_PADDING: usize = 1 << 24;
+
+#[derive(Clone, Debug, Default)]
+pub struct Recipe {
+    pub(super) steps: Vec<Step>,
+    zone: Option<TimeZone>,
+    patterns: Vec<String>,
+}
+
+struct Arguments(std::vec::IntoIter<Json>);
+
+impl Recipe {
+    pub fn parse(mut text: &str) -> Result<Self, String> {
+        static CALL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"^\s*([a-z_0-9]+)\(((?:"(?:[^"\\]|\\.)*"|[^")])*)\)\s*(?:,|$)"#).expect("a valid pattern")
+        });
+        let mut recipe = Self::default();
+        while !text.trim().is_empty() {
+            let call =
+                CALL.captures(text).ok_or_else(|| format!("expected name(arguments) at '{:.40}'", text.trim()))?;
+            let (whole, [name, arguments]) = call.extract();
+            let arguments = serde_json::from_str::<Vec<Json>>(&format!("[{arguments}]"))
+                .map_err(|_| "its arguments are whole numbers, and text in double quotes".to_owned());
+            arguments
+                .and_then(|all| recipe.add(name, Arguments(all.into_iter())))
+                .map_err(|why| format!("{name}: {why}"))?;
+            text = &text[whole.len()..];
+        }
+        Ok(recipe)
+    }
+
+    pub fn locale(&self, zone: &TimeZone) -> Locale {
+        Locale { patterns: self.patterns.clone(), ..Locale::new(self.zone.as_ref().unwrap_or(zone).clone()) }
+    }
+
+    fn add(&mut self, name: &str, mut it: Arguments) -> Result<(), String> {
+        match name {
+            "time_zone" => {
+                let name = it.text()?;
+                let zone = DateTimeParser::new().parse_time_zone(&name);
+                self.zone = Some(zone.map_err(|_| format!("'{name}' is not a time zone"))?);
+            }
+            "date_patterns" => self.patterns = it.all(Arguments::text)?,
+            "pick" => self.steps.push(Step::Pick(it.all(Arguments::picked)?)),
+            "rename" => self.steps.push(Step::Rename(it.all(Arguments::text)?)),
+            "format_dates" => self.steps.push(Step::FormatDates(it.text()?)),
+            "drop_if" => self.steps.push(Step::DropIf(it.column()?, Filter::new(&it.text()?, &it.text()?)?)),
+            "text" => self.steps.push(Step::Text { base64: it.choice("base64", "utf8")? }),
+            "join" => {
+                let (delimiter, null, exact) = (it.text()?, it.text()?, it.choice("exact", "loose")?);
+                self.steps.push(Step::Join { delimiter, null, exact });
+            }
+            _ => self.steps.push(Step::Change(it.column()?, change(name, &mut it)?)),
+        }
+        if it.is_done() { Ok(()) } else { Err("it has too many arguments".to_owned()) }
+    }
+}
+
+fn change(name: &str, it: &mut Arguments) -> Result<Change, String> {
+    Ok(match name {
+        "integer" => Change::Integer,
+        "decimal" => Change::Decimal,
+        "boolean" => Change::Boolean,
+        "bytes" => Change::Bytes,
+        "date" if it.is_done() => Change::Date(None),
+        "date" => Change::Date(Some(it.text()?)),
+        "substr" => Change::Substring { start: it.number()?, length: it.number()? },
+        "replace" => Change::Replace { start: it.number()?, length: it.number()?, with: it.text()? },
+        "pad" => {
+            let (left, length, padding) = (it.choice("l", "r")?, it.number()?, it.text()?);
+            if padding.is_empty() || length > LONGEST_PADDING {
+                return Err(format!("it needs some padding, and a length of at most {LONGEST_PADDING}"));
+            }
+            Change::Pad { left, length, padding }
+        }
+        "digest" => Change::Digest { md5: it.choice("md5", "sha1")?, upper: it.choice("upper", "lower")? },
+        _ => return Err("there is no such step".to_owned()),
+    })
+}
+
+impl Arguments {
+    fn is_done(&self) -> bool {
+        self.0.len() == 0
+    }
+
+    fn text(&mut self) -> Result<String, String> {
+        match self.0.next() {
+            Some(Json::String(text)) => Ok(text),
+            _ => Err("expected text in double quotes".to_owned()),
+        }
+    }
+
+    fn number(&mut self) -> Result<usize, String> {
+        let number = self.0.next().and_then(|number| number.as_u64()).and_then(|number| number.try_into().ok());
+        number.ok_or_else(|| "expected a whole number that is not negative".to_owned())
+    }
+
+    fn column(&mut self) -> Result<usize, String> {
+        self.number()
+            .ok()
+            .and_then(|at| at.checked_sub(1))
+            .ok_or_else(|| "expected a column's number, from 1".to_owned())
+    }
+
+    fn picked(&mut self) -> Result<Picked, String> {
+        match self.0.as_slice().first() {
+            Some(Json::String(_)) => self.text().map(Picked::Constant),
+            _ => self.column().map(Picked::Column),
+        }
+    }
+
+    /// Whether it is the first of two words.
+    fn choice(&mut self, first: &str, second: &str) -> Result<bool, String> {
+        let word =
+            self.text().ok().map(|word| word.to_ascii_lowercase()).filter(|word| word == first || word == second);
+        word.map(|word| word == first).ok_or_else(|| format!("expected \"{first}\" or \"{second}\""))
+    }
+
+    /// One or more.
+    fn all<T>(&mut self, one: fn(&mut Self) -> Result<T, String>) -> Result<Vec<T>, String> {
+        (0..self.0.len().max(1)).map(|_| one(self)).collect()
+    }
+}

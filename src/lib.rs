@@ -27,6 +27,7 @@
 mod api;
 mod cli;
 mod connector;
+mod datax;
 mod distribute;
 mod engine;
 mod error;

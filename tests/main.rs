@@ -9,6 +9,7 @@ mod cassandra_runbooks;
 mod cassandra_session;
 mod cassandra_values;
 mod chunk_faults;
+mod datax;
 mod federated;
 mod federated_differential;
 mod federated_expressions;

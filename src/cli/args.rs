@@ -90,6 +90,9 @@ pub enum Command {
     /// Run one split of a plan, and print its report
     Work(super::distribute::WorkArgs),
 
+    /// Run a DataX job
+    Datax(super::datax::Datax),
+
     /// Print the man page
     Man,
 

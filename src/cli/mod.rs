@@ -2,6 +2,7 @@
 
 mod args;
 mod config;
+mod datax;
 mod distribute;
 mod input;
 mod runs;
@@ -24,7 +25,11 @@ use crate::shell;
 
 /// Runs the `xdb` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    let matches = match Cli::command().try_get_matches() {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() && datax::is_called() => return datax::refuse_usage(&error),
+        Err(error) => error.exit(),
+    };
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let (messages, mut report) = (Messages::default(), Report::default());
     let outcome = runtime::start().and_then(|runtime| {
@@ -32,14 +37,17 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    let is_datax = matches!(cli.subcommand, Some(Command::Datax(_)));
+    let exit_code = if is_datax { datax::exit_code } else { Error::exit_code };
     if let Err(error) = &outcome {
         report.fail(error);
-        explain_failure(error, &report, &messages);
+        report.exit_code = exit_code(error);
+        explain_failure(error, &report, &messages, is_datax);
     }
     let written = cli.settings.report.as_deref().map_or(Ok(()), |path| write_report(path, &report));
     match outcome.and(written.inspect_err(|error| messages.error(error))) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => error.exit_code().into(),
+        Err(error) => exit_code(&error).into(),
     }
 }
 
@@ -59,6 +67,7 @@ async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut 
         Some(Command::Runs { id: None, limit }) => runs::list(&session, *limit).await,
         Some(Command::Runs { id: Some(id), .. }) => runs::show(&session, *id).await,
         Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session).await,
+        Some(Command::Datax(args)) => datax::run(args, settings, &mut session, report).await,
         Some(Command::Man) => {
             clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout()).map_err(output_error)
         }
@@ -91,7 +100,7 @@ fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     io::Write::write_all(&mut io::stdout(), &script).map_err(output_error)
 }
 
-fn explain_failure(error: &Error, report: &Report, messages: &Messages) {
+fn explain_failure(error: &Error, report: &Report, messages: &Messages, is_datax: bool) {
     if error.kind() == Kind::OutputClosed {
         return;
     }
@@ -99,7 +108,9 @@ fn explain_failure(error: &Error, report: &Report, messages: &Messages) {
     let was_cut_short =
         matches!(error.kind(), Kind::Interrupted(_) | Kind::OutOfTime | Kind::Disconnected | Kind::Transient);
     if was_cut_short && report.run.is_some() {
-        messages.status(&format!("to go on from here: {}", resume_command()));
+        // A job's variables can hold a password under any name.
+        let command = if is_datax { "run the same command with --resume".to_owned() } else { resume_command() };
+        messages.status(&format!("to go on from here: {command}"));
     }
 }
 

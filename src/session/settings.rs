@@ -1,7 +1,7 @@
 //! The statements that change the session and no database: links, `USE`, `LET` and `SET xdb.*`.
 
 use super::Session;
-use crate::connector::{Link, LinkSpec};
+use crate::connector::{Link, LinkSpec, Secret};
 use crate::engine;
 use crate::error::{Error, Result};
 use crate::syntax::{Fragment, Name, Setting, Statement};
@@ -48,6 +48,12 @@ impl Session {
         }
         let mut spec = LinkSpec::new(url, self.clock.time_zone().clone()).map_err(|error| error.on_link(&name.text))?;
         for option in options {
+            // A front end can stand in for the environment.
+            let given = self.variables.given.get(&format!("env:{}", option.value));
+            if let Some(password) = given.filter(|_| option.name == "password_env") {
+                spec.config.password = Some(Secret::new(password));
+                continue;
+            }
             spec.set(&option.name, &option.value).map_err(|error| error.at(option.position.place()))?;
         }
         self.add_link(&name.text, spec)

@@ -32,4 +32,4 @@ pub use secrets::mask_passwords;
 pub use select::{Select, SelectItem};
 pub use splitter::{Splitter, StatementText};
 pub use statement::*;
-pub use template::{Binding, Variables};
+pub use template::{Binding, Variables, escape_variables};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Position, Token, TokenKind};
+use super::{Dialect, Lexer, Position, Token, TokenKind};
 use crate::error::{Error, Result};
 
 pub trait Variables {
@@ -88,7 +88,26 @@ pub(super) fn find<'a>(text: &'a str, token: Token) -> Vec<(Range<usize>, Found<
 
 /// `$<` is ordinary text too, so it counts only before a name.
 fn opens_variable(text: &str) -> bool {
-    text.starts_with("${") || text.strip_prefix("$<").is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+    text.starts_with("${")
+        || parse(text).is_some()
+        || text.strip_prefix("$<").is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+}
+
+/// Spells SQL from elsewhere so that what looks like a variable inside its quotes reaches the server as written.
+/// Outside quotes there is no such spelling, so the word that holds one is the error.
+pub fn escape_variables<'a>(sql: &'a str, dialect: &Dialect) -> Result<String, &'a str> {
+    let (mut escaped, mut copied) = (String::new(), 0);
+    for token in Lexer::new(sql, dialect).filter(|token| token.is_quoted() || token.kind == TokenKind::Word) {
+        let dollars = sql[token.range()].match_indices('$').map(|(at, _)| token.start + at);
+        for at in dollars.filter(|at| opens_variable(&sql[*at..])) {
+            if !token.is_quoted() {
+                return Err(&sql[token.range()]);
+            }
+            escaped.extend([&sql[copied..at], "$"]);
+            copied = at;
+        }
+    }
+    Ok(escaped + &sql[copied..])
 }
 
 pub(super) fn malformed(position: &Position) -> Error {

@@ -1,0 +1,176 @@
+//! Checks a job against its servers, runs its script, and sums up.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+
+use super::script::{Listing, REJECT_FILE};
+use super::{Job, Parameters};
+use crate::connector::RowSink;
+use crate::error::{Error, Kind, Result};
+use crate::exec::Progress;
+use crate::journal::{Verdict, digest};
+use crate::session::{Frontend, JobName, Report, Results, RunRequest, Session, mask_assignment, rows};
+use crate::syntax::{Binding, Script, Variables};
+use crate::value::Batch;
+
+/// Leaves each link with the first of its addresses that answers. A link with only one is not tried.
+pub async fn choose_addresses(job: &mut Job, session: &mut Session) -> Result<()> {
+    for (variable, password) in job.links().filter_map(|link| link.password.as_ref()) {
+        session.variables.given.insert(format!("env:{variable}"), password.expose().to_owned());
+    }
+    for link in job.reader.links.iter_mut().chain(&mut job.writer.links) {
+        while link.addresses.len() > 1 {
+            match quietly(&Listing::trial(link, &link.addresses[0]), &job.name, session).await {
+                Ok(_) => break,
+                Err(error) if matches!(error.kind(), Kind::Interrupted(_)) => return Err(error),
+                Err(error) => session.frontend.notice(&format!("{error}; trying the next address")),
+            }
+            link.addresses.remove(0);
+        }
+    }
+    Ok(())
+}
+
+/// `resume` holds what to do with work in doubt.
+pub async fn run(
+    job: &Job,
+    parameters: &Parameters,
+    resume: Option<Option<Verdict>>,
+    session: &mut Session,
+    report: &mut Report,
+) -> Result<()> {
+    let (started, start_time) = (Instant::now(), jiff::Timestamp::now());
+    let copies = !job.setting.dry_run && !session.is_dry_run();
+    if copies {
+        let checked = quietly(&job.listing(true), &job.name, session).await?;
+        reject_file(&checked).map_or(Ok(()), |path| check_writable(&path))?;
+    }
+    let listing = job.listing(job.setting.dry_run);
+    let script = Script::new(&job.name, &listing.text)?;
+    let name = job_name(job, &script, parameters);
+    let request = RunRequest { scripts: vec![script], job: name, resume: resume.is_some(), verdict: resume.flatten() };
+    let outcome = session.run(&request, report).await.map_err(|error| listing.locate(error));
+    if !copies {
+        return outcome.inspect(|()| session.frontend.status("dry run: nothing was copied"));
+    }
+    if let Some(path) = reject_file(session).filter(|path| !remove_if_empty(path)) {
+        let count = report.total().rows_rejected;
+        let what = if count > 0 && outcome.is_ok() {
+            format!("{} dirty and not copied", rows(count))
+        } else {
+            "rows were dirty".to_owned()
+        };
+        session.frontend.notice(&format!("{what}: see {path}"));
+    }
+    outcome.inspect(|()| session.frontend.status(&summary(job, session, start_time, started.elapsed().as_secs_f64())))
+}
+
+/// Runs of one file with other variables are other jobs: they can overlap, and each resumes by itself.
+fn job_name(job: &Job, script: &Script, parameters: &Parameters) -> JobName {
+    let passwords: Vec<_> = job.links().filter_map(|link| Some(link.password.as_ref()?.1.expose())).collect();
+    let is_public = |(name, value): &(&String, &String)| {
+        let pair = format!("{name}={value}");
+        mask_assignment(&pair) == pair && !passwords.contains(&value.as_str())
+    };
+    let public: Vec<_> = parameters.0.iter().filter(is_public).collect();
+    let mut name = JobName::of([(script, Some(job.name.clone().into()))]);
+    name.id += &format!(" {}", digest(&format!("{public:?}")));
+    name
+}
+
+/// Runs a script that writes nothing in a copy of the session, which it returns.
+async fn quietly(listing: &Listing, name: &str, session: &Session) -> Result<Session> {
+    let (mut quiet, script) = (session.clone(), Script::new(name, &listing.text)?);
+    quiet.frontend = Arc::new(Silence);
+    let mut recorder = crate::session::Recorder::none(&session.journal);
+    let outcome = Box::pin(quiet.run_script(&script, &mut recorder, &mut Report::default())).await;
+    outcome.map(|()| quiet).map_err(|error| listing.locate(error))
+}
+
+fn reject_file(session: &Session) -> Option<String> {
+    let Binding::Text(path) = session.variables.lookup(REJECT_FILE) else { return None };
+    Some(path)
+}
+
+fn check_writable(path: &str) -> Result<()> {
+    File::options().create(true).append(true).open(path).map_err(|error| {
+        Error::failed(format_args!("cannot write dirty rows to {path}: {error}"))
+            .with_hint(format_args!("choose another file with --var {REJECT_FILE}=PATH"))
+    })?;
+    remove_if_empty(path);
+    Ok(())
+}
+
+/// Whether it holds no rows.
+fn remove_if_empty(path: &str) -> bool {
+    let Ok(facts) = Path::new(path).metadata() else { return true };
+    if facts.len() == 0 && Path::new(path).symlink_metadata().is_ok_and(|facts| facts.is_file()) {
+        // An empty file that stays does no harm.
+        let _ = fs::remove_file(path);
+    }
+    facts.len() == 0
+}
+
+/// DataX's figures, with its labels too, since schedulers search their logs for those.
+fn summary(job: &Job, session: &Session, start: jiff::Timestamp, seconds: f64) -> String {
+    let (counts, traffic) = (session.variables.moved, session.variables.traffic);
+    let time = |moment| session.clock().time_zone().to_datetime(moment).strftime("%F %T").to_string();
+    let rate = |amount: u64| (amount as f64 / seconds) as u64;
+    let mut lines = vec![
+        ("Started", "任务启动时刻", time(start)),
+        ("Ended", "任务结束时刻", time(jiff::Timestamp::now())),
+        ("Elapsed", "任务总计耗时", format!("{seconds:.0}s")),
+        ("Bytes per second", "任务平均流量", format!("{}B/s", rate(traffic.bytes))),
+        ("Rows per second", "记录写入速度", format!("{}rec/s", rate(counts.rows_read))),
+        ("Rows read", "读出记录总数", counts.rows_read.to_string()),
+        ("Rows failed", "读写失败总数", counts.rows_rejected.to_string()),
+    ];
+    if job.has_transformers {
+        let passed = counts.rows_read.saturating_sub(traffic.refused + traffic.dropped);
+        lines.extend([
+            ("Rows transformed", "Transformer成功记录总数", passed.to_string()),
+            ("Transforms failed", "Transformer失败记录总数", traffic.refused.to_string()),
+            ("Rows filtered", "Transformer过滤记录总数", traffic.dropped.to_string()),
+        ]);
+    }
+    lines
+        .iter()
+        .map(|(label, original, value)| format!("{label:<18}{original} : {value}"))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+struct Silence;
+
+impl Frontend for Silence {
+    fn results(&self) -> Box<dyn Results> {
+        Box::new(Self)
+    }
+
+    fn print(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn notice(&self, _: &str) {}
+
+    fn status(&self, _: &str) {}
+
+    fn progress(&self, _: Option<&Progress>) {}
+}
+
+#[async_trait]
+impl RowSink for Silence {
+    async fn rows(&mut self, _: Batch) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Results for Silence {
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

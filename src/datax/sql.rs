@@ -1,0 +1,130 @@
+//! Puts a job's text into a script, so that each server gets what DataX would have sent it.
+
+use serde_json::Value;
+
+use super::json::Node;
+use crate::error::Result;
+use crate::syntax::{Dialect, Lexer, TokenKind, escape_variables};
+
+pub type Options = Vec<(&'static str, String)>;
+
+/// One of the job's own statements or queries, ready for the script.
+#[derive(Clone)]
+pub struct Sql {
+    pub text: String,
+    /// Its place in the JSON.
+    pub path: String,
+}
+
+/// The `LET` statements that a script starts with.
+#[derive(Default)]
+pub struct Prelude {
+    /// Some link of the job may or may not take backslashes as escapes.
+    pub fears_backslashes: bool,
+    pub lets: Vec<(String, String)>,
+}
+
+impl Prelude {
+    /// A string that means the same whichever link is in use.
+    pub fn literal(&mut self, text: &str) -> String {
+        if self.fears_backslashes && text.contains('\\') {
+            format!("'${{{}}}'", self.assign("text", string(text)))
+        } else {
+            string(text)
+        }
+    }
+
+    /// Returns the variable's name.
+    pub fn assign(&mut self, stem: &str, expression: String) -> String {
+        let name = format!("{stem}_{}", self.lets.len() + 1);
+        self.lets.push((name.clone(), expression));
+        name
+    }
+}
+
+/// A string, where no link is in use or the text has no backslash.
+pub fn string(text: &str) -> String {
+    let quoted = Dialect::STANDARD.quote_text(text);
+    escape_variables(&quoted, &Dialect::STANDARD).unwrap_or_default()
+}
+
+pub fn quoted_name(name: &str) -> String {
+    escape_variables(&format!("`{}`", name.replace('`', "``")), &Dialect::STANDARD).unwrap_or_default()
+}
+
+/// Such as `a = 1, b = 'x'`.
+pub fn list(options: &Options, sign: &str) -> String {
+    options.iter().map(|(name, value)| format!("{name} {sign} {value}")).collect::<Vec<_>>().join(", ")
+}
+
+/// One step of the `transform` option.
+pub fn step(name: &str, arguments: impl IntoIterator<Item = Value>) -> String {
+    format!("{name}({})", arguments.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))
+}
+
+/// Without its last semicolon, and never ending inside a comment.
+pub fn statement(node: &Node, text: &str, dialect: &Dialect) -> Result<Sql> {
+    let tokens: Vec<_> = Lexer::new(text, dialect).collect();
+    if tokens.iter().any(|token| !token.closed) {
+        return Err(node.error("a quote or a comment in this SQL is not closed"));
+    }
+    let last = tokens.iter().rfind(|token| !matches!(token.kind, TokenKind::Comment | TokenKind::Symbol(b';')));
+    let text = escape_variables(text[..last.map_or(0, |token| token.end)].trim_start(), dialect).map_err(|word| {
+        node.error(format_args!("{word} has no value")).with_hint("give it one with -p \"-Dname=value\"")
+    })?;
+    Ok(Sql { text, path: node.path.clone() })
+}
+
+/// A query, or a part of one.
+pub fn fragment(node: &Node, text: &str, dialect: &Dialect) -> Result<String> {
+    let text = statement(node, text, dialect)?.text;
+    if has_semicolon(&text, dialect) {
+        return Err(node.error("this SQL has a semicolon inside it, but must be part of one query"));
+    }
+    Ok(text)
+}
+
+pub fn has_semicolon(text: &str, dialect: &Dialect) -> bool {
+    Lexer::new(text, dialect).any(|token| token.kind == TokenKind::Symbol(b';'))
+}
+
+pub fn select_list(columns: &Node, dialect: &Dialect) -> Result<String> {
+    let item = |node: &Node| fragment(node, &node.required_text()?, dialect);
+    Ok(columns.clone().required()?.items().iter().map(item).collect::<Result<Vec<_>>>()?.join(", "))
+}
+
+/// The parts of a dotted name, each with whether it had quotes. `None` for anything but a name.
+pub fn name_parts(text: &str) -> Option<Vec<(String, bool)>> {
+    let tokens: Vec<_> = Lexer::new(text, &Dialect::STANDARD).collect();
+    let part = |tokens: &[crate::syntax::Token]| {
+        let spelling = &text[tokens.first()?.start..tokens.last()?.end];
+        match tokens {
+            [only] if only.kind == TokenKind::QuotedName && only.closed => {
+                let quote = &spelling[..1];
+                Some((spelling[1..spelling.len() - 1].replace(&quote.repeat(2), quote), true))
+            }
+            _ => spelling
+                .chars()
+                .all(|c| !c.is_ascii() || c.is_alphanumeric() || "_$".contains(c))
+                .then(|| (spelling.to_owned(), false)),
+        }
+    };
+    tokens.split(|token| token.kind == TokenKind::Symbol(b'.')).map(part).collect()
+}
+
+/// The parts of a dotted name, each as xdb's own statements take it.
+pub fn name(node: &Node, text: &str) -> Result<Vec<String>> {
+    let parts = name_parts(text).ok_or_else(|| node.error(format_args!("{text} is not a name")))?;
+    let spell = |(part, quoted): (String, bool)| {
+        if quoted || part.starts_with(|c: char| c.is_ascii_digit() || c == '$') { quoted_name(&part) } else { part }
+    };
+    Ok(parts.into_iter().map(spell).collect())
+}
+
+/// A writer's columns. Empty for `*`.
+pub fn column_names(columns: &[Node]) -> Result<Vec<String>> {
+    if matches!(columns, [only] if only.required_text()?.trim() == "*") {
+        return Ok(Vec::new());
+    }
+    columns.iter().map(|node| Ok(name(node, &node.required_text()?)?.join("."))).collect()
+}

@@ -36,6 +36,10 @@ fn a_bad_row_names_its_line_and_obeys_max_errors() {
                 .contains(r#"line 6, column name: the row has 1 field, but the header has 2","row":"3"}"#)
         );
 
+        xdb.write("f.csv", "Exported by,Ann\nid,name\n");
+        xdb.run(&format!("INSERT INTO {table} SELECT id, name FROM 'f.csv'"))
+            .fails(1, &["(Exported by, Ann)", "skip_rows"]);
+
         xdb.write("f.csv", "id,name\n10,a\n11\n12,c\n");
         let done = xdb.run(&format!("{load} WHERE id > 10 OPTIONS (max_errors = 1)")).ok().stderr_has("line 3");
         assert_eq!((done.total("rows_rejected"), db.count("t")), (1, 3));

@@ -85,7 +85,12 @@ fn position(columns: &[Column], name: &str) -> Result<usize> {
     let names = || columns.iter().map(|column| &column.name);
     let alike = || names().position(|other| other.to_lowercase() == name.to_lowercase());
     let found = names().position(|other| other == name).or_else(alike);
-    found.ok_or_else(|| Error::failed(format_args!("column {name} does not exist")).suggesting(name, names()))
+    found.ok_or_else(|| {
+        let listed = names().map(String::as_str).collect::<Vec<_>>().join(", ");
+        Error::failed(format_args!("column {name} does not exist: the file has ({listed:.300})"))
+            .with_hint("if that is not its header, read_csv's skip_rows passes over the lines above it")
+            .suggesting(name, names())
+    })
 }
 
 impl Planned for PlainRead {

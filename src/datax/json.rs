@@ -108,7 +108,12 @@ impl<'a> Node<'a> {
 
     pub fn number<T: FromStr>(&self) -> Result<Option<T>> {
         let parse = |text: String| {
-            text.trim().parse().map_err(|_| self.error(format_args!("'{text}' is not a valid number here")))
+            let digits = text.trim();
+            digits
+                .strip_suffix(".0")
+                .unwrap_or(digits)
+                .parse()
+                .map_err(|_| self.error(format_args!("'{text}' is not a valid number here")))
         };
         self.text()?.map(parse).transpose()
     }

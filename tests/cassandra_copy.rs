@@ -213,3 +213,65 @@ fn random_partitioner_has_ranges_too() {
     assert_eq!(lab.cassandra.count("d"), 500);
     lab.assert_same("*", "t", "d");
 }
+
+#[test]
+fn a_partition_of_200_000_rows_is_paged_with_no_gap() {
+    let Some(lab) = Lab::new("CREATE TABLE t (p int, id int, PRIMARY KEY (p, id))") else { return };
+    lab.number(200_000, "NULL");
+    lab.run("INSERT INTO t SELECT 1, id FROM s.main.n").ok();
+    let proxy = Proxy::new(&lab.cassandra);
+    proxy.cut_after_bytes(800_000);
+    Xdb::new()
+        .link("c", &proxy)
+        .link("s", &lab.sqlite)
+        .run("USE c; CREATE TABLE s.main.t AS SELECT id FROM t WHERE p = 1")
+        .ok();
+    assert!(proxy.sprung());
+    assert_eq!(lab.sqlite.value("SELECT count(*), count(DISTINCT id) FROM t"), "200000|200000");
+}
+
+#[test]
+fn keys_that_may_merge_on_the_way_are_pointed_out() {
+    let Some(lab) = Lab::new(
+        "CREATE TABLE t (k int PRIMARY KEY, v text); CREATE TABLE shared (p int, k int, s int STATIC, PRIMARY KEY (p, k))",
+    ) else {
+        return;
+    };
+    let Some(source) = Db::new(Engine::Postgres) else { return };
+    source.exec(
+        "CREATE TABLE t (id int UNIQUE, code text UNIQUE, price numeric UNIQUE, tags text[]);
+         INSERT INTO t VALUES (1, '1', 1.1, '{a,b}'), (2, '01', 1.2, '{}')",
+    );
+    let xdb = Xdb::new().link("c", &lab.cassandra).link("p", &source);
+    let insert = |sql: &str| xdb.run(&format!("USE c; INSERT INTO {sql}")).ok();
+    for query in [
+        "code, code FROM p.public.t",
+        "id, unnest(tags) FROM p.public.t",
+        "price, code FROM p.public.t OPTIONS (round = true)",
+    ] {
+        insert(&format!("t SELECT {query}")).stderr_has("will collapse");
+    }
+    insert("t SELECT id, code FROM p.public.t OPTIONS (round = true)").never_says("collapse");
+    insert("shared SELECT 1, id, id FROM p.public.t").stderr_has("column s").stderr_has("is static");
+    insert("shared SELECT * FROM shared").never_says("is static");
+}
+
+#[test]
+fn an_empty_collection_that_reads_back_as_null_is_pointed_out() {
+    let Some(lab) = Lab::new(
+        "CREATE TYPE spot (x int);
+         CREATE TABLE t (id int PRIMARY KEY, l list<int>, s set<int>, m map<int, int>, u spot, f frozen<list<int>>)",
+    ) else {
+        return;
+    };
+    lab.number(1, "NULL");
+    let insert = |column: &str, json: &str, options: &str| {
+        lab.run(&format!("INSERT INTO t (id, {column}) SELECT id, '{json}' FROM s.main.n {options}")).ok()
+    };
+    for (column, json) in [("l", "[]"), ("s", "[]"), ("m", "{}"), ("u", "{}")] {
+        insert(column, json, "").stderr_has(&format!("read back as NULL in its non-frozen columns: {column}"));
+    }
+    insert("l", "[]", "OPTIONS (max_errors = 1)").stderr_has("read back as NULL");
+    insert("l", "[0]", "").never_says("read back as NULL");
+    insert("f", "[]", "").never_says("read back as NULL");
+}

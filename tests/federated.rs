@@ -170,3 +170,68 @@ fn a_join_ten_times_the_memory_limit_spills() {
     let output = xdb.csv(&format!("SET xdb.memory_limit = '8MB'; {join}; EXPLAIN ANALYZE {join}"));
     assert!(output.starts_with("n\n100000\n") && output.contains("spilled="), "{output}");
 }
+
+#[test]
+fn a_servers_limits_and_modes_change_no_filter() {
+    for two in Db::each(MYSQLS).map(Two::new) {
+        two.db.exec("CREATE TABLE t (id int, s char(5), at timestamp NULL)");
+        two.db.exec("INSERT INTO t VALUES (1, 'a', '2020-01-01'), (2, '', NULL)");
+        assert_eq!(two.rows("SELECT id FROM @t WHERE at < '2050-01-01'"), ["1"]);
+        assert_eq!(two.rows("SELECT count(*) FROM @t WHERE at > '2050-01-01'"), ["0"]);
+        let modes = if two.db.engine == Engine::MariaDb { "PAD_CHAR_TO_FULL_LENGTH,EMPTY_STRING_IS_NULL" } else { "" };
+        for (filter, id) in [("s = 'a'", 1), ("s <> 'a'", 2), ("s = ''", 2), ("s <> ''", 1)] {
+            let query = two.through_engine(&format!("SELECT id FROM @t WHERE {filter}"));
+            let script = format!("USE a; SET sql_mode = '{modes}'; {query}");
+            assert_eq!(two.xdb.csv(&script), format!("id\n{id}\n"), "{filter}");
+        }
+    }
+}
+
+#[test]
+fn an_invisible_column_can_be_named_and_stays_out_of_a_star() {
+    for two in Db::each(MYSQLS).map(Two::new) {
+        two.db.exec("CREATE TABLE t (id int, hidden int INVISIBLE); INSERT INTO t (id, hidden) VALUES (1, 7)");
+        assert_eq!(
+            two.xdb.csv(&two.sql("SELECT hidden, count(*) AS n FROM @t, b.main.one GROUP BY 1")),
+            "hidden,n\n7,1\n"
+        );
+        assert_eq!(two.xdb.csv(&two.sql("SELECT * FROM @t, b.main.one")), "id,one\n1,1\n");
+    }
+}
+
+#[test]
+fn a_decimal_partition_is_found_at_any_scale() {
+    let Some(two) = Db::new(Engine::Cassandra).map(Two::new) else { return };
+    two.db.exec("CREATE TABLE t (p decimal PRIMARY KEY, v int); INSERT INTO t (p, v) VALUES (1.50, 1)");
+    assert_eq!(two.rows("SELECT v FROM @t WHERE p = 1.5"), ["1"]);
+}
+
+#[test]
+fn no_number_is_rounded_to_meet_another() {
+    let Some(two) = Db::new(Engine::Postgres).map(Two::new) else { return };
+    two.db.exec("CREATE TABLE t (i bigint, r real, d numeric(5,2)); INSERT INTO t VALUES (16777217, 16777216, 1.01)");
+    assert_eq!(two.rows("SELECT i FROM @t UNION ALL SELECT r FROM @t"), ["16777216", "16777217"]);
+    assert_eq!(two.rows("SELECT coalesce(i, r) FROM @t"), ["16777217"]);
+    for filter in [
+        "i = r",
+        "r = 16777217",
+        "i IN (SELECT r FROM @t)",
+        "d = '1.005'",
+        "d IN ('1.005', '7')",
+        "d BETWEEN '0' AND '1.005'",
+    ] {
+        assert_eq!(two.rows(&format!("SELECT count(*) FROM @t WHERE {filter}")), ["0"], "{filter}");
+    }
+    assert_eq!(two.rows("SELECT count(*) FROM @t WHERE d = '1.010' AND d > '1.005'"), ["1"]);
+}
+
+#[test]
+fn a_star_in_any_spelling_is_checked_for_misplaced_columns() {
+    let two = Two::new(Db::sqlite());
+    two.db.exec("CREATE TABLE t (x text, y text); INSERT INTO t VALUES ('x', 'y')");
+    two.other.exec("CREATE TABLE swapped (y text, x text)");
+    for query in ["SELECT ALL * FROM @t UNION SELECT /* all */ * FROM @t", "SELECT * EXCLUDE (one) FROM @t, b.main.one"]
+    {
+        two.xdb.run(&two.sql(&format!("INSERT INTO b.main.swapped {query}"))).fails(1, &["wrong columns"]);
+    }
+}

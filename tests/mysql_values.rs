@@ -229,6 +229,11 @@ fn a_result_that_the_server_cut_is_an_error() {
         let insert = copy(&from, &to).replace('*', "GROUP_CONCAT(s)");
         let xdb = linked(&from, &to);
         xdb.run(&format!("USE a; SET group_concat_max_len = 8; {insert}")).fails(1, &["cut"]);
+        from.exec("CREATE VIEW v AS SELECT GROUP_CONCAT(s) AS s FROM t");
+        let (all, in_filter) = (copy(&from, &to), "WHERE FIND_IN_SET(s, (SELECT GROUP_CONCAT(s) FROM t))");
+        for insert in [format!("INSERT INTO {} SELECT * FROM v", to.table("b", "t")), format!("{all} {in_filter}")] {
+            xdb.run(&format!("USE a; SET group_concat_max_len = 8; {insert}")).fails(1, &["cut"]);
+        }
         xdb.run(&format!("USE a; SET sql_select_limit = 1; {}", copy(&from, &to))).ok();
         assert_eq!(to.rows("SELECT * FROM t"), ["abcdef", "ghijkl"]);
     }
@@ -297,5 +302,35 @@ fn a_key_in_the_repeated_hour_is_refused() {
         let links = zoned(&from, &to);
         let insert = format!("{links} {} OPTIONS (split_by = 'ts', chunk_rows = 1)", copy(&from, &to));
         Xdb::new().run(&insert).fails(1, &["ts", "repeats"]);
+    }
+}
+
+#[test]
+fn a_filter_in_the_repeated_hour_is_not_left_to_the_server() {
+    for (from, to) in pairs() {
+        let (links, tables) = (zoned(&from, &to), [from.table("a", "t"), to.table("b", "t")].join(" x LEFT JOIN "));
+        let query =
+            format!("{links} SELECT x.id FROM {tables} y ON false WHERE x.ts < '2021-10-31 01:00:00+00' ORDER BY 1");
+        assert_eq!(Xdb::new().csv(&query), "id\n0\n2\n");
+    }
+}
+
+#[test]
+fn bytes_that_unicode_lacks_do_not_become_a_question_mark() {
+    for (from, to) in pairs() {
+        from.exec(
+            "CREATE TABLE t (id int PRIMARY KEY, s varchar(5) CHARACTER SET gbk); CREATE VIEW v AS SELECT * FROM t;
+             INSERT INTO t VALUES (1, '中?'), (2, NULL), (3, x'A140')",
+        );
+        to.exec("CREATE TABLE t (id int PRIMARY KEY, s varchar(5) CHARACTER SET gbk)");
+        let (xdb, into) = (linked(&from, &to), format!("USE a; INSERT INTO {}", to.table("b", "t")));
+        for query in
+            ["* FROM t", "* FROM v", "x.id, x.s FROM t x JOIN t y USING (id)", "* FROM t OPTIONS (channels = 2)"]
+        {
+            xdb.run(&format!("{into} SELECT {query}")).fails(1, &["column s", "id = 3", "Unicode"]);
+        }
+        xdb.run(&format!("{into} SELECT * FROM t WHERE id < 3")).ok();
+        xdb.run(&format!("{into} SELECT id, CONCAT(s) FROM t WHERE id = 3")).ok();
+        assert_eq!(to.rows("SELECT hex(s) FROM t ORDER BY id"), ["D6D03F", "NULL", "3F"]);
     }
 }

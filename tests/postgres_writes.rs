@@ -104,6 +104,10 @@ fn a_refused_row_is_named_and_can_be_rejected() {
     many_rows(&a, &b);
     b.exec("ALTER TABLE t ADD CHECK (id % 7001 <> 0)");
     xdb.run(COPY).fails(1, &["row 7001", "check constraint"]);
+    for conflict in ["ignore", "update"] {
+        xdb.run(&format!("{COPY} OPTIONS (on_conflict = '{conflict}')")).fails(1, &["row 7001", "check constraint"]);
+        assert_eq!(b.count("t"), 0);
+    }
     for conflict in ["error", "update"] {
         let done = xdb.run(&format!("{COPY} OPTIONS (max_errors = 2, on_conflict = '{conflict}')")).ok();
         assert_eq!((done.total("rows_rejected"), b.count("t")), (2, 19998));

@@ -160,3 +160,31 @@ fn a_closed_pipe_ends_an_endless_query_quietly() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((&*first, output.status.code(), &*String::from_utf8_lossy(&output.stderr)), ("i", Some(141), ""));
 }
+
+#[test]
+fn a_short_name_is_never_created_or_called_on_another_link() {
+    let Some((here, there)) = Db::pair(Engine::MariaDb, Engine::MariaDb) else { return };
+    there.exec("CREATE TABLE t (id int); CREATE TABLE log (id int)");
+    let (xdb, log) = (with_three_rows(&here).link("b", &there), there.table("b", "log"));
+    let trigger = format!("CREATE TRIGGER g AFTER INSERT ON t FOR EACH ROW INSERT INTO {log} VALUES (new.id)");
+    for sql in [
+        trigger.clone(),
+        format!("CREATE PROCEDURE p() DELETE FROM {log}"),
+        format!("CALL p((SELECT max(id) FROM {log}))"),
+        format!("SELECT * INTO kept FROM {log}"),
+    ] {
+        xdb.run(&format!("USE a; {sql}")).fails(2, &["links a and b"]);
+    }
+    xdb.run(&format!("USE b; {trigger}; USE a; CREATE PROCEDURE {}() DELETE FROM log", there.table("b", "p"))).ok();
+    there.exec("INSERT INTO t VALUES (1)");
+    assert_eq!(there.count("log"), 1);
+}
+
+#[test]
+fn a_write_beside_the_open_transaction_is_pointed_out() {
+    let (here, there) = (Db::sqlite(), Db::sqlite());
+    there.exec("CREATE TABLE t (id int)");
+    let xdb = with_three_rows(&here).link("b", &there);
+    xdb.run("USE a; BEGIN; DELETE FROM b.main.t; ROLLBACK").ok().stderr_has("commits at once on b");
+    xdb.run("USE a; BEGIN; SELECT * FROM b.main.t; DELETE FROM t; ROLLBACK").ok().never_says("commits at once");
+}

@@ -1,7 +1,7 @@
 //! The command line, the config, and the statements that work alike on every link.
 
 use crate::scripts::with_three_rows;
-use crate::support::{Db, SQL_ENGINES, SQL_SERVERS, Xdb};
+use crate::support::{Db, Engine, SQL_ENGINES, SQL_SERVERS, Xdb};
 
 const MEMORY: [&str; 4] = ["--link", "m=sqlite::memory:", "--format", "csv"];
 
@@ -132,5 +132,17 @@ fn show_and_describe_have_the_same_columns_on_every_link() {
         assert_eq!(xdb.csv(&format!("SHOW TABLES FROM a.{}", db.schema())), "table,kind\nt,table\n");
         let columns = xdb.csv(&format!("DESCRIBE {}", db.table("a", "t")));
         assert!(columns.starts_with("column,type,nullable,key,default,extra\nid,") && columns.contains(",primary,"));
+    }
+}
+
+#[test]
+fn a_password_is_neither_echoed_by_a_server_nor_kept_from_a_variable() {
+    for db in Db::each(&[Engine::Postgres, Engine::Cassandra]) {
+        let xdb = Xdb::new().link("a", &db);
+        let script =
+            "LET url = 'mysql://app:s3cr3t@db/shop'; LET secret = 's3cr3t'; USE a; CREATE ROLE PASSWORD 's3cr3t'";
+        xdb.script(script).run().fails(1, &["link a"]).never_says("s3cr");
+        let journal = std::fs::read(xdb.state_dir().join("journal.db")).unwrap();
+        assert!(!journal.windows(4).any(|bytes| bytes == b"s3cr"));
     }
 }

@@ -248,3 +248,47 @@ fn random_rows_survive_a_trip_through_every_engine() {
         from = to;
     }
 }
+
+#[test]
+fn only_a_file_spells_bytes_in_hex() {
+    let Some(destination) = Db::new(Engine::Postgres) else { return };
+    destination.exec("CREATE TABLE t (v bytea); CREATE TABLE one AS SELECT 1 AS one");
+    for source in databases() {
+        source.exec("CREATE TABLE t (v text); INSERT INTO t VALUES ('0x41')");
+        let from = source.table("a", "t");
+        for query in [
+            format!("trim(v) FROM {from}"),
+            format!("v FROM {from}, b.public.one"),
+            format!("trim(v) FROM {from}, b.public.one"),
+        ] {
+            linked(&source, &destination).run(&format!("INSERT INTO b.public.t SELECT {query}")).ok();
+        }
+        assert_eq!(destination.rows("SELECT DISTINCT encode(v, 'escape') FROM t"), ["0x41"]);
+    }
+}
+
+#[test]
+fn an_interval_in_text_means_the_same_in_any_style() {
+    let Some((source, destination)) = Db::pair(Engine::Sqlite, Engine::Postgres) else { return };
+    create(&source, "t", "text");
+    create(&destination, "t", "interval");
+    source.exec("INSERT INTO t VALUES (1, '-3d4h'), (2, '1y2mo3d4h'), (3, '-P1Y2M'), (4, '-1 day 02:00:00')");
+    let script = format!("USE b; SET IntervalStyle = sql_standard; {}", copy(&source, "t", &destination, "t"));
+    linked(&source, &destination).run(&script).ok();
+    assert_eq!(
+        destination.rows("SELECT v::text FROM t ORDER BY id"),
+        ["-3 days -04:00:00", "1 year 2 mons 3 days 04:00:00", "-1 years -2 mons", "-1 days +02:00:00"]
+    );
+}
+
+#[test]
+fn a_created_column_does_not_take_its_size_from_the_first_rows() {
+    let Some((source, destination)) = Db::pair(Engine::MariaDb, Engine::Postgres) else { return };
+    let wide = format!("{}.{}", "9".repeat(35), "1".repeat(30));
+    create(&source, "t", "decimal(65,30)");
+    source.exec(&format!("INSERT INTO t SELECT seq, 1 FROM seq_1_to_5000; INSERT INTO t VALUES (5001, {wide})"));
+    linked(&source, &destination)
+        .run(&format!("CREATE TABLE b.public.t AS SELECT * FROM {}", source.table("a", "t")))
+        .ok();
+    assert_eq!(destination.value("SELECT v::text FROM t WHERE id = 5001"), wide);
+}

@@ -96,6 +96,11 @@ pub trait Connector: Send + Sync {
         None
     }
 
+    /// Whether the table's column holds one value for all the rows of a partition.
+    fn is_per_partition(&self, _column: &Column) -> bool {
+        false
+    }
+
     /// The statements that create a table which holds these columns' values exactly.
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>>;
 }
@@ -219,6 +224,14 @@ pub trait RowSink: Send {
 #[async_trait]
 pub trait RowSource: Send {
     async fn next(&mut self) -> Result<Option<Batch>>;
+
+    /// The writer's remark on the rows that it was given.
+    fn notice(&mut self, _text: &str) {}
+
+    /// Whether it is worth more statements to find which row the server refused.
+    fn wants_refused_row(&self) -> bool {
+        false
+    }
 }
 
 /// Collects a small result.

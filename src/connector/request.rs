@@ -52,13 +52,16 @@ pub struct Read {
     pub verbatim: Vec<bool>,
     /// The reader's own notes on the server's columns, such as which hidden one holds a column's exact value.
     pub helpers: Vec<Option<usize>>,
+    /// The reader's note that some column is not a table's stored one.
+    pub is_computed: bool,
     pub options: ReadOptions,
     pub notices: Vec<String>,
 }
 
 impl Read {
     pub fn new(sql: String, columns: Vec<Column>, options: &ReadOptions) -> Self {
-        Self { sql, columns, verbatim: Vec::new(), helpers: Vec::new(), options: options.clone(), notices: Vec::new() }
+        let (verbatim, helpers, notices) = Default::default();
+        Self { sql, columns, verbatim, helpers, is_computed: false, options: options.clone(), notices }
     }
 }
 

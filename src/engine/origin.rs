@@ -21,7 +21,7 @@ pub fn result_columns(plan: &LogicalPlan, tables: &Tables, spellings: &Spellings
         } else if column.name.to_lowercase() != name.to_lowercase() {
             column.name.clone_from(spellings.aliases.get(name).unwrap_or(name));
         }
-        columns.push(column);
+        columns.push(if tables.are_all_links() { column.computed() } else { column });
     }
     Ok(columns)
 }

@@ -51,7 +51,7 @@ impl Query {
         context: &Context,
     ) -> Result<Self> {
         let mut tree = parse::query(sql)?;
-        let (zone, readers) = (Zone::of(&context.clock), Arc::new(Readers::new(context)));
+        let (zone, readers) = (Zone::of(&context.clock), Arc::new(Readers::for_query(sql, context)));
         let (files, limit) = (rewrite::file_calls(&tree)?, PlainQuery::of(&tree).and_then(|plain| plain.limit));
         let mut tables = Tables::open(tables, context, &zone, &readers).await?;
         tables.open_files(files, limit, &zone, &readers).await?;

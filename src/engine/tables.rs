@@ -87,6 +87,10 @@ impl Tables {
         Ok(())
     }
 
+    pub fn are_all_links(&self) -> bool {
+        self.columns.iter().all(|(provider, _)| provider.downcast_ref::<LinkTable>().is_some())
+    }
+
     pub fn columns_of(&self, scan: &TableScan) -> Option<&[Column]> {
         let provider = source_as_provider(&scan.source).ok()?;
         self.columns.iter().find(|(other, _)| Arc::ptr_eq(other, &provider)).map(|(_, columns)| columns.as_slice())

@@ -176,4 +176,12 @@ impl RowSource for Intake<'_> {
         }
         Ok(batch)
     }
+
+    fn notice(&mut self, text: &str) {
+        self.shared.job.notice(text);
+    }
+
+    fn wants_refused_row(&self) -> bool {
+        true
+    }
 }

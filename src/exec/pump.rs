@@ -2,11 +2,13 @@
 
 use std::time::Instant;
 
+use async_trait::async_trait;
+
 use super::intake::{Intake, Shared};
 use super::meter::TimeSpent;
 use super::queue::Queue;
 use super::rejects::Rejected;
-use crate::connector::{Lease, Transaction, Write, Written};
+use crate::connector::{Lease, RowSource, Transaction, Write, Written};
 use crate::error::{Error, Kind, Result};
 use crate::journal::Counts;
 use crate::plan::Target;
@@ -88,7 +90,7 @@ async fn write_what_fits(intake: &mut Intake<'_>, writer: &mut Lease, target: &T
     while let Some(batch) = intake.converted().await? {
         let mut waiting: Vec<Batch> = batch.split(most_rows).into_iter().rev().collect();
         while let Some(rows) = waiting.pop() {
-            match try_write(rows.clone(), writer, &target.write).await? {
+            match try_write(Trial(Some(rows.clone()), intake), writer, &target.write).await? {
                 Ok(Written { written, skipped }) => {
                     total = Written { written: total.written + written, skipped: total.skipped + skipped };
                     intake.note_written(&rows);
@@ -107,10 +109,24 @@ async fn write_what_fits(intake: &mut Intake<'_>, writer: &mut Lease, target: &T
     Ok(total)
 }
 
+/// One batch, on behalf of the intake that it came from.
+struct Trial<'a>(Option<Batch>, &'a mut dyn RowSource);
+
+#[async_trait]
+impl RowSource for Trial<'_> {
+    async fn next(&mut self) -> Result<Option<Batch>> {
+        Ok(self.0.take())
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.1.notice(text);
+    }
+}
+
 /// The inner error is a refused row, after which the transaction is as it was.
-async fn try_write(rows: Batch, writer: &mut Lease, write: &Write) -> Result<Result<Written>> {
+async fn try_write(mut rows: Trial<'_>, writer: &mut Lease, write: &Write) -> Result<Result<Written>> {
     writer.control(Transaction::Savepoint(TRIAL)).await?;
-    match writer.write(write, &mut vec![rows].into_iter()).await {
+    match writer.write(write, &mut rows).await {
         Ok(written) => writer.control(Transaction::Release(TRIAL)).await.map(|()| Ok(written)),
         Err(error) if error.kind() == Kind::BadRow => {
             writer.control(Transaction::RollbackTo(TRIAL)).await.map(|()| Err(error))

@@ -1,8 +1,9 @@
 //! Which column of a query goes into which column of a table.
 
-use super::source::Source;
-use crate::connector::Table;
+use super::source::{ServerRead, Source};
+use crate::connector::{Link, Table};
 use crate::error::{Error, Result};
+use crate::value::Leniency;
 
 /// `from[i]` of the query's columns is written to `to[i]` of the table's.
 #[derive(Clone, Debug)]
@@ -48,17 +49,35 @@ impl Pairing {
     }
 
     /// Whether rows that differ in the source are sure to differ in the table's primary key.
-    /// `None` where the source's keys are not known.
-    pub fn keeps_rows_apart(&self, source: &Source, table: &Table) -> Option<bool> {
+    /// `None` where the source's keys are not known, or might not stay distinct on the way.
+    pub fn keeps_rows_apart(&self, source: &Source, table: &Table, leniency: Leniency) -> Option<bool> {
         let server = source.untransformed_server()?;
         let (origins, source_table) = server.origins().zip(server.table.as_ref())?;
         let in_key = self.from.iter().zip(&self.to).filter(|(_, to)| table.primary_key.contains(to));
-        let key_origins: Vec<_> = in_key.map(|(from, _)| origins[*from]).collect();
+        let origin = |(from, to): (&usize, &usize)| {
+            origins[*from].filter(|_| leniency.keeps_distinct(&source.columns()[*from], &table.columns[*to].column))
+        };
+        let (key_origins, select): (Vec<_>, _) = (in_key.map(origin).collect(), server.select.as_ref()?);
         if source_table.keys().any(|key| key.iter().all(|column| key_origins.contains(&Some(*column)))) {
-            return Some(true);
+            return (select.merges_rows() || !select.calls_unknown_function()).then_some(true);
         }
-        let is_plain = !key_origins.contains(&None) && !server.select.as_ref()?.merges_rows();
+        let is_plain = !key_origins.contains(&None) && !select.merges_rows();
         (is_plain && source_table.keys().next().is_some()).then_some(false)
+    }
+
+    /// Warns of each written column that holds one value for a whole partition, unless its source does too.
+    pub fn shared_columns(&self, source: &Source, link: &Link, table: &Table) -> Vec<String> {
+        let shared_in_source = |server: &ServerRead, from: usize| {
+            let column = &server.table.as_ref()?.columns[server.origins()?[from]?].column;
+            Some(server.link.connector().is_per_partition(column))
+        };
+        let pairs = self.from.iter().zip(self.to.iter().map(|to| &table.columns[*to].column));
+        let shared = pairs.filter(|(from, to)| {
+            link.connector().is_per_partition(to)
+                && source.server().and_then(|server| shared_in_source(server, **from)) != Some(true)
+        });
+        let warning = "is static: the rows of a partition all get the value that is written last";
+        shared.map(|(_, to)| format!("column {} of {} {warning}", to.name, table.path)).collect()
     }
 }
 
@@ -103,7 +122,6 @@ fn refuse_misplaced_names(source: &Source, table: &Table, targets: &[usize]) -> 
 }
 
 fn is_generated(source: &Source, column: usize) -> bool {
-    let origin =
-        |server: &super::ServerRead| Some(server.table.as_ref()?.columns[server.origins()?[column]?].generated);
+    let origin = |server: &ServerRead| Some(server.table.as_ref()?.columns[server.origins()?[column]?].generated);
     source.untransformed_server().and_then(origin).unwrap_or(false)
 }

@@ -1,15 +1,13 @@
 //! A query whose rows xdb reads exactly: from one link's server, or from the embedded engine.
 
-use std::sync::{Arc, LazyLock};
-
-use regex::Regex;
+use std::sync::Arc;
 
 use super::route::{Route, links_of, route};
 use super::{Options, Planner};
 use crate::connector::{Link, Read, ReadOptions, RowSink, Table};
 use crate::engine;
 use crate::error::{Error, Kind, Result};
-use crate::syntax::{Dialect, Fragment, Select, SelectItem};
+use crate::syntax::{Dialect, Fragment, Select, SelectItem, may_select_star};
 use crate::value::{Column, Transform};
 
 pub struct Source {
@@ -72,12 +70,7 @@ impl Planner<'_> {
 
 /// Where the query is more than one `SELECT`, a star in any of them counts.
 fn selects_star(select: Option<&Select>, sql: &str) -> bool {
-    static STAR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i-u)(\bselect|\bdistinct|[,.])\s*\*|^\s*table\b").expect("a valid pattern"));
-    match select {
-        Some(select) => select.items().iter().any(|item| matches!(item, SelectItem::Star { .. })),
-        None => STAR.is_match(sql),
-    }
+    select.map_or_else(|| may_select_star(sql), Select::has_star)
 }
 
 impl Source {

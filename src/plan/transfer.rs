@@ -107,9 +107,10 @@ impl Transfer {
         let pairing = Pairing::by_position(&source, &table, listed, options.writetime_column)
             .map_err(|error| link.blame(error))?;
         let mut notices = source.notices();
-        let apart = pairing.keeps_rows_apart(&source, &table);
+        let apart = pairing.keeps_rows_apart(&source, &table, options.leniency);
         if !link.engine().transactions && options.on_conflict == OnConflict::Error {
             notices.extend(check_upsert(apart, &table).map_err(|error| link.blame(error))?);
+            notices.extend(pairing.shared_columns(&source, &link, &table));
         }
         let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
         let estimated_rows = source.estimated_rows();

@@ -82,6 +82,9 @@ impl Check {
         };
         if let Statement::Let { name, expression } = &statement {
             self.derivations.push((name.clone(), used));
+            if sounds_secret(name) || mask_passwords(text.text()) != text.text() {
+                self.outline.secrets.insert(name.clone());
+            }
             self.assign(name, expression, has_unknowns).await?;
         }
         let declares_link = matches!(statement, Statement::CreateLink { .. } | Statement::Use { .. });

@@ -9,7 +9,7 @@ use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 use crate::exec::{self, Job};
 use crate::plan::{Plan, ServerStatement, Verification};
-use crate::syntax::Effect;
+use crate::syntax::{Effect, mask_echoes};
 use crate::value::{Batch, Column};
 
 impl Session {
@@ -97,6 +97,7 @@ impl Session {
     async fn run_on_server(&self, server: &ServerStatement, job: &Job, outcome: &mut Outcome) -> Result<()> {
         let (link, effect) = (&server.link, server.written.effect());
         self.guard(server)?;
+        self.warn_if_outside_transaction(server);
         let mut tally = Tally::new(Some(self.frontend.results()));
         link.doubt_state();
         let answer = exec::run_on_server(server, &mut tally, job).await;
@@ -111,7 +112,7 @@ impl Session {
                 let Ok(Plan::Query(query)) = self.planner().query(&server.written).await else { return Err(error) };
                 return self.run_query(query.as_ref(), job, outcome).await;
             }
-            changed => changed?,
+            changed => changed.map_err(|error| error.map_text(|text| mask_echoes(text, &server.sql)))?,
         };
         tally.finish()?;
         // A transaction's end can undo settings, and drop temporary tables.
@@ -132,6 +133,19 @@ impl Session {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A `ROLLBACK` on the link in use would look as if it undid this statement.
+    fn warn_if_outside_transaction(&self, server: &ServerStatement) {
+        let writes = !matches!(server.written.effect(), Effect::Query | Effect::Inspect | Effect::Session);
+        if let Some(open) = self.links.in_use().filter(|link| link.in_transaction())
+            && writes
+            && !server.link.in_transaction()
+        {
+            let (open, other) = (&open.name, &server.link.name);
+            self.frontend
+                .notice(&format!("the open transaction is on link {open}, so this commits at once on {other}"));
+        }
     }
 
     /// The last chance to hold back a statement that destroys rows.

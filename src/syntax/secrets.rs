@@ -1,5 +1,6 @@
 //! Finds passwords in text that is about to be shown or stored. Where it is unsure, it hides too much.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -8,6 +9,8 @@ use regex::Regex;
 const MASK: &str = "***";
 /// How far past the user's name the `@` of a URL is looked for.
 const LONGEST_LOGIN: usize = 4096;
+/// Fewer characters in a row could be any word's.
+const SHORTEST_ECHO: usize = 4;
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is a constant")
@@ -23,8 +26,9 @@ static ANNOUNCED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let string = r#"e?(?:'((?:[^'\\]|\\.|'')*)'?|"((?:[^"\\]|\\.|"")*)"?|\$\$(.*?)(?:\$\$|$))"#;
     let identified = r"identified\s+(?:(?:with|via)\s+\S+\s+)?(?:by|as|using)\s*";
     let password = r#"(?:password|passwd|pwd)(?:"\s*:|'\s*:|\s+for\s+[^=;]{1,200}=|\s*=>?|\s*\(|\s)\s*"#;
+    let variable = r"(?-u:\blet\s+\w*(?:pass|pwd|secret)\w*\s*=\s*)";
     [
-        pattern(&format!(r"(?is:{identified}|{password})(?is:{string}(?:\s+replace\s+{string})?)")),
+        pattern(&format!(r"(?is:{identified}|{password}|{variable})(?is:{string}(?:\s+replace\s+{string})?)")),
         pattern(r#"(?i)[?&;][a-z_-]*(?:password|passwd|pwd)=((?:[^&\s'"]|'')+)"#),
         pattern(r#"(?i)(?:password|passwd|pwd)=((?:''[^']*''|[^\s'"])+)"#),
     ]
@@ -34,6 +38,28 @@ static ANNOUNCED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 /// `PASSWORD` and the like.
 pub fn mask_passwords(text: &str) -> String {
     mask_from(text, 0)
+}
+
+/// Hides what a server's `message` repeats of the passwords in `statement`, which may be any part of one.
+pub fn mask_echoes(message: &str, statement: &str) -> String {
+    let secrets = url_passwords(statement).chain(announced_passwords(statement)).map(|range| &statement[range]);
+    let mut pieces = HashSet::new();
+    let mut message = message.to_owned();
+    for secret in secrets.filter(|secret| !secret.is_empty()) {
+        let chars: Vec<char> = secret.chars().collect();
+        pieces.extend(chars.windows(SHORTEST_ECHO).map(<[char]>::to_vec));
+        message = message.replace(&format!("'{secret}'"), &format!("'{MASK}'"));
+    }
+    let (chars, mut masked, mut hidden_until) = (message.chars().collect::<Vec<_>>(), String::new(), 0);
+    for (at, char) in chars.iter().enumerate() {
+        if chars.get(at..at + SHORTEST_ECHO).is_some_and(|window| pieces.contains(window)) {
+            masked.push_str(if at >= hidden_until { MASK } else { "" });
+            hidden_until = at + SHORTEST_ECHO;
+        } else if at >= hidden_until {
+            masked.push(*char);
+        }
+    }
+    masked
 }
 
 /// Masks `text[start..]`, knowing what comes before it.

@@ -2,7 +2,9 @@
 //! columns while every other byte stays as the user wrote it.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
 use sqlparser::parser::Parser;
 
@@ -55,6 +57,17 @@ pub enum SelectItem {
     Star { qualifier: Option<String> },
     /// `text` leaves out the alias. `column` is set where the expression is only a column, qualified or not.
     Expression { text: String, column: Option<Name> },
+}
+
+/// Whether a `*`, at any depth of a query in any dialect, might choose columns. It errs towards yes.
+pub fn may_select_star(sql: &str) -> bool {
+    static STAR: LazyLock<Regex> = LazyLock::new(|| {
+        let opens_item = r"(\bselect|\bdistinct|\ball|[,.])\s*\*";
+        let ends_item = r"\*\s*(,|(from|except|exclude|replace|rename|ilike)\b)";
+        let whole_table = r"(^|[()]|\b(union|intersect|except|all|distinct)\b)\s*table\b";
+        Regex::new(&format!("(?i-u){opens_item}|{ends_item}|{whole_table}")).expect("a valid pattern")
+    });
+    STAR.is_match(sql)
 }
 
 /// Whether a clause that comes after `WHERE` starts here. Most of these words may also name a column.
@@ -218,6 +231,16 @@ impl Select {
         &self.sql
     }
 
+    /// Whether `*` chooses some of its columns, alone or as in `* EXCLUDE (a)`.
+    pub fn has_star(&self) -> bool {
+        let tokens = self.tokens();
+        let is_star = |at| {
+            tokens.is_symbol(at, b'*')
+                && (at == self.list.start || tokens.is_symbol(at - 1, b',') || tokens.is_symbol(at - 1, b'.'))
+        };
+        tokens.slice(self.list.clone()).top_level().any(|at| is_star(self.list.start + at))
+    }
+
     pub fn items(&self) -> &[SelectItem] {
         &self.items
     }
@@ -281,15 +304,20 @@ impl Select {
         self.is_distinct() || self.tail_has(&["GROUP"])
     }
 
+    /// Whether its select list has a function that could merge rows, or give several for one.
+    pub fn calls_unknown_function(&self) -> bool {
+        let tokens = self.tokens();
+        self.list.clone().any(|at| {
+            let is_scalar = SCALARS.split(' ').any(|scalar| tokens.is(at, scalar));
+            tokens.is_name(at) && tokens.is_symbol(at + 1, b'(') && !is_scalar
+        })
+    }
+
     /// Why running it once for each key range might not give the same rows: a join, `LIMIT`, `DISTINCT`,
     /// `GROUP BY`, `ORDER BY`, a window, an aggregate or a function that could be one, an assignment.
     pub fn obstacle_to_splitting(&self) -> Option<&'static str> {
         let tokens = self.tokens();
         let has = |wanted: &dyn Fn(usize) -> bool| (0..tokens.len()).any(wanted);
-        let may_aggregate = |at| {
-            let is_scalar = SCALARS.split(' ').any(|scalar| tokens.is(at, scalar));
-            tokens.is_name(at) && tokens.is_symbol(at + 1, b'(') && !is_scalar
-        };
         let assigns = |at| tokens.is_symbol(at, b':') && tokens.is_symbol(at + 1, b'=');
         [
             (self.has_join(), "a join"),
@@ -299,7 +327,7 @@ impl Select {
             (self.tail_has(&["GROUP", "HAVING"]), "GROUP BY"),
             (self.tail_has(&["ORDER"]), "ORDER BY"),
             (self.list.clone().any(|at| tokens.is(at, "OVER")), "a window"),
-            (self.list.clone().any(may_aggregate), "an aggregate, or a function that could be one"),
+            (self.calls_unknown_function(), "an aggregate, or a function that could be one"),
             (has(&assigns), "an assignment to a user variable"),
             (has(&|at| tokens.is(at, "TABLESAMPLE")), "TABLESAMPLE"),
         ]

@@ -103,6 +103,8 @@ struct Finder<'a> {
     /// Among `names.tables`.
     target: Option<usize>,
     aliases: HashSet<String>,
+    /// The routine that it defines or calls, or the table of `SELECT … INTO`, while nothing gives that a link.
+    short_subject: Option<usize>,
     names: Names,
 }
 
@@ -122,6 +124,7 @@ pub(super) fn find(bound: &Bound, tokens: Tokens, role: Role) -> Result<Names> {
         defines_routine: false,
         target: None,
         aliases: HashSet::new(),
+        short_subject: None,
         names: Names::default(),
     };
     let mut at = 0;
@@ -136,7 +139,7 @@ pub(super) fn find(bound: &Bound, tokens: Tokens, role: Role) -> Result<Names> {
         }
         at = end;
     }
-    Ok(finder.finish())
+    finder.finish()
 }
 
 /// The one- to three-part name in `range`.
@@ -204,6 +207,7 @@ impl Finder<'_> {
         }
         if range.len() >= 5 {
             self.strip_link(range.clone(), slot == Slot::Dependent);
+            self.short_subject.take_if(|_| self.scope.names_objects);
         } else if calls || matches!(slot, Slot::Linked | Slot::Dependent) {
             self.names.reads_files |= calls && range.len() == 1 && tokens.is_any(at, &FILE_FUNCTIONS);
             return Ok(());
@@ -262,7 +266,12 @@ impl Finder<'_> {
                 self.start_query(None);
                 self.slot = Some(Slot::Source);
             }
-            "CALL" if !self.scope.is_query => self.slot = Some(Slot::Linked),
+            "CALL" if !self.scope.is_query => {
+                self.slot = Some(Slot::Linked);
+                if at == 0 {
+                    self.note_subject(at + 1);
+                }
+            }
             "REFERENCES" => self.slot = Some(Slot::Dependent),
             "LIKE" if self.verb == "CREATE" && matches!(tokens.source(at.wrapping_sub(1)..at), "(" | ",") => {
                 self.slot = Some(Slot::Source);
@@ -271,6 +280,15 @@ impl Finder<'_> {
             _ if self.scope.names_objects => self.object_word(at, word),
             _ => self.clause_word(at, word),
         }
+    }
+
+    fn note_subject(&mut self, from: usize) {
+        let tokens = self.tokens;
+        let is_modifier =
+            |at: &usize| tokens.is_any(*at, &["IF", "NOT", "EXISTS", "TEMP", "TEMPORARY", "UNLOGGED", "TABLE"]);
+        self.short_subject = (from..tokens.len())
+            .find(|at| !is_modifier(at))
+            .filter(|at| tokens.is_name(*at) && tokens.name_end(*at) < at + 5);
     }
 
     fn expect_list(&mut self, slot: Slot) {
@@ -309,7 +327,12 @@ impl Finder<'_> {
                 self.expect_list(Slot::Source);
             }
             "USING" if std::mem::take(&mut self.scope.takes_using) => self.expect_list(Slot::Source),
-            "INTO" => (self.slot, self.scope.list) = (Some(Slot::Linked), None),
+            "INTO" => {
+                (self.slot, self.scope.list) = (Some(Slot::Linked), None);
+                if is_among(&self.verb, "SELECT WITH") && !tokens.is_any(at + 1, &["OUTFILE", "DUMPFILE"]) {
+                    self.note_subject(at + 1);
+                }
+            }
             "UNION" | "INTERSECT" | "EXCEPT" => (self.scope.is_query, self.scope.list) = (false, None),
             _ if self.scope.list.is_some() && is_among(word, ENDS_TABLE_LIST) => self.scope.list = None,
             _ => {}
@@ -327,7 +350,10 @@ impl Finder<'_> {
             ("COPY", "COPY") => self.slot = Some(Slot::Target),
             ("CREATE", "ON") => self.slot = Some(Slot::Dependent),
             ("CREATE" | "ALTER", "TRIGGER" | "PROCEDURE" | "FUNCTION" | "EVENT" | "RULE") => {
-                self.defines_routine = true
+                if !self.defines_routine && self.names.tables.is_empty() {
+                    self.note_subject(at + 1);
+                }
+                self.defines_routine = true;
             }
             (_, "WHERE" | "BEGIN" | "RETURN" | "WHEN") | ("CREATE", "DO") => self.scope.names_objects = false,
             ("CREATE", "SET") if tokens.follows(at, &["ROW"]) => self.scope.names_objects = false,
@@ -336,7 +362,7 @@ impl Finder<'_> {
         }
     }
 
-    fn finish(mut self) -> Names {
+    fn finish(mut self) -> Result<Names> {
         let tables = &mut self.names.tables;
         if let Some(earlier) = self.target.and_then(|target| tables.get_mut(..=target)) {
             earlier.rotate_right(1);
@@ -351,6 +377,10 @@ impl Finder<'_> {
         if self.defines_routine && tables.iter().any(|name| name.link.is_some()) {
             tables.retain(|name| name.link.is_some());
         }
-        self.names
+        // It belongs to the link in use, wherever the tables are.
+        if let Some(at) = self.short_subject.filter(|_| tables.iter().any(|name| name.link.is_some())) {
+            tables.insert(0, table_name(self.bound, self.tokens, at..self.tokens.name_end(at))?);
+        }
+        Ok(self.names)
     }
 }

@@ -1,7 +1,7 @@
 //! Exact conversion of a batch to a destination's column types.
 
 use super::fit::{Converter, Fit, Scratch};
-use super::{Batch, Column, Type, Value, Why};
+use super::{Affinity, Batch, Column, Type, Value, Why};
 
 /// How much of a refused value a message shows.
 const SHOWN_CHARS: usize = 60;
@@ -13,6 +13,21 @@ pub struct Leniency {
     pub round: bool,
     /// Write NULL for a zero date that the destination cannot hold.
     pub zero_dates_as_null: bool,
+}
+
+impl Leniency {
+    /// Whether values that differ in `from` are sure to differ in `to`. The texts `1` and `01` are one number.
+    pub fn keeps_distinct(self, from: &Column, to: &Column) -> bool {
+        match from.ty {
+            _ if from.ty == to.ty || matches!(to.ty, Type::Text(_) | Type::Bytes { .. }) => true,
+            Type::Bool | Type::Year | Type::Bits(_) | Type::Uuid | Type::Date(_) => true,
+            Type::Int { .. } | Type::Dynamic(Affinity::Integer) if matches!(to.ty, Type::Int { .. }) => true,
+            Type::Int { .. } | Type::Float { .. } | Type::Double { .. } | Type::Decimal { .. } => !self.round,
+            Type::Dynamic(Affinity::Integer | Affinity::Real) => !self.round,
+            Type::Time { .. } | Type::DateTime { .. } | Type::Instant { .. } => !self.round,
+            _ => false,
+        }
+    }
 }
 
 /// A row that does not fit.

@@ -2,7 +2,7 @@
 
 use super::calendar::NANOS_PER_SECOND;
 use super::digits::Digits;
-use super::moment::parse_time;
+use super::moment::{parse_time, write_time};
 
 /// The three parts stay apart, because neither a month nor a day has a fixed length.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +42,20 @@ impl Interval {
     /// Its length, if it is only time.
     pub fn span(self) -> Option<i64> {
         self.nanos.try_into().ok().filter(|_| self.months == 0 && self.days == 0)
+    }
+
+    /// Appends it with a sign on every part, which leaves a server no choice of how to read it.
+    /// `None` if its time is too long to write.
+    pub(super) fn write(self, out: &mut String) -> Option<()> {
+        let nanos = i64::try_from(self.nanos).ok()?;
+        for (count, unit) in [(self.months / 12, "years"), (self.months % 12, "mons"), (self.days, "days")] {
+            if count != 0 {
+                out.push_str(&format!("{count:+} {unit} "));
+            }
+        }
+        out.push_str(if nanos < 0 { "" } else { "+" });
+        write_time(nanos, out);
+        Some(())
     }
 
     /// `m` says what that letter means here: months or minutes.

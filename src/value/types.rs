@@ -32,7 +32,7 @@ pub enum Type {
     DateTime { digits: u8, range: DateRange },
     /// `Instant`, or `ZeroDate` where the range allows it.
     Instant { digits: u8, range: DateRange },
-    /// `Time` for a plain span, or `Text` in the engine's notation for one with days or months.
+    /// `Time` for a plain span, or `Text` such as `+1 mons -2 days +03:00:00` for one with days or months.
     Interval { digits: u8 },
     /// `Text` that is valid JSON.
     Json,
@@ -137,7 +137,7 @@ pub struct NativeType {
 pub struct Column {
     pub name: String,
     pub ty: Type,
-    /// Unknown for some computed columns, and absent for files.
+    /// Unknown for some computed columns. Text that has none is a file's, where `0x…` spells bytes.
     pub native: Option<NativeType>,
     pub nullable: bool,
     /// For a `Dynamic` column, the type that its declaration suggests. It shapes a table created in its likeness,
@@ -163,6 +163,16 @@ impl Column {
             respelled: false,
             json: JsonStore::Text,
         }
+    }
+
+    /// For a column that no catalog describes, and that no file holds: its text is only ever text.
+    pub fn computed(self) -> Self {
+        let unnamed = matches!(self.ty, Type::Text(_)).then(|| NativeType { engine: "", name: String::new() });
+        Self { native: self.native.or(unnamed), ..self }
+    }
+
+    pub fn has_native_type(&self) -> bool {
+        self.native.as_ref().is_some_and(|native| !native.name.is_empty())
     }
 
     /// The type to give a column that is created to hold this one's values.

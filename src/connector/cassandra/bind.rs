@@ -49,11 +49,13 @@ pub struct Binder<'a> {
     bytes: Vec<u8>,
     /// Where each cell of the current row is in `bytes`.
     cells: Vec<Option<Range<usize>>>,
+    /// A non-frozen value had no elements, so nothing is stored for it.
+    pub saw_hollow_value: bool,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(layout: &'a Layout) -> Self {
-        Self { layout, bytes: Vec::new(), cells: Vec::new() }
+        Self { layout, bytes: Vec::new(), cells: Vec::new(), saw_hollow_value: false }
     }
 
     /// `now` is a timestamp that no other row has.
@@ -91,6 +93,7 @@ impl<'a> Binder<'a> {
                 encoded.map_err(|reason| {
                     format!("column {}: cannot write '{:.60}': {reason}", target.name, value.to_text())
                 })?;
+                self.saw_hollow_value |= target.definition.is_hollow(&self.bytes[start..]);
             }
             self.cells.push((!value.is_null()).then_some(start..self.bytes.len()));
         }

@@ -74,6 +74,10 @@ impl Connector for Cassandra {
         literal::of_value(value, column)
     }
 
+    fn is_per_partition(&self, column: &Column) -> bool {
+        types::Definition::of(column).is_ok_and(|definition| definition.is_static)
+    }
+
     fn create_table(&self, table: &NewTable, _dialect: &Dialect) -> Result<Vec<String>> {
         create::statements(table)
     }

@@ -6,7 +6,7 @@
 pub use scylla::frame::response::result::NativeType as Scalar;
 use scylla::frame::response::result::{CollectionType, ColumnType};
 
-use super::{ENGINE, quote, type_parser};
+use super::{ENGINE, quote, type_parser, wire};
 use crate::error::{Error, Result};
 use crate::value::calendar::NANOS_PER_DAY;
 use crate::value::{Affinity, Charset, Column, DateRange, NativeType, TextType, Type};
@@ -140,7 +140,7 @@ impl CqlType {
         matches!(self, Self::List(_) | Self::Set(_) | Self::Map(..) | Self::Udt { .. })
     }
 
-    /// The type of the part at `index`, in the order of [`wire::split`](super::wire::split).
+    /// The type of the part at `index`, in the order of [`wire::split`].
     pub fn part(&self, index: usize) -> Option<&Self> {
         match self {
             Self::Scalar(_) => None,
@@ -206,6 +206,15 @@ impl Definition {
     /// Each element is a cell, with its own TTL and writetime.
     pub fn is_multi_cell(&self) -> bool {
         self.ty.can_freeze() && !self.frozen
+    }
+
+    /// Whether the value would be stored as no cell at all, which reads back as NULL.
+    pub fn is_hollow(&self, value: &[u8]) -> bool {
+        self.is_multi_cell()
+            && match self.ty {
+                CqlType::Udt { .. } => wire::split(&self.ty, value).is_ok_and(|all| all.iter().all(Option::is_none)),
+                _ => value == [0; 4],
+            }
     }
 
     pub fn is_open_list(&self) -> bool {

@@ -81,6 +81,13 @@ pub async fn write(cluster: &Arc<Cluster>, write: &Write, rows: &mut dyn RowSour
     while let Some(outcome) = batcher.in_flight.join_next().await {
         outcome.map_err(Error::failed)??;
     }
+    if binder.saw_hollow_value {
+        let names = layout.targets.iter().filter(|it| it.definition.is_multi_cell()).map(|it| it.name.as_str());
+        let (names, table) = (names.collect::<Vec<_>>().join(", "), &write.table.path);
+        rows.notice(&format!(
+            "empty values were written to {table}, and read back as NULL in its non-frozen columns: {names}"
+        ));
+    }
     Ok(Written { written, skipped: 0 })
 }
 

@@ -9,6 +9,7 @@ use super::session::{Purpose, Session};
 use crate::connector::*;
 use crate::error::Result;
 use crate::syntax::Dialect;
+use crate::value::Type;
 
 #[async_trait]
 impl Connection for Session {
@@ -87,7 +88,12 @@ impl Connection for Session {
     }
 
     async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
-        Ok(self.find_table(path).await?.map(|(table, _)| table))
+        let table = self.find_table(path).await?.map(|(table, _)| table);
+        // A literal for such a column has to know the hours that the zone repeats.
+        if table.iter().flat_map(|table| &table.columns).any(|it| matches!(it.column.ty, Type::Instant { .. })) {
+            self.zone().await?;
+        }
+        Ok(table)
     }
 
     async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String> {

@@ -37,7 +37,13 @@ pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect, zones: &zon
         }
         Value::Instant(micros) => {
             let (seconds, fraction) = (micros.div_euclid(MICROS_PER_SECOND), micros.rem_euclid(MICROS_PER_SECOND));
-            format!("FROM_UNIXTIME({seconds}.{fraction:06})")
+            let moment = format!("FROM_UNIXTIME({seconds}.{fraction:06})");
+            // A server whose timestamps end in 2038 gives NULL for a later one, which is after all that it holds.
+            if seconds > i32::MAX.into() {
+                format!("COALESCE({moment}, TIMESTAMP'9999-01-01 00:00:00')")
+            } else {
+                moment
+            }
         }
         // As a number, which NO_ZERO_DATE does not refuse.
         Value::ZeroDate(text) => text.chars().filter(|next| next.is_ascii_digit() || *next == '.').collect(),
@@ -46,7 +52,7 @@ pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect, zones: &zon
 
 /// A bare literal takes the collation and character set of the column that it meets.
 fn text_literal(text: &str, dialect: &Dialect) -> String {
-    if text.contains(char::is_control) {
+    if text.is_empty() || text.contains(char::is_control) {
         format!("_utf8mb4 X'{}'", hex::encode(text))
     } else {
         dialect.quote_text(text)

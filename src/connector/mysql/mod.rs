@@ -83,6 +83,8 @@ impl Connector for MySql {
     }
 
     fn exact_text(&self, text: &str) -> Option<String> {
+        // Under MariaDB's EMPTY_STRING_IS_NULL, `''` is NULL.
+        let text = if text == "''" { "X''" } else { text };
         Some(format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)"))
     }
 
@@ -91,13 +93,8 @@ impl Connector for MySql {
         Some(format!("CREATE TABLE {guard}{name} LIKE {model}"))
     }
 
-    /// The server sends `?` for bytes that have no Unicode character, and does not warn.
     fn unreadable(&self, column: &Column, dialect: &Dialect) -> Option<String> {
-        let (_, collation) = column.native.as_ref()?.name.rsplit_once(" COLLATE ")?;
-        let (charset, name) = (collation.split('_').next()?, dialect.quote_name(&column.name));
-        (!charset.starts_with("utf") && charset != "latin1").then(|| {
-            format!("CAST({name} AS BINARY) <> CAST(CONVERT(CONVERT({name} USING utf8mb4) USING {charset}) AS BINARY)")
-        })
+        types::unreadable(column, &dialect.quote_name(&column.name))
     }
 
     fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>> {

@@ -3,6 +3,7 @@
 //! The server sends a TIMESTAMP as the session's wall clock, which cannot tell the two halves of a repeated hour
 //! apart. In a zone that may have one, `UNIX_TIMESTAMP(column)` is added to the select list, and `Read::helpers`
 //! says where. Where the column cannot be reached, the zone's rules convert it, and an ambiguous time is an error.
+//! Text in a legacy character set gets a helper too, which tells a real `?` from one that stands for lost bytes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use super::cell::{Layout, Shape};
 use super::failure::{self, Attempt, unless_refused};
 use super::session::{Purpose, Session};
 use super::statement::Statement;
+use super::types;
 use super::wire::{Protocol, Reply, cell};
 use super::zone::Zone;
 use crate::connector::{Read, ReadOptions, RowSink, Table, TableKind, TablePath};
@@ -50,7 +52,7 @@ impl Session {
             let origin = self.origin(result, &mut tables).await?.filter(|(origin, _)| shape.layout.carries(&origin.ty));
             stored.push(origin.as_ref().is_some_and(|(_, kind)| *kind != TableKind::View));
             // The catalog does not know that an outer join makes a column nullable.
-            let column = origin.map_or_else(|| Column::new("", shape.ty()), |(column, _)| column);
+            let column = origin.map_or_else(|| Column::new("", shape.ty()).computed(), |(column, _)| column);
             columns.push(Column {
                 name: result.name().to_owned(),
                 nullable: shape.nullable || column.nullable,
@@ -58,9 +60,8 @@ impl Session {
             });
         }
         let mut read = Read::new(sql.to_owned(), columns, options);
-        if self.fixed_offset().is_none() {
-            self.add_helpers(&mut read, &stored).await?;
-        }
+        read.is_computed = stored.contains(&false);
+        self.add_helpers(&mut read, &stored).await?;
         Ok(read)
     }
 
@@ -95,7 +96,13 @@ impl Session {
     }
 
     async fn add_helpers(&mut self, read: &mut Read, stored: &[bool]) -> Result<()> {
-        if !read.columns.iter().any(is_instant) {
+        let zone_may_repeat = self.fixed_offset().is_none();
+        let helper = |column: &Column, reference: &str| match column.ty {
+            Type::Instant { .. } => zone_may_repeat.then(|| format!("UNIX_TIMESTAMP({reference})")),
+            Type::Text(_) => types::unreadable(column, reference),
+            _ => None,
+        };
+        if !read.columns.iter().any(|column| helper(column, "").is_some()) {
             return Ok(());
         }
         let dialect = self.rules();
@@ -108,14 +115,12 @@ impl Session {
             return Ok(());
         }
         let (mut helpers, mut items) = (vec![None; read.columns.len()], Vec::new());
-        for (index, column) in
-            read.columns.iter().enumerate().filter(|(index, column)| is_instant(column) && stored[*index])
-        {
-            if let Some(reference) =
-                reference(select.items(), index, read.columns.len(), &dialect.quote_name(&column.name))
-            {
+        for (index, column) in read.columns.iter().enumerate() {
+            let reference = reference(select.items(), index, read.columns.len(), &dialect.quote_name(&column.name));
+            let is_reachable = stored[index] || !is_instant(column);
+            if let Some(item) = reference.filter(|_| is_reachable).and_then(|reference| helper(column, &reference)) {
                 helpers[index] = Some(read.columns.len() + items.len());
-                items.push(format!("UNIX_TIMESTAMP({reference})"));
+                items.push(item);
             }
         }
         let sql = select.with_more_items(&items.join(", "));
@@ -159,7 +164,7 @@ impl Session {
     async fn report_warnings(&mut self, read: &Read, out: &mut dyn RowSink) -> Attempt<()> {
         // Only a function or a limit on rows examined cuts anything, so most queries are spared the round trip.
         let statement = Statement::new(&read.sql, &self.rules());
-        let computed = read.columns.iter().any(|column| column.native.is_none());
+        let computed = read.is_computed || statement.mentions("GROUP_CONCAT");
         if !statement.mentions("FROM") || !(computed || statement.mentions("EXAMINED")) {
             return Ok(());
         }
@@ -209,7 +214,7 @@ impl<'a> Decoder<'a> {
     fn start(&mut self, row: &MySqlRow) -> Result<()> {
         self.layouts = row.columns().iter().map(|column| Shape::of(column).layout).collect();
         let width = self.read.columns.len() + self.read.helpers.iter().flatten().count();
-        let same = |(column, layout): (&Column, &Layout)| column.native.is_none() || layout.carries(&column.ty);
+        let same = |(column, layout): (&Column, &Layout)| !column.has_native_type() || layout.carries(&column.ty);
         if self.layouts.len() != width || !self.read.columns.iter().zip(&self.layouts).all(same) {
             return Err(Error::failed("the query's columns changed after the statement had started"));
         }
@@ -230,6 +235,14 @@ impl<'a> Decoder<'a> {
             let refuse = |why: &str| Error::failed(format_args!("column {}, row {}: {why}", column.name, self.rows));
             batch.push(match (layout.decode(bytes, &mut self.scratch), &column.ty) {
                 (None, _) => return Err(refuse("the value is not valid in the column's character set or type")),
+                (Some(Value::Text(text)), _) if lost_bytes(row, self.read, index, text) => {
+                    let first = cell(row, 0).and_then(|bytes| self.layouts[0].decode(bytes, &mut self.helper_scratch));
+                    let row = format!("{} = {}", self.read.columns[0].name, first.unwrap_or(Value::Null).excerpt());
+                    return Err(refuse(&format!("it holds bytes that Unicode has no character for ({row})"))
+                        .with_hint(
+                            "select CAST(column AS BINARY) for the bytes, or CONCAT(column) for a ? in their place",
+                        ));
+                }
                 // PAD_CHAR_TO_FULL_LENGTH leaves the padding on.
                 (Some(Value::Text(text)), Type::Text(ty)) if ty.padded => Value::Text(text.trim_end_matches(' ')),
                 (Some(Value::DateTime(wall)), Type::Instant { .. }) => {
@@ -250,6 +263,12 @@ impl<'a> Decoder<'a> {
         }
         Ok(())
     }
+}
+
+#[inline]
+fn lost_bytes(row: &MySqlRow, read: &Read, index: usize, text: &str) -> bool {
+    let is_true = |helper| cell(row, helper).is_some_and(|truth| truth.iter().any(|byte| *byte != 0));
+    read.helpers.get(index).copied().flatten().is_some_and(|helper| text.contains('?') && is_true(helper))
 }
 
 /// The whole seconds from `UNIX_TIMESTAMP`, and the fraction from the wall clock.

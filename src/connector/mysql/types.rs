@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, NANOS_PER_SECOND, days_from_date};
-use crate::value::{Charset, DateRange, TextType, Type};
+use crate::value::{Charset, Column, DateRange, TextType, Type};
 
 pub const DATES: DateRange = DateRange {
     min: days_from_date(0, 1, 1) * MICROS_PER_DAY,
@@ -78,6 +78,16 @@ pub fn parse(declared: &str, collation: Option<&str>) -> Type {
         _ if base == "vector" || GEOMETRIES.contains(&base) => Type::BYTES,
         _ => Type::Other,
     }
+}
+
+/// A test of the column that `name` refers to. The server sends `?` for bytes that have no Unicode character, and
+/// does not warn.
+pub fn unreadable(column: &Column, name: &str) -> Option<String> {
+    let (_, collation) = column.native.as_ref()?.name.rsplit_once(" COLLATE ")?;
+    let charset = collation.split('_').next()?;
+    (!charset.starts_with("utf") && charset != "latin1").then(|| {
+        format!("CAST({name} AS BINARY) <> CAST(CONVERT(CONVERT({name} USING utf8mb4) USING {charset}) AS BINARY)")
+    })
 }
 
 fn capacity(base: &str) -> u64 {

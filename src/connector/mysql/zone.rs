@@ -11,7 +11,7 @@ use crate::value::calendar::MICROS_PER_SECOND;
 /// Ten thousand samples this far apart cover every TIMESTAMP, and no zone changes twice between two of them.
 const STEP: i64 = 430_000;
 
-/// The zones with rules in which a link has read a TIMESTAMP, by name.
+/// The zones with rules in which a link has met a TIMESTAMP, by name.
 #[derive(Default)]
 pub struct Cache(Mutex<HashMap<String, Arc<Zone>>>);
 

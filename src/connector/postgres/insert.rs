@@ -12,11 +12,14 @@ use super::DIALECT;
 use super::codec::Codec;
 use super::errors::translate_write;
 use super::read::aliases;
-use super::session::Session;
+use super::session::{Session, Status};
 use super::write::Target;
-use crate::connector::{OnConflict, RowSource, Written};
+use crate::connector::{OnConflict, RowSource, Transaction, Written};
 use crate::error::{Error, Kind, Result};
 use crate::value::Batch;
+
+/// Apart from the numbers that callers and reads use.
+const SAVEPOINT: u8 = u8::MAX - 1;
 
 pub struct Insert {
     /// For `REPLACE`, what makes room.
@@ -89,6 +92,11 @@ impl Insert {
     pub async fn write(&self, session: &mut Session, target: &Target, rows: &mut dyn RowSource) -> Result<Written> {
         let (mut total, mut texts) = (Written::default(), Texts::default());
         let most = target.write.options.batch_rows.unwrap_or(usize::MAX).max(1);
+        // One savepoint for the whole write, because many would slow the server's other sessions down.
+        let searches = rows.wants_refused_row() && session.status == Status::Open;
+        if searches {
+            session.step(Transaction::Savepoint(SAVEPOINT)).await?;
+        }
         while let Some(batch) = rows.next().await? {
             texts.fill(target, &batch, total.written + total.skipped)?;
             let mut start = 0;
@@ -96,18 +104,59 @@ impl Insert {
                 let run = start..self.end_of_run(&texts, start..batch.len().min(start.saturating_add(most)));
                 let sent = run.len() as u64;
                 start = run.end;
-                let stored = self.write_run(session, target, &texts, run).await.map_err(|error| {
-                    if sent == 1 && error.kind() == Kind::BadRow {
-                        error.in_row(total.written + total.skipped)
-                    } else {
-                        error
+                let before = total.written + total.skipped;
+                let stored = match self.write_run(session, target, &texts, run.clone()).await {
+                    Ok(stored) => stored,
+                    Err(error) if error.kind() != Kind::BadRow => return Err(error),
+                    Err(error) if sent == 1 => return Err(error.in_row(before)),
+                    Err(error) if !searches => return Err(error),
+                    Err(error) => {
+                        return Err(match self.find_refused(session, target, &texts, run.clone(), &error).await? {
+                            Some(row) => error.in_row(before + (row - run.start) as u64),
+                            None => error,
+                        });
                     }
-                })?;
+                };
                 total.written += stored;
                 total.skipped += sent - stored;
             }
         }
+        if searches {
+            session.step(Transaction::Release(SAVEPOINT)).await?;
+        }
         Ok(total)
+    }
+
+    /// Halves the rows until one of them alone gets the same refusal. The write's earlier rows are undone first, so
+    /// a clash with one of those is not found again.
+    async fn find_refused(
+        &self,
+        session: &mut Session,
+        target: &Target,
+        texts: &Texts,
+        mut rows: Range<usize>,
+        refusal: &Error,
+    ) -> Result<Option<usize>> {
+        session.step(Transaction::RollbackTo(SAVEPOINT)).await?;
+        while !rows.is_empty() {
+            let half = rows.start..rows.start + rows.len().div_ceil(2);
+            session.step(Transaction::Savepoint(SAVEPOINT)).await?;
+            match self.write_run(session, target, texts, half.clone()).await {
+                Ok(_) => {
+                    session.step(Transaction::Release(SAVEPOINT)).await?;
+                    rows.start = half.end;
+                }
+                Err(error) if error.kind() == Kind::Disconnected => return Err(error),
+                Err(error) if half.len() == 1 => {
+                    return Ok((error.message() == refusal.message()).then_some(half.start));
+                }
+                Err(_) => {
+                    session.step(Transaction::RollbackTo(SAVEPOINT)).await?;
+                    rows = half;
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// One statement cannot change a row twice, so a repeated key starts the next. Taking two keys for the same is

@@ -1,15 +1,17 @@
-//! Where a float meets a decimal, both become doubles, as on a server. DataFusion would round the float to 15 places.
+//! Where a float meets another number, both become doubles, as on a server. DataFusion would round the float to a
+//! decimal's 15 places, an integer to a float's 24 bits, and a quoted number to the scale of the decimal beside it.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Union, cast};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::casts::rewrite_expressions;
+use super::planner::typed_literal;
 
 const CHOOSING_FUNCTIONS: [&str; 5] = ["coalesce", "nvl", "nullif", "greatest", "least"];
 
@@ -32,11 +34,13 @@ impl AnalyzerRule for Floats {
 }
 
 fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    use datafusion::logical_expr::Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     let is = |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|ty| test(&ty));
     let (expr, mut has_float) = match expr {
         Expr::InSubquery(mut test) => {
             let subquery = &mut test.subquery.subquery;
-            if is(&test.expr, DataType::is_floating) {
+            let has_single = subquery.schema().fields().iter().any(|field| is_single(field.data_type()));
+            if is(&test.expr, DataType::is_floating) || has_single {
                 *subquery = as_doubles(subquery, &[true])?;
             }
             let has_float = subquery.schema().fields().iter().any(|field| field.data_type().is_floating());
@@ -47,20 +51,44 @@ fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::InList(_) | Expr::Between(_) | Expr::Case(_) => (expr, false),
         other => return Ok(Transformed::no(other)),
     };
+    let compares = match &expr {
+        Expr::BinaryExpr(binary) => {
+            matches!(binary.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+        }
+        other => matches!(other, Expr::InList(_) | Expr::Between(_)),
+    };
+    let (mut has_decimal, mut has_long_integer) = (false, false);
     let rewritten = expr.map_children(|child| {
         has_float |= is(&child, DataType::is_floating);
+        has_decimal |= is(&child, DataType::is_decimal);
+        has_long_integer |= is(&child, DataType::is_integer) && !fits_single(&child);
         Ok(Transformed::no(child))
     })?;
-    let as_double =
-        |child| if has_float && is(&child, DataType::is_decimal) { cast(child, DataType::Float64) } else { child };
-    rewritten.data.map_children(|child| Ok(Transformed::yes(as_double(child))))
+    let widened = |child| {
+        if (has_float && is(&child, DataType::is_decimal)) || (has_long_integer && is(&child, is_single)) {
+            cast(child, DataType::Float64)
+        } else if compares && has_decimal && !has_float {
+            typed_literal(child)
+        } else {
+            child
+        }
+    };
+    rewritten.data.map_children(|child| Ok(Transformed::yes(widened(child))))
+}
+
+fn is_single(data_type: &DataType) -> bool {
+    *data_type == DataType::Float32
+}
+
+fn fits_single(expr: &Expr) -> bool {
+    matches!(expr.as_literal(), Some(ScalarValue::Int64(Some(int))) if int.unsigned_abs() <= 1 << f32::MANTISSA_DIGITS)
 }
 
 fn in_union(union: Union) -> Result<Transformed<LogicalPlan>> {
     let any = |column: usize, test: fn(&DataType) -> bool| {
         union.inputs.iter().filter_map(|input| input.schema().fields().get(column)).any(|field| test(field.data_type()))
     };
-    let is_mixed = |column| any(column, DataType::is_floating) && any(column, DataType::is_decimal);
+    let is_mixed = |column| any(column, DataType::is_floating) && any(column, |ty| ty.is_decimal() || ty.is_integer());
     let mixed: Vec<bool> = (0..union.schema.fields().len()).map(is_mixed).collect();
     if !mixed.contains(&true) {
         return Ok(Transformed::no(LogicalPlan::Union(union)));
@@ -69,11 +97,11 @@ fn in_union(union: Union) -> Result<Transformed<LogicalPlan>> {
     Ok(Transformed::yes(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?)))
 }
 
-/// The plan, with the decimals among the `chosen` columns as doubles.
+/// The plan, with the numbers among the `chosen` columns as doubles.
 fn as_doubles(plan: &Arc<LogicalPlan>, chosen: &[bool]) -> Result<Arc<LogicalPlan>> {
     let columns = plan.schema().iter().enumerate().map(|(index, (table, field))| {
         let column = Expr::from((table, field));
-        if chosen.get(index) == Some(&true) && field.data_type().is_decimal() {
+        if chosen.get(index) == Some(&true) && field.data_type().is_numeric() {
             cast(column, DataType::Float64).alias_qualified(table.cloned(), field.name())
         } else {
             column

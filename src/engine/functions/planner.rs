@@ -68,7 +68,7 @@ impl Planner {
 }
 
 /// A quoted operand of arithmetic, such as a variable's value, is the number or date that it spells.
-fn typed_literal(expr: Expr) -> Expr {
+pub fn typed_literal(expr: Expr) -> Expr {
     let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = &expr else { return expr };
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let data_type = match text.trim_start_matches('-').split_once('.') {

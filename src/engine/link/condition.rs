@@ -111,7 +111,10 @@ impl Selection {
         let (connector, dialect) = (self.link.connector(), self.link.dialect());
         let texts =
             comparison.values.iter().map(|value| connector.exact_text(&dialect.quote_text(value.try_as_str()??)));
-        Some(spell(&connector.exact_text(&output.sql)?, comparison.operator, &texts.collect::<Option<Vec<_>>>()?))
+        // A setting can make a server leave the padding on.
+        let is_padded = matches!(&output.column.ty, Type::Text(text) if text.padded);
+        let column = if is_padded { format!("RTRIM({})", output.sql) } else { output.sql.clone() };
+        Some(spell(&connector.exact_text(&column)?, comparison.operator, &texts.collect::<Option<Vec<_>>>()?))
     }
 
     fn like(&self, output: &Output, like: &Like) -> Option<Condition> {

@@ -6,6 +6,7 @@ use super::comparison::Comparison;
 use super::condition::{Agreement, spell};
 use super::selection::Selection;
 use crate::connector::Table;
+use crate::value::Type;
 
 /// A statement's coordinator gathers all of its partitions, so it gets only a few.
 const PARTITIONS_PER_STATEMENT: usize = 20;
@@ -17,6 +18,10 @@ const MAX_CLUSTERING_VALUES: usize = 20;
 pub fn lookups(all: &Selection, table: &Table, comparisons: &[Comparison]) -> Option<Vec<Vec<String>>> {
     let (partition_key, clustering) = table.primary_key.split_at_checked(table.partition_key_len)?;
     let (last, leading) = partition_key.split_last()?;
+    // A partition is found by its key's bytes, and those of 1.5 are not those of 1.50.
+    if partition_key.iter().any(|key| matches!(table.columns[*key].column.ty, Type::Decimal { scale: None, .. })) {
+        return None;
+    }
     let mut statements = vec![Vec::new()];
     let steps = leading.iter().map(|column| (column, 1)).chain([(last, PARTITIONS_PER_STATEMENT)]);
     for (column, chunk) in steps {

@@ -16,7 +16,7 @@ use crate::connector::{Link, NativeSplits, ReadOptions, RowSink, Table};
 use crate::engine::Context;
 use crate::error::{Error, Result};
 use crate::mapping::Packer;
-use crate::syntax::Select;
+use crate::syntax::{Select, may_select_star};
 use crate::value::Batch;
 
 const QUEUED_BATCHES: usize = 4;
@@ -33,6 +33,8 @@ pub enum Work {
 pub struct Readers {
     pub(super) options: ReadOptions,
     pub(super) pushdown: bool,
+    /// The query takes no column without naming it, so it may see invisible ones.
+    pub(super) names_every_column: bool,
     /// Each notice, and whether it has been passed on.
     notices: Mutex<Vec<(String, bool)>>,
     /// Records of files that are no rows, and are yet to be passed on.
@@ -51,11 +53,17 @@ impl Readers {
         Self {
             options: ReadOptions { consistency: context.read_options.consistency.clone(), ..ReadOptions::default() },
             pushdown: context.pushdown,
+            names_every_column: false,
             notices: Mutex::default(),
             bad_records: Mutex::default(),
             noticed: Notify::new(),
             unstoppable: Mutex::default(),
         }
+    }
+
+    pub fn for_query(sql: &str, context: &Context) -> Self {
+        let names_every_column = !may_select_star(sql) && !sql.to_ascii_lowercase().contains("natural");
+        Self { names_every_column, ..Self::new(context) }
     }
 
     /// Waits for something to [`report`](Self::report).

@@ -37,7 +37,7 @@ impl LinkTable {
         for column in table.columns.iter_mut().map(|column| &mut column.column).filter(|column| has_no_type(column)) {
             column.declared = Some(first_type(link, &table.path, &column.name, readers).await?);
         }
-        let table = without_invisible_columns(table);
+        let table = if readers.names_every_column { table } else { without_invisible_columns(table) };
         let all = Selection::of_table(link, &table, None);
         let columns: Vec<Column> = all.outputs.iter().map(|output| output.column.clone()).collect();
         Ok(Self {
@@ -51,7 +51,9 @@ impl LinkTable {
     /// The columns as the engine gives them back: one that was dynamically typed no longer is.
     pub fn result_columns(&self) -> Vec<Column> {
         let typed = |column: &Column| match &column.declared {
-            Some(declared) => Column { nullable: column.nullable, ..Column::new(&column.name, declared.clone()) },
+            Some(declared) => {
+                Column { nullable: column.nullable, ..Column::new(&column.name, declared.clone()).computed() }
+            }
             None => column.clone(),
         };
         self.all.outputs.iter().map(|output| typed(&output.column)).collect()

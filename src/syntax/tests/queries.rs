@@ -49,7 +49,7 @@ fn only_a_row_by_row_query_can_be_split() {
         ("a FROM t ORDER BY a", Some("ORDER BY")),
         ("rank() OVER w FROM t", Some("a window")),
         ("abs(mine(a)) FROM t", Some("an aggregate, or a function that could be one")),
-        ("@n := @n + 1 FROM t", Some("a user variable")),
+        ("@n := @n + 1 FROM t", Some("an assignment to a user variable")),
     ] {
         assert_eq!(select(&format!("SELECT {rest}")).obstacle_to_splitting(), obstacle, "{rest}");
     }

@@ -18,6 +18,7 @@ fn passwords_are_masked() {
         ("SET PASSWORD FOR 'a'@'b' = 'x'", "SET PASSWORD FOR 'a'@'b' = '***'"),
         ("SET PASSWORD = PASSWORD('x')", "SET PASSWORD = PASSWORD('***')"),
         ("MASTER_PASSWORD='x', {\"password\": \"y\"}", "MASTER_PASSWORD='***', {\"password\": \"***\"}"),
+        ("LET secret = 'x'; let db_pass='y'; LET a = 'z'", "LET secret = '***'; let db_pass='***'; LET a = 'z'"),
         ("identified by 'never closed", "identified by '***"),
     ] {
         assert_eq!(mask_passwords(text), masked);
@@ -36,4 +37,10 @@ fn passwords_are_masked() {
 fn an_excerpt_hides_a_password_announced_on_an_earlier_line() {
     let error = parse_with("CREATE USER a IDENTIFIED BY\n  's3cret' ${x}", "none", &[]).unwrap_err();
     assert_eq!(error.place().unwrap().excerpt, "  '***' ${x}");
+}
+
+#[test]
+fn any_part_of_an_echoed_password_is_masked() {
+    let masked = mask_echoes("input 'x' after (...r3t-word' and ['s3cr3]...)", "PASSWORD 's3cr3t-word', PASSWORD 'x'");
+    assert_eq!(masked, "input '***' after (...***' and ['***]...)");
 }

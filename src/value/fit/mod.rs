@@ -150,7 +150,7 @@ impl Converter {
                 self.moment(value, Some(*digits), range, scratch)
             }
             Type::Time { digits, min, max } => self.time(value, *digits, *min, *max),
-            Type::Interval { digits } => self.interval(value, *digits),
+            Type::Interval { digits } => self.interval(value, *digits, scratch),
             Type::Text(limits) => strings::text(value, scratch, |text| strings::check_text(text, limits)),
             Type::Enum(labels) => strings::text(value, scratch, |text| strings::label(text, labels).map(drop)),
             Type::Other => strings::text(value, scratch, |_| Ok(())),

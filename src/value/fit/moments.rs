@@ -78,11 +78,14 @@ impl Converter {
         Ok(Fit::Scalar(Value::Time(nanos)))
     }
 
-    pub(super) fn interval(&self, value: Value<'_>, digits: u8) -> Fitted {
+    pub(super) fn interval(&self, value: Value<'_>, digits: u8, scratch: &mut Scratch) -> Fitted {
         let Value::Text(text) = value else { return self.time(value, digits, i64::MIN, i64::MAX) };
         match Interval::parse(text) {
-            Some(interval) if let Some(nanos) = interval.span() => self.interval(Value::Time(nanos), digits),
-            Some(interval) if interval.nanos % i128::from(tick(digits)) == 0 => Ok(Fit::Same),
+            Some(interval) if let Some(nanos) = interval.span() => self.interval(Value::Time(nanos), digits, scratch),
+            Some(interval) if interval.nanos % i128::from(tick(digits)) == 0 => {
+                scratch.text.clear();
+                Ok(interval.write(&mut scratch.text).map_or(Fit::Same, |()| Fit::Text))
+            }
             Some(_) => Err(format!("the column keeps {digits} digits of a second").into()),
             // Such as an infinite one, which the server either takes whole or refuses.
             None if self.source == Source::Interval => Ok(Fit::Same),

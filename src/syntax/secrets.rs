@@ -64,7 +64,15 @@ pub fn mask_echoes(message: &str, statement: &str) -> String {
 
 /// Masks `text[start..]`, knowing what comes before it.
 pub(super) fn mask_from(text: &str, start: usize) -> String {
-    let mut secrets: Vec<_> = url_passwords(text).chain(announced_passwords(text)).collect();
+    // Compiling the patterns takes longer than a small script, and most text needs none of them.
+    let lower = text.to_ascii_lowercase();
+    let mut secrets = Vec::new();
+    if text.contains("://") {
+        secrets.extend(url_passwords(text));
+    }
+    if ["passw", "pwd", "identified"].iter().any(|word| lower.contains(word)) {
+        secrets.extend(announced_passwords(text));
+    }
     secrets.retain(|secret| !secret.is_empty() && secret.end > start);
     secrets.sort_by_key(|secret| secret.start);
     let (mut masked, mut copied) = (String::new(), start);

@@ -86,10 +86,13 @@ impl Session {
             }
             self.pace.round_trip = Some(least);
         }
-        let slow_network = self.pace.round_trip.filter(|round_trip| *round_trip > NOTICEABLE_LATENCY);
-        let can_grow = BASE_ROWS << self.pace.doublings < MOST_PLACEHOLDERS;
-        if can_grow && slow_network.is_some_and(|round_trip| took < round_trip * WORK_PER_ROUND_TRIP) {
-            self.pace.doublings += 1;
+        let Some(round_trip) = self.pace.round_trip.filter(|round_trip| *round_trip > NOTICEABLE_LATENCY) else {
+            return Ok(());
+        };
+        // Several doublings at once, since each size on the way would have to be prepared.
+        let mut work = took.saturating_sub(round_trip).max(round_trip / WORK_PER_ROUND_TRIP);
+        while work < round_trip * WORK_PER_ROUND_TRIP && BASE_ROWS << self.pace.doublings < MOST_PLACEHOLDERS {
+            (work, self.pace.doublings) = (work * 2, self.pace.doublings + 1);
         }
         Ok(())
     }

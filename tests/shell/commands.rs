@@ -82,7 +82,7 @@ fn the_last_statement_can_be_edited_and_watched() {
 fn each_input_has_its_own_clock() {
     let (_db, xdb) = shop();
     let mut terminal = Terminal::start(&xdb);
-    terminal.run("LET a = now();");
-    terminal.run("LET b = now();");
+    terminal.run("LET a = now(6);");
+    terminal.run("LET b = now(6);");
     terminal.expect("SELECT '${a}' <> '${b}' AS moved;", "true");
 }

@@ -8,6 +8,9 @@
 -- The links and variables can come from xdb.toml instead. hot_db and cold_db are the middle of a three-part name:
 -- a database on MySQL, a schema on PostgreSQL, main on SQLite, a keyspace on Cassandra.
 
+-- xdb -f runs it once, now, and xdb schedule -f every night at 01:00.
+SCHEDULE '0 1 * * *';
+
 LET days = 90;
 LET hot_db = 'shop';
 LET cold_db = 'public';

@@ -124,7 +124,7 @@ impl Session {
         let request = RunRequest { scripts: vec![script], job, resume: false, verdict: None };
         runtime::block_on(runtime, async {
             inner.set_clock(now())?;
-            inner.run(&request, record).await
+            crate::flow::run(inner, &request, None, record).await
         })
     }
 }

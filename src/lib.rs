@@ -33,6 +33,7 @@ mod engine;
 mod error;
 mod exec;
 mod files;
+mod flow;
 mod front;
 mod journal;
 mod mapping;

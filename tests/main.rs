@@ -14,6 +14,7 @@ mod federated;
 mod federated_differential;
 mod federated_expressions;
 mod files;
+mod flows;
 mod harness;
 mod manual;
 mod mysql_session;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::front::console::LogFormat;
 use crate::journal::Verdict;
 use crate::output::Format;
 
@@ -16,11 +17,32 @@ pub struct Cli {
     #[command(flatten)]
     pub scripts: Scripts,
 
+    /// Run only this task of a flow, with a warning if those upstream have not succeeded
+    #[arg(long, value_name = "NAME")]
+    pub task: Option<String>,
+
     #[command(flatten)]
     pub settings: Settings,
 
     #[command(subcommand)]
     pub subcommand: Option<Command>,
+}
+
+impl Cli {
+    /// What to call the files that this command runs, even if they cannot be read.
+    pub fn title(&self) -> Option<String> {
+        let files = match &self.subcommand {
+            None if self.scripts.file.is_empty() && !self.scripts.command.is_empty() => {
+                return Some(super::input::COMMAND.to_owned());
+            }
+            None => self.scripts.file.as_slice(),
+            Some(Command::Schedule(args)) => args.file.as_slice(),
+            Some(Command::Backfill(args)) => std::slice::from_ref(&args.file),
+            Some(_) => &[],
+        };
+        let names: Vec<_> = files.iter().map(|file| crate::front::files::name_of(file)).collect();
+        (!names.is_empty()).then(|| names.join(" "))
+    }
 }
 
 #[derive(Args)]
@@ -80,10 +102,32 @@ pub struct Settings {
     /// Write what each statement did to this file, as JSON
     #[arg(long, global = true, value_name = "FILE")]
     pub report: Option<PathBuf>,
+
+    /// A shell command to run after each run that succeeds. It gets the report on standard input
+    #[arg(long, global = true, value_name = "COMMAND")]
+    pub on_success: Option<String>,
+
+    /// The same, after each run that does not
+    #[arg(long, global = true, value_name = "COMMAND")]
+    pub on_failure: Option<String>,
+
+    /// Keep each script's last outcome in this file, in Prometheus's text format
+    #[arg(long, global = true, value_name = "FILE")]
+    pub metrics_file: Option<PathBuf>,
+
+    /// How to write messages on standard error
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT", ignore_case = true)]
+    pub log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run flows on their schedules, in the foreground, catching up on missed runs
+    Schedule(crate::flow::Scheduling),
+
+    /// Run a flow once for each bizdate of a range, in order
+    Backfill(crate::flow::Backfill),
+
     /// Cut a transfer or a VERIFY into splits for other machines, and print the plan as JSON
     Plan(super::distribute::PlanArgs),
 
@@ -107,6 +151,10 @@ pub enum Command {
         /// How many runs to list
         #[arg(long, default_value_t = 20)]
         limit: u32,
+
+        /// Give up this unfinished run, so that nothing resumes it or waits for it
+        #[arg(long, requires = "id")]
+        abandon: bool,
     },
 }
 

@@ -10,17 +10,17 @@ mod setup;
 mod signals;
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::time::Instant;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command};
 use crate::error::{Error, Kind, Result};
-use crate::front::console::{Console, Messages, output_error};
+use crate::flow::{self, Announcer, Launcher};
+use crate::front::console::{Messages, output_error};
 use crate::front::runtime;
-use crate::session::{JobName, Report, RunRequest, Session};
+use crate::session::{JobName, Report, RunRequest};
 use crate::shell;
 
 /// Runs the `xdb` command with this process's arguments.
@@ -31,40 +31,78 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let (messages, mut report) = (Messages::default(), Report::default());
-    let outcome = runtime::start().and_then(|runtime| {
-        let outcome = runtime.block_on(Box::pin(run(&cli, &matches, &messages, &mut report)));
+    let messages = Messages::new(cli.settings.log_format);
+    let outcome = runtime::start().inspect_err(|error| messages.error(error)).and_then(|runtime| {
+        let outcome = runtime.block_on(Box::pin(run_and_tell(&cli, &matches, &messages)));
         runtime.shutdown_background();
         outcome
     });
-    let is_datax = matches!(cli.subcommand, Some(Command::Datax(_)));
-    let exit_code = if is_datax { datax::exit_code } else { Error::exit_code };
-    if let Err(error) = &outcome {
-        report.fail(error);
-        report.exit_code = exit_code(error);
-        explain_failure(error, &report, &messages, is_datax);
-    }
-    let written = cli.settings.report.as_deref().map_or(Ok(()), |path| write_report(path, &report));
-    match outcome.and(written.inspect_err(|error| messages.error(error))) {
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => exit_code(&error).into(),
+        Err(error) => exit_code(&cli, &error).into(),
     }
 }
 
-async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut Report) -> Result<()> {
-    let settings = &cli.settings;
-    if let Some(path) = &settings.report {
-        // Finds a bad path before anything runs, and leaves no earlier run's report to be mistaken for this one's.
-        std::fs::write(path, "").map_err(|error| Error::usage(format_args!("--report {}: {error}", path.display())))?;
+fn is_datax(cli: &Cli) -> bool {
+    matches!(cli.subcommand, Some(Command::Datax(_)))
+}
+
+fn exit_code(cli: &Cli, error: &Error) -> u8 {
+    if is_datax(cli) { datax::exit_code(error) } else { error.exit_code() }
+}
+
+async fn run_and_tell(cli: &Cli, matches: &ArgMatches, messages: &Messages) -> Result<()> {
+    let (start, announcer, mut report) = (Instant::now(), setup::announcer(&cli.settings), Report::default());
+    report.script = cli.title();
+    let outcome = Box::pin(run(cli, matches, messages, &announcer, &mut report)).await;
+    if let Err(error) = &outcome {
+        report.fail(error);
+        report.exit_code = exit_code(cli, error);
+        explain_failure(error, &report, messages, is_datax(cli));
     }
+    if announcer.has_announced.get() {
+        return outcome;
+    }
+    let written = announcer.write_report(&report).inspect_err(|error| messages.error(error));
+    // A scheduler or backfill that found nothing to do has no news.
+    let is_series = matches!(cli.subcommand, Some(Command::Schedule(_) | Command::Backfill(_)));
+    if report.script.is_some() && (outcome.is_err() || !is_series) {
+        announcer.notify(&report, start.elapsed(), messages).await;
+    }
+    outcome.and(written)
+}
+
+async fn run(
+    cli: &Cli,
+    matches: &ArgMatches,
+    messages: &Messages,
+    announcer: &Announcer,
+    report: &mut Report,
+) -> Result<()> {
+    let settings = &cli.settings;
+    announcer.prepare()?;
     if let Some(Command::Completions { shell }) = cli.subcommand {
         return print_completions(shell);
     }
-    let clock = setup::clock(settings)?;
-    let console = Console::new(settings.format, clock.time_zone().clone(), messages.clone());
-    let mut session = setup::session(settings, clock, Arc::new(console))?;
+    let mut session = setup::session(settings, None, messages.clone())?;
+    let launcher = Launcher {
+        new_session: &|zone, messages| setup::session(settings, zone, messages),
+        announcer,
+        stop: session.stop.clone(),
+        has_given_clock: settings.now.is_some(),
+    };
     match &cli.subcommand {
-        Some(Command::Runs { id: None, limit }) => runs::list(&session, *limit).await,
+        Some(_) if cli.task.is_some() => Err(Error::usage("--task goes with xdb -f, and with no subcommand")),
+        Some(Command::Schedule(args)) => {
+            signals::stop_on_signal(&session.stop)?;
+            flow::schedule(&launcher, args, settings.in_doubt, messages).await
+        }
+        Some(Command::Backfill(args)) => {
+            signals::stop_on_signal(&session.stop)?;
+            flow::backfill(&launcher, args, settings.in_doubt, messages).await
+        }
+        Some(Command::Runs { id: None, limit, .. }) => runs::list(&session, *limit).await,
+        Some(Command::Runs { id: Some(id), abandon: true, .. }) => runs::abandon(&session, *id),
         Some(Command::Runs { id: Some(id), .. }) => runs::show(&session, *id).await,
         Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session).await,
         Some(Command::Datax(args)) => datax::run(args, settings, &mut session, report).await,
@@ -81,16 +119,24 @@ async fn run(cli: &Cli, matches: &ArgMatches, messages: &Messages, report: &mut 
             shell::run(session, messages.clone(), start).await
         }
         Some(Command::Completions { .. }) => Ok(()),
-        None => run_scripts(cli, matches, &mut session, report).await,
+        None => run_scripts(cli, matches, &launcher, messages, report).await,
     }
 }
 
-async fn run_scripts(cli: &Cli, matches: &ArgMatches, session: &mut Session, report: &mut Report) -> Result<()> {
+async fn run_scripts(
+    cli: &Cli,
+    matches: &ArgMatches,
+    launcher: &Launcher<'_>,
+    messages: &Messages,
+    report: &mut Report,
+) -> Result<()> {
     let scripts = input::scripts(&cli.scripts, matches)?;
     let job = JobName::of(scripts.iter().map(|(script, path)| (script, path.clone())));
-    let scripts = scripts.into_iter().map(|(script, _)| script).collect();
+    let scripts: Vec<_> = scripts.into_iter().map(|(script, _)| script).collect();
+    let mut session = launcher.session_for(&scripts, messages)?;
     signals::stop_on_signal(&session.stop)?;
-    session.run(&RunRequest { scripts, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt }, report).await
+    let request = RunRequest { scripts, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt };
+    flow::run(&mut session, &request, cli.task.as_deref(), report).await
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {
@@ -125,10 +171,4 @@ fn resume_command() -> String {
         word => format!("'{}'", word.replace('\'', r"'\''")),
     });
     quoted.chain(["--resume".to_owned()]).collect::<Vec<_>>().join(" ")
-}
-
-fn write_report(path: &Path, report: &Report) -> Result<()> {
-    let json = serde_json::to_string_pretty(report).map_err(Error::failed)?;
-    std::fs::write(path, json + "\n")
-        .map_err(|error| Error::failed(format_args!("--report {}: {error}", path.display())))
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime, civil};
 
@@ -10,10 +9,19 @@ use super::args::Settings;
 use super::config;
 use crate::connector::LinkSpec;
 use crate::error::{Error, Result};
+use crate::flow::{Announcer, time_zone};
+use crate::front::console::{Console, Messages};
 use crate::journal::Journal;
-use crate::session::{Frontend, Session};
+use crate::session::Session;
 
-pub fn session(settings: &Settings, clock: ZonedDateTime, frontend: Arc<dyn Frontend>) -> Result<Session> {
+pub fn announcer(settings: &Settings) -> Announcer {
+    let Settings { report, metrics_file, on_success, on_failure, dry_run, .. } = settings.clone();
+    Announcer { report, metrics_file, on_success, on_failure, is_dry_run: dry_run, has_announced: false.into() }
+}
+
+pub fn session(settings: &Settings, schedule_zone: Option<&TimeZone>, messages: Messages) -> Result<Session> {
+    let clock = clock(settings, schedule_zone)?;
+    let frontend = Arc::new(Console::new(settings.format, clock.time_zone().clone(), messages));
     let mut session = Session::new(frontend, Journal::new(settings.state_dir.clone()), clock, settings.dry_run);
     config::load(settings.config.as_deref(), &mut session)?;
     for link in &settings.link {
@@ -33,15 +41,10 @@ fn pair(text: &str) -> Option<(&str, &str)> {
     text.split_once('=').filter(|(name, _)| is_name(name))
 }
 
-pub fn time_zone(name: &str) -> Result<TimeZone> {
-    DateTimeParser::new().parse_time_zone(name).map_err(|_| {
-        Error::usage(format_args!("'{name}' is not a time zone"))
-            .with_hint("use a name such as Asia/Shanghai, or +08:00")
-    })
-}
-
-pub fn clock(settings: &Settings) -> Result<ZonedDateTime> {
-    let zone = settings.time_zone.as_deref().map_or_else(|| Ok(TimeZone::system()), time_zone)?;
+/// A schedule's zone wins over `--time-zone`.
+fn clock(settings: &Settings, schedule_zone: Option<&TimeZone>) -> Result<ZonedDateTime> {
+    let chosen = settings.time_zone.as_deref().map(time_zone).transpose()?;
+    let zone = schedule_zone.cloned().or(chosen).unwrap_or_else(TimeZone::system);
     let Some(now) = settings.now.as_deref().map(str::trim) else {
         return Ok(ZonedDateTime::new(Timestamp::now(), zone));
     };

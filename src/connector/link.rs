@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinHandle;
 
 use super::{
-    Connection, Connector, Engine, Lease, LinkSpec, Read, RowSink, Secret, SessionState, Spool, Table, TablePath,
+    Connection, Connector, Engine, Lease, LinkSpec, Read, Remote, RowSink, Secret, SessionState, Spool, Table,
+    TablePath,
 };
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Name};
@@ -31,6 +32,14 @@ struct Shared {
     connector: Mutex<(Arc<dyn Connector>, bool)>,
     /// Abandoned connections that are being ended on the server.
     endings: Mutex<Vec<JoinHandle<Result<()>>>>,
+    /// Those whose end the server did not confirm.
+    unconfirmed: Arc<Mutex<Vec<Arc<dyn Remote>>>>,
+}
+
+impl Shared {
+    fn new(connector: (Arc<dyn Connector>, bool)) -> Arc<Self> {
+        Arc::new(Self { connector: Mutex::new(connector), endings: Mutex::default(), unconfirmed: Arc::default() })
+    }
 }
 
 /// What outlives the main connection.
@@ -54,18 +63,28 @@ impl Link {
     /// Checks the URL. Nothing connects until the first use.
     pub fn new(name: &str, spec: LinkSpec) -> Result<Arc<Self>> {
         let connector = (spec.engine.open)(spec.config.clone()).map_err(|error| error.on_link(name))?;
-        let shared = Arc::new(Shared { connector: Mutex::new((connector, false)), endings: Mutex::default() });
+        let shared = Shared::new((connector, false));
         Ok(Arc::new(Self { name: name.to_owned(), spec, shared, main: Arc::default(), known: Mutex::default() }))
     }
 
     /// The same link with the same settings, on a connection of its own.
     pub fn fork(&self) -> Arc<Self> {
+        self.fork_with(self.shared.clone())
+    }
+
+    /// A fork that settles only its own connections, for work that runs beside this link's.
+    pub fn fork_apart(&self) -> Arc<Self> {
+        let connector = lock(&self.shared.connector).clone();
+        self.fork_with(Shared::new(connector))
+    }
+
+    fn fork_with(&self, shared: Arc<Shared>) -> Arc<Self> {
         let state = self.state().map(|state| SessionState { private: None, ..state });
         let known = Known { dialect: Some(self.dialect()), state, ..Known::default() };
         Arc::new(Self {
             name: self.name.clone(),
             spec: self.spec.clone(),
-            shared: self.shared.clone(),
+            shared,
             main: Arc::default(),
             known: Mutex::new(known),
         })
@@ -215,6 +234,15 @@ impl Link {
         outcome.map_err(|error| self.blame(error))
     }
 
+    /// Like [`Link::settle`], but also asks again about each connection whose end was never confirmed.
+    pub async fn settle_all(&self) -> Result<()> {
+        // Whatever fails here is among the unconfirmed.
+        let _ = self.settle().await;
+        let unconfirmed = std::mem::take(&mut *lock(&self.shared.unconfirmed));
+        unconfirmed.into_iter().for_each(|remote| self.end_on_server(remote));
+        self.settle().await
+    }
+
     /// A missing table is an error that suggests the nearest name.
     pub async fn table(self: &Arc<Self>, path: &TablePath) -> Result<Table> {
         let mut connection = self.main().await?;
@@ -270,12 +298,18 @@ impl Link {
 
     pub(super) fn connection_abandoned(&self, connection: Box<dyn Connection>) {
         self.connection_lost();
-        let (remote, patience) = (connection.remote(), self.spec.config.connect_timeout);
+        let remote = connection.remote();
         drop(connection);
+        self.end_on_server(remote);
+    }
+
+    fn end_on_server(&self, remote: Arc<dyn Remote>) {
+        let (patience, unconfirmed) = (self.spec.config.connect_timeout, self.shared.unconfirmed.clone());
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         let ending = runtime.spawn(async move {
             let ended = tokio::time::timeout(patience, remote.terminate()).await;
-            ended.unwrap_or_else(|_| Err(Error::failed("the server did not confirm that it ended the old connection")))
+            let silence = |_| Err(Error::failed("the server did not confirm that it ended the old connection"));
+            ended.unwrap_or_else(silence).inspect_err(|_| lock(&unconfirmed).push(remote))
         });
         lock(&self.shared.endings).push(ending);
     }

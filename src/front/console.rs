@@ -1,5 +1,6 @@
 //! The front end of script mode: result sets on standard output, and everything else on standard error.
 
+use std::collections::HashMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use console::{Term, style};
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 use crate::connector::RowSink;
@@ -20,14 +22,31 @@ use crate::value::{Batch, Column};
 /// How often a log gets a line of progress.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    /// One object on each line.
+    Json,
+}
+
 /// Standard error. Cheap to clone.
 #[derive(Clone, Default)]
-pub struct Messages(Arc<Mutex<Shown>>);
+pub struct Messages {
+    shown: Arc<Mutex<Shown>>,
+    /// Held while a result set is printed, so that those of tasks side by side do not mix.
+    output: Arc<tokio::sync::Mutex<()>>,
+    format: LogFormat,
+    flow: Option<String>,
+    task: Option<String>,
+}
 
 #[derive(Default)]
 struct Shown {
-    bar: Option<ProgressBar>,
-    logged: Option<Instant>,
+    /// With the label of the one statement that it shows.
+    bar: Option<(String, ProgressBar)>,
+    /// When each label last had a line of progress.
+    logged: HashMap<String, Instant>,
 }
 
 pub struct Console {
@@ -43,17 +62,40 @@ impl Console {
 }
 
 impl Messages {
+    pub fn new(format: LogFormat) -> Self {
+        Self { format, ..Self::default() }
+    }
+
+    /// The same stream, where every message names this flow.
+    pub fn of_flow(&self, flow: &str) -> Self {
+        Self { flow: Some(flow.to_owned()), ..self.clone() }
+    }
+
     pub fn status(&self, text: &str) {
-        self.write(&printable(text));
+        match self.format {
+            LogFormat::Text => self.write(&format!("{}{}", self.label(), printable(text))),
+            LogFormat::Json => self.log("info", text, json!({})),
+        }
     }
 
     pub fn notice(&self, text: &str) {
-        self.write(&format!("{} {}", style("notice:").yellow().for_stderr(), printable(text)));
+        let heading = style("notice:").yellow().for_stderr();
+        match self.format {
+            LogFormat::Text => self.write(&format!("{}{heading} {}", self.label(), printable(text))),
+            LogFormat::Json => self.log("warning", text, json!({})),
+        }
     }
 
     /// With the script's line under it, and a mark at the column.
     pub fn error(&self, error: &Error) {
-        let mut text = format!("{} {}", style("error:").red().bold().for_stderr(), printable(&error.to_string()));
+        if self.format == LogFormat::Json {
+            let (file, line) = error.place().map(|place| (&*place.file, place.line)).unzip();
+            let details =
+                json!({ "file": file, "line": line, "link": error.link(), "hint": error.hint().map(printable) });
+            return self.log("error", &error.to_string(), details);
+        }
+        let heading = style("error:").red().bold().for_stderr();
+        let mut text = format!("{}{heading} {}", self.label(), printable(&error.to_string()));
         if let Some(place) = error.place().filter(|place| !place.excerpt.is_empty()) {
             let shown = |text: &str| escape_controls(&text.replace('\t', " ")).into_owned();
             let before = shown(&place.excerpt.chars().take(place.column - 1).collect::<String>());
@@ -68,27 +110,41 @@ impl Messages {
     }
 
     pub fn progress(&self, progress: Option<&Progress>) {
-        let mut shown = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut shown, label) = (self.shown.lock().unwrap_or_else(PoisonError::into_inner), self.label());
         let Some(progress) = progress else {
-            std::mem::take(&mut *shown).bar.iter().for_each(ProgressBar::finish_and_clear);
+            shown.logged.remove(&label);
+            shown.bar.take_if(|(owner, _)| *owner == label).iter().for_each(|(_, bar)| bar.finish_and_clear());
             return;
         };
-        if io::stderr().is_terminal() {
-            let bar = shown.bar.get_or_insert_with(|| new_bar(progress.total));
-            bar.set_position(progress.rows);
-            bar.set_message(describe(progress));
-        } else if shown.logged.get_or_insert_with(Instant::now).elapsed() >= LOG_INTERVAL {
-            shown.logged = Some(Instant::now());
+        if self.format == LogFormat::Text && io::stderr().is_terminal() {
+            let (owner, bar) = shown.bar.get_or_insert_with(|| (label.clone(), new_bar(progress.total)));
+            if *owner == label {
+                bar.set_position(progress.rows);
+                bar.set_message(label + &describe(progress));
+            }
+        } else if shown.logged.entry(label.clone()).or_insert_with(Instant::now).elapsed() >= LOG_INTERVAL {
+            shown.logged.insert(label, Instant::now());
             drop(shown);
             self.status(&describe(progress));
         }
     }
 
+    fn label(&self) -> String {
+        self.flow.iter().chain(&self.task).map(|name| format!("{}: ", escape_controls(name))).collect()
+    }
+
+    fn log(&self, level: &str, text: &str, details: serde_json::Value) {
+        let (time, message) = (format!("{:.3}", jiff::Timestamp::now()), printable(text));
+        let entry = json!({ "time": time, "level": level, "flow": self.flow, "task": self.task, "message": message });
+        let fields = [entry, details].into_iter().filter_map(|part| part.as_object().cloned()).flatten();
+        self.write(&serde_json::Value::Object(fields.filter(|(_, value)| !value.is_null()).collect()).to_string());
+    }
+
     fn write(&self, text: &str) {
         // With standard error gone there is nobody to tell, and no reason to stop.
         let write = || drop(writeln!(io::stderr(), "{text}"));
-        match &self.0.lock().unwrap_or_else(PoisonError::into_inner).bar {
-            Some(bar) => bar.suspend(write),
+        match &self.shown.lock().unwrap_or_else(PoisonError::into_inner).bar {
+            Some((_, bar)) => bar.suspend(write),
             None => write(),
         }
     }
@@ -140,6 +196,11 @@ impl Frontend for Console {
     fn progress(&self, progress: Option<&Progress>) {
         self.messages.progress(progress);
     }
+
+    fn for_task(&self, name: &str) -> Option<Arc<dyn Frontend>> {
+        let messages = Messages { task: Some(name.to_owned()), ..self.messages.clone() };
+        Some(Arc::new(Self { style: self.style.clone(), messages }))
+    }
 }
 
 /// Prints one statement's result sets as they arrive.
@@ -148,11 +209,12 @@ pub struct Printed<W: Write> {
     out: BufWriter<W>,
     messages: Messages,
     printer: Option<Printer>,
+    turn: Option<tokio::sync::OwnedMutexGuard<()>>,
 }
 
 impl<W: Write> Printed<W> {
     pub fn new(style: Style, out: W, messages: Messages) -> Self {
-        Self { style, out: BufWriter::with_capacity(64 << 10, out), messages, printer: None }
+        Self { style, out: BufWriter::with_capacity(64 << 10, out), messages, printer: None, turn: None }
     }
 }
 
@@ -160,6 +222,9 @@ impl<W: Write> Printed<W> {
 impl<W: Write + Send> RowSink for Printed<W> {
     async fn begin(&mut self, columns: &[Column]) -> Result<()> {
         self.finish()?;
+        if self.turn.is_none() && (self.messages.task.is_some() || self.messages.flow.is_some()) {
+            self.turn = Some(self.messages.output.clone().lock_owned().await);
+        }
         self.printer = Some(Printer::new(&self.style, columns));
         Ok(())
     }

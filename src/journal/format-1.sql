@@ -6,6 +6,20 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_of_job ON runs (job, id);
 
+CREATE TABLE tasks (
+    run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    name   TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (run, name)
+) WITHOUT ROWID;
+
+-- Each scheduled time up to `reached`, in seconds since 1970, has been dealt with.
+CREATE TABLE schedules (
+    path    TEXT PRIMARY KEY,
+    job     TEXT NOT NULL,
+    reached INTEGER NOT NULL
+);
+
 CREATE TABLE steps (
     run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     task   TEXT NOT NULL,

@@ -4,7 +4,9 @@
 mod flights;
 mod lock;
 mod runs;
+mod schedules;
 mod steps;
+mod tasks;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -18,8 +20,9 @@ use serde::de::DeserializeOwned;
 
 pub use flights::{Flight, FlightKeys, RowDigest};
 pub use lock::JobLock;
-pub use runs::{Run, RunStatus};
+pub use runs::{Origin, Run, RunStatus};
 pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus, Verdict};
+pub use tasks::{TaskRecord, TaskStatus};
 
 use crate::error::{Error, Result};
 

@@ -6,7 +6,7 @@ use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Journal, from_json, to_json};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A job keeps its newest runs, whatever their age, so that a yearly job still has its history.
 const RUNS_ALWAYS_KEPT: u32 = 10;
@@ -27,12 +27,27 @@ pub struct Run {
     pub inputs: BTreeMap<String, String>,
     /// Those of the inputs that came from `--var`, and so win over `LET`.
     pub given: Vec<String>,
+    /// Where each link from outside the script pointed.
+    pub links: BTreeMap<String, String>,
+    pub origin: Origin,
     /// The name of the lock that its process holds.
     pub lock: String,
     pub started: String,
     pub ended: Option<String>,
     pub status: RunStatus,
     pub error: Option<String>,
+}
+
+/// What started a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    #[default]
+    Command,
+    /// `--task`: the run is of this task alone.
+    Task(String),
+    Schedule,
+    Backfill,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,9 +60,15 @@ pub enum RunStatus {
     /// At `max_runtime`.
     Stopped,
     Interrupted,
+    /// The user has said that it is not to be resumed.
+    Abandoned,
 }
 
 impl RunStatus {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Ok | Self::Abandoned)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -55,7 +76,14 @@ impl RunStatus {
             Self::Failed => "failed",
             Self::Stopped => "stopped",
             Self::Interrupted => "interrupted",
+            Self::Abandoned => "abandoned",
         }
+    }
+}
+
+impl Run {
+    pub fn frozen_clock(&self) -> Result<jiff::ZonedDateTime> {
+        self.clock.parse().map_err(|error| Error::failed(format_args!("the clock of run {}: {error}", self.id)))
     }
 }
 
@@ -64,17 +92,19 @@ fn read_run(row: &rusqlite::Row<'_>) -> rusqlite::Result<Run> {
 }
 
 impl Journal {
-    /// Gives the run its id, and prunes old runs.
+    /// Gives the run its id, and prunes old runs, but none that a scheduler or a recent backfill may come back to.
     pub fn start_run(&self, run: &mut Run) -> Result<()> {
         run.id = self.transact(|journal| {
             journal.execute(
                 "DELETE FROM runs WHERE id IN (
                      SELECT id FROM (
-                         SELECT id, job, record ->> 'started' AS started,
+                         SELECT id, job, record ->> 'started' AS started, record ->> 'origin' AS origin,
+                                record ->> 'status' IN ('ok', 'abandoned') AS is_final,
                                 row_number() OVER (PARTITION BY job ORDER BY id DESC) AS newness
                          FROM runs)
-                     WHERE newness > ?1
-                        OR julianday('now') - julianday(started) > ?2 AND (newness > ?3 OR job NOT LIKE '/%'))",
+                     WHERE (is_final OR origin <> 'schedule')
+                       AND (newness > ?1 AND origin <> 'backfill'
+                        OR julianday('now') - julianday(started) > ?2 AND (newness > ?3 OR job NOT LIKE '/%')))",
                 [MOST_RUNS_OF_A_JOB, DAYS_KEPT, RUNS_ALWAYS_KEPT],
             )?;
             journal.execute("INSERT INTO runs (job, record) VALUES (?1, ?2)", params![run.job, to_json(run)?])?;

@@ -89,6 +89,9 @@ impl Planner<'_> {
             Statement::Export { query, path, options } => {
                 Ok(Plan::Export(Box::new(self.export(query, path, options).await?)))
             }
+            Statement::Schedule { .. } | Statement::Task(_) => {
+                Err(Error::usage("a flow cannot run here").with_hint("save it in a file, and run xdb -f FILE"))
+            }
             _ => Err(Error::usage("this statement has no plan")),
         }
     }

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Session;
+use super::tasks::TaskOutline;
 use super::variables::sounds_secret;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Place, Result};
 use crate::plan::{Scope, links_used, sole_server};
-use crate::syntax::{Binding, Effect, Fragment, Script, Splitter, Statement, StatementText, Variables, mask_passwords};
+use crate::syntax::{
+    Binding, Effect, Fragment, Script, Splitter, Statement, StatementText, Task, Variables, mask_passwords,
+};
 
 /// Stands for a value that only the run can work out. It is valid as a number, in a name and in a string.
 pub(super) const UNKNOWN_VALUE: &str = "9000000000000000009";
@@ -22,7 +25,16 @@ pub struct Outline {
     pub inputs: BTreeMap<String, String>,
     /// The variables that might hold a password, and so are never stored.
     pub secrets: BTreeSet<String>,
+    /// The variables that a `LET` assigns.
+    pub assigned: BTreeSet<String>,
+    /// Each script, up to the first `TASK`.
+    pub preamble: Vec<Splitter>,
+    pub tasks: Vec<TaskOutline>,
+    /// Where `SCHEDULE` stands.
+    pub schedule: Option<Place>,
 }
+
+const MOST_TASKS: usize = 1000;
 
 struct Check {
     /// A copy that takes the declarations, and never writes.
@@ -32,17 +44,28 @@ struct Check {
     derivations: Vec<(String, Vec<String>)>,
     /// A link depends on an unknown value, so later uses of links cannot be judged.
     links_unknown: bool,
+    /// The session as the first `TASK` found it. Every task starts from there.
+    shared: Option<Session>,
 }
 
 impl Session {
     pub async fn check(&self, scripts: &[Script]) -> Result<Outline> {
-        let mut check =
-            Check { session: self.clone(), outline: Outline::default(), derivations: Vec::new(), links_unknown: false };
+        let (outline, derivations, links_unknown, shared) = Default::default();
+        let mut check = Check { session: self.clone(), outline, derivations, links_unknown, shared };
         for script in scripts {
-            let mut splitter = script.splitter();
+            if check.shared.is_some() {
+                return Err(Error::usage(format_args!("{} follows a script with tasks", script.name()))
+                    .with_hint("a flow must be the last script; run two flows with two commands"));
+            }
+            let (mut splitter, mut start) = (script.splitter(), 0);
+            check.outline.preamble.push(splitter.clone());
             while let Some(text) = check.next(&mut splitter).await? {
-                let checked = check.statement(&text).await;
+                let checked = match text.starts_with("TASK") {
+                    true => check.task(&text, start, &splitter).await,
+                    false => check.statement(&text).await.map(drop),
+                };
                 checked.map_err(|error| error.with_kind(Kind::Usage).at(text.position().place()))?;
+                start = splitter.offset();
             }
         }
         Ok(check.finish())
@@ -66,7 +89,39 @@ impl Check {
         }
     }
 
-    async fn statement(&mut self, text: &StatementText) -> Result<()> {
+    /// Ends the part before this `TASK` at the offset `start`, and begins the task's own.
+    async fn task(&mut self, text: &StatementText, start: usize, body: &Splitter) -> Result<()> {
+        match (self.outline.tasks.last_mut(), self.outline.preamble.last_mut()) {
+            (Some(previous), _) => previous.end = Some(start),
+            (None, Some(preamble)) => *preamble = preamble.up_to(start),
+            (None, None) => {}
+        }
+        if self.outline.tasks.len() == MOST_TASKS {
+            return Err(Error::usage(format_args!("a flow may have at most {MOST_TASKS} tasks")));
+        }
+        self.session = self.shared.get_or_insert_with(|| self.session.clone()).clone();
+        let Some(Statement::Task(head)) = self.statement(text).await? else {
+            return Err(Error::usage("a TASK line cannot take SQL from a query's result"));
+        };
+        let Task { on, when, .. } = head.clone();
+        if let Some((link, database)) = on.filter(|(link, _)| !link.text.contains(UNKNOWN_VALUE)) {
+            let declared = self.session.declare(&Statement::Use { link, database });
+            declared.or_else(|error| if self.links_unknown { Ok(()) } else { Err(error) })?;
+        }
+        if let Some(when) = when {
+            if !self.links_unknown {
+                links_used(&Statement::Assert { condition: when.clone(), message: None }, &self.session.links)?;
+            }
+            if when.render_for_engine().is_ok_and(|sql| !sql.contains(UNKNOWN_VALUE)) && !has_query(&when) {
+                self.session.holds(&when).await?;
+            }
+        }
+        self.outline.tasks.push(TaskOutline::new(head, text.clone(), body.clone()));
+        Ok(())
+    }
+
+    /// Gives the statement back, unless only the run can parse it.
+    async fn statement(&mut self, text: &StatementText) -> Result<Option<Statement>> {
         let used: Vec<_> = text.variables()?.into_iter().map(|(name, _)| name).collect();
         let values: Vec<_> = used.iter().map(|name| self.session.variables.lookup(name)).collect();
         let has_unknowns = values.iter().any(is_unknown);
@@ -76,15 +131,23 @@ impl Check {
         let statement = match text.parse(&self.session.variables) {
             Err(_) if has_unknowns && all_defined && text.text().contains(":raw") => {
                 self.outline.writes = true;
-                return Ok(());
+                return Ok(None);
             }
             parsed => parsed?,
         };
+        if matches!(statement, Statement::Schedule { .. }) {
+            if self.outline.schedule.replace(text.position().place()).is_some() || self.shared.is_some() {
+                return Err(Error::usage("a flow has one SCHEDULE, before its first TASK"));
+            }
+        } else if let Some(task) = self.outline.tasks.last_mut() {
+            task.note(&statement, text, &self.session.links);
+        }
         if let Statement::Let { name, expression } = &statement {
             self.derivations.push((name.clone(), used));
             if sounds_secret(name) || mask_passwords(text.text()) != text.text() {
                 self.outline.secrets.insert(name.clone());
             }
+            self.outline.assigned.insert(name.clone());
             self.assign(name, expression, has_unknowns).await?;
         }
         let declares_link = matches!(statement, Statement::CreateLink { .. } | Statement::Use { .. });
@@ -93,7 +156,7 @@ impl Check {
             Err(error) if self.links_unknown || error.message().contains(UNKNOWN_VALUE) => self.outline.writes = true,
             outcome => outcome?,
         }
-        Ok(())
+        Ok(Some(statement))
     }
 
     fn note_inputs(&mut self, used: &[String], values: Vec<Binding>, holds_password: bool) {
@@ -110,8 +173,7 @@ impl Check {
 
     /// An expression that needs no server is worked out now, so that its uses are checked with its real value.
     async fn assign(&mut self, name: &str, expression: &Fragment, has_unknowns: bool) -> Result<()> {
-        let has_query = expression.render_for_engine().is_ok_and(|sql| sql.to_ascii_lowercase().contains("select"));
-        if has_unknowns || has_query {
+        if has_unknowns || has_query(expression) {
             self.session.variables.assigned.insert(name.to_owned(), Some(UNKNOWN_VALUE.to_owned()));
             return Ok(());
         }
@@ -157,7 +219,11 @@ impl Check {
                 self.outline.writes = true;
                 return Ok(());
             }
-            Statement::Schedule { .. } | Statement::Task(_) => return Err(Error::usage("flows cannot run here")),
+            // A retry finds its place in the journal, so even tasks that only read are recorded.
+            Statement::Task(_) => {
+                self.outline.writes = true;
+                return Ok(());
+            }
             _ => return Ok(()),
         };
         (self.outline.writes, self.outline.moves_rows) = (true, true);
@@ -175,6 +241,10 @@ impl Check {
         self.outline.inputs.retain(|name, _| !secrets.contains(name));
         self.outline
     }
+}
+
+fn has_query(expression: &Fragment) -> bool {
+    expression.render_for_engine().is_ok_and(|sql| sql.to_ascii_lowercase().contains("select"))
 }
 
 pub(super) fn is_unknown(value: &Binding) -> bool {

@@ -20,6 +20,11 @@ pub trait Frontend: Send + Sync {
     /// Called several times a second while rows move, and with `None` when they stop.
     fn progress(&self, progress: Option<&Progress>);
 
+    /// A front end for one task of a flow, which may run beside others. Without one, the task uses this.
+    fn for_task(&self, _name: &str) -> Option<std::sync::Arc<dyn Frontend>> {
+        None
+    }
+
     /// Whether to run a statement that does this. Only a person is ever asked.
     fn confirm(&self, _danger: &str) -> bool {
         true

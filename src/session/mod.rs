@@ -13,6 +13,7 @@ mod report;
 mod run;
 mod script;
 mod settings;
+mod tasks;
 mod variables;
 
 use std::sync::Arc;
@@ -22,9 +23,10 @@ use jiff::ZonedDateTime;
 pub use check::Outline;
 pub use frontend::{Frontend, Results};
 pub use recorder::Recorder;
-pub use report::{Report, describe_counts, grouped, rows};
-pub use run::{JobName, RunRequest};
-pub use variables::{Scope, mask_assignment, sounds_secret};
+pub use report::{Report, StatementStatus, grouped, rows};
+pub use run::{JobName, OpenRun, RunRequest};
+pub use tasks::TaskOutline;
+pub use variables::{BIZDATE, Scope, bizdate, mask_assignment, sounds_secret};
 
 use crate::connector::Links;
 use crate::exec::Stop;

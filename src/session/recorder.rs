@@ -26,6 +26,8 @@ pub struct Recorder {
     /// The steps at which an earlier process committed rows of a transfer.
     under_way: BTreeSet<u32>,
     pub(super) lost_ids: LostIds,
+    /// The task has finished, so a statement that it has gained since must not run.
+    only_replays: bool,
     /// Finished statements that a rollback would undo, each with its transaction's link. A `LET` has none.
     uncommitted: Vec<(Option<Arc<Link>>, StepRecord)>,
 }
@@ -44,6 +46,7 @@ impl Recorder {
             earlier,
             under_way,
             lost_ids,
+            only_replays: false,
             uncommitted,
         }
     }
@@ -65,6 +68,19 @@ impl Recorder {
             earlier,
             under_way: journal.steps_under_way(run, task)?,
             ..Self::none(journal)
+        })
+    }
+
+    /// For a task that finished in this run: its statements are compared with the journal's, and none runs.
+    pub fn replaying(journal: &Journal, run: i64, task: &str) -> Result<Self> {
+        Ok(Self { only_replays: true, ..Self::new(journal, run, task, None, &BTreeSet::new())? })
+    }
+
+    /// A finished statement that was not met again may have moved to another task, where it would run twice.
+    pub fn refuse_leftovers(&self) -> Result<()> {
+        let left = self.earlier.values().filter(|record| record.status != StepStatus::Failed);
+        left.min_by_key(|record| record.id.number).map_or(Ok(()), |StepRecord { line, summary, .. }| {
+            Err(refuse(format!("a finished statement was moved or removed; it was at line {line}: {summary}")))
         })
     }
 
@@ -124,10 +140,10 @@ impl Recorder {
     ) -> Result<Option<StepRecord>> {
         let Some(earlier) = self.earlier.remove(&now.id.number).filter(|record| record.status != StepStatus::Failed)
         else {
-            return self.keep_place(now, moves_rows(statement)).map(|()| None);
-        };
-        let refuse = |why: String| {
-            Error::usage(format_args!("cannot resume: {why}")).with_hint("without --resume, a new run starts")
+            return match self.only_replays {
+                true => Err(refuse(format!("a statement was added to task {}, which has finished", self.task))),
+                false => self.keep_place(now, moves_rows(statement)).map(|()| None),
+            };
         };
         if earlier.digest != now.digest {
             return Err(refuse(format!(
@@ -277,6 +293,10 @@ impl Recorder {
     fn save(&self, records: Vec<StepRecord>) -> Result<()> {
         self.run.filter(|_| !records.is_empty()).map_or(Ok(()), |run| self.journal.save_steps(run, &records))
     }
+}
+
+fn refuse(why: String) -> Error {
+    Error::usage(format_args!("cannot resume: {why}")).with_hint("without --resume, a new run starts")
 }
 
 /// Whether a statement commits the link's open transaction, by name or on the side.

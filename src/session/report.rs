@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::error::{Error, Kind};
-use crate::journal::{Counts, RunStatus};
+use crate::journal::{Counts, RunStatus, TaskRecord};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -12,6 +12,11 @@ pub struct Report {
     /// Its id in the journal.
     pub(crate) run: Option<i64>,
     pub(crate) error: Option<String>,
+    pub(crate) script: Option<String>,
+    /// The frozen clock, with its offset.
+    pub(crate) clock: Option<String>,
+    pub(crate) bizdate: Option<String>,
+    pub(crate) tasks: Vec<TaskRecord>,
     pub(crate) statements: Vec<StatementReport>,
 }
 
@@ -19,6 +24,8 @@ pub struct Report {
 pub struct StatementReport {
     pub(crate) file: String,
     pub(crate) line: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) task: Option<String>,
     pub(crate) status: StatementStatus,
     #[serde(flatten)]
     pub(crate) counts: Counts,
@@ -41,13 +48,28 @@ pub enum StatementStatus {
 
 impl Default for Report {
     fn default() -> Self {
-        Self { status: RunStatus::Ok, exit_code: 0, run: None, error: None, statements: Vec::new() }
+        let (run, error, script, clock, bizdate, tasks, statements) = Default::default();
+        Self { status: RunStatus::Ok, exit_code: 0, run, error, script, clock, bizdate, tasks, statements }
     }
 }
 
 impl Report {
     pub(crate) fn fail(&mut self, error: &Error) {
         (self.status, self.exit_code, self.error) = (status_after(error), error.exit_code(), Some(error.to_string()));
+    }
+
+    /// Takes the outcome of a run, and gives it back with the kind that its exit code needs.
+    pub(crate) fn conclude(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
+        // Exit code 2 promises that nothing ran.
+        let has_run = self.statements.iter().any(|statement| statement.status == StatementStatus::Ok);
+        let regrade =
+            |error: Error| if error.kind() == Kind::Usage && has_run { error.with_kind(Kind::Failed) } else { error };
+        outcome.map_err(regrade).inspect_err(|error| self.fail(error))
+    }
+
+    pub(crate) fn set_clock(&mut self, clock: &jiff::ZonedDateTime) {
+        self.clock = Some(clock.strftime("%FT%T%:z").to_string());
+        self.bizdate = Some(super::bizdate(clock).to_string());
     }
 
     /// The counts of all its statements, added up.

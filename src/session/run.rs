@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::report::{StatementStatus, status_after};
-use super::{Outline, Recorder, Report, Session};
+use super::report::status_after;
+use super::{Outline, Recorder, Report, Session, TaskOutline};
+use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
-use crate::journal::{JobLock, Run, RunStatus, Verdict, digest};
+use crate::journal::{JobLock, Origin, Run, RunStatus, Verdict, digest};
 use crate::syntax::{Script, mask_passwords};
 
 pub struct RunRequest {
@@ -51,54 +53,92 @@ impl OpenRun {
         self.run.id
     }
 
+    pub fn origin(&self) -> &Origin {
+        &self.run.origin
+    }
+
     pub fn recorder(&self, session: &Session, task: &str) -> Result<Recorder> {
         Recorder::new(&session.journal, self.run.id, task, self.verdict, &self.secrets)
+    }
+
+    /// The user's verdict was about what an earlier process left in doubt, and says nothing of this one's work.
+    pub fn recorder_for_retry(&self, session: &Session, task: &str) -> Result<Recorder> {
+        Recorder::new(&session.journal, self.run.id, task, None, &self.secrets)
     }
 }
 
 impl Session {
-    /// The report is complete whatever the outcome.
+    /// For scripts that are no flow. The report is complete whatever the outcome.
     pub async fn run(&mut self, request: &RunRequest, report: &mut Report) -> Result<()> {
-        let outcome = self.run_job(request, report).await.map_err(|error| {
-            // Exit code 2 promises that nothing ran.
-            let has_run = report.statements.iter().any(|statement| statement.status == StatementStatus::Ok);
-            if error.kind() == Kind::Usage && has_run { error.with_kind(Kind::Failed) } else { error }
-        });
-        outcome.inspect_err(|error| report.fail(error))
+        report.script = Some(request.job.title.clone());
+        let outcome = self.run_job(request, report).await;
+        report.conclude(outcome)
     }
 
     async fn run_job(&mut self, request: &RunRequest, report: &mut Report) -> Result<()> {
-        let earlier = if request.resume { self.adopt_unfinished_run(&request.job)? } else { None };
-        let outline = self.stop.or(self.check(&request.scripts)).await?;
-        let open = self.open_run(request, outline, earlier)?;
-        report.run = open.as_ref().map(OpenRun::id);
-        let mut recorder = match &open {
-            Some(open) => open.recorder(self, "")?,
-            None => Recorder::none(&self.journal),
-        };
-        let mut outcome = Ok(());
-        for script in &request.scripts {
-            if outcome.is_ok() {
-                outcome = self.run_script(script, &mut recorder, report).await;
-            }
+        let earlier = self.adopt_unfinished_run(request, &Origin::Command)?;
+        let outline = self.check_run(&request.scripts, earlier.as_ref()).await?;
+        if let Some(place) = outline.schedule.clone().or(outline.tasks.first().map(TaskOutline::place)) {
+            return Err(Error::usage("a flow cannot run here").with_hint("run it with xdb -f FILE").at(place));
         }
-        let outcome = self.end_script(outcome).await;
+        let open = self.open_run(request, &outline, earlier, &Origin::Command)?;
+        let outcome = self.run_preamble(&outline, open.as_ref(), report).await;
         match open {
-            Some(open) => self.close_run(open, outcome),
+            Some(open) => self.close_run(&open, outcome, RunStatus::Ok),
             None => outcome,
         }
     }
 
-    /// Takes on the clock and variables of the job's last run with these `--var` values, if that did not finish.
-    fn adopt_unfinished_run(&mut self, job: &JobName) -> Result<Option<Run>> {
-        let runs = self.journal.runs_of(&job.id)?;
+    /// A `--var` that the earlier run did not have must not replace its `LET`: a delete would then see another window
+    /// than the copy before it.
+    pub async fn check_run(&mut self, scripts: &[Script], earlier: Option<&Run>) -> Result<Outline> {
+        let outline = self.stop.or(Box::pin(self.check(scripts))).await?;
+        let Some(run) = earlier else { return Ok(outline) };
+        let is_new = |name: &String| {
+            outline.assigned.contains(name) && outline.inputs.contains_key(name) && !run.given.contains(name)
+        };
+        let ignored: Vec<_> = self.variables.given.extract_if(.., |name, _| is_new(name)).collect();
+        for (name, _) in &ignored {
+            self.frontend.notice(&format!("--var {name} is left out for run {}, which started without it", run.id));
+        }
+        if ignored.is_empty() { Ok(outline) } else { self.stop.or(Box::pin(self.check(scripts))).await }
+    }
+
+    /// Runs what stands before the first task, which is everything where there are no tasks.
+    pub async fn run_preamble(&mut self, outline: &Outline, open: Option<&OpenRun>, report: &mut Report) -> Result<()> {
+        report.run = open.map(OpenRun::id);
+        report.set_clock(&self.clock);
+        let mut recorder = match open {
+            Some(open) => open.recorder(self, "")?,
+            None => Recorder::none(&self.journal),
+        };
+        let mut outcome = Ok(());
+        for part in &outline.preamble {
+            if outcome.is_ok() {
+                outcome = self.run_part(part.clone(), &mut recorder, report).await;
+            }
+        }
+        if !outline.tasks.is_empty() {
+            outcome = outcome.and_then(|()| recorder.refuse_leftovers());
+        }
+        self.end_script(outcome).await
+    }
+
+    /// With `--resume`, adopts the job's last run with these `--var` values, if that did not finish.
+    /// A run of one task counts only for that same task.
+    pub fn adopt_unfinished_run(&mut self, request: &RunRequest, origin: &Origin) -> Result<Option<Run>> {
+        if !request.resume {
+            return Ok(None);
+        }
+        let mut runs = self.journal.runs_of(&request.job.id)?;
+        runs.retain(|run| !matches!(run.origin, Origin::Task(_)) || run.origin == *origin);
         let given = &self.variables.given;
         let differs = |run: &Run| {
             run.inputs.clone().into_iter().find(|(name, value)| given.get(name).is_some_and(|now| now != value))
         };
         let run = match (runs.iter().find(|run| differs(run).is_none()), runs.first()) {
-            (Some(run), _) if run.status != RunStatus::Ok => run.clone(),
-            (None, Some(last)) if last.status != RunStatus::Ok => {
+            (Some(run), _) if !run.status.is_final() => run.clone(),
+            (None, Some(last)) if !last.status.is_final() => {
                 let (name, value) = differs(last).unwrap_or_default();
                 return Err(Error::usage(format_args!(
                     "cannot resume: unfinished run {} has {name} = {value}",
@@ -108,35 +148,58 @@ impl Session {
             }
             _ => return Ok(None),
         };
-        let clock =
-            run.clock.parse().map_err(|error| Error::failed(format_args!("the clock of run {}: {error}", run.id)))?;
-        self.set_clock(clock)?;
+        self.adopt(&run).map(|()| Some(run))
+    }
+
+    /// Takes on a run's clock and variables.
+    pub fn adopt(&mut self, run: &Run) -> Result<()> {
+        self.set_clock(run.frozen_clock()?)?;
         for (name, value) in &run.inputs {
             let was_given = run.given.contains(name);
+            if !was_given {
+                self.variables.given.remove(name);
+            }
             let values = if was_given { &mut self.variables.given } else { &mut self.variables.defaults };
             values.insert(name.clone(), value.clone());
         }
-        Ok(Some(run))
+        Ok(())
     }
 
-    /// A run that writes nothing needs no journal.
-    fn open_run(&self, request: &RunRequest, outline: Outline, earlier: Option<Run>) -> Result<Option<OpenRun>> {
-        if self.is_dry_run() || !outline.writes {
+    /// Whether a run had the variables that this one has, and none of the links has moved since.
+    pub fn is_like(&self, run: &Run, outline: &Outline) -> bool {
+        let has_stayed = |link: &Arc<Link>| run.links.get(&link.name).is_none_or(|old| *old == link.address());
+        run.inputs == outline.inputs && self.links.iter().all(has_stayed)
+    }
+
+    /// The name of the lock that a new run would take.
+    pub fn lock_name(&self, job: &JobName, outline: &Outline) -> String {
+        let addresses: Vec<_> = self.links.iter().map(|link| link.address()).collect();
+        digest(&format!("{:?}", (&job.id, &outline.inputs, addresses)))
+    }
+
+    /// A run that writes nothing needs no journal. The error is `Transient` while another process has the job.
+    pub fn open_run(
+        &self,
+        request: &RunRequest,
+        outline: &Outline,
+        earlier: Option<Run>,
+        origin: &Origin,
+    ) -> Result<Option<OpenRun>> {
+        if self.is_dry_run() || (!outline.writes && *origin == Origin::Command) {
             return Ok(None);
         }
-        let addresses: Vec<_> = self.links.iter().map(|link| link.address()).collect();
-        let new_lock = || digest(&format!("{:?}", (&request.job.id, &outline.inputs, addresses)));
-        let lock_name = earlier.as_ref().map_or_else(new_lock, |run| run.lock.clone());
+        let lock_name = earlier.as_ref().map_or_else(|| self.lock_name(&request.job, outline), |run| run.lock.clone());
         let lock = self.journal.lock(&lock_name)?;
         // The same one-line statement may well be run by several callers at once.
         if lock.is_none() && (request.job.is_file || outline.moves_rows || request.resume) {
-            return Err(Error::failed(format_args!("{} is already running in another process", request.job.title)));
+            let message = format_args!("{} is already running in another process", request.job.title);
+            return Err(Error::new(Kind::Transient, message));
         }
         let run = match earlier {
             Some(run) => self.reopen(run)?,
-            None => self.start(&request.job, &outline, lock_name)?,
+            None => self.start(&request.job, outline, lock_name, origin)?,
         };
-        Ok(Some(OpenRun { run, verdict: request.verdict, secrets: outline.secrets, _lock: lock }))
+        Ok(Some(OpenRun { run, verdict: request.verdict, secrets: outline.secrets.clone(), _lock: lock }))
     }
 
     fn reopen(&self, earlier: Run) -> Result<Run> {
@@ -150,7 +213,7 @@ impl Session {
         Ok(run)
     }
 
-    fn start(&self, job: &JobName, outline: &Outline, lock: String) -> Result<Run> {
+    fn start(&self, job: &JobName, outline: &Outline, lock: String, origin: &Origin) -> Result<Run> {
         let mut run = Run {
             id: 0,
             job: job.id.clone(),
@@ -158,6 +221,8 @@ impl Session {
             clock: self.clock.to_string(),
             inputs: outline.inputs.clone(),
             given: outline.inputs.keys().filter(|name| self.variables.given.contains_key(*name)).cloned().collect(),
+            links: self.links.iter().map(|link| (link.name.clone(), link.address())).collect(),
+            origin: origin.clone(),
             lock,
             started: jiff::Timestamp::now().to_string(),
             ended: None,
@@ -168,13 +233,14 @@ impl Session {
         Ok(run)
     }
 
-    fn close_run(&self, open: OpenRun, outcome: Result<()>) -> Result<()> {
+    /// `otherwise` is the run's status if nothing failed.
+    pub fn close_run(&self, open: &OpenRun, outcome: Result<()>, otherwise: RunStatus) -> Result<()> {
         let error = outcome.as_ref().err();
         let saved = self.journal.save_run(&Run {
             ended: Some(jiff::Timestamp::now().to_string()),
-            status: error.map_or(RunStatus::Ok, status_after),
+            status: error.map_or(otherwise, status_after),
             error: error.map(Error::to_string),
-            ..open.run
+            ..open.run.clone()
         });
         outcome.and(saved)
     }

@@ -9,14 +9,20 @@ use crate::connector::{Link, SessionState, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::StepRecord;
 use crate::plan::links_used;
-use crate::syntax::{Effect, Script, Statement, StatementText, mask_passwords};
+use crate::syntax::{Effect, Script, Splitter, Statement, StatementText, mask_passwords};
 
 impl Session {
     /// Stops at the first failure.
     pub async fn run_script(&mut self, script: &Script, recorder: &mut Recorder, report: &mut Report) -> Result<()> {
-        let mut splitter = script.splitter();
-        while let Some(text) = splitter.next(&self.links.dialect())? {
-            self.run_statement(&text, recorder, report).await?;
+        self.run_part(script.splitter(), recorder, report).await
+    }
+
+    pub async fn run_part(&mut self, mut part: Splitter, recorder: &mut Recorder, report: &mut Report) -> Result<()> {
+        while let Some(text) = part.next(&self.links.dialect())? {
+            // It is no step of the run, so it may change while a run is unfinished.
+            if !text.starts_with("SCHEDULE") {
+                self.run_statement(&text, recorder, report).await?;
+            }
         }
         Ok(())
     }
@@ -139,6 +145,7 @@ impl Report {
         self.statements.push(StatementReport {
             file: file.to_owned(),
             line,
+            task: None,
             status: status.as_ref().map_or_else(|error| StatementStatus::Ended(status_after(error)), |status| *status),
             counts: outcome.counts,
             seconds: outcome.seconds,

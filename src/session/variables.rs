@@ -6,7 +6,7 @@ use crate::exec::Traffic;
 use crate::journal::Counts;
 use crate::syntax::{Binding, Variables, mask_passwords};
 
-const BIZDATE: &str = "bizdate";
+pub const BIZDATE: &str = "bizdate";
 
 #[derive(Clone, Default)]
 pub struct Scope {
@@ -24,7 +24,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn set_clock(&mut self, clock: &jiff::ZonedDateTime) {
-        self.bizdate = clock.date().yesterday().unwrap_or(clock.date()).to_string();
+        self.bizdate = bizdate(clock).to_string();
     }
 
     /// Whether the value comes from outside the script.
@@ -62,6 +62,10 @@ impl Variables for Scope {
         names.dedup();
         names
     }
+}
+
+pub fn bizdate(clock: &jiff::ZonedDateTime) -> jiff::civil::Date {
+    clock.date().yesterday().unwrap_or(clock.date())
 }
 
 pub fn sounds_secret(name: &str) -> bool {

@@ -44,6 +44,11 @@ impl Splitter {
         Self { at, ..self }
     }
 
+    /// The same splitter, for which the script ends at this offset.
+    pub fn up_to(&self, end: usize) -> Self {
+        self.script.splitter_of(self.at..end).with_delimiter(&self.delimiter)
+    }
+
     /// Where the text that has not been split yet begins.
     pub fn offset(&self) -> usize {
         self.at
@@ -245,6 +250,12 @@ pub struct StatementText {
 impl StatementText {
     pub fn text(&self) -> &str {
         &self.script.text()[self.range.clone()]
+    }
+
+    /// Whether its first word is this keyword.
+    pub fn starts_with(&self, keyword: &str) -> bool {
+        let first = Lexer::new(self.text(), &self.dialect).find(|token| token.is_code());
+        first.is_some_and(|token| self.text()[token.range()].eq_ignore_ascii_case(keyword))
     }
 
     pub fn position(&self) -> Position {

@@ -1,0 +1,113 @@
+//! `xdb backfill`: the runs of past days, in order. Each has the clock that the scheduler would have given it, so
+//! neither repeats what the other has done.
+
+use std::path::PathBuf;
+
+use jiff::ZonedDateTime;
+use jiff::civil::{Date, Time};
+use jiff::tz::TimeZone;
+
+use super::launch::Launcher;
+use super::run::check;
+use super::schedule::Schedule;
+use crate::error::{Error, Kind, Result};
+use crate::front::console::Messages;
+use crate::journal::{Origin, Verdict};
+use crate::session::bizdate;
+
+const MOST_RUNS: usize = 10_000;
+
+#[derive(clap::Args)]
+pub struct Backfill {
+    /// The flow
+    #[arg(short, long, value_name = "FILE")]
+    pub file: PathBuf,
+
+    /// The first bizdate, such as 2026-12-01
+    #[arg(long, value_name = "DATE")]
+    from: Date,
+
+    /// The last bizdate
+    #[arg(long, value_name = "DATE")]
+    to: Date,
+
+    /// Run for each of the schedule's times, in place of once a day
+    #[arg(long)]
+    all_times: bool,
+
+    /// Also run the days that have already succeeded
+    #[arg(long)]
+    again: bool,
+}
+
+/// Stops at the first run that fails.
+pub async fn backfill(
+    launcher: &Launcher<'_>,
+    args: &Backfill,
+    mut verdict: Option<Verdict>,
+    messages: &Messages,
+) -> Result<()> {
+    let mut flow = launcher.load(&args.file, messages)?;
+    check(&mut flow.session, &flow.request, None).await?;
+    let clocks = args.clocks(flow.schedule.as_ref(), flow.session.clock())?;
+    let day_of_second =
+        flow.schedule.as_ref().zip(clocks.first()).and_then(|(schedule, first)| {
+            schedule.after(first.timestamp()).filter(|second| second.date() == first.date())
+        });
+    if day_of_second.is_some() && !args.all_times {
+        messages.notice("the schedule has several times a day, and only the first is run; --all-times runs them all");
+    }
+    for (done, clock) in clocks.iter().enumerate() {
+        let launch = async {
+            let flow = launcher.load(&args.file, messages).inspect_err(|error| messages.error(error))?;
+            launcher.launch(flow, clock, (Origin::Backfill, args.again), &mut verdict, messages).await
+        };
+        launch.await.map_err(|error| {
+            let (day, all) = (bizdate(clock), clocks.len());
+            let kind = if done > 0 && error.exit_code() == 2 { Kind::Failed } else { error.kind() };
+            let way_on = if args.again { format!("--from {day}") } else { "the same command".to_owned() };
+            Error::new(kind, format_args!("the backfill stopped at bizdate {day}, after {done} of {all} runs"))
+                .with_hint(format_args!("{way_on} goes on from there"))
+        })?;
+    }
+    Ok(())
+}
+
+impl Backfill {
+    fn clocks(&self, schedule: Option<&Schedule>, now: &ZonedDateTime) -> Result<Vec<ZonedDateTime>> {
+        let Self { from, to, .. } = *self;
+        if from > to {
+            return Err(Error::usage(format_args!("--from {from} is after --to {to}")));
+        } else if to > bizdate(now) {
+            return Err(Error::usage(format_args!("--to {to} is a day that has not ended"))
+                .with_hint(format_args!("a run's bizdate is the day before it, so the latest is {}", bizdate(now))));
+        }
+        let first = from.tomorrow().map_err(Error::usage)?;
+        let clocks: Vec<_> = match (schedule, self.all_times) {
+            (Some(schedule), true) => {
+                schedule.all_from(first).take_while(|clock| bizdate(clock) <= to).take(MOST_RUNS + 1).collect()
+            }
+            (None, true) => return Err(Error::usage("--all-times needs a SCHEDULE in the script")),
+            (_, false) => std::iter::successors(Some(first), |day| day.tomorrow().ok().filter(|_| *day <= to))
+                .take(MOST_RUNS + 1)
+                .map(|day| clock_of(day, schedule, now.time_zone()))
+                .collect::<Result<_>>()?,
+        };
+        match clocks.len() {
+            0 => Err(Error::usage("the schedule has no time for those days")),
+            1..=MOST_RUNS => Ok(clocks),
+            _ => Err(Error::usage(format_args!("a backfill may have at most {MOST_RUNS} runs"))),
+        }
+    }
+}
+
+/// The day's first scheduled time. A day that has none borrows the time of day from the next that has.
+fn clock_of(day: Date, schedule: Option<&Schedule>, zone: &TimeZone) -> Result<ZonedDateTime> {
+    match schedule.and_then(|schedule| schedule.all_from(day).next()) {
+        Some(next) if next.date() == day => Ok(next),
+        next => {
+            let start = day.to_datetime(next.map_or(Time::MIN, |next| next.time()));
+            Ok(ZonedDateTime::new(zone.to_timestamp(start).map_err(Error::usage)?, zone.clone()))
+        }
+    }
+}

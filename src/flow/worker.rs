@@ -1,0 +1,173 @@
+//! Runs one task. A retry is a resume: new connections go through the task again, and the journal skips what is done.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Instant;
+
+use humantime::format_duration;
+
+use super::graph::Node;
+use crate::connector::Links;
+use crate::error::{Error, Kind, Result};
+use crate::journal::{StepStatus, TaskRecord, TaskStatus};
+use crate::session::{OpenRun, Recorder, Report, Session, StatementStatus};
+use crate::syntax::mask_passwords;
+
+pub struct Worker {
+    /// As the statements before the first task left it.
+    shared: Session,
+    node: Arc<Node>,
+    open: Arc<OpenRun>,
+    pub record: TaskRecord,
+    /// Each statement once, with its latest outcome.
+    pub report: Report,
+    /// A statement may have committed and is not safe to repeat, so only the user can say how to go on.
+    pub in_doubt: bool,
+}
+
+impl Worker {
+    pub fn new(session: &Session, node: Arc<Node>, open: Arc<OpenRun>, record: TaskRecord) -> Self {
+        let shared = session.for_task(node.name());
+        Self { shared, node, open, record, report: Report::default(), in_doubt: false }
+    }
+
+    pub async fn run(&mut self) -> Result<()> {
+        let outcome = match self.record.status {
+            TaskStatus::Skipped => Ok(()),
+            TaskStatus::Ok => replay(&self.shared, &self.node, self.open.id(), &mut self.report).await,
+            _ => self.run_and_record().await,
+        };
+        let name = self.node.name();
+        self.report.statements.iter_mut().for_each(|statement| statement.task = Some(name.to_owned()));
+        outcome.map_err(|error| error.context(format_args!("task {name}")).at(self.node.task.place()))
+    }
+
+    async fn run_and_record(&mut self) -> Result<()> {
+        let start = Instant::now();
+        self.shared.frontend.status(if self.record.begun { "continuing" } else { "started" });
+        let outcome = self.retry().await;
+        self.record.seconds += start.elapsed().as_secs_f64();
+        self.record.error = outcome.as_ref().err().map(|error| mask_passwords(&error.to_string()));
+        self.record.status = match outcome.as_ref().map_err(Error::kind) {
+            Ok(()) if self.record.begun => TaskStatus::Ok,
+            Ok(()) => TaskStatus::Skipped,
+            Err(Kind::OutOfTime) => TaskStatus::Stopped,
+            Err(Kind::Interrupted(_) | Kind::OutputClosed) => TaskStatus::Interrupted,
+            Err(_) => TaskStatus::Failed,
+        };
+        match (&outcome, self.record.status) {
+            (Err(error), TaskStatus::Failed) => self.shared.frontend.notice(&format!("failed: {error}")),
+            (_, TaskStatus::Skipped) => self.shared.frontend.status("skipped, because its WHEN is not true"),
+            (_, status) => self.shared.frontend.status(&status.name()),
+        }
+        outcome.and(self.save())
+    }
+
+    async fn retry(&mut self) -> Result<()> {
+        // The connections of the last attempt, until the servers have confirmed that they are gone.
+        let mut old = Links::default();
+        let mut retry = 0;
+        loop {
+            (self.record.status, self.record.attempts) = (TaskStatus::Running, self.record.attempts + 1);
+            self.save()?;
+            let outcome = match settle(&old).await {
+                Ok(()) => {
+                    let mut session = self.shared.for_task(self.node.name());
+                    let outcome = self.attempt_in_time(&mut session, retry > 0).await;
+                    old = session.links;
+                    outcome
+                }
+                unsettled => unsettled,
+            };
+            let Err(error) = outcome else { return Ok(()) };
+            let steps = self.shared.journal.steps(self.open.id())?;
+            self.in_doubt =
+                steps.iter().any(|step| step.id.task == self.record.name && step.status == StepStatus::InDoubt);
+            if self.in_doubt {
+                return Err(error.with_hint(
+                    "it is not known whether this committed: look, then run with --resume --in-doubt skip, or repeat",
+                ));
+            } else if retry == self.node.retries || !is_worth_a_retry(&error) {
+                return Err(error);
+            }
+            retry += 1;
+            let (retries, delay) = (self.node.retries, format_duration(self.node.retry_delay));
+            self.shared.frontend.notice(&format!("retry {retry} of {retries} in {delay}, after: {error}"));
+            if let Ok(reason) = tokio::time::timeout(self.node.retry_delay, self.shared.stop.stopped()).await {
+                return Err(reason);
+            }
+        }
+    }
+
+    /// At the timeout the attempt is stopped as by a signal, so that it ends at a boundary which the journal knows.
+    async fn attempt_in_time(&mut self, session: &mut Session, is_retry: bool) -> Result<()> {
+        let (stop, timeout) = (session.stop.clone(), self.node.timeout);
+        let mut attempt = pin!(self.attempt(session, is_retry));
+        if let Some(timeout) = timeout {
+            match tokio::time::timeout(timeout, &mut attempt).await {
+                Ok(outcome) => return outcome,
+                Err(_) => stop.trigger(Error::failed(format_args!("timed out after {}", format_duration(timeout)))),
+            }
+        }
+        attempt.await
+    }
+
+    async fn attempt(&mut self, session: &mut Session, is_retry: bool) -> Result<()> {
+        let head = session.enter(&self.node.task).await?;
+        if !self.record.begun {
+            if let Some(when) = head.and_then(|head| head.when)
+                && !session.stop.or(Box::pin(session.holds(&when))).await?
+            {
+                return Ok(());
+            }
+            self.record.begun = true;
+            self.save()?;
+        }
+        let mut recorder = match is_retry {
+            true => self.open.recorder_for_retry(session, &self.record.name)?,
+            false => self.open.recorder(session, &self.record.name)?,
+        };
+        let mut report = Report::default();
+        let outcome = run_body(session, &self.node, &mut recorder, &mut report).await;
+        self.record.counts = report.total();
+        for (now, before) in report.statements.iter_mut().zip(&self.report.statements) {
+            if now.status == StatementStatus::Skipped {
+                *now = before.clone();
+            }
+        }
+        self.report = report;
+        outcome
+    }
+
+    fn save(&self) -> Result<()> {
+        self.shared.journal.save_tasks(self.open.id(), std::slice::from_ref(&self.record))
+    }
+}
+
+/// Goes through a task that succeeded in this run, and runs nothing. It fails if the task or its links have changed
+/// since, and tells the session which copies rejected rows, so that a delete downstream is still refused.
+pub async fn replay(shared: &Session, node: &Node, run: i64, report: &mut Report) -> Result<()> {
+    let mut session = shared.for_task(node.name());
+    session.enter(&node.task).await?;
+    let mut recorder = Recorder::replaying(&session.journal, run, node.name())?;
+    run_body(&mut session, node, &mut recorder, report).await
+}
+
+pub async fn run_body(session: &mut Session, node: &Node, recorder: &mut Recorder, report: &mut Report) -> Result<()> {
+    let outcome = Box::pin(session.run_part(node.task.body(), recorder, report)).await;
+    session.end_script(outcome.and_then(|()| recorder.refuse_leftovers())).await
+}
+
+async fn settle(links: &Links) -> Result<()> {
+    for link in links.iter() {
+        link.settle_all().await.map_err(|error| error.context("the last attempt may still be running"))?;
+    }
+    Ok(())
+}
+
+fn is_worth_a_retry(error: &Error) -> bool {
+    match error.kind() {
+        Kind::Failed | Kind::Login | Kind::BadRow | Kind::Transient | Kind::Disconnected | Kind::CheckFailed => true,
+        Kind::Usage | Kind::OutOfTime | Kind::Interrupted(_) | Kind::OutputClosed => false,
+    }
+}

@@ -35,6 +35,9 @@ mod exec;
 mod files;
 mod flow;
 mod front;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;
 mod journal;
 mod mapping;
 mod output;

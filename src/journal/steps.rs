@@ -145,10 +145,6 @@ impl Journal {
 }
 
 impl Step {
-    pub fn is_recorded(&self) -> bool {
-        self.place.is_some()
-    }
-
     pub fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let Some((run, id)) = &self.place else { return Ok(None) };
         self.journal.transact(|journal| {

@@ -31,10 +31,6 @@ impl Copies {
         copies.extend(sources.map(|(link, path)| Copied { link: link.fork(), path, rows_rejected }));
     }
 
-    pub fn forget(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
-    }
-
     /// The copy, of those whose source this statement might remove rows from, that rejected the most.
     pub fn emptied_by(&self, statement: &Fragment, link: &Link) -> Option<Copied> {
         let removes = |effect: &Effect| matches!(effect, Effect::Delete { .. } | Effect::Truncate | Effect::Drop);

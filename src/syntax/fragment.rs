@@ -50,10 +50,6 @@ impl Fragment {
         start..end
     }
 
-    pub fn position(&self) -> Position {
-        self.bound.position(self.span().start)
-    }
-
     /// Every name in a table's position, in order, but for those of CTEs, aliases and table functions.
     /// For a statement that writes, the target comes first. A three-part name of a routine or an index counts too.
     pub fn tables(&self) -> &[TableName] {

@@ -227,10 +227,6 @@ impl Select {
         }
     }
 
-    pub fn sql(&self) -> &str {
-        &self.sql
-    }
-
     /// Whether `*` chooses some of its columns, alone or as in `* EXCLUDE (a)`.
     pub fn has_star(&self) -> bool {
         let tokens = self.tokens();

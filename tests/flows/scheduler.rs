@@ -136,7 +136,8 @@ fn the_scheduler_waits_for_a_run_started_by_hand() {
     let mut scheduler = rig.schedule("2026-03-02 02:00").arg("--once").spawn();
     scheduler.wait_for_output("waiting for another process");
     rig.db.exec("DELETE FROM blocked");
-    (by_hand.wait().ok(), scheduler.wait().ok());
+    by_hand.wait().ok();
+    scheduler.wait().ok();
     assert_eq!(rig.logged_days(), ["01-01", "03-01"]);
 }
 

@@ -19,7 +19,9 @@ pub struct Db {
 }
 
 enum Home {
-    Folder(TempDir),
+    Folder {
+        _removed_on_drop: TempDir,
+    },
     /// The URL to drop the database through.
     SharedServer(String),
     PrivateServer,
@@ -50,7 +52,13 @@ impl Db {
         let url = format!("sqlite:{}", folder.path().join("test.db").display());
         let client = Client::connect(&url);
         client.exec("PRAGMA synchronous = OFF; VACUUM");
-        Self { engine: Engine::Sqlite, name: "main".into(), url, client, home: Home::Folder(folder) }
+        Self {
+            engine: Engine::Sqlite,
+            name: "main".into(),
+            url,
+            client,
+            home: Home::Folder { _removed_on_drop: folder },
+        }
     }
 
     pub(super) fn on_private_server(engine: Engine, server: &str) -> Self {

@@ -52,10 +52,6 @@ impl Server {
         Client::connect(&self.url())
     }
 
-    pub fn ca_file(&self) -> String {
-        self.exported("XDB_TEST_CA")
-    }
-
     /// `up`, `down`, `restart` or `crash`.
     #[track_caller]
     pub fn control(&self, verb: &str) -> String {

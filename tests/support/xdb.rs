@@ -7,7 +7,6 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -26,7 +25,6 @@ pub struct Call {
     xdb: Xdb,
     command: Command,
     stdin: Vec<u8>,
-    timeout: Duration,
     /// Holds this call's stdout, stderr and report.
     capture: TempDir,
 }
@@ -86,7 +84,7 @@ impl Xdb {
         for (kind, folder) in [("CONFIG", ".config"), ("DATA", ".local/share"), ("STATE", ".local/state")] {
             command.env(format!("XDG_{kind}_HOME"), self.home().join(folder));
         }
-        Call { xdb: self.clone(), command, stdin: Vec::new(), timeout: PATIENCE, capture: TempDir::new().unwrap() }
+        Call { xdb: self.clone(), command, stdin: Vec::new(), capture: TempDir::new().unwrap() }
     }
 
     /// `-c SQL`, with the links and a report.
@@ -139,11 +137,6 @@ impl Call {
 
     pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.stdin = input.into();
-        self
-    }
-
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
         self
     }
 
@@ -200,7 +193,7 @@ impl Running {
     #[track_caller]
     fn wait_on(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
         let mut held = false;
-        holds_within(self.call.timeout, || {
+        holds_within(PATIENCE, || {
             let ended = !self.is_running();
             held = condition(self);
             held || ended
@@ -223,9 +216,9 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Outcome {
-        let ended = holds_within(self.call.timeout, || !self.is_running());
+        let ended = holds_within(PATIENCE, || !self.is_running());
         let outcome = self.stop();
-        assert!(ended, "xdb did not end within {:?}\n{outcome}", self.call.timeout);
+        assert!(ended, "xdb did not end within {PATIENCE:?}\n{outcome}");
         outcome
     }
 

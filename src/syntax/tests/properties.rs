@@ -57,7 +57,7 @@ proptest! {
             if let Ok(Statement::Sql(sql) | Statement::Let { expression: sql, .. } | Statement::Insert(Insert { query: sql, .. })) =
                 statement.parse(&Values(&[("v", &value)]))
             {
-                let _ = (sql.render(&dialect(server)), sql.render_for_engine(), sql.effect(), sql.as_subquery(), sql.position().place());
+                let _ = (sql.render(&dialect(server)), sql.render_for_engine(), sql.effect(), sql.as_subquery());
             }
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::bound::Bound;
 use super::tables::{self, Names, Role};
 use super::tokens::Tokens;
-use super::{Dialect, Effect, Lexer, Position, TableName, TokenKind, effect, mask_passwords, render};
+use super::{Dialect, Effect, Lexer, TableName, TokenKind, effect, mask_passwords, render};
 use crate::error::Result;
 
 #[derive(Clone)]

@@ -127,7 +127,7 @@ impl Terminal {
         }
         let statement = &mut state.statement;
         if statement.page.is_dropping_output() && !std::mem::replace(&mut statement.has_dropped_output, true) {
-            self.messages.notice("letting the statement finish, since cancelling could undo work; Ctrl-C cancels");
+            self.messages.notice("letting the statement finish: Ctrl-C would cancel it, and undo its work");
         }
         statement.page.write(text, &pager)
     }

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 
 use encoding_rs::{Encoding, UTF_8};
 
 use super::csv::CsvLines;
 use super::destination::{Destination, Encoder};
+use super::input::each_text;
 use super::options::{Compression, Format};
 use crate::error::{Error, Kind, Result};
 use crate::output::{JsonLinesEncoder, escape_controls_but};
@@ -77,6 +79,27 @@ fn write_error(error: io::Error) -> Error {
     Error::new(if error.kind() == io::ErrorKind::BrokenPipe { Kind::OutputClosed } else { Kind::Failed }, error)
 }
 
+/// Whether the file that is added to has any text. A last line without an ending would run into the first new row.
+fn continues(Destination { path, options, .. }: &Destination) -> Result<bool> {
+    let path = PathBuf::from(path);
+    if !options.append || !path.metadata().is_ok_and(|facts| facts.len() > 0) {
+        return Ok(false);
+    }
+    let (mut last, mut line) = (Vec::new(), Vec::new());
+    each_text(&[path], options, &mut |mut lines| {
+        while lines.append(&mut line)? {
+            std::mem::swap(&mut last, &mut line);
+            line.clear();
+        }
+        Ok(true)
+    })?;
+    let endings = ["\n", "\r", options.line_end.as_deref().unwrap_or("\n")];
+    if last.is_empty() || endings.iter().any(|ending| last.ends_with(ending.as_bytes())) {
+        return Ok(!last.is_empty());
+    }
+    Err(Error::failed("its last line has no line break, so it may be cut short").with_hint("end or remove that line"))
+}
+
 impl TextEncoder {
     pub fn new(file: File, destination: &Destination, compression: Compression) -> Result<Self> {
         let Destination { options, columns, zone, .. } = destination;
@@ -84,7 +107,9 @@ impl TextEncoder {
         let mut output = Output::new(file, compression).map_err(Error::failed)?;
         let lines = if options.format == Format::Csv {
             let (mut lines, mut header) = (CsvLines::new(options, names.clone(), zone.clone()), String::new());
-            lines.write_header(&mut header).map_err(|why| Error::failed(format_args!("in the header, {why}")))?;
+            if !continues(destination)? {
+                lines.write_header(&mut header).map_err(|why| Error::failed(format_args!("in the header, {why}")))?;
+            }
             let unwritable =
                 || Error::failed(format_args!("{} lacks a character of the header", options.encoding.name()));
             output.write(&encode(&header, options.encoding).ok_or_else(unwritable)?)?;

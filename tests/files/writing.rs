@@ -138,3 +138,18 @@ fn replacing_keeps_links_and_permissions_and_spares_other_files() {
     copy("SELECT 1", "replace_prefix = 'd/part'").ok();
     assert_eq!(listing(&xdb, "d"), ["other.csv", "part_2.csv"]);
 }
+
+#[test]
+fn appending_adds_no_second_header_and_joins_no_lines() {
+    let xdb = Xdb::new();
+    let append = |name: &str| format!("COPY (SELECT 3 AS a) TO '{name}' OPTIONS (append = true)");
+    for name in ["f.csv", "f.csv.gz"] {
+        xdb.run(&append(name)).ok();
+        xdb.run(&append(name)).ok();
+        xdb.run(&format!("COPY (SELECT * FROM '{name}') TO 'back.csv'")).ok();
+        assert_eq!(xdb.read("back.csv"), "a\n3\n3\n");
+    }
+    xdb.write("f.csv", "a\n1");
+    xdb.run(&append("f.csv")).fails(1, &["f.csv", "no line break"]);
+    assert_eq!(xdb.read("f.csv"), "a\n1");
+}

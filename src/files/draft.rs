@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -13,6 +13,15 @@ use super::options::FileOptions;
 pub struct Draft {
     file: NamedTempFile,
     path: PathBuf,
+    /// When appending, the file as it was before its content was copied.
+    continued: Option<Version>,
+}
+
+/// A file's inode and length, if there is a file.
+type Version = Option<(u64, u64)>;
+
+fn version_of(path: &Path) -> Version {
+    path.metadata().ok().map(|facts| (facts.ino(), facts.len()))
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -70,6 +79,7 @@ impl Draft {
         }
         // A symbolic link stays one, and a file that is replaced keeps its permissions.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let continued = options.append.then(|| version_of(&path));
         let earlier = path.metadata().ok().map(|facts| facts.permissions());
         let file = tempfile::Builder::new()
             .prefix(".xdb-")
@@ -80,7 +90,7 @@ impl Draft {
             io::copy(&mut File::open(&path)?, &mut file.as_file())?;
         }
         earlier.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
-        Ok(Self { file, path })
+        Ok(Self { file, path, continued })
     }
 
     pub fn handle(&self) -> io::Result<File> {
@@ -89,7 +99,15 @@ impl Draft {
 
     pub fn publish(self) -> io::Result<()> {
         self.file.as_file().sync_all()?;
+        let folder = File::open(folder_of(&self.path))?;
+        if let Some(version) = self.continued {
+            // Makes the comparison and the rename one step. Not every file system can lock a folder.
+            let _ = folder.lock();
+            if version_of(&self.path) != version {
+                return Err(io::Error::other("something else wrote to it meanwhile, so these rows were not added"));
+            }
+        }
         self.file.persist(&self.path)?;
-        File::open(folder_of(&self.path))?.sync_all()
+        folder.sync_all()
     }
 }

@@ -153,3 +153,18 @@ fn appending_adds_no_second_header_and_joins_no_lines() {
     xdb.run(&append("f.csv")).fails(1, &["f.csv", "no line break"]);
     assert_eq!(xdb.read("f.csv"), "a\n1");
 }
+
+#[test]
+fn appending_does_not_drop_what_another_writer_added_meanwhile() {
+    let xdb = Xdb::new();
+    let path = xdb.write("out/f.csv", "1\n");
+    // An append publishes only once it has this lock.
+    let folder = std::fs::File::open(xdb.path("out")).unwrap();
+    folder.lock().unwrap();
+    let mut running = xdb.sql("COPY (SELECT 3 AS a) TO 'out/f.csv' OPTIONS (append = true)").spawn();
+    running.wait_until("the draft is there", || listing(&xdb, "out").len() == 2);
+    std::fs::write(path, "1\n2\n").unwrap();
+    folder.unlock().unwrap();
+    running.wait().fails(1, &["something else wrote"]);
+    assert_eq!(xdb.read("out/f.csv"), "1\n2\n");
+}

@@ -28,6 +28,8 @@ pub struct Recorder {
     pub(super) lost_ids: LostIds,
     /// The task has finished, so a statement that it has gained since must not run.
     only_replays: bool,
+    /// The last step that adds to a file. No rollback undoes it, and it is not safe to repeat.
+    appending: Option<u32>,
     /// Finished statements that a rollback would undo, each with its transaction's link. A `LET` has none.
     uncommitted: Vec<(Option<Arc<Link>>, StepRecord)>,
 }
@@ -47,6 +49,7 @@ impl Recorder {
             under_way,
             lost_ids,
             only_replays: false,
+            appending: None,
             uncommitted,
         }
     }
@@ -198,6 +201,10 @@ impl Recorder {
             Plan::Server(server) => (&server.link, server.written.effect()),
             Plan::Create(creation) => (&creation.link, Effect::Define),
             Plan::CreateAndFill(plan) => (&plan.creation.link, Effect::Define),
+            Plan::Export(export) if export.destination.options.append => {
+                self.appending = Some(record.id.number);
+                return self.save(vec![StepRecord { status: StepStatus::InDoubt, ..record.clone() }]);
+            }
             _ => return Ok(()),
         };
         let at_stake: Vec<_> = if !link.in_transaction() {
@@ -220,6 +227,11 @@ impl Recorder {
         links: &Links,
     ) -> Result<()> {
         let record = StepRecord { status: StepStatus::Done, ..record };
+        if self.appending == Some(record.id.number) {
+            let mut ended = self.take_unowned();
+            ended.push(record);
+            return self.save(ended);
+        }
         // A definition that leaves the transaction open, such as a temporary table's, has committed nothing.
         let may_chain = matches!(effect, Effect::Begin | Effect::Commit);
         let mut ended = written

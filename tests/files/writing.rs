@@ -168,3 +168,18 @@ fn appending_does_not_drop_what_another_writer_added_meanwhile() {
     running.wait().fails(1, &["something else wrote"]);
     assert_eq!(xdb.read("out/f.csv"), "1\n2\n");
 }
+
+#[test]
+fn a_resumed_run_does_not_append_twice() {
+    let db = Db::sqlite();
+    db.exec("CREATE TABLE t (id int); INSERT INTO t VALUES (1)");
+    let xdb = Xdb::new().link("a", &db);
+    let script = "USE a; BEGIN; COPY (SELECT id FROM t) TO 'f.csv' OPTIONS (append = true, header = false);
+                  INSERT INTO log VALUES (1); COMMIT;";
+    xdb.script(script).run().fails(1, &["no such table"]);
+    db.exec("CREATE TABLE log (id int)");
+    xdb.script(script).arg("--resume").run().fails(1, &["copied out of a transaction"]);
+    xdb.script(script).args(["--resume", "--in-doubt", "skip"]).run().ok();
+    assert_eq!(xdb.read("f.csv"), "1\n");
+    assert_eq!(db.rows("SELECT id FROM log"), ["1"]);
+}

@@ -11,6 +11,7 @@ use super::json::Node;
 use super::sql::{self, Options, Prelude, Sql, step};
 use super::{patterns, stream};
 use crate::error::Result;
+use crate::files::is_draft;
 
 const DEEPEST_FOLDER: usize = 64;
 
@@ -128,6 +129,8 @@ fn files(node: &Node) -> Result<Vec<PathBuf>> {
         let pattern = Regex::new(&format!("(?s)^{pattern}$")).map_err(|error| node.error(error))?;
         found.retain(|file| pattern.is_match(&file.to_string_lossy()));
     }
+    // What a killed writer left behind would double the rows of the file that it later finished.
+    found.retain(|file| !is_draft(file));
     found.sort();
     Ok(found)
 }

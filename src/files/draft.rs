@@ -9,6 +9,9 @@ use tempfile::NamedTempFile;
 
 use super::options::FileOptions;
 
+const PREFIX: &str = ".xdb-";
+const SUFFIX: &str = ".partial";
+
 /// Dropping it deletes it.
 pub struct Draft {
     file: NamedTempFile,
@@ -22,6 +25,11 @@ type Version = Option<(u64, u64)>;
 
 fn version_of(path: &Path) -> Version {
     path.metadata().ok().map(|facts| (facts.ino(), facts.len()))
+}
+
+pub fn is_draft(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(PREFIX) && name.ends_with(SUFFIX)
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -82,8 +90,8 @@ impl Draft {
         let continued = options.append.then(|| version_of(&path));
         let earlier = path.metadata().ok().map(|facts| facts.permissions());
         let file = tempfile::Builder::new()
-            .prefix(".xdb-")
-            .suffix(".partial")
+            .prefix(PREFIX)
+            .suffix(SUFFIX)
             .permissions(earlier.clone().unwrap_or(Permissions::from_mode(0o666)))
             .tempfile_in(folder_of(&path))?;
         if options.append && earlier.is_some() {

@@ -13,6 +13,7 @@ mod source;
 mod text;
 
 pub use destination::{Destination, FileWriter};
+pub use draft::is_draft;
 pub use options::{Direction, FILE_OPTIONS, FileOptions, Format};
 pub use rows::Event;
 pub use source::{FileSource, Reading, Typing};

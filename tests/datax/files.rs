@@ -100,3 +100,17 @@ fn plain_text_does_not_let_the_word_null_pass_for_null() {
     assert_eq!(encoding_rs::GBK.decode(&bytes).0, "1||世界||2026-12-24 10:30:00.123456\n2||null||null\n");
     assert_eq!(job.rejects()[0]["row"]["id"], 3);
 }
+
+/// Reads the folder `in`, and prints its rows.
+fn from_folder() -> Job {
+    let reader = json!({"name": "txtfilereader", "parameter": {"path": "in", "column": ["*"]}});
+    Job::new("stream-to-stream").set("/job/content/0/reader", reader)
+}
+
+#[test]
+fn what_a_killed_writer_left_in_a_folder_is_not_read() {
+    let job = from_folder();
+    job.xdb.write("in/part", "1,a\n");
+    job.xdb.write("in/.xdb-abc123.partial", "1,a\n");
+    job.run().ok().stdout_is("1\ta\n");
+}

@@ -133,6 +133,9 @@ impl Job {
             "cassandra" => cassandra::writer(&to)?,
             kind => relational::writer(&to, kind, reads)?,
         };
+        if plugins == ["txtfile"; 2] {
+            text_file::refuse_truncating_input(&from, &to)?;
+        }
         let writer = Writer { path: to.path.clone(), ..writer };
         let steps = [setting.steps(), reader.steps.clone(), transformers.clone(), writer.steps.clone()].concat();
         let transform = (!steps.is_empty()).then(|| prelude.literal(&steps.join(", ")));

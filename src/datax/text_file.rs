@@ -174,6 +174,27 @@ pub fn writer(parameter: &Node, reads: usize, prelude: &mut Prelude) -> Result<W
     Ok(writer)
 }
 
+/// `truncate` deletes once the first file is written, which is before the other inputs are read.
+pub fn refuse_truncating_input(from: &Node, to: &Node) -> Result<()> {
+    let mode = to.get("writeMode");
+    if mode.required_text()?.trim() != "truncate" {
+        return Ok(());
+    }
+    let (folder, name) = (to.get("path").required_text()?, to.get("fileName").required_text()?);
+    let Ok(folder) = Path::new(&folder).canonicalize() else { return Ok(()) };
+    let stem = folder.join(name);
+    let is_deleted = |file: &Path| {
+        file.parent() == stem.parent()
+            && file.as_os_str().as_encoded_bytes().starts_with(stem.as_os_str().as_encoded_bytes())
+    };
+    for node in from.get("path").items() {
+        if let Some(file) = files(&node)?.iter().find(|file| file.canonicalize().is_ok_and(|real| is_deleted(&real))) {
+            return Err(mode.error(format_args!("it would delete {}, which the job reads", file.display())));
+        }
+    }
+    Ok(())
+}
+
 /// The writer's pattern is for every kind of date, so it has to wait until the transformers have had theirs.
 fn date_format(parameter: &Node) -> Result<Option<String>> {
     let (new, old) = (patterns::strftime(&parameter.get("dateFormat"))?, patterns::strftime(&parameter.get("format"))?);

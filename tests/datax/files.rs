@@ -114,3 +114,13 @@ fn what_a_killed_writer_left_in_a_folder_is_not_read() {
     job.xdb.write("in/.xdb-abc123.partial", "1,a\n");
     job.run().ok().stdout_is("1\ta\n");
 }
+
+#[test]
+fn truncate_does_not_delete_the_files_that_the_job_reads() {
+    let parameter = json!({"path": "./in/", "fileName": "part", "writeMode": "truncate"});
+    let job = from_folder().set("/job/content/0/writer", json!({"name": "txtfilewriter", "parameter": parameter}));
+    job.xdb.write("in/part1", "1,a\n");
+    job.xdb.write("in/part2", "2,b\n");
+    job.run().fails(1, &["writeMode", "would delete in/part1"]);
+    assert_eq!(job.files("in"), ["part1", "part2"]);
+}

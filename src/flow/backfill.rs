@@ -7,13 +7,13 @@ use jiff::ZonedDateTime;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 
-use super::launch::Launcher;
+use super::launch::{Flow, Launcher};
 use super::run::check;
 use super::schedule::Schedule;
 use crate::error::{Error, Kind, Result};
 use crate::front::console::Messages;
-use crate::journal::{Origin, Verdict};
-use crate::session::bizdate;
+use crate::journal::{Origin, RunStatus, Verdict};
+use crate::session::{Outline, bizdate};
 
 const MOST_RUNS: usize = 10_000;
 
@@ -48,14 +48,17 @@ pub async fn backfill(
     messages: &Messages,
 ) -> Result<()> {
     let mut flow = launcher.load(&args.file, messages)?;
-    check(&mut flow.session, &flow.request, None).await?;
-    let clocks = args.clocks(flow.schedule.as_ref(), flow.session.clock())?;
+    let checked = check(&mut flow.session, &flow.request, None).await?;
+    let mut clocks = args.clocks(flow.schedule.as_ref(), flow.session.clock())?;
     let day_of_second =
         flow.schedule.as_ref().zip(clocks.first()).and_then(|(schedule, first)| {
             schedule.after(first.timestamp()).filter(|second| second.date() == first.date())
         });
     if day_of_second.is_some() && !args.all_times {
         messages.notice("the schedule has several times a day, and only the first is run; --all-times runs them all");
+    }
+    if !args.all_times && !args.again && !flow.session.is_dry_run() {
+        keep_earlier_clocks(&mut clocks, &flow, &checked.outline)?;
     }
     for (done, clock) in clocks.iter().enumerate() {
         let launch = async {
@@ -69,6 +72,32 @@ pub async fn backfill(
             Error::new(kind, format_args!("the backfill stopped at bizdate {day}, after {done} of {all} runs"))
                 .with_hint(format_args!("{way_on} goes on from there"))
         })?;
+    }
+    Ok(())
+}
+
+/// A run is known by its clock, so a day that ran before the schedule's time or zone changed keeps the one it had.
+fn keep_earlier_clocks(clocks: &mut [ZonedDateTime], flow: &Flow, outline: &Outline) -> Result<()> {
+    let mut earlier = Vec::new();
+    for run in flow.session.journal.runs_of(&flow.request.job.id)? {
+        if matches!(run.origin, Origin::Backfill | Origin::Schedule)
+            && run.status != RunStatus::Abandoned
+            && flow.session.is_like(&run, outline)
+        {
+            earlier.push(run.frozen_clock()?);
+        }
+    }
+    let is_scheduled = |time: &ZonedDateTime| {
+        let latest = flow.schedule.as_ref().and_then(|schedule| schedule.all_up_to(time.timestamp()).next());
+        latest.is_some_and(|latest| latest.timestamp() == time.timestamp())
+    };
+    for clock in clocks {
+        let (day, wanted) = (clock.date(), clock.timestamp());
+        let that_day = earlier.iter().filter(|time| time.date() == day);
+        let kept = that_day.clone().find(|time| time.timestamp() == wanted);
+        if let Some(kept) = kept.or_else(|| that_day.clone().find(|time| !is_scheduled(time))) {
+            *clock = kept.clone();
+        }
     }
     Ok(())
 }

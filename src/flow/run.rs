@@ -14,7 +14,7 @@ const LOCK_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A script that has passed every check.
 pub(super) struct Checked {
-    outline: Outline,
+    pub outline: Outline,
     graph: Graph,
 }
 

@@ -67,3 +67,12 @@ fn a_bad_range_and_a_dry_run_run_nothing() {
     rig.backfill("2026-03-01", "2026-03-02").arg("--dry-run").run().ok().stdout_has("2026-03-02 2026-03-03 00:00:00");
     assert_eq!((rig.log().len(), rig.xdb.state_dir().exists()), (0, false));
 }
+
+#[test]
+fn a_day_stays_done_when_the_schedule_moves() {
+    let rig = Rig::with_flow(&format!("SCHEDULE '0 1 * * *'; {LOG_THE_RUN}"));
+    rig.backfill("2026-03-01", "2026-03-01").run().ok();
+    rig.xdb.write("script.sql", format!("SCHEDULE '0 2 * * *'; {LOG_THE_RUN}"));
+    rig.backfill("2026-03-01", "2026-03-02").run().ok();
+    assert_eq!(rig.log(), ["2026-03-01 2026-03-02 01:00:00", "2026-03-02 2026-03-03 02:00:00"]);
+}

@@ -78,6 +78,9 @@ pub(super) async fn run_due(
             checked = check(session, request, Some(run)).await?;
         }
         None => {
+            if origin == Origin::Backfill && !again {
+                refuse_starting_over(session, request, &checked.outline)?;
+            }
             let clock = session.clock();
             session.frontend.status(&format!("starting the run of {}, bizdate {}", show_time(clock), bizdate(clock)));
         }
@@ -88,6 +91,26 @@ pub(super) async fn run_due(
     });
     let open = open.await?;
     perform(session, request, &checked, None, open, report).await.map(|()| None)
+}
+
+/// A script that gained or lost a variable while it was mended looks like another job, which would start from the top.
+fn refuse_starting_over(session: &Session, request: &RunRequest, outline: &Outline) -> Result<()> {
+    let is_mended = |run: &Run| {
+        let agrees = |name: &String| match (run.inputs.get(name), outline.inputs.get(name)) {
+            (Some(then), Some(now)) => then == now,
+            _ => !outline.assigned.contains(name),
+        };
+        !run.status.is_final()
+            && !matches!(run.origin, Origin::Task(_))
+            && run.frozen_clock().is_ok_and(|clock| clock.timestamp() == session.clock().timestamp())
+            && run.inputs.keys().chain(outline.inputs.keys()).all(agrees)
+            && session.is_like(&Run { inputs: outline.inputs.clone(), ..run.clone() }, outline)
+    };
+    let Some(Run { id, .. }) = session.journal.runs_of(&request.job.id)?.into_iter().find(is_mended) else {
+        return Ok(());
+    };
+    Err(Error::usage(format_args!("run {id} for this day is unfinished, and its script had other variables"))
+        .with_hint(format_args!("put them back to resume it; after xdb runs {id} --abandon, the day starts over")))
 }
 
 /// Asks until `take` gives something.

@@ -76,3 +76,13 @@ fn a_day_stays_done_when_the_schedule_moves() {
     rig.backfill("2026-03-01", "2026-03-02").run().ok();
     assert_eq!(rig.log(), ["2026-03-01 2026-03-02 01:00:00", "2026-03-02 2026-03-03 02:00:00"]);
 }
+
+#[test]
+fn a_failed_day_does_not_start_over_when_its_script_gains_a_variable() {
+    let rig = Rig::with_flow(&format!("{LOG_THE_RUN} {UNLESS_BLOCKED}"));
+    rig.db.exec("INSERT INTO blocked VALUES ('2026-03-01')");
+    rig.backfill("2026-03-01", "2026-03-01").run().fails(3, &["blocked"]);
+    rig.xdb.write("script.sql", format!("{LOG_THE_RUN} ASSERT ${{n}} = 5;"));
+    rig.backfill("2026-03-01", "2026-03-01").args(["--var", "n=5"]).run().fails(2, &["run 1", "other variables"]);
+    assert_eq!(rig.logged_days(), ["03-01"]);
+}

@@ -85,8 +85,9 @@ fn run_example(example: &str) -> Option<()> {
 #[test]
 fn every_sql_example_runs() {
     let mut count = 0;
-    // These pages' own tests run their examples, with the files that they need.
-    for (path, page) in pages().iter().filter(|(path, _)| !path.ends_with("files.md")) {
+    // These pages' own tests run their examples, with the tables and files that they need.
+    let elsewhere = ["dms.md", "files.md", "flows.md", "transforms.md"];
+    for (path, page) in pages().iter().filter(|(path, _)| !elsewhere.iter().any(|name| path.ends_with(name))) {
         for example in examples(page, "sql") {
             println!("{}:\n{example}", path.display());
             count += usize::from(run_example(&example).is_some());

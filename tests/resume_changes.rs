@@ -16,8 +16,14 @@ fn a_delete_never_gets_another_value_than_the_finished_copy_had() {
         xdb.script(&script).run().exits(1);
         to.exec("CREATE TABLE gate (n int)");
         from.exec("INSERT INTO t VALUES (4, 'n4')");
-        xdb.script(&script).args(arguments).run().fails(2, &[&format!("variable {name} had another value")]);
-        from.assert_numbered(4);
+        let resumed = xdb.script(&script).args(arguments).run();
+        if name == "last" {
+            resumed.ok().stderr_has("--var last is left out");
+            assert_eq!(from.rows("SELECT id FROM t"), ["4"]);
+        } else {
+            resumed.fails(2, &[&format!("variable {name} had another value")]);
+            from.assert_numbered(4);
+        }
     }
 }
 

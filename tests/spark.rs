@@ -23,13 +23,30 @@ struct Cluster {
 /// A process with all that it started, killed when this is dropped.
 struct Daemon(Child);
 
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        // Spark's Python workers make process groups of their own, but stay in the session.
+impl Daemon {
+    /// Spark's Python workers make process groups of their own, but stay in the session.
+    fn processes(&self) -> impl Iterator<Item = i32> {
         let session = self.0.id() as i32;
         let pids =
             std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        for pid in pids.filter(|pid| unsafe { libc::getsid(*pid) } == session) {
+        pids.filter(move |pid| unsafe { libc::getsid(*pid) } == session)
+    }
+
+    /// Stops the xdb that it runs, so that its split cannot end. Says whether one has stopped.
+    fn freeze_split(&self) -> bool {
+        self.processes().any(|pid| {
+            let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+            if status.contains("(xdb)") {
+                unsafe { libc::kill(pid, libc::SIGSTOP) };
+            }
+            status.contains("(xdb) T")
+        })
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        for pid in self.processes() {
             unsafe { libc::kill(pid, libc::SIGKILL) };
         }
         self.0.wait().unwrap();
@@ -68,6 +85,7 @@ impl Cluster {
             "spark.ui.enabled=false",
             "spark.cores.max=2",
             "spark.scheduler.minRegisteredResourcesRatio=1",
+            "spark.scheduler.maxRegisteredResourcesWaitingTime=100s",
         ];
         let settings = settings.iter().flat_map(|setting| ["--conf", setting]);
         let job = [
@@ -114,7 +132,8 @@ fn a_copy_outlives_a_worker_and_verifies() {
 
     let job =
         cluster.submit(&plan(format!("INSERT INTO {to} SELECT * FROM {from} OPTIONS (max_rows_per_second = 240)")));
-    wait_until("half is copied", || db.count("u") >= ROWS * 2 / 5);
+    wait_until("the victim is in a split", || db.count("u") > 0 && victim.freeze_split());
+    wait_until("half is copied", || db.count("u") >= ROWS / 2);
     drop(victim);
     let copied = cluster.report(job);
     assert!(cluster.read("job.log").contains("Lost task"), "the worker had no split to lose");

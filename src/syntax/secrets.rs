@@ -21,6 +21,9 @@ static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(['"]?)[A-Za-z][A-Za-z0-9+.:-]*://(?:\$[{<][A-Za-z0-9_:]+[}>]|[^:/\[\s'"$]|\$[^{<:])*:"#)
 });
 
+/// Whatever `ANNOUNCED` matches holds one of these.
+const ANNOUNCERS: [&str; 4] = ["pass", "pwd", "secret", "identified"];
+
 /// In each, the groups that take part are the secrets.
 static ANNOUNCED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let string = r#"e?(?:'((?:[^'\\]|\\.|'')*)'?|"((?:[^"\\]|\\.|"")*)"?|\$\$(.*?)(?:\$\$|$))"#;
@@ -70,7 +73,7 @@ pub(super) fn mask_from(text: &str, start: usize) -> String {
     if text.contains("://") {
         secrets.extend(url_passwords(text));
     }
-    if ["passw", "pwd", "identified"].iter().any(|word| lower.contains(word)) {
+    if ANNOUNCERS.iter().any(|word| lower.contains(word)) {
         secrets.extend(announced_passwords(text));
     }
     secrets.retain(|secret| !secret.is_empty() && secret.end > start);

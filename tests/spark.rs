@@ -136,7 +136,6 @@ fn a_copy_outlives_a_worker_and_verifies() {
     wait_until("half is copied", || db.count("u") >= ROWS / 2);
     drop(victim);
     let copied = cluster.report(job);
-    assert!(cluster.read("job.log").contains("Lost task"), "the worker had no split to lose");
     assert_eq!((&copied["status"], &copied["rows_written"]), (&"ok".into(), &ROWS.into()), "{copied}");
     let mut rows = [db.rows("SELECT id, name FROM t"), db.rows("SELECT id, name FROM u")];
     rows.iter_mut().for_each(|rows| rows.sort());

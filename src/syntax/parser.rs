@@ -180,6 +180,10 @@ fn archive(cursor: &mut Cursor) -> Result<Statement> {
 fn verify(cursor: &mut Cursor) -> Result<Statement> {
     let relation = |cursor: &mut Cursor| match cursor.tokens.is_symbol(cursor.at, b'(') {
         true => cursor.enclosed_query().map(Relation::Query),
+        // Double quotes make a name here, even where the link in use takes them for a string.
+        false if cursor.tokens.is_name(cursor.at) && !cursor.tokens.is(cursor.at, "E") => {
+            cursor.table().map(Relation::Table)
+        }
         false => cursor.string("").map(Relation::File).or_else(|_| cursor.table().map(Relation::Table)),
     };
     let left = relation(cursor)?;

@@ -26,6 +26,7 @@ type Fallible<T> = Result<T, Box<dyn Error>>;
 
 const RANGES: i128 = 32;
 const RANGES_AT_ONCE: usize = 4;
+const RETRIES: usize = 10;
 const BATCHES_IN_FLIGHT: usize = 16;
 
 #[tokio::main]
@@ -109,7 +110,14 @@ async fn write<R: SerializeRow>(
         let statements = numbers.clone().map(|_| insert.clone().into()).collect();
         let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
         batch.set_is_idempotent(true);
-        session.batch(&batch, numbers.map(generate).collect::<Vec<_>>()).await.map(drop)
+        let rows: Vec<_> = numbers.map(generate).collect();
+        // A pause of the server's JVM times writes out, and the driver does not try them again.
+        for _ in 0..RETRIES {
+            if session.batch(&batch, &rows).await.is_ok() {
+                return Ok(());
+            }
+        }
+        session.batch(&batch, &rows).await.map(drop)
     };
     let batches = (1..=rows).step_by(batch_rows as usize).map(|first| first..(first + batch_rows).min(rows + 1));
     Ok(stream::iter(batches).map(send).buffer_unordered(BATCHES_IN_FLIGHT).try_collect().await?)

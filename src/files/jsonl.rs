@@ -2,10 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 use std::path::PathBuf;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::MOST_COLUMNS;
@@ -14,7 +12,7 @@ use super::input::{Lines, each_text};
 use super::options::FileOptions;
 use super::rows::Rows;
 use crate::error::Result;
-use crate::value::Value;
+use crate::value::{Members, Value};
 
 #[derive(serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -24,29 +22,6 @@ struct Member<'a> {
     json: &'a str,
     /// A string's content, or else the JSON itself.
     content: Cow<'a, str>,
-}
-
-struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Object<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
-        while let Some(member) = members.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
 }
 
 fn members<'a>(line: &'a [u8], lines: &Lines<'_>) -> Result<Vec<Member<'a>>> {
@@ -60,7 +35,7 @@ fn members<'a>(line: &'a [u8], lines: &Lines<'_>) -> Result<Vec<Member<'a>>> {
             text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause)
         )
     };
-    let Object(members) = serde_json::from_str(text.trim_end()).map_err(|error| {
+    let Members(members) = serde_json::from_str(text.trim_end()).map_err(|error| {
         lines
             .bad_row(lines.number, column(error.column()), cause(&error))
             .with_hint("each line must be one whole object")

@@ -10,6 +10,7 @@ mod fit;
 mod interval;
 mod json;
 mod locale;
+mod members;
 mod moment;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use batch::{BATCH_BYTES, Batch};
 pub use coerce::{Coercion, CoercionRules};
 pub use convert::{Conversion, Leniency, Refusal};
 pub use interval::Interval;
+pub use members::Members;
 pub use transform::{Recipe, Transform};
 pub use types::{Affinity, Charset, Column, DateRange, JsonStore, NativeType, TextType, Type};
 

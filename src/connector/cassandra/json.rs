@@ -1,15 +1,13 @@
 //! Collections, tuples, UDTs and vectors as JSON text. A `varint` or `decimal` inside is a string, because JSON
 //! stores turn long numbers into doubles.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::types::{CqlType, Scalar};
 use super::wire::{self, Cell};
 use super::{numeric_json, order, scalar};
-use crate::value::Value;
+use crate::value::{Members, Value};
 
 type Part = Option<Vec<u8>>;
 
@@ -116,7 +114,7 @@ fn encode_items(ty: &CqlType, items: Vec<&RawValue>, numeric: bool) -> Result<Ve
 fn encode_entries(
     key_type: &CqlType,
     value_type: &CqlType,
-    entries: Entries<'_>,
+    entries: Members<'_, String>,
     numeric: bool,
 ) -> Result<Vec<Part>, String> {
     let mut parts = Vec::new();
@@ -129,7 +127,11 @@ fn encode_entries(
 }
 
 /// Fields pair by name, and one that the object leaves out is NULL.
-fn encode_fields(fields: &[(String, CqlType)], entries: Entries<'_>, numeric: bool) -> Result<Vec<Part>, String> {
+fn encode_fields(
+    fields: &[(String, CqlType)],
+    entries: Members<'_, String>,
+    numeric: bool,
+) -> Result<Vec<Part>, String> {
     let mut parts = vec![None; fields.len()];
     for (name, json) in entries.0.iter().filter(|(_, json)| json.get() != "null") {
         let at = fields.iter().position(|(field, _)| field == name).ok_or(format!("the type has no field {name}"))?;
@@ -149,30 +151,6 @@ fn sort_distinct<const WIDTH: usize>(key: &CqlType, parts: &mut [Part]) -> Resul
         return Err("a set or map cannot hold one key twice".to_owned());
     }
     Ok(())
-}
-
-/// An object's members, with repeated keys kept so that they can be refused.
-struct Entries<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'a> Deserialize<'a> for Entries<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Entries(Vec::new()))
-    }
-}
-
-impl<'a> Visitor<'a> for Entries<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut members: M) -> Result<Self, M::Error> {
-        while let Some(entry) = members.next_entry()? {
-            self.0.push(entry);
-        }
-        Ok(self)
-    }
 }
 
 #[cfg(test)]

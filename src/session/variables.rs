@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::exec::Traffic;
 use crate::journal::Counts;
-use crate::syntax::{Binding, Variables, mask_passwords};
+use crate::syntax::{Binding, SECRET_WORDS, Variables, mask_passwords};
 
 pub const BIZDATE: &str = "bizdate";
 
@@ -70,7 +70,7 @@ pub fn bizdate(clock: &jiff::ZonedDateTime) -> jiff::civil::Date {
 
 pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    ["pass", "pwd", "secret"].iter().any(|word| name.contains(word))
+    SECRET_WORDS.iter().any(|word| name.contains(word))
 }
 
 /// Hides the password in a command-line word such as `db_password=x` or `hot=mysql://app:x@db1`.

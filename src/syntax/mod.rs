@@ -28,7 +28,7 @@ pub use effect::Effect;
 pub use fragment::{Fragment, Piece, Usage};
 pub use lexer::{Lexer, Token, TokenKind};
 pub use script::Script;
-pub use secrets::{mask_echoes, mask_passwords};
+pub use secrets::{SECRET_WORDS, mask_echoes, mask_passwords};
 pub use select::{Select, SelectItem, may_select_star};
 pub use splitter::{Splitter, StatementText};
 pub use statement::*;

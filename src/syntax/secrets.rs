@@ -21,15 +21,15 @@ static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(['"]?)[A-Za-z][A-Za-z0-9+.:-]*://(?:\$[{<][A-Za-z0-9_:]+[}>]|[^:/\[\s'"$]|\$[^{<:])*:"#)
 });
 
-/// Whatever `ANNOUNCED` matches holds one of these.
-const ANNOUNCERS: [&str; 4] = ["pass", "pwd", "secret", "identified"];
+/// A variable whose name holds one of these is taken for a secret.
+pub const SECRET_WORDS: [&str; 3] = ["pass", "pwd", "secret"];
 
-/// In each, the groups that take part are the secrets.
+/// In each, the groups that take part are the secrets. Every match holds `identified` or one of `SECRET_WORDS`.
 static ANNOUNCED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let string = r#"e?(?:'((?:[^'\\]|\\.|'')*)'?|"((?:[^"\\]|\\.|"")*)"?|\$\$(.*?)(?:\$\$|$))"#;
     let identified = r"identified\s+(?:(?:with|via)\s+\S+\s+)?(?:by|as|using)\s*";
     let password = r#"(?:password|passwd|pwd)(?:"\s*:|'\s*:|\s+for\s+[^=;]{1,200}=|\s*=>?|\s*\(|\s)\s*"#;
-    let variable = r"(?-u:\blet\s+\w*(?:pass|pwd|secret)\w*\s*=\s*)";
+    let variable = format!(r"(?-u:\blet\s+\w*(?:{})\w*\s*=\s*)", SECRET_WORDS.join("|"));
     [
         pattern(&format!(r"(?is:{identified}|{password}|{variable})(?is:{string}(?:\s+replace\s+{string})?)")),
         pattern(r#"(?i)[?&;][a-z_-]*(?:password|passwd|pwd)=((?:[^&\s'"]|'')+)"#),
@@ -45,7 +45,7 @@ pub fn mask_passwords(text: &str) -> String {
 
 /// Hides what a server's `message` repeats of the passwords in `statement`, which may be any part of one.
 pub fn mask_echoes(message: &str, statement: &str) -> String {
-    let secrets = url_passwords(statement).chain(announced_passwords(statement)).map(|range| &statement[range]);
+    let secrets = passwords(statement).into_iter().map(|range| &statement[range]);
     let mut pieces = HashSet::new();
     let mut message = message.to_owned();
     for secret in secrets.filter(|secret| !secret.is_empty()) {
@@ -67,15 +67,7 @@ pub fn mask_echoes(message: &str, statement: &str) -> String {
 
 /// Masks `text[start..]`, knowing what comes before it.
 pub(super) fn mask_from(text: &str, start: usize) -> String {
-    // Compiling the patterns takes longer than a small script, and most text needs none of them.
-    let lower = text.to_ascii_lowercase();
-    let mut secrets = Vec::new();
-    if text.contains("://") {
-        secrets.extend(url_passwords(text));
-    }
-    if ANNOUNCERS.iter().any(|word| lower.contains(word)) {
-        secrets.extend(announced_passwords(text));
-    }
+    let mut secrets = passwords(text);
     secrets.retain(|secret| !secret.is_empty() && secret.end > start);
     secrets.sort_by_key(|secret| secret.start);
     let (mut masked, mut copied) = (String::new(), start);
@@ -86,6 +78,19 @@ pub(super) fn mask_from(text: &str, start: usize) -> String {
         copied = copied.max(secret.end);
     }
     masked + &text[copied..]
+}
+
+/// Compiling the patterns takes longer than a small script, and most text needs none of them.
+fn passwords(text: &str) -> Vec<Range<usize>> {
+    let lower = text.to_ascii_lowercase();
+    let mut found = Vec::new();
+    if text.contains("://") {
+        found.extend(url_passwords(text));
+    }
+    if SECRET_WORDS.iter().chain(&["identified"]).any(|word| lower.contains(word)) {
+        found.extend(announced_passwords(text));
+    }
+    found
 }
 
 fn announced_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {

@@ -25,6 +25,7 @@ const EDGES: &[(&str, &[&str])] = &[
     ("bigint unsigned", &["18446744073709551615", "9223372036854775808", "0"]),
     ("bigint", &["-9223372036854775808", "9223372036854775807"]),
     ("mediumint", &["-8388608", "8388607"]),
+    ("bigint zerofill", &["7", "9223372036854775808"]),
     ("tinyint(1)", &["-3", "0", "1", "7"]),
     ("tinyint(1) unsigned", &["255"]),
     ("decimal(6,2) zerofill", &["0", "1.5"]),
@@ -38,6 +39,8 @@ const EDGES: &[(&str, &[&str])] = &[
     ("date", &["'0000-00-00'", "'2020-00-15'", "'0001-01-01'", "'9999-12-31'", "'2021-02-31'", "'0000-01-01'"]),
     ("datetime(6)", &["'9999-12-31 23:59:59.999999'", "'0000-00-00 00:00:00'", "'2020-01-00 10:00:00.5'"]),
     ("timestamp(6) NULL", &["'1970-01-01 00:00:01'", "'2038-01-19 03:14:07.999999'", "'0000-00-00 00:00:00'"]),
+    ("datetime(2)", &["'2020-02-29 00:00:00.05'", "'0000-01-01 00:00:00.5'"]),
+    ("time(1)", &["'-100:00:00.1'"]),
     ("time(6)", &["'-838:59:59'", "'-00:00:00.5'", "'838:59:59'", "'00:00:00'"]),
     ("text", &["''", "'NULL'", r"'\\N'", "'007'", r"'a\0b\t\\\r\n'", "'😀 '"]),
     ("varchar(9) CHARSET latin1", &["x'80E999'", "x'8190'"]),
@@ -88,6 +91,25 @@ fn edge_values_arrive_exactly_in_a_table_created_like_their_own() {
         assert_eq!(stored_edges(&to, "t"), stored_edges(&from, "t"));
         assert_eq!(stored_edges(&to, "made"), stored_edges(&from, "t"));
         assert!(to.try_exec("INSERT INTO t (id) VALUES (0)").is_err(), "the primary key is carried over");
+    }
+}
+
+/// Beside a date, a column may travel in the text protocol.
+#[test]
+fn each_edge_value_arrives_exactly_beside_a_date() {
+    let date = EDGES.iter().position(|(ty, _)| *ty == "date").unwrap();
+    for (from, to) in pairs() {
+        create_edges(&from);
+        create_edges(&to);
+        let (target, source) = (to.table("b", "t"), from.table("a", "t"));
+        let cleared: Vec<_> = (0..EDGES.len()).map(|at| format!("c{at} = NULL")).collect();
+        to.exec(&format!("UPDATE t SET {}", cleared.join(", ")));
+        let upsert = |at| {
+            let names = format!("c{at}, id, c{date}");
+            format!("INSERT INTO {target} ({names}) SELECT {names} FROM {source} OPTIONS (on_conflict = 'update');")
+        };
+        linked(&from, &to).run(&(0..EDGES.len()).filter(|at| *at != date).map(upsert).collect::<String>()).ok();
+        assert_eq!(stored_edges(&to, "t"), stored_edges(&from, "t"));
     }
 }
 
@@ -179,9 +201,9 @@ fn json_that_mysql_would_change_is_an_error() {
 #[test]
 fn a_huge_first_column_does_not_end_the_result() {
     for (from, to) in pairs() {
-        from.exec("CREATE TABLE t (body longblob, id int PRIMARY KEY)");
-        from.exec("INSERT INTO t VALUES ('a', 1), (REPEAT('x', 17000000), 2), ('c', 3)");
-        to.exec("CREATE TABLE t (body longblob, id int PRIMARY KEY)");
+        let create = "CREATE TABLE t (body longblob, id int PRIMARY KEY, day date DEFAULT '2020-01-01')";
+        from.exec(&format!("{create}; INSERT INTO t (body, id) VALUES ('a', 1), (REPEAT('x', 17000000), 2), ('c', 3)"));
+        to.exec(create);
         let xdb = linked(&from, &to);
         xdb.run(&copy(&from, &to)).ok();
         let check = "SELECT id, CRC32(body), LENGTH(body) FROM t ORDER BY id";
@@ -319,18 +341,18 @@ fn a_filter_in_the_repeated_hour_is_not_left_to_the_server() {
 fn bytes_that_unicode_lacks_do_not_become_a_question_mark() {
     for (from, to) in pairs() {
         from.exec(
-            "CREATE TABLE t (id int PRIMARY KEY, s varchar(5) CHARACTER SET gbk); CREATE VIEW v AS SELECT * FROM t;
-             INSERT INTO t VALUES (1, '中?'), (2, NULL), (3, x'A140')",
+            "CREATE TABLE t (id int PRIMARY KEY, s varchar(5) CHARACTER SET gbk, day date);
+             CREATE VIEW v AS SELECT * FROM t; INSERT INTO t (id, s) VALUES (1, '中?'), (2, NULL), (3, x'A140')",
         );
-        to.exec("CREATE TABLE t (id int PRIMARY KEY, s varchar(5) CHARACTER SET gbk)");
+        to.exec("CREATE TABLE t (id int PRIMARY KEY, s varchar(5) CHARACTER SET gbk, day date)");
         let (xdb, into) = (linked(&from, &to), format!("USE a; INSERT INTO {}", to.table("b", "t")));
         for query in
-            ["* FROM t", "* FROM v", "x.id, x.s FROM t x JOIN t y USING (id)", "* FROM t OPTIONS (channels = 2)"]
+            ["* FROM t", "* FROM v", "x.id, x.s, NULL FROM t x JOIN t y USING (id)", "* FROM t OPTIONS (channels = 2)"]
         {
             xdb.run(&format!("{into} SELECT {query}")).fails(1, &["column s", "id = 3", "Unicode"]);
         }
         xdb.run(&format!("{into} SELECT * FROM t WHERE id < 3")).ok();
-        xdb.run(&format!("{into} SELECT id, CONCAT(s) FROM t WHERE id = 3")).ok();
+        xdb.run(&format!("{into} SELECT id, CONCAT(s), day FROM t WHERE id = 3")).ok();
         assert_eq!(to.rows("SELECT hex(s) FROM t ORDER BY id"), ["D6D03F", "NULL", "3F"]);
     }
 }

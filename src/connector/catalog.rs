@@ -53,6 +53,8 @@ pub struct Table {
     pub partition_key_len: usize,
     /// The other unique keys that cover every row and are made of whole columns.
     pub unique_keys: Vec<Vec<usize>>,
+    /// A query of it also gives the rows of other tables, which its keys do not cover.
+    pub has_heirs: bool,
     /// A rollback undoes writes to it.
     pub transactional: bool,
     /// From the server's statistics.

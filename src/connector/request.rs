@@ -54,6 +54,8 @@ pub struct Read {
     pub helpers: Vec<Option<usize>>,
     /// The reader's note that some column is not a table's stored one.
     pub is_computed: bool,
+    /// The reader's note that the server is to send the cells as text.
+    pub as_text: bool,
     pub options: ReadOptions,
     pub notices: Vec<String>,
 }
@@ -61,7 +63,7 @@ pub struct Read {
 impl Read {
     pub fn new(sql: String, columns: Vec<Column>, options: &ReadOptions) -> Self {
         let (verbatim, helpers, notices) = Default::default();
-        Self { sql, columns, verbatim, helpers, is_computed: false, options: options.clone(), notices }
+        Self { sql, columns, verbatim, helpers, is_computed: false, as_text: false, options: options.clone(), notices }
     }
 }
 

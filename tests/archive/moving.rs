@@ -187,3 +187,17 @@ fn the_safe_runbook() {
         assert_eq!((rig.hot.value("SELECT id FROM orders"), rig.cold.count("orders")), ("3".into(), 2));
     }
 }
+
+#[test]
+fn keys_that_no_calendar_has_are_moved() {
+    for rig in Rig::alike(MYSQLS) {
+        rig.both("SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE t (day date PRIMARY KEY, age int)");
+        let days = ["0000-00-00", "2020-00-15", "2020-01-00", "2020-02-02", "2021-02-31"];
+        rig.hot.exec(&format!("INSERT INTO t VALUES ('{}', 40), ('2020-00-16', 20)", days.join("', 40), ('")));
+        for options in ["chunk_rows = 2", ""] {
+            rig.archive("t", options).ok();
+            assert_eq!(rig.cold.rows("SELECT CAST(day AS char) FROM t ORDER BY day"), days);
+            assert_eq!(rig.hot.rows("SELECT CAST(day AS char) FROM t"), ["2020-00-16"]);
+        }
+    }
+}

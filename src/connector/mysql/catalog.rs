@@ -76,6 +76,7 @@ impl Session {
             primary_key,
             partition_key_len: 0,
             unique_keys,
+            has_heirs: false,
             transactional,
             estimated_rows,
         };

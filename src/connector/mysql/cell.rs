@@ -3,10 +3,13 @@
 use sqlx::mysql::MySqlColumn;
 use sqlx::{Column as _, MySql, TypeInfo};
 
-use super::temporal::{Stamp, decode_span, span_text};
+use super::temporal::{Stamp, decode_span, parse_span, span_text};
 use super::types;
 use super::wire::Protocol;
 use crate::value::{Type, Value};
+
+/// Far below the 16 MiB at which the driver takes a row of text for the end of the result.
+const LONGEST_FIRST_TEXT: u32 = 1 << 20;
 
 /// Chosen from what the server says about the result, never from the catalog, so a cell cannot be misread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +34,8 @@ pub struct Shape {
     pub layout: Layout,
     /// The driver's name for the type.
     name: String,
+    /// The most bytes in a cell.
+    width: Option<u32>,
     pub nullable: bool,
 }
 
@@ -62,7 +67,7 @@ impl Shape {
             _ if <str as sqlx::Type<MySql>>::compatible(info) => Layout::Text,
             _ => Layout::Bytes,
         };
-        Self { layout, name: name.to_owned(), nullable: !details.contains("NOT_NULL") }
+        Self { layout, name: name.to_owned(), width, nullable: !details.contains("NOT_NULL") }
     }
 
     /// A type that holds every value, for a column that no catalog describes.
@@ -84,14 +89,23 @@ impl Shape {
     }
 
     pub fn shown_type(&self) -> Type {
-        match self.layout {
-            Layout::Date | Layout::Time(_) | Layout::DateTime(_) | Layout::Timestamp(_) => Type::TEXT,
-            _ => self.ty(),
-        }
+        if self.layout.is_temporal() { Type::TEXT } else { self.ty() }
     }
 }
 
+/// Whether the text protocol gives every row of these stored columns, and every value as it is.
+pub fn is_exact_as_text(shapes: &[Shape]) -> bool {
+    let is_exact =
+        |shape: &Shape| !matches!(shape.layout, Layout::Float | Layout::Double | Layout::Bits) && shape.name != "YEAR";
+    let is_short = |shape: &Shape| shape.width.is_some_and(|width| width < LONGEST_FIRST_TEXT);
+    shapes.first().is_some_and(is_short) && shapes.iter().all(is_exact)
+}
+
 impl Layout {
+    pub fn is_temporal(self) -> bool {
+        matches!(self, Layout::Date | Layout::Time(_) | Layout::DateTime(_) | Layout::Timestamp(_))
+    }
+
     /// Whether its cells are values of this type.
     pub fn carries(self, ty: &Type) -> bool {
         match self {
@@ -111,10 +125,22 @@ impl Layout {
         }
     }
 
-    /// A cell of the binary protocol, or `None` if it is malformed. A timestamp comes back as its wall clock.
+    /// A cell, or `None` if it is malformed. A timestamp comes back as its wall clock.
     #[inline]
-    pub fn decode<'a>(self, bytes: &'a [u8], scratch: &'a mut String) -> Option<Value<'a>> {
+    pub fn decode<'a>(self, bytes: &'a [u8], protocol: Protocol, scratch: &'a mut String) -> Option<Value<'a>> {
+        let is_text = protocol == Protocol::Text;
+        let stamp = || if is_text { Stamp::parse(bytes) } else { Some(Stamp::decode(bytes)) };
         Some(match self {
+            Layout::Signed | Layout::Unsigned if is_text => {
+                let digits = str::from_utf8(bytes).ok()?;
+                match digits.parse() {
+                    Ok(number) => Value::Int(number),
+                    Err(_) => unsigned(digits.parse::<u64>().ok()?.to_be_bytes().iter(), scratch),
+                }
+            }
+            Layout::Float if is_text => Value::Float(str::from_utf8(bytes).ok()?.parse().ok()?),
+            Layout::Double if is_text => Value::Double(str::from_utf8(bytes).ok()?.parse().ok()?),
+            Layout::Time(_) if is_text => Value::Time(parse_span(bytes)?.checked_mul(1000)?),
             Layout::Signed => Value::Int(match *bytes {
                 [a] => i8::from_le_bytes([a]).into(),
                 [a, b] => i16::from_le_bytes([a, b]).into(),
@@ -128,7 +154,7 @@ impl Layout {
             Layout::Double => Value::Double(f64::from_le_bytes(bytes.try_into().ok()?)),
             Layout::Decimal => Value::Decimal(without_zerofill(str::from_utf8(bytes).ok()?)),
             Layout::Date => {
-                let stamp = Stamp::decode(bytes);
+                let stamp = stamp()?;
                 match stamp.days() {
                     Some(days) => Value::Date(days.try_into().ok()?),
                     None => Value::ZeroDate(stamp.text(None, scratch)),
@@ -136,7 +162,7 @@ impl Layout {
             }
             Layout::Time(_) => Value::Time(decode_span(bytes).checked_mul(1000)?),
             Layout::DateTime(_) | Layout::Timestamp(_) => {
-                let stamp = Stamp::decode(bytes);
+                let stamp = stamp()?;
                 stamp.micros().map_or_else(|| Value::ZeroDate(stamp.text(Some(0), scratch)), Value::DateTime)
             }
             Layout::Text => Value::Text(str::from_utf8(bytes).ok()?),
@@ -147,25 +173,15 @@ impl Layout {
     /// A cell for display, with dates and times in the server's own notation.
     pub fn shown<'a>(self, bytes: &'a [u8], protocol: Protocol, scratch: &'a mut String) -> Value<'a> {
         let value = match self {
-            Layout::Bits | Layout::Decimal | Layout::Text | Layout::Bytes => self.decode(bytes, scratch),
-            _ if protocol == Protocol::Text => str::from_utf8(bytes).ok().and_then(|text| self.parse(text)),
+            _ if self.is_temporal() && protocol == Protocol::Text => str::from_utf8(bytes).ok().map(Value::Text),
             Layout::Date => Some(Value::Text(Stamp::decode(bytes).text(None, scratch))),
             Layout::Time(digits) => Some(Value::Text(span_text(decode_span(bytes), digits, scratch))),
             Layout::DateTime(digits) | Layout::Timestamp(digits) => {
                 Some(Value::Text(Stamp::decode(bytes).text(Some(digits), scratch)))
             }
-            _ => self.decode(bytes, scratch),
+            _ => self.decode(bytes, protocol, scratch),
         };
         value.unwrap_or(Value::Bytes(bytes))
-    }
-
-    fn parse(self, text: &str) -> Option<Value<'_>> {
-        match self {
-            Layout::Signed | Layout::Unsigned => Some(text.parse().map_or(Value::Decimal(text), Value::Int)),
-            Layout::Float => text.parse().ok().map(Value::Float),
-            Layout::Double => text.parse().ok().map(Value::Double),
-            _ => Some(Value::Text(text)),
-        }
     }
 }
 

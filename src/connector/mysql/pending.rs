@@ -6,10 +6,11 @@ use sqlx::Arguments;
 use sqlx::mysql::MySqlArguments;
 
 use super::json;
+use super::session::Flavor;
 use super::temporal::{Stamp, span_text};
 use crate::connector::{RowSource, Write};
 use crate::error::{Error, Kind, Result};
-use crate::value::{Batch, Type, Value};
+use crate::value::{Batch, Charset, Type, Value};
 
 /// Larger statements gain nothing and take memory. A single row may still be as large as the server allows.
 const MOST_BYTES: usize = 4 << 20;
@@ -25,6 +26,8 @@ pub struct Pending<'a> {
     max_packet: usize,
     /// The server parses JSON, and does not keep its text.
     parses_json: bool,
+    /// For each column, whether its text goes as bytes.
+    as_bytes: Vec<bool>,
     batches: VecDeque<Batch>,
     /// How many rows of the first batch are already taken.
     offset: usize,
@@ -44,9 +47,11 @@ pub struct Parcel {
 pub struct Remainders(VecDeque<usize>);
 
 impl<'a> Pending<'a> {
-    pub fn new(write: &'a Write, source: &'a mut dyn RowSource, max_packet: usize, parses_json: bool) -> Self {
-        let (batches, sizes) = (VecDeque::new(), VecDeque::new());
-        Self { write, source: Some(source), max_packet, parses_json, batches, offset: 0, sizes, bytes: 0, taken: 0 }
+    pub fn new(write: &'a Write, source: &'a mut dyn RowSource, max_packet: usize, flavor: Flavor) -> Self {
+        let (source, parses_json) = (Some(source), !flavor.mariadb);
+        let as_bytes = write.targets().map(|column| flavor.mariadb && reads_bytes_as_utf8(&column.ty)).collect();
+        let (batches, offset, sizes, bytes, taken) = Default::default();
+        Self { write, source, max_packet, parses_json, as_bytes, batches, offset, sizes, bytes, taken }
     }
 
     /// The next statement's rows: `full` of them, unless they are large or the last.
@@ -100,12 +105,14 @@ impl<'a> Pending<'a> {
         arguments.reserve(rows * self.write.columns.len(), bytes);
         for _ in 0..rows {
             let Some(batch) = self.batches.front() else { break };
-            for (value, column) in batch.row(self.offset).zip(self.write.targets()) {
+            for ((value, column), as_bytes) in batch.row(self.offset).zip(self.write.targets()).zip(&self.as_bytes) {
                 let loss = match (value, &column.ty) {
                     (Value::Text(document), Type::Json) if self.parses_json => json::loss(document),
                     _ => None,
                 };
-                if let Some(why) = loss.or_else(|| bind(&mut arguments, value, &column.ty, &mut scratch).err()) {
+                if let Some(why) =
+                    loss.or_else(|| bind(&mut arguments, value, &column.ty, *as_bytes, &mut scratch).err())
+                {
                     return Err(
                         Error::new(Kind::BadRow, format_args!("column {}: {why}", column.name)).in_row(self.taken)
                     );
@@ -152,8 +159,24 @@ fn packet_bytes(value: Value<'_>) -> usize {
     }
 }
 
+/// MariaDB decodes each text parameter just to count its characters, which takes a tenth of an insert's time. It spares
+/// bytes that, and these columns store the same for both.
+fn reads_bytes_as_utf8(ty: &Type) -> bool {
+    match ty {
+        Type::Text(text) => text.charset == Charset::Unicode,
+        _ => matches!(ty, Type::Decimal { .. } | Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. }),
+    }
+}
+
 #[inline]
-fn bind(arguments: &mut MySqlArguments, value: Value<'_>, ty: &Type, scratch: &mut String) -> Result<(), String> {
+fn bind(
+    arguments: &mut MySqlArguments,
+    value: Value<'_>,
+    ty: &Type,
+    as_bytes: bool,
+    scratch: &mut String,
+) -> Result<(), String> {
+    let mut add_text = |text: &str| if as_bytes { arguments.add(text.as_bytes()) } else { arguments.add(text) };
     let bound = match value {
         Value::Null => arguments.add(None::<&str>),
         Value::Bool(flag) => arguments.add(i64::from(flag)),
@@ -164,13 +187,11 @@ fn bind(arguments: &mut MySqlArguments, value: Value<'_>, ty: &Type, scratch: &m
         Value::Decimal(digits) if matches!(ty, Type::Bits(_) | Type::Int { .. }) => {
             digits.parse::<u64>().map_err(Into::into).and_then(|number| arguments.add(number))
         }
-        Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => arguments.add(text),
+        Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => add_text(text),
         Value::Bytes(bytes) | Value::Wire(bytes) => arguments.add(bytes),
-        Value::Date(days) => arguments.add(Stamp::of_days(days.into()).text(None, scratch)),
-        Value::Time(nanos) => arguments.add(span_text(nanos / 1000, 0, scratch)),
-        Value::DateTime(micros) | Value::Instant(micros) => {
-            arguments.add(Stamp::of_micros(micros).text(Some(0), scratch))
-        }
+        Value::Date(days) => add_text(Stamp::of_days(days.into()).text(None, scratch)),
+        Value::Time(nanos) => add_text(span_text(nanos / 1000, 0, scratch)),
+        Value::DateTime(micros) | Value::Instant(micros) => add_text(Stamp::of_micros(micros).text(Some(0), scratch)),
     };
     bound.map_err(|error| error.to_string())
 }

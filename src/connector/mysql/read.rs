@@ -1,4 +1,7 @@
-//! Exact reads, in the binary protocol.
+//! Exact reads.
+//!
+//! They use the binary protocol, except for stored dates and times where text is exact too: for each such cell of a
+//! binary row, the driver formats an error that it does not use, which takes a third of a copy's CPU time.
 //!
 //! The server sends a TIMESTAMP as the session's wall clock, which cannot tell the two halves of a repeated hour
 //! apart. In a zone that may have one, `UNIX_TIMESTAMP(column)` is added to the select list, and `Read::helpers`
@@ -11,7 +14,7 @@ use std::sync::Arc;
 use sqlx::mysql::{MySqlColumn, MySqlRow};
 use sqlx::{Column as _, Row as _, Statement as _};
 
-use super::cell::{Layout, Shape};
+use super::cell::{Layout, Shape, is_exact_as_text};
 use super::failure::{self, Attempt, unless_refused};
 use super::session::{Purpose, Session};
 use super::statement::Statement;
@@ -34,6 +37,7 @@ struct Decoder<'a> {
     zone: Option<Arc<Zone>>,
     /// Of every column that the server sends. Empty until the first row.
     layouts: Vec<Layout>,
+    protocol: Protocol,
     scratch: String,
     helper_scratch: String,
     rows: u64,
@@ -61,6 +65,9 @@ impl Session {
         }
         let mut read = Read::new(sql.to_owned(), columns, options);
         read.is_computed = stored.contains(&false);
+        let shapes: Vec<_> = described.columns().iter().map(Shape::of).collect();
+        read.as_text =
+            !read.is_computed && shapes.iter().any(|shape| shape.layout.is_temporal()) && is_exact_as_text(&shapes);
         self.add_helpers(&mut read, &stored).await?;
         Ok(read)
     }
@@ -139,7 +146,7 @@ impl Session {
             decoder.zone = Some(self.zone().await?);
         }
         let mut batch = Batch::new(read.columns.len());
-        let mut replies = self.wire.send(&read.sql, Protocol::Binary)?;
+        let mut replies = self.wire.send(&read.sql, decoder.protocol)?;
         while let Some(reply) = replies.next().await? {
             let Reply::Row(row) = reply else { continue };
             let mut passed = decoder.push(&row, &mut batch);
@@ -154,6 +161,10 @@ impl Session {
             }
         }
         drop(replies);
+        // With no row, the decoder has not seen whether the first column is still a short one.
+        if read.as_text && decoder.rows == 0 {
+            self.check_end_of_text().await?;
+        }
         self.report_warnings(read, out).await?;
         if !batch.is_empty() {
             out.rows(batch).await?;
@@ -208,14 +219,18 @@ fn reference(items: &[SelectItem], index: usize, width: usize, quoted_name: &str
 
 impl<'a> Decoder<'a> {
     fn new(read: &'a Read) -> Self {
-        Self { read, zone: None, layouts: Vec::new(), scratch: String::new(), helper_scratch: String::new(), rows: 0 }
+        let protocol = if read.as_text { Protocol::Text } else { Protocol::Binary };
+        let (layouts, scratch, helper_scratch) = Default::default();
+        Self { read, zone: None, layouts, protocol, scratch, helper_scratch, rows: 0 }
     }
 
     fn start(&mut self, row: &MySqlRow) -> Result<()> {
-        self.layouts = row.columns().iter().map(|column| Shape::of(column).layout).collect();
+        let shapes: Vec<_> = row.columns().iter().map(Shape::of).collect();
+        self.layouts = shapes.iter().map(|shape| shape.layout).collect();
         let width = self.read.columns.len() + self.read.helpers.iter().flatten().count();
         let same = |(column, layout): (&Column, &Layout)| !column.has_native_type() || layout.carries(&column.ty);
-        if self.layouts.len() != width || !self.read.columns.iter().zip(&self.layouts).all(same) {
+        let is_exact = !self.read.as_text || is_exact_as_text(&shapes);
+        if self.layouts.len() != width || !is_exact || !self.read.columns.iter().zip(&self.layouts).all(same) {
             return Err(Error::failed("the query's columns changed after the statement had started"));
         }
         Ok(())
@@ -227,16 +242,20 @@ impl<'a> Decoder<'a> {
             self.start(row)?;
         }
         self.rows += 1;
+        let helpers = Helpers { row, layouts: &self.layouts, protocol: self.protocol };
         for (index, (column, layout)) in self.read.columns.iter().zip(&self.layouts).enumerate() {
             let Some(bytes) = cell(row, index) else {
                 batch.push(Value::Null);
                 continue;
             };
             let refuse = |why: &str| Error::failed(format_args!("column {}, row {}: {why}", column.name, self.rows));
-            batch.push(match (layout.decode(bytes, &mut self.scratch), &column.ty) {
+            let helper = self.read.helpers.get(index).copied().flatten();
+            batch.push(match (layout.decode(bytes, self.protocol, &mut self.scratch), &column.ty) {
                 (None, _) => return Err(refuse("the value is not valid in the column's character set or type")),
-                (Some(Value::Text(text)), _) if lost_bytes(row, self.read, index, text) => {
-                    let first = cell(row, 0).and_then(|bytes| self.layouts[0].decode(bytes, &mut self.helper_scratch));
+                (Some(Value::Text(text)), _)
+                    if helper.is_some_and(|at| text.contains('?') && helpers.is_true(at, &mut self.helper_scratch)) =>
+                {
+                    let first = helpers.get(0, &mut self.helper_scratch);
                     let row = format!("{} = {}", self.read.columns[0].name, first.unwrap_or(Value::Null).excerpt());
                     return Err(refuse(&format!("it holds bytes that Unicode has no character for ({row})"))
                         .with_hint(
@@ -246,8 +265,8 @@ impl<'a> Decoder<'a> {
                 // PAD_CHAR_TO_FULL_LENGTH leaves the padding on.
                 (Some(Value::Text(text)), Type::Text(ty)) if ty.padded => Value::Text(text.trim_end_matches(' ')),
                 (Some(Value::DateTime(wall)), Type::Instant { .. }) => {
-                    let instant = match self.read.helpers.get(index).copied().flatten() {
-                        Some(helper) => exact_instant(row, helper, &self.layouts, wall, &mut self.helper_scratch),
+                    let instant = match helper {
+                        Some(at) => helpers.instant(at, wall, &mut self.helper_scratch),
                         None => self.zone.as_ref().and_then(|zone| zone.instant(wall)),
                     };
                     Value::Instant(instant.ok_or_else(|| {
@@ -265,18 +284,29 @@ impl<'a> Decoder<'a> {
     }
 }
 
-#[inline]
-fn lost_bytes(row: &MySqlRow, read: &Read, index: usize, text: &str) -> bool {
-    let is_true = |helper| cell(row, helper).is_some_and(|truth| truth.iter().any(|byte| *byte != 0));
-    read.helpers.get(index).copied().flatten().is_some_and(|helper| text.contains('?') && is_true(helper))
+/// A row, for the cells that explain its other ones.
+struct Helpers<'a> {
+    row: &'a MySqlRow,
+    layouts: &'a [Layout],
+    protocol: Protocol,
 }
 
-/// The whole seconds from `UNIX_TIMESTAMP`, and the fraction from the wall clock.
-fn exact_instant(row: &MySqlRow, helper: usize, layouts: &[Layout], wall: i64, scratch: &mut String) -> Option<i64> {
-    let seconds = match layouts.get(helper)?.decode(cell(row, helper)?, scratch)? {
-        Value::Int(seconds) => seconds,
-        Value::Decimal(digits) => digits.split('.').next()?.parse().ok()?,
-        _ => return None,
-    };
-    seconds.checked_mul(MICROS_PER_SECOND)?.checked_add(wall.rem_euclid(MICROS_PER_SECOND))
+impl<'a> Helpers<'a> {
+    fn get(&self, at: usize, scratch: &'a mut String) -> Option<Value<'a>> {
+        self.layouts.get(at)?.decode(cell(self.row, at)?, self.protocol, scratch)
+    }
+
+    fn is_true(&self, at: usize, scratch: &'a mut String) -> bool {
+        !matches!(self.get(at, scratch), None | Some(Value::Int(0)))
+    }
+
+    /// The whole seconds from `UNIX_TIMESTAMP`, and the fraction from the wall clock.
+    fn instant(&self, at: usize, wall: i64, scratch: &'a mut String) -> Option<i64> {
+        let seconds = match self.get(at, scratch)? {
+            Value::Int(seconds) => seconds,
+            Value::Decimal(digits) => digits.split('.').next()?.parse().ok()?,
+            _ => return None,
+        };
+        seconds.checked_mul(MICROS_PER_SECOND)?.checked_add(wall.rem_euclid(MICROS_PER_SECOND))
+    }
 }

@@ -128,7 +128,7 @@ impl Session {
     }
 
     /// If the driver took a huge row for the end, the rest of the result arrives in place of this answer.
-    async fn check_end_of_text(&mut self) -> Attempt<()> {
+    pub(super) async fn check_end_of_text(&mut self) -> Attempt<()> {
         match self.wire.records("SHOW COUNT(*) WARNINGS").await {
             Ok(records) if records.len() == 1 => Ok(()),
             _ => Err(Failure::from(

@@ -237,7 +237,7 @@ fn setting_text(text: &str) -> String {
 
 /// A literal of the same kind, if the cell holds a number.
 fn number(row: &MySqlRow, index: usize) -> Option<String> {
-    match Shape::of(row.columns().get(index)?).layout.decode(cell(row, index)?, &mut String::new())? {
+    match Shape::of(row.columns().get(index)?).layout.decode(cell(row, index)?, Protocol::Binary, &mut String::new())? {
         Value::Int(number) => Some(number.to_string()),
         Value::Decimal(digits) => Some(digits.to_owned()),
         Value::Double(number) => Some(format!("{number:e}")),

@@ -1,4 +1,4 @@
-//! Dates and times as the binary protocol sends them, and as the server reads them from text.
+//! Dates and times as the server sends them, and as it reads them from text.
 
 use std::fmt::Write;
 
@@ -27,7 +27,35 @@ fn clock_micros([hour, minute, second, fraction @ ..]: [u8; 7]) -> i64 {
     seconds * MICROS_PER_SECOND + i64::from(u32::from_le_bytes(fraction))
 }
 
+#[inline]
+fn number(digits: &[u8]) -> Option<i64> {
+    let is_number = (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+    is_number.then(|| digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
+}
+
+/// `10:00:00` or `838:59:59.5`, in microseconds.
+#[inline]
+fn parse_clock(text: &[u8]) -> Option<i64> {
+    let (hours, rest) = text.split_at(text.iter().position(|byte| *byte == b':')?);
+    let &[b':', m0, m1, b':', s0, s1, ref fraction @ ..] = rest else { return None };
+    let fraction = match fraction {
+        [] => 0,
+        [b'.', digits @ ..] => number(digits)? * 10_i64.pow(6 - digits.len() as u32),
+        _ => return None,
+    };
+    Some((number(hours)? * 3600 + number(&[m0, m1])? * 60 + number(&[s0, s1])?) * MICROS_PER_SECOND + fraction)
+}
+
 impl Stamp {
+    /// `2020-00-15`, with or without a time of day.
+    #[inline]
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, ref clock @ ..] = text else { return None };
+        let micros_of_day = if clock.is_empty() { 0 } else { parse_clock(clock.strip_prefix(b" ")?)? };
+        let (month, day) = (number(&[m0, m1])? as u8, number(&[d0, d1])? as u8);
+        Some(Self { year: number(&[y0, y1, y2, y3])?, month, day, micros_of_day })
+    }
+
     #[inline]
     pub fn decode(bytes: &[u8]) -> Self {
         let [low, high, month, day, clock @ ..] = padded::<11>(bytes);
@@ -85,6 +113,11 @@ pub fn decode_span(bytes: &[u8]) -> i64 {
     if negative == 0 { micros } else { -micros }
 }
 
+#[inline]
+pub fn parse_span(text: &[u8]) -> Option<i64> {
+    text.strip_prefix(b"-").map_or_else(|| parse_clock(text), |rest| Some(-parse_clock(rest)?))
+}
+
 pub fn span_text(micros: i64, digits: u8, out: &mut String) -> &str {
     out.clear();
     if micros < 0 {
@@ -134,5 +167,14 @@ mod tests {
         assert_eq!(Stamp::of_micros(-500_000).text(Some(3), &mut out), "1969-12-31 23:59:59.500");
         assert_eq!(Stamp::of_micros(1).text(Some(0), &mut out), "1970-01-01 00:00:00.000001");
         assert_eq!(span_text(decode_span(&[8, 1, 34, 0, 0, 0, 22, 59, 59]), 0, &mut out), "-838:59:59");
+    }
+
+    #[test]
+    fn text_is_read_whole_or_not_at_all() {
+        assert_eq!(Stamp::parse(b"1969-12-31 23:59:59.5").and_then(Stamp::micros), Some(-500_000));
+        assert_eq!(parse_span(b"-00:00:00.000001"), Some(-1));
+        for text in ["", "2020-01-0", "2020-01-01T00:00:00", "2020-01-01 00:00", "2020-01-01 00:00:00.1234567"] {
+            assert!(Stamp::parse(text.as_bytes()).is_none(), "{text}");
+        }
     }
 }

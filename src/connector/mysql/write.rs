@@ -11,8 +11,9 @@ use crate::connector::{OnConflict, RowSource, Write, WritePlan, Written};
 use crate::error::{Error, Kind, Result};
 use crate::value::Type;
 
-/// The fastest size where the round trip costs nothing.
-const BASE_ROWS: usize = 500;
+/// The fastest size where the round trip costs nothing. The server makes several passes over a statement's
+/// placeholders, and more of them do not stay in its processor's cache.
+const BASE_PLACEHOLDERS: usize = 3_500;
 const MOST_PLACEHOLDERS: usize = 65_535;
 
 /// Statements grow until they take this many round trips' time.
@@ -48,7 +49,7 @@ impl Session {
     pub async fn insert_all(&mut self, write: &Write, rows: &mut dyn RowSource) -> Attempt<Written> {
         let mut insert = self.insert_for(write)?;
         self.settle_for(purpose(write)).await?;
-        let mut pending = Pending::new(write, rows, self.max_packet, !self.flavor.mariadb);
+        let mut pending = Pending::new(write, rows, self.max_packet, self.flavor);
         let mut written = Written::default();
         let mut next = pending.next(self.statement_rows(&insert), &mut self.pace.remainders).await;
         while let Some(parcel) = next? {
@@ -70,7 +71,7 @@ impl Session {
 
     fn statement_rows(&self, insert: &Insert<'_>) -> usize {
         let width = insert.write.columns.len().max(1);
-        let wanted = insert.write.options.batch_rows.unwrap_or(BASE_ROWS << self.pace.doublings);
+        let wanted = insert.write.options.batch_rows.unwrap_or((BASE_PLACEHOLDERS << self.pace.doublings) / width);
         // The statement's text has to fit in a packet too, at two bytes a placeholder.
         let placeholders = MOST_PLACEHOLDERS.min(self.max_packet / 8);
         wanted.min(placeholders / width).min(insert.listed_rows.unwrap_or(usize::MAX)).max(1)
@@ -91,7 +92,7 @@ impl Session {
         };
         // Several doublings at once, since each size on the way would have to be prepared.
         let mut work = took.saturating_sub(round_trip).max(round_trip / WORK_PER_ROUND_TRIP);
-        while work < round_trip * WORK_PER_ROUND_TRIP && BASE_ROWS << self.pace.doublings < MOST_PLACEHOLDERS {
+        while work < round_trip * WORK_PER_ROUND_TRIP && BASE_PLACEHOLDERS << self.pace.doublings < MOST_PLACEHOLDERS {
             (work, self.pace.doublings) = (work * 2, self.pace.doublings + 1);
         }
         Ok(())

@@ -27,6 +27,7 @@ struct Relation {
     #[serde(flatten)]
     listed: Listed,
     estimated_rows: Option<u64>,
+    has_heirs: bool,
     columns: Vec<Attribute>,
     keys: Vec<Key>,
 }
@@ -112,6 +113,7 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
         primary_key: keys(true).next().unwrap_or_default(),
         partition_key_len: 0,
         unique_keys: keys(false).collect(),
+        has_heirs: relation.has_heirs,
         transactional: true,
         estimated_rows: relation.estimated_rows,
     }))
@@ -124,6 +126,7 @@ fn table_query(path: &TablePath) -> String {
            relname AS name, {KIND} AS kind,
            (SELECT sum(reltuples::int8) FROM pg_class WHERE reltuples >= 0 AND relkind NOT IN ('p', 'v')
              AND oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))) AS estimated_rows,
+           relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
            ARRAY(SELECT json_build_object('number', attnum, 'name', attname, 'id', ARRAY[atttypid::int8, atttypmod],
                'nullable', NOT attnotnull, 'default', pg_get_expr(adbin, adrelid),
                'generated', attgenerated <> '', 'identity', attidentity <> '')

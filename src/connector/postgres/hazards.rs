@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 #[derive(Deserialize)]
 struct Findings {
     standby: bool,
-    inherited: bool,
     delete_rule: bool,
     foreign: Option<String>,
     unlogged: Option<String>,
@@ -30,7 +29,7 @@ pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
     let either = when(table.kind == TableKind::View, "is a view")
         .or(found.foreign.map(|part| format!("{part} is a foreign table")))
         .or(when(found.standby, "is on a read-only replica"));
-    let as_source = when(found.inherited, "is an inheritance parent, and its key does not cover its children's rows")
+    let as_source = when(table.has_heirs, "is an inheritance parent, and its key does not cover its children's rows")
         .or(when(found.delete_rule, "has a rule that rewrites DELETE"));
     // Only a superuser may see where a subscription's changes come from, so any one of them counts.
     let replayed =
@@ -61,8 +60,6 @@ fn query(table: &Table) -> String {
            family AS (TABLE below UNION TABLE above),
            parts AS (SELECT oid::regclass::text AS name, relkind, relpersistence FROM pg_class WHERE oid IN (TABLE below))
          SELECT pg_is_in_recovery() AS standby,
-           EXISTS (SELECT FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = {table} AND NOT relispartition)
-             AS inherited,
            EXISTS (SELECT FROM pg_rewrite WHERE ev_class = {table} AND ev_type = '4') AS delete_rule,
            (SELECT min(name) FROM parts WHERE relkind = 'f') AS foreign,
            (SELECT min(name) FROM parts WHERE relkind = 'r' AND relpersistence = 'u') AS unlogged,

@@ -240,12 +240,14 @@ fn keys_that_may_merge_on_the_way_are_pointed_out() {
     let Some(source) = Db::new(Engine::Postgres) else { return };
     source.exec(
         "CREATE TABLE t (id int UNIQUE, code text UNIQUE, price numeric UNIQUE, tags text[]);
-         INSERT INTO t VALUES (1, '1', 1.1, '{a,b}'), (2, '01', 1.2, '{}')",
+         INSERT INTO t VALUES (1, '1', 1.1, '{a,b}'), (2, '01', 1.2, '{}');
+         CREATE TABLE parent (id int PRIMARY KEY, code text); CREATE TABLE heir () INHERITS (parent)",
     );
     let xdb = Xdb::new().link("c", &lab.cassandra).link("p", &source);
     let insert = |sql: &str| xdb.run(&format!("USE c; INSERT INTO {sql}")).ok();
     for query in [
         "code, code FROM p.public.t",
+        "id, code FROM p.public.parent",
         "id, unnest(tags) FROM p.public.t",
         "price, code FROM p.public.t OPTIONS (round = true)",
     ] {

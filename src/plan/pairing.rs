@@ -59,7 +59,8 @@ impl Pairing {
         };
         let (key_origins, select): (Vec<_>, _) = (in_key.map(origin).collect(), server.select.as_ref()?);
         if source_table.keys().any(|key| key.iter().all(|column| key_origins.contains(&Some(*column)))) {
-            return (select.merges_rows() || !select.calls_unknown_function()).then_some(true);
+            let may_repeat = source_table.has_heirs || !select.merges_rows() && select.calls_unknown_function();
+            return (!may_repeat).then_some(true);
         }
         let is_plain = !key_origins.contains(&None) && !select.merges_rows();
         (is_plain && source_table.keys().next().is_some()).then_some(false)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::route::{Route, links_of, route};
 use super::{Options, Planner};
-use crate::connector::{Link, Read, ReadOptions, RowSink, Table};
+use crate::connector::{Link, Read, ReadOptions, RowSink, Table, TablePath};
 use crate::engine;
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Fragment, Select, SelectItem, may_select_star};
@@ -14,6 +14,8 @@ pub struct Source {
     pub reader: Reader,
     /// Every link that it reads.
     pub links: Vec<Arc<Link>>,
+    /// For an `INSERT`, every table that the query names, in its subqueries too.
+    pub named_tables: Vec<(Arc<Link>, TablePath)>,
     /// Whether `*` chose its columns, and with them their order.
     pub selects_star: bool,
     /// What whoever takes its rows has to apply to them.
@@ -74,8 +76,13 @@ fn selects_star(select: Option<&Select>, sql: &str) -> bool {
 }
 
 impl Source {
+    fn new(reader: Reader, links: Vec<Arc<Link>>, selects_star: bool) -> Self {
+        Self { reader, links, named_tables: Vec::new(), selects_star, transform: None }
+    }
+
     pub fn of_server(read: ServerRead, selects_star: bool) -> Self {
-        Self { links: vec![read.link.clone()], reader: Reader::Server(Box::new(read)), selects_star, transform: None }
+        let links = vec![read.link.clone()];
+        Self::new(Reader::Server(Box::new(read)), links, selects_star)
     }
 
     pub fn transformed(mut self, options: &Options, zone: &jiff::tz::TimeZone) -> Result<Self> {
@@ -109,13 +116,13 @@ impl Source {
 
     pub async fn of_file(pattern: &str) -> Result<Self> {
         let reader = Reader::Engine(engine::prepare_file(pattern).await?);
-        Ok(Self { reader, links: Vec::new(), selects_star: true, transform: None })
+        Ok(Self::new(reader, Vec::new(), true))
     }
 
     fn of_engine(planned: Box<engine::Query>, query: &Fragment, links: Vec<Arc<Link>>) -> Result<Self> {
         let sql = query.render_for_engine()?;
         let selects_star = selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql);
-        Ok(Self { reader: Reader::Engine(planned), links, selects_star, transform: None })
+        Ok(Self::new(Reader::Engine(planned), links, selects_star))
     }
 
     pub fn notices(&self) -> Vec<String> {

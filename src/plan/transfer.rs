@@ -6,7 +6,7 @@ use super::pairing::Pairing;
 use super::source::{Reader, Source};
 use super::split::{self, Splits};
 use super::{Options, Planner, Scope, writable};
-use crate::connector::{Link, OnConflict, Table, TableKind, TablePath, Write, WriteOptions};
+use crate::connector::{Link, OnConflict, Table, TableKind, Write, WriteOptions};
 use crate::error::{Error, Result};
 use crate::syntax::{Insert, InsertVerb};
 use crate::value::{Affinity, Coercion, Column, Conversion, Transform, Type};
@@ -22,8 +22,6 @@ pub struct Transfer {
     /// No two source rows can end up under one destination key.
     pub keeps_rows_apart: bool,
     pub estimated_rows: Option<u64>,
-    /// Every table that the user's query names, in its subqueries too.
-    named_tables: Vec<(Arc<Link>, TablePath)>,
     pub notices: Vec<String>,
 }
 
@@ -78,25 +76,13 @@ impl Planner<'_> {
         }
         let listed: Vec<_> = insert.columns.iter().map(|name| dialect.resolve(name)).collect();
         let replica = self.replica(&options)?;
-        let transfer = Transfer::unchunked(source, link, table, &listed, options, replica).await?;
         let named_tables = insert.query.tables().iter().filter_map(|table| self.links.locate(table).ok()).collect();
-        Transfer { named_tables, ..transfer }.with_chunking().await
+        Transfer::plan(Source { named_tables, ..source }, link, table, &listed, options, replica).await
     }
 }
 
 impl Transfer {
     pub async fn plan(
-        source: Source,
-        link: Arc<Link>,
-        table: Table,
-        listed: &[String],
-        options: Options,
-        replica: Option<Arc<Link>>,
-    ) -> Result<Self> {
-        Self::unchunked(source, link, table, listed, options, replica).await?.with_chunking().await
-    }
-
-    async fn unchunked(
         mut source: Source,
         link: Arc<Link>,
         table: Table,
@@ -115,19 +101,16 @@ impl Transfer {
         let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
         let estimated_rows = source.estimated_rows();
         let keeps_rows_apart = apart == Some(true);
-        let (chunking, named_tables) = (None, Vec::new());
-        Ok(Self { source, target, options, chunking, replica, keeps_rows_apart, estimated_rows, named_tables, notices })
-    }
-
-    async fn with_chunking(mut self) -> Result<Self> {
-        self.chunking = self.plan_chunking().await?;
-        Ok(self)
+        let mut plan =
+            Self { source, target, options, chunking: None, replica, keeps_rows_apart, estimated_rows, notices };
+        plan.chunking = plan.plan_chunking().await?;
+        Ok(plan)
     }
 
     /// Whether each commit changes what the query gives, as in `WHERE id > (SELECT max(id) FROM destination)`.
     pub async fn reads_destination(&self) -> Result<bool> {
         let (into, written) = (&self.target.link, &self.target.write.table);
-        for (link, path) in self.named_tables.iter().filter(|(link, _)| link.same_place(into)) {
+        for (link, path) in self.source.named_tables.iter().filter(|(link, _)| link.same_place(into)) {
             let found = link.main().await?.table(path).await?;
             let Some(table) = found.filter(|table| table.path == written.path) else { continue };
             // One server can have the same path in each of its databases.

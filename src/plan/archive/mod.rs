@@ -6,7 +6,7 @@ mod refusals;
 use std::sync::Arc;
 
 use super::pairing::Pairing;
-use super::source::{Reader, ServerRead, Source};
+use super::source::{ServerRead, Source};
 use super::{KeyRanges, Options, Planner, Scope, Target, writable};
 use crate::connector::{Hazards, Link, OnConflict, Read, ReadOptions, Table, Write};
 use crate::error::{Error, Result};
@@ -248,8 +248,7 @@ async fn plan_target(
     let (from, to) = destination.columns.iter().copied().enumerate().filter(is_written).unzip();
     let sql = source.read.sql.clone();
     let read = ServerRead { link: source.link.clone(), sql, read: source.read.clone(), select: None, table: None };
-    let mut query =
-        Source { reader: Reader::Server(Box::new(read)), links: Vec::new(), selects_star: false, transform: None };
+    let mut query = Source::of_server(read, false);
     let options = Options { on_conflict: OnConflict::Error, ..options.clone() };
     let (link, table) = (destination.link.clone(), destination.table.clone());
     Target::plan(&mut query, link, table, &Pairing { from, to }, &options, notices).await

@@ -146,3 +146,9 @@ fn a_password_is_neither_echoed_by_a_server_nor_kept_from_a_variable() {
         assert!(!journal.windows(4).any(|bytes| bytes == b"s3cr"));
     }
 }
+
+#[test]
+fn a_config_can_come_through_a_pipe() {
+    let call = Xdb::new().args(["--config", "/dev/stdin", "--format", "csv", "-c", "SELECT ${n} AS n"]);
+    call.stdin("vars.n = 7").run().ok().stdout_is("n\n7\n");
+}

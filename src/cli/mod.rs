@@ -17,10 +17,11 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command};
 use crate::error::{Error, Kind, Result};
+use crate::exec::Stop;
 use crate::flow::{self, Announcer, Launcher};
 use crate::front::console::{Messages, output_error};
 use crate::front::runtime;
-use crate::session::{JobName, Report, RunRequest};
+use crate::session::{JobName, Report, RunRequest, Session};
 use crate::shell;
 
 /// Runs the `xdb` command with this process's arguments.
@@ -81,51 +82,49 @@ async fn run(
 ) -> Result<()> {
     let settings = &cli.settings;
     announcer.prepare()?;
-    if let Some(Command::Completions { shell }) = cli.subcommand {
-        return print_completions(shell);
-    }
-    let mut session = setup::session(settings, None, messages.clone())?;
     let launcher = Launcher {
         new_session: &|zone, messages| setup::session(settings, zone, messages),
         announcer,
-        stop: session.stop.clone(),
+        stop: Stop::default(),
         has_given_clock: settings.now.is_some(),
     };
+    let session = || setup::session(settings, None, messages.clone());
     match &cli.subcommand {
         Some(_) if cli.task.is_some() => Err(Error::usage("--task goes with xdb -f, and with no subcommand")),
         Some(Command::Schedule(args)) => {
-            signals::stop_on_signal(&session.stop)?;
+            signals::stop_on_signal(&launcher.stop)?;
             flow::schedule(&launcher, args, settings.in_doubt, messages).await
         }
         Some(Command::Backfill(args)) => {
-            signals::stop_on_signal(&session.stop)?;
+            signals::stop_on_signal(&launcher.stop)?;
             flow::backfill(&launcher, args, settings.in_doubt, messages).await
         }
-        Some(Command::Runs { id: None, limit, .. }) => runs::list(&session, *limit).await,
-        Some(Command::Runs { id: Some(id), abandon: true, .. }) => runs::abandon(&session, *id),
-        Some(Command::Runs { id: Some(id), .. }) => runs::show(&session, *id).await,
-        Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session).await,
-        Some(Command::Datax(args)) => datax::run(args, settings, &mut session, report).await,
+        Some(Command::Runs { id: None, limit, .. }) => runs::list(&session()?, *limit).await,
+        Some(Command::Runs { id: Some(id), abandon: true, .. }) => runs::abandon(&session()?, *id),
+        Some(Command::Runs { id: Some(id), .. }) => runs::show(&session()?, *id).await,
+        Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session()?).await,
+        Some(Command::Datax(args)) => datax::run(args, settings, &mut session()?, report).await,
         Some(Command::Man) => {
             clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout()).map_err(output_error)
         }
-        Some(Command::Work(args)) => distribute::work(args, &mut session, report).await,
+        Some(Command::Work(args)) => distribute::work(args, &mut session()?, report).await,
         None if cli.scripts.file.is_empty() && cli.scripts.command.is_empty() && io::stdin().is_terminal() => {
             let start = shell::Start {
                 format: settings.format,
                 fixed_clock: settings.now.is_some(),
                 config: config::user_config(),
             };
-            shell::run(session, messages.clone(), start).await
+            shell::run(session()?, messages.clone(), start).await
         }
-        Some(Command::Completions { .. }) => Ok(()),
-        None => run_scripts(cli, matches, &launcher, messages, report).await,
+        Some(Command::Completions { shell }) => print_completions(*shell),
+        None => run_scripts(cli, matches, session()?, &launcher, messages, report).await,
     }
 }
 
 async fn run_scripts(
     cli: &Cli,
     matches: &ArgMatches,
+    session: Session,
     launcher: &Launcher<'_>,
     messages: &Messages,
     report: &mut Report,
@@ -133,7 +132,7 @@ async fn run_scripts(
     let scripts = input::scripts(&cli.scripts, matches)?;
     let job = JobName::of(scripts.iter().map(|(script, path)| (script, path.clone())));
     let scripts: Vec<_> = scripts.into_iter().map(|(script, _)| script).collect();
-    let mut session = launcher.session_for(&scripts, messages)?;
+    let mut session = launcher.session_for(&scripts, session, messages)?;
     signals::stop_on_signal(&session.stop)?;
     let request = RunRequest { scripts, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt };
     flow::run(&mut session, &request, cli.task.as_deref(), report).await

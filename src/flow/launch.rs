@@ -36,9 +36,8 @@ pub(super) struct Flow {
 }
 
 impl Launcher<'_> {
-    /// A session in the zone of the scripts' schedule, if they have one.
-    pub fn session_for(&self, scripts: &[Script], messages: &Messages) -> Result<Session> {
-        let mut session = (self.new_session)(None, messages.clone())?;
+    /// That session, or a new one in the zone of the scripts' schedule if they have one.
+    pub fn session_for(&self, scripts: &[Script], mut session: Session, messages: &Messages) -> Result<Session> {
         if let Ok(Some(schedule)) = Schedule::find(scripts, &session) {
             session = (self.new_session)(Some(&schedule.zone), messages.clone())?;
         }
@@ -51,7 +50,7 @@ impl Launcher<'_> {
             return Err(Error::usage(format_args!("{} is not a file that can be read for each run", path.display())));
         }
         let scripts = vec![script_file(path)?];
-        let session = self.session_for(&scripts, messages)?;
+        let session = self.session_for(&scripts, (self.new_session)(None, messages.clone())?, messages)?;
         if session.variables.is_input(BIZDATE) || session.variables.defaults.contains_key(BIZDATE) {
             return Err(Error::usage("the variable bizdate is set from outside, so every run would be for that day"));
         }

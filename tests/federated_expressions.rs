@@ -119,3 +119,8 @@ fn deep_nesting_is_refused() {
     xdb.script(&vec!["SELECT 1"; 120].join(" UNION ")).run().ok();
     xdb.script(&vec!["SELECT 1"; 5000].join(" UNION ")).run().fails(1, &["too deep"]);
 }
+
+#[test]
+fn a_syntax_error_shows_the_text_around_it() {
+    Xdb::new().run("SELECT 1 AS a,\n  (2 +) AS b").fails(1, &["syntax error", "near: (2 +) AS b"]);
+}

@@ -16,6 +16,7 @@ mod federated_expressions;
 mod files;
 mod flows;
 mod harness;
+mod limits;
 mod manual;
 mod mysql_session;
 mod mysql_values;

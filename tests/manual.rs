@@ -96,6 +96,37 @@ fn every_sql_example_runs() {
     assert!(count >= 3);
 }
 
+/// Runs lines of the form `xdb ARGUMENTS [> FILE]`, and returns what the last one printed.
+fn run_commands(xdb: &Xdb, commands: &str) -> String {
+    let run = |line: &str| {
+        let words = shlex::split(line).unwrap();
+        let (command, file) = words.split_at(words.iter().position(|word| word == ">").unwrap_or(words.len()));
+        let printed = xdb.args(&command[1..]).run().ok().stdout;
+        if let [_, path] = file {
+            xdb.write(path, &printed);
+        }
+        printed
+    };
+    commands.lines().map(run).collect::<Vec<_>>().pop().unwrap()
+}
+
+#[test]
+fn the_commands_that_plan_and_work() {
+    let Some((old, new)) = database("old", "").zip(database("old", "")) else { return };
+    let xdb = Xdb::new();
+    xdb.write("xdb.toml", format!("links.old.url = '{}'\nlinks.new.url = '{}'", old.url(), new.url()));
+    let commands = examples(&page("docs/scale-out.md"), "sh")[0]
+        .replace("old.shop", &format!("old.{}", old.schema()))
+        .replace("new.shop", &format!("new.{}", new.schema()));
+    assert!(run_commands(&xdb, &commands).contains("rows_written"));
+    assert!(xdb.read("plan.json").contains("token"));
+}
+
+#[test]
+fn the_command_that_installs_completions() {
+    assert!(run_commands(&Xdb::new(), &examples(&page("docs/shell.md"), "sh")[0]).contains("--dry-run"));
+}
+
 #[test]
 fn the_config_example_loads() {
     let xdb = Xdb::new();

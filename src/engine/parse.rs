@@ -7,7 +7,11 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::error::{Error, Result};
+use crate::syntax::{Dialect, Lexer, mask_passwords};
 
+/// The parser and the planner take hundreds of bytes for each.
+const MAX_TOKENS: usize = 1_000_000;
+const EXCERPT_CHARS: usize = 40;
 /// Parentheses, subqueries and `CASE`s inside each other.
 const MAX_NESTING: usize = 64;
 /// The parser turns `a + b + c` into a tree that is as deep as the chain is long.
@@ -24,6 +28,11 @@ pub fn expression(sql: &str) -> Result<ast::Expr> {
 }
 
 fn whole<T>(sql: &str, parse: fn(&mut Parser<'static>) -> Result<T, ParserError>) -> Result<T> {
+    if Lexer::new(sql, &Dialect::STANDARD).filter(|token| token.is_code()).nth(MAX_TOKENS).is_some() {
+        let error = Error::failed(format_args!("the query is too long: the limit is {MAX_TOKENS} tokens"));
+        return Err(error.with_hint("put a long list in a file, and join with that"));
+    }
+    let refusal = |error| refusal(error, sql);
     let tokens =
         Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| refusal(error.into()))?;
     check_depth(&tokens)?;
@@ -33,13 +42,23 @@ fn whole<T>(sql: &str, parse: fn(&mut Parser<'static>) -> Result<T, ParserError>
     Ok(tree)
 }
 
-fn refusal(error: ParserError) -> Error {
+fn refusal(error: ParserError, sql: &str) -> Error {
     match error {
         ParserError::RecursionLimitExceeded => too_nested(),
         ParserError::TokenizerError(text) | ParserError::ParserError(text) => {
-            Error::failed(format_args!("syntax error: {text}"))
+            Error::failed(format_args!("syntax error: {}", with_excerpt(&text, sql).unwrap_or(text)))
         }
     }
+}
+
+/// The parser counts lines within the query, with its variables filled in. The text itself is easier to find.
+fn with_excerpt(message: &str, sql: &str) -> Option<String> {
+    let (cause, place) = message.rsplit_once(" at Line: ")?;
+    let (line, column) = place.split_once(", Column: ")?;
+    let line = sql.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?;
+    let start = column.parse::<usize>().ok()?.saturating_sub(EXCERPT_CHARS / 2);
+    let excerpt: String = mask_passwords(line).chars().skip(start).take(EXCERPT_CHARS).collect();
+    Some(format!("{cause}, near: {}", excerpt.trim()))
 }
 
 fn too_nested() -> Error {
@@ -87,10 +106,14 @@ impl Level {
 
 fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut outer: Vec<Level> = Vec::new();
-    let mut level = Level::default();
+    let (mut level, mut cases) = (Level::default(), 0_usize);
     for TokenWithSpan { token, .. } in tokens {
         match token {
             Token::LParen if outer.len() == MAX_NESTING => return Err(too_nested()),
+            // Past its own limit, the parser would try `CASE` as a name, and report something else.
+            Token::Word(word) if word.keyword == Keyword::CASE && cases == MAX_NESTING => return Err(too_nested()),
+            Token::Word(word) if word.keyword == Keyword::CASE => cases += 1,
+            Token::Word(word) if word.keyword == Keyword::END => cases = cases.saturating_sub(1),
             Token::LParen => outer.push(std::mem::take(&mut level)),
             Token::RParen => {
                 let inner = std::mem::replace(&mut level, outer.pop().unwrap_or_default());

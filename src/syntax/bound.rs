@@ -12,6 +12,8 @@ use super::{Dialect, Lexer, Name, Position, StatementText, Token, TokenKind, Var
 use crate::error::Result;
 
 const MOST_TOKENS: usize = 20_000_000;
+/// Without a limit, a few `LET`s that each repeat the last would fill any memory.
+const MOST_VALUE_BYTES: usize = 64 << 20;
 const DEEPEST_NESTING: usize = 256;
 
 #[derive(Clone)]
@@ -46,7 +48,7 @@ impl Bound {
             splices: Vec::new(),
             start: statement.position(),
         };
-        let (mut copied, mut semicolons) = (0, None);
+        let (mut copied, mut value_bytes, mut semicolons) = (0, 0, None);
         for (token, range, found) in statement.templates() {
             bound.text.push_str(&written[copied..range.start]);
             copied = range.end;
@@ -56,6 +58,13 @@ impl Bound {
                 Found::Dollar => bound.push_hole(&written[range], "$".to_owned()),
                 Found::Variable(template) => {
                     let value = template::value_of(template.name, variables, &position)?;
+                    value_bytes += value.len();
+                    if value_bytes > MOST_VALUE_BYTES {
+                        let limit = MOST_VALUE_BYTES >> 20;
+                        return Err(
+                            position.error(format_args!("the statement's variables hold more than {limit} MiB"))
+                        );
+                    }
                     if template.form == Form::Raw && semicolons.is_none() {
                         semicolons = Some((count_semicolons(Lexer::new(written, &bound.dialect)), position.clone()));
                     }

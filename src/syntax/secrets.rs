@@ -27,7 +27,7 @@ pub const SECRET_WORDS: [&str; 3] = ["pass", "pwd", "secret"];
 /// In each, the groups that take part are the secrets. Every match holds `identified` or one of `SECRET_WORDS`.
 static ANNOUNCED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let string = r#"e?(?:'((?:[^'\\]|\\.|'')*)'?|"((?:[^"\\]|\\.|"")*)"?|\$\$(.*?)(?:\$\$|$))"#;
-    let identified = r"identified\s+(?:(?:with|via)\s+\S+\s+)?(?:by|as|using)\s*";
+    let identified = r"identified\s+(?:(?:with|via)\s+\S+\s+(?:by|as|using)\s*|(?:\w+\s*){0,4}?)";
     let password = r#"(?:password|passwd|pwd)(?:"\s*:|'\s*:|\s+for\s+[^=;]{1,200}=|\s*=>?|\s*\(|\s)\s*"#;
     let variable = format!(r"(?-u:\blet\s+\w*(?:{})\w*\s*=\s*)", SECRET_WORDS.join("|"));
     [

@@ -6,6 +6,7 @@ mod clock;
 mod date_format;
 mod floats;
 mod planner;
+mod sizes;
 mod temporal;
 mod zone;
 
@@ -31,6 +32,7 @@ use crate::error::{Error, Result};
 pub fn all(clock: &jiff::ZonedDateTime, zone: &Zone) -> Vec<ScalarUDF> {
     let mut functions = clock::functions(clock, zone);
     functions.extend([date_format::function(zone), arithmetic::negate()]);
+    functions.extend(sizes::functions());
     functions
 }
 

@@ -19,6 +19,8 @@ fn passwords_are_masked() {
         ("SET PASSWORD = PASSWORD('x')", "SET PASSWORD = PASSWORD('***')"),
         ("MASTER_PASSWORD='x', {\"password\": \"y\"}", "MASTER_PASSWORD='***', {\"password\": \"***\"}"),
         ("LET secret = 'x'; let db_pass='y'; LET a = 'z'", "LET secret = '***'; let db_pass='***'; LET a = 'z'"),
+        ("IDENTIFIED WITH BY 'x'; IDENTIFIED 'y'", "IDENTIFIED WITH BY '***'; IDENTIFIED '***'"),
+        ("IDENTIFIED WITH 'p' BY 'x'", "IDENTIFIED WITH 'p' BY '***'"),
         ("identified by 'never closed", "identified by '***"),
     ] {
         assert_eq!(mask_passwords(text), masked);

@@ -36,7 +36,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Workload]]:
     add("--list", action="store_true", help="list the workloads")
     add("--rows", type=positive, default=1_000_000, help="rows in the main table (%(default)s)")
     add("--runs", type=positive, default=3, help="runs of each contender (%(default)s)")
-    add("--all", action="store_true", help="add the slow peers that have no target, and tenfold")
+    add("--all", action="store_true", help="add the slow peers that have no target, tenfold and tuning-*")
     add("--skip", action="append", default=[], metavar="PATTERN", help="leave out these workloads or contenders")
     add("--xdb", type=absolute, metavar="PATH", help="use this binary, and do not build one")
     add("--floor", type=absolute, metavar="PATH", help="the cassandra_floor example, if it is not built beside xdb")

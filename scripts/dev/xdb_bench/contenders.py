@@ -6,7 +6,7 @@ from functools import cached_property
 from shlex import quote
 
 from . import tools
-from .datasets import ORDERS, STANDARD1, Dataset, order_time
+from .datasets import ORDERS, STANDARD1, TENFOLD, Dataset, order_time
 from .lab import Lab, Table
 from .latency import distant
 from .model import Contender, expect
@@ -128,6 +128,31 @@ def over_a_network(lab: Lab, source: str, destination: str) -> list[Contender]:
     return [copy.xdb(), copy.xdb("xdb, 20 ms away", route=distant)]
 
 
+def by_hand(copy: Copy, *settings: str) -> list[Contender]:
+    return [copy.xdb(), *(copy.xdb(setting, f"OPTIONS ({setting})") for setting in settings)]
+
+
+def chunks_by_hand(lab: Lab) -> list[Contender]:
+    copy, sizes = Copy(lab, "mariadb", "mariadb"), (lab.rows // 50 + 1, lab.rows // 2 + 1)
+    others = [copy.xdb(f"chunk_rows = {rows}", f"OPTIONS (channels = 2, chunk_rows = {rows})") for rows in sizes]
+    return [copy.two_channels(), *others]
+
+
+def cassandra_by_hand(lab: Lab) -> list[Contender]:
+    copy = Copy(lab, "cassandra", "cassandra", STANDARD1)
+
+    def in_flight(count: int) -> Contender:
+        return copy.xdb(f"max_in_flight = {count}", route=lambda url: f"{url}?max_in_flight={count}")
+
+    return [*by_hand(copy, "channels = 1", "batch_rows = 10"), in_flight(4), in_flight(64)]
+
+
+def tenfold(lab: Lab) -> list[Contender]:
+    once, ten = Copy(lab, "mariadb", "mariadb"), Copy(lab, "mariadb", "mariadb", TENFOLD)
+    floors = [once.peer("floor", tools.insert_select), ten.peer("floor, 10x", tools.insert_select)]
+    return [*floors, once.xdb(), ten.xdb("xdb, 10x")]
+
+
 def datax(lab: Lab) -> list[Contender]:
     copy = Copy(lab, "mariadb", "mariadb")
     (lab.folder / "job.json").write_text(tools.datax_job(copy.source, copy.destination, channels=2))
@@ -135,7 +160,8 @@ def datax(lab: Lab) -> list[Contender]:
     return [copy.two_channels(), copy.contender("xdb datax", job)]
 
 
-def archive(lab: Lab) -> list[Contender]:
+def archive(lab: Lab, *settings: str) -> list[Contender]:
+    """With `settings`, xdb meets itself under each of them, and no peer."""
     whole, hot, cold = lab.source("mariadb", ORDERS), lab.table("mariadb", ORDERS, "hot"), lab.table("mariadb", ORDERS)
     old = f"trx_time <= '{order_time(lab.rows // 5)}'"
     expected = whole.fingerprint(f"WHERE {old}"), whole.fingerprint(f"WHERE NOT {old}")
@@ -150,11 +176,16 @@ def archive(lab: Lab) -> list[Contender]:
             name, command, lambda _: expect((cold.fingerprint(), hot.fingerprint()), expected), prepare, optional
         )
 
-    by_hand = f"INSERT INTO {cold} SELECT * FROM {hot} WHERE {old}; DELETE FROM {hot} WHERE {old}"
-    statement = f"ARCHIVE FROM a.{hot} WHERE {old} INTO b.{cold}"
+    def xdb(name: str, options: str = "") -> Contender:
+        statement = f"ARCHIVE FROM a.{hot} WHERE {old} INTO b.{cold} {options}"
+        return contender(name, tools.xdb(lab, statement, a=hot.store.url, b=cold.store.url))
+
+    if settings:
+        return [xdb("xdb"), *(xdb(setting, f"OPTIONS ({setting})") for setting in settings)]
+    in_sql = f"INSERT INTO {cold} SELECT * FROM {hot} WHERE {old}; DELETE FROM {hot} WHERE {old}"
     return [
-        contender("floor", hot.store.command(by_hand)),
-        contender("xdb", tools.xdb(lab, statement, a=hot.store.url, b=cold.store.url)),
+        contender("floor", hot.store.command(in_sql)),
+        xdb("xdb"),
         contender("pt-archiver, bulk", tools.pt_archiver(hot, cold, old, bulk=True)),
         contender("pt-archiver, by row", tools.pt_archiver(hot, cold, old, bulk=False), optional=True),
     ]

@@ -7,6 +7,9 @@ from typing import Literal
 from .lab import Lab
 from .process import Failure
 
+# As a target's reference: whichever of the workload's contenders took the least time.
+FASTEST = "the fastest"
+
 
 @dataclass(frozen=True)
 class Contender:

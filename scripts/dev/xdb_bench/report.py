@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .model import Target, Workload
+from .model import FASTEST, Target, Workload
 from .process import Cost
 
 # By workload, then contender. None is a failure.
@@ -23,7 +23,9 @@ def verdict(target: Target, cost: Cost, workload: str, results: Results) -> str:
     else:
         name = f"{target.elsewhere} {target.reference}".strip()
         label = {"wall": "", "cpu": "CPU ", "megabytes": "memory "}[target.figure]
-        reference = results.get(target.elsewhere or workload, {}).get(target.reference)
+        costs = results.get(target.elsewhere or workload, {})
+        fastest = min(filter(None, costs.values()), key=lambda it: it.wall, default=None)
+        reference = fastest if target.reference == FASTEST else costs.get(target.reference)
         if reference is None:
             return f"{label}at most {limit} of {name}: not measured"
         measured /= reference.megabytes if target.figure == "megabytes" else reference.wall

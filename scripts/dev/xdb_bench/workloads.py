@@ -1,9 +1,12 @@
 """Every workload and its targets, in the order they run."""
 
+from collections.abc import Callable
+
 from . import contenders as of
 from .contenders import Copy
-from .datasets import BLOBS, TENFOLD, WIDE
-from .model import Target, Workload
+from .datasets import BLOBS, ORDERS, WIDE, Dataset
+from .lab import Lab
+from .model import FASTEST, Contender, Target, Workload
 
 ONE, TWO, FAR = "xdb", "xdb, 2 channels", "xdb, 20 ms away"
 
@@ -16,6 +19,15 @@ def frugal(*subjects: str, share_of_rows: float = 1) -> list[Target]:
     """Client CPU for each row copied is at most half of MariaDB's own time for it, in 100 MB."""
     cpu = [Target(subject, 0.5 * share_of_rows, "floor", "cpu", elsewhere="mariadb-mariadb") for subject in subjects]
     return [*cpu, *map(memory, subjects)]
+
+
+def tuning(name: str, what: str, contenders: Callable[[Lab], list[Contender]], subject: str = ONE) -> Workload:
+    description = f"The default beside other settings: {what}"
+    return Workload(f"tuning-{name}", description, contenders, [Target(subject, 1.1, FASTEST)], optional=True)
+
+
+def batches(source: str, destination: str, dataset: Dataset, *sizes: int) -> Callable[[Lab], list[Contender]]:
+    return lambda lab: of.by_hand(Copy(lab, source, destination, dataset), *(f"batch_rows = {it}" for it in sizes))
 
 
 WORKLOADS = [
@@ -111,8 +123,14 @@ WORKLOADS = [
     Workload(
         "tenfold",
         "Copy `orders` within MariaDB, and then ten times the rows",
-        lambda lab: [Copy(lab, "mariadb", "mariadb").xdb(), Copy(lab, "mariadb", "mariadb", TENFOLD).xdb("xdb, 10x")],
+        of.tenfold,
         [Target("xdb, 10x", 11, ONE), Target("xdb, 10x", 1.2, ONE, "megabytes")],
         optional=True,
     ),
+    tuning("batch", "`orders` within MariaDB", batches("mariadb", "mariadb", ORDERS, 200, 1500, 5000)),
+    tuning("wide", "200 columns within MariaDB", batches("mariadb", "mariadb", WIDE, 8, 40, 300)),
+    tuning("sqlite", "`orders` between SQLite files", batches("sqlite", "sqlite", ORDERS, 1, 20)),
+    tuning("chunk", "`orders` within MariaDB, on two channels", of.chunks_by_hand, TWO),
+    tuning("archive", "`ARCHIVE`", lambda lab: of.archive(lab, "chunk_rows = 2000", "chunk_rows = 50000")),
+    tuning("cassandra", "`standard1` within Cassandra", of.cassandra_by_hand),
 ]

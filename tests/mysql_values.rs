@@ -129,6 +129,10 @@ fn every_kind_of_key_splits_into_single_rows() {
     let unordered = ["text", "blob", "json", "point"];
     for (from, to) in pairs() {
         create_edges(&from);
+        for (at, _) in EDGES.iter().enumerate().filter(|(_, (ty, _))| ty.starts_with("date")) {
+            let is_odd = format!("CAST(c{at} AS char) REGEXP '^2020-00|^2020-01-00|^2021-02-31'");
+            from.exec(&format!("UPDATE t SET c{at} = NULL WHERE {is_odd}"));
+        }
         let xdb = linked(&from, &to);
         let mut script = String::new();
         let keys = || EDGES.iter().enumerate().filter(|(_, (ty, _))| !unordered.contains(ty));
@@ -354,5 +358,37 @@ fn bytes_that_unicode_lacks_do_not_become_a_question_mark() {
         xdb.run(&format!("{into} SELECT * FROM t WHERE id < 3")).ok();
         xdb.run(&format!("{into} SELECT id, CONCAT(s), day FROM t WHERE id = 3")).ok();
         assert_eq!(to.rows("SELECT hex(s) FROM t ORDER BY id"), ["D6D03F", "NULL", "3F"]);
+    }
+}
+
+/// Rows 1 to 4, with dates that are in no calendar among them.
+fn odd_dates(from: &Db, to: &Db) -> Xdb {
+    let create = "SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE t (day date, id int, PRIMARY KEY (day, id))";
+    from.exec(create);
+    to.exec(create);
+    from.exec("INSERT INTO t VALUES ('0000-00-00', 1), ('0000-05-00', 2), ('1990-01-01', 3), ('2021-02-31', 4)");
+    linked(from, to)
+}
+
+#[test]
+fn a_date_in_no_calendar_is_no_bound_of_a_chunk() {
+    for (from, to) in pairs() {
+        let insert = format!("{} OPTIONS (chunk_rows = 1)", copy(&from, &to));
+        odd_dates(&from, &to).run(&insert).fails(1, &["column day", "0000-05-00 is in no calendar"]);
+    }
+}
+
+#[test]
+fn a_date_that_the_server_zeroes_in_a_query_is_an_error() {
+    for (from, to) in pairs() {
+        let xdb = odd_dates(&from, &to);
+        let (into, table) = (to.table("b", "t"), from.table("a", "t"));
+        let insert = format!("INSERT INTO {into} SELECT * FROM (SELECT day, id FROM {table} LIMIT 9) x");
+        if xdb.run(&insert).code != 0 {
+            xdb.run(&insert).fails(1, &["replaced a date with zeros", "ALLOW_INVALID_DATES"]);
+            xdb.run(&format!("USE a; SET sql_mode = 'ALLOW_INVALID_DATES'; {insert}")).ok();
+        }
+        let dates = "SELECT CAST(day AS char) FROM t ORDER BY id";
+        assert_eq!(to.rows(dates), from.rows(dates));
     }
 }

@@ -189,15 +189,15 @@ fn the_safe_runbook() {
 }
 
 #[test]
-fn keys_that_no_calendar_has_are_moved() {
+fn a_zero_date_is_a_key_and_other_dates_in_no_calendar_are_refused() {
     for rig in Rig::alike(MYSQLS) {
         rig.both("SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE t (day date PRIMARY KEY, age int)");
-        let days = ["0000-00-00", "2020-00-15", "2020-01-00", "2020-02-02", "2021-02-31"];
-        rig.hot.exec(&format!("INSERT INTO t VALUES ('{}', 40), ('2020-00-16', 20)", days.join("', 40), ('")));
-        for options in ["chunk_rows = 2", ""] {
-            rig.archive("t", options).ok();
-            assert_eq!(rig.cold.rows("SELECT CAST(day AS char) FROM t ORDER BY day"), days);
-            assert_eq!(rig.hot.rows("SELECT CAST(day AS char) FROM t"), ["2020-00-16"]);
-        }
+        rig.hot.exec("INSERT INTO t VALUES ('0000-00-00', 40), ('2020-00-15', 20), ('2020-02-02', 40)");
+        let days = "SELECT CAST(day AS char) FROM t ORDER BY day";
+        rig.archive("t", "chunk_rows = 1").ok();
+        rig.hot.exec("UPDATE t SET age = 40");
+        rig.archive("t", "").fails(1, &["2020-00-15 is in no calendar"]);
+        assert_eq!(rig.hot.rows(days), ["2020-00-15"]);
+        assert_eq!(rig.cold.rows(days), ["0000-00-00", "2020-02-02"]);
     }
 }

@@ -5,16 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::failure::WRONG_VALUE;
 use super::session::{Purpose, Session};
 use crate::connector::*;
 use crate::error::Result;
 use crate::syntax::Dialect;
 use crate::value::Type;
-
-fn starts_with(sql: &str, verb: &str) -> bool {
-    sql.trim_start().get(..verb.len()).is_some_and(|start| start.eq_ignore_ascii_case(verb))
-}
 
 #[async_trait]
 impl Connection for Session {
@@ -41,15 +36,10 @@ impl Connection for Session {
     async fn execute(&mut self, sql: &str) -> Result<u64> {
         self.check_not_rolled_back()?;
         self.settle_for(Purpose::Own).await?;
-        let mut attempt = self.wire.execute(sql).await;
-        // MySQL's default mode lets a SELECT name a stored key such as 2020-00-15, and refuses the DELETE that does.
-        if attempt.as_ref().is_err_and(|failure| failure.is(&[WRONG_VALUE])) && starts_with(sql, "DELETE") {
-            self.settle_for(Purpose::Writing { instants: false }).await?;
-            attempt = self.wire.execute(sql).await;
-        }
+        let attempt = self.wire.execute(sql).await;
         let changed = self.conclude(attempt).await?;
         // Creating a table commits, whatever the caller wants.
-        if self.in_transaction && starts_with(sql, "CREATE") {
+        if self.in_transaction && sql.trim_start().get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("CREATE")) {
             self.learn_transaction().await?;
         }
         Ok(changed)

@@ -14,7 +14,6 @@ pub const UNKNOWN_SYSTEM_TABLE: u16 = 1109;
 pub const UNKNOWN_TABLE: u16 = 1146;
 pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
 pub const TRUNCATED: u16 = 1265;
-pub const WRONG_VALUE: u16 = 1292;
 pub const NOT_PREPARABLE: u16 = 1295;
 pub const UNKNOWN_SAVEPOINT: u16 = 1305;
 pub const TOO_MANY_PREPARED: u16 = 1461;

@@ -1,6 +1,6 @@
 //! Literals that compare with a column in the order of its index.
 
-use super::temporal::{Stamp, span_text};
+use super::temporal::{Stamp, is_all_zeros, span_text};
 use super::{types, zone};
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
@@ -46,7 +46,11 @@ pub fn literal(value: Value<'_>, column: &Column, dialect: &Dialect, zones: &zon
             }
         }
         // As a number, which NO_ZERO_DATE does not refuse.
-        Value::ZeroDate(text) => text.chars().filter(|next| next.is_ascii_digit() || *next == '.').collect(),
+        Value::ZeroDate(text) if is_all_zeros(text) => "0".to_owned(),
+        // As text, the user's sql_mode may refuse it. As a number it can be rounded, or taken for another date.
+        Value::ZeroDate(text) => {
+            return Err(unfit(&format!("{text} is in no calendar")).with_hint("leave such rows out in the WHERE"));
+        }
     })
 }
 

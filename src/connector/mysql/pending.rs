@@ -26,7 +26,7 @@ pub struct Pending<'a> {
     max_packet: usize,
     /// The server parses JSON, and does not keep its text.
     parses_json: bool,
-    /// For each column, whether its text goes as bytes.
+    /// For each column, whether its ASCII text goes as bytes.
     as_bytes: Vec<bool>,
     batches: VecDeque<Batch>,
     /// How many rows of the first batch are already taken.
@@ -49,7 +49,7 @@ pub struct Remainders(VecDeque<usize>);
 impl<'a> Pending<'a> {
     pub fn new(write: &'a Write, source: &'a mut dyn RowSource, max_packet: usize, flavor: Flavor) -> Self {
         let (source, parses_json) = (Some(source), !flavor.mariadb);
-        let as_bytes = write.targets().map(|column| flavor.mariadb && reads_bytes_as_utf8(&column.ty)).collect();
+        let as_bytes = write.targets().map(|column| flavor.mariadb && reads_bytes_as_ascii(&column.ty)).collect();
         let (batches, offset, sizes, bytes, taken) = Default::default();
         Self { write, source, max_packet, parses_json, as_bytes, batches, offset, sizes, bytes, taken }
     }
@@ -161,9 +161,9 @@ fn packet_bytes(value: Value<'_>) -> usize {
 
 /// MariaDB decodes each text parameter just to count its characters, which takes a tenth of an insert's time. It spares
 /// bytes that, and these columns store the same for both.
-fn reads_bytes_as_utf8(ty: &Type) -> bool {
+fn reads_bytes_as_ascii(ty: &Type) -> bool {
     match ty {
-        Type::Text(text) => text.charset == Charset::Unicode,
+        Type::Text(text) => text.charset != Charset::ServerChecked,
         _ => matches!(ty, Type::Decimal { .. } | Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. }),
     }
 }
@@ -176,7 +176,8 @@ fn bind(
     as_bytes: bool,
     scratch: &mut String,
 ) -> Result<(), String> {
-    let mut add_text = |text: &str| if as_bytes { arguments.add(text.as_bytes()) } else { arguments.add(text) };
+    let mut add_text =
+        |text: &str| if as_bytes && text.is_ascii() { arguments.add(text.as_bytes()) } else { arguments.add(text) };
     let bound = match value {
         Value::Null => arguments.add(None::<&str>),
         Value::Bool(flag) => arguments.add(i64::from(flag)),

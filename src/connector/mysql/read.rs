@@ -18,8 +18,9 @@ use super::cell::{Layout, Shape, is_exact_as_text};
 use super::failure::{self, Attempt, unless_refused};
 use super::session::{Purpose, Session};
 use super::statement::Statement;
+use super::temporal::is_all_zeros;
 use super::types;
-use super::wire::{Protocol, Reply, cell};
+use super::wire::{Protocol, Reply, Warning, cell};
 use super::zone::Zone;
 use crate::connector::{Read, ReadOptions, RowSink, Table, TableKind, TablePath};
 use crate::error::{Error, Kind, Result};
@@ -29,6 +30,8 @@ use crate::value::{Batch, Column, Type, Value};
 
 /// Warnings that mean a value or the result was cut: by GROUP_CONCAT, by max_allowed_packet, by ROWS EXAMINED.
 const CUT_SHORT: [u16; 3] = [1260, 1301, 1931];
+
+const WRONG_VALUE: u16 = 1292;
 
 const MOST_NOTICES: usize = 3;
 
@@ -41,6 +44,7 @@ struct Decoder<'a> {
     scratch: String,
     helper_scratch: String,
     rows: u64,
+    saw_zero_date: bool,
 }
 
 impl Session {
@@ -165,11 +169,28 @@ impl Session {
         if read.as_text && decoder.rows == 0 {
             self.check_end_of_text().await?;
         }
+        if decoder.saw_zero_date {
+            self.refuse_zeroed_dates().await?;
+        }
         self.report_warnings(read, out).await?;
         if !batch.is_empty() {
             out.rows(batch).await?;
         }
         Ok(())
+    }
+
+    /// Under a strict mode, MySQL puts 0000-00-00 for a date such as 2020-00-15 in a query's temporary table.
+    async fn refuse_zeroed_dates(&mut self) -> Attempt<()> {
+        let is_zeroed = |warning: &&Warning| {
+            let quoted = warning.message.strip_prefix("Incorrect date").and_then(|rest| rest.split('\'').nth(1));
+            warning.number == WRONG_VALUE
+                && warning.message.contains(" for column ")
+                && quoted.is_some_and(|date| !is_all_zeros(date))
+        };
+        let Some(warning) = self.wire.warnings().await?.iter().find(is_zeroed).cloned() else { return Ok(()) };
+        let reason = failure::describe(warning.number, &warning.message);
+        let error = Error::failed(format_args!("the server replaced a date with zeros: {reason}"));
+        Err(error.with_hint("run SET sql_mode = 'ALLOW_INVALID_DATES' on that link first").into())
     }
 
     async fn report_warnings(&mut self, read: &Read, out: &mut dyn RowSink) -> Attempt<()> {
@@ -221,7 +242,7 @@ impl<'a> Decoder<'a> {
     fn new(read: &'a Read) -> Self {
         let protocol = if read.as_text { Protocol::Text } else { Protocol::Binary };
         let (layouts, scratch, helper_scratch) = Default::default();
-        Self { read, zone: None, layouts, protocol, scratch, helper_scratch, rows: 0 }
+        Self { read, zone: None, layouts, protocol, scratch, helper_scratch, rows: 0, saw_zero_date: false }
     }
 
     fn start(&mut self, row: &MySqlRow) -> Result<()> {
@@ -276,6 +297,10 @@ impl<'a> Decoder<'a> {
                                 "select the column straight from its table, or set the link's time_zone to '+00:00'",
                             )
                     })?)
+                }
+                (Some(value @ Value::ZeroDate(_)), _) => {
+                    self.saw_zero_date = true;
+                    value
                 }
                 (Some(value), _) => value,
             });

@@ -105,6 +105,10 @@ impl Stamp {
     }
 }
 
+pub fn is_all_zeros(text: &str) -> bool {
+    !text.contains(|next| matches!(next, '1'..='9'))
+}
+
 /// A TIME in microseconds.
 #[inline]
 pub fn decode_span(bytes: &[u8]) -> i64 {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
@@ -13,6 +13,7 @@ use crate::exec::Progress;
 use crate::front::runtime;
 use crate::journal::Journal;
 use crate::session::{self, Frontend, JobName, Results, RunRequest};
+use crate::sync::lock;
 use crate::syntax::{Script, mask_passwords};
 use crate::value::{Batch, Column};
 
@@ -179,7 +180,7 @@ struct Collecting {
 
 impl Collector {
     fn report(&self) -> MutexGuard<'_, Report> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

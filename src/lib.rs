@@ -44,6 +44,7 @@ mod output;
 mod plan;
 mod session;
 mod shell;
+mod sync;
 mod syntax;
 mod value;
 

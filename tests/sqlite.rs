@@ -232,3 +232,11 @@ fn a_name_that_is_not_utf8_is_an_error() {
     );
     Xdb::new().link("a", &db).run("SELECT * FROM a.main.t").fails(1, &["UTF-8"]).never_says("panicked");
 }
+
+#[test]
+fn a_pause_between_chunks_is_pointed_out_where_there_are_none() {
+    let (from, to) = (Db::sqlite(), Db::sqlite());
+    from.numbered(2);
+    let xdb = Xdb::new().link("a", &from).link("b", &to);
+    xdb.run("CREATE TABLE b.main.t AS SELECT * FROM a.main.t OPTIONS (sleep = '1h')").ok().stderr_has("add chunk_rows");
+}

@@ -161,13 +161,8 @@ fn explain_failure(error: &Error, report: &Report, messages: &Messages, is_datax
 
 /// This process's own command line, quoted for a shell, with `--resume`.
 fn resume_command() -> String {
-    let is_plain =
-        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,@+".contains(c));
-    let mut words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    words.retain(|word| word != "--resume");
-    let quoted = words.iter().map(|word| match crate::session::mask_assignment(word) {
-        word if is_plain(&word) => word,
-        word => format!("'{}'", word.replace('\'', r"'\''")),
-    });
-    quoted.chain(["--resume".to_owned()]).collect::<Vec<_>>().join(" ")
+    let words = std::env::args_os().filter(|word| word != "--resume");
+    let words: Vec<_> = words.map(|word| crate::session::mask_assignment(&word.to_string_lossy())).collect();
+    // Only a NUL cannot be quoted, and no argument holds one.
+    shlex::try_join(words.iter().map(String::as_str).chain(["--resume"])).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! A named database and the one connection that it keeps. Further connections get that one's settings by value.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinHandle;
@@ -10,6 +10,7 @@ use super::{
     TablePath,
 };
 use crate::error::{Error, Result};
+use crate::sync::lock;
 use crate::syntax::{Dialect, Name};
 
 /// A connection that has been idle for longer is checked before use: a statement sent down a dead one would have
@@ -53,10 +54,6 @@ struct Known {
     lost_transaction: bool,
     lost_data: Option<String>,
     left_behind: Option<String>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Link {

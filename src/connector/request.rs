@@ -18,9 +18,12 @@ pub enum Transaction {
     RollbackTo(u8),
 }
 
+pub const CONSISTENCY_LEVELS: [&str; 9] =
+    ["ANY", "ONE", "TWO", "THREE", "QUORUM", "ALL", "LOCAL_ONE", "LOCAL_QUORUM", "EACH_QUORUM"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReadOptions {
-    /// A consistency level in capitals, on an engine that has them.
+    /// One of `CONSISTENCY_LEVELS`, on an engine that has them.
     pub consistency: Option<String>,
     pub preserve: Preserve,
     /// Inside a collection's JSON, dates and numbers are numbers, and bytes are Base64.

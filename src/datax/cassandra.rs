@@ -4,10 +4,10 @@ use super::job::{Address, Link, Read, Reader, Table, Target, Writer};
 use super::json::Node;
 use super::sql::{self, Options, Sql};
 use super::{jdbc, relational};
+use crate::connector::CONSISTENCY_LEVELS;
 use crate::error::Result;
 
 const DEFAULT_PORT: u16 = 9042;
-const LEVELS: [&str; 9] = ["LOCAL_QUORUM", "ONE", "TWO", "THREE", "QUORUM", "EACH_QUORUM", "LOCAL_ONE", "ALL", "ANY"];
 
 pub fn reader(parameter: &Node, channels: u64) -> Result<Reader> {
     let link = link(parameter, "reader", "DATAX_READER_PASSWORD", &[])?;
@@ -101,7 +101,9 @@ fn consistency(parameter: &Node, option: &'static str) -> Result<Options> {
     let node = parameter.get("consistancyLevel");
     match node.text()? {
         None => Ok(Vec::new()),
-        Some(level) if LEVELS.contains(&level.to_ascii_uppercase().as_str()) => Ok(vec![(option, sql::string(&level))]),
-        Some(level) => Err(node.error(format_args!("'{level}' is none of {}", LEVELS.join(", ")))),
+        Some(level) if CONSISTENCY_LEVELS.contains(&level.to_ascii_uppercase().as_str()) => {
+            Ok(vec![(option, sql::string(&level))])
+        }
+        Some(level) => Err(node.error(format_args!("'{level}' is none of {}", CONSISTENCY_LEVELS.join(", ")))),
     }
 }

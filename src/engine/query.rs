@@ -1,6 +1,6 @@
 //! Planning a query, and running it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use datafusion::common::DataFusionError;
 use datafusion::execution::SessionState;
@@ -20,6 +20,7 @@ use super::{Context, explain, origin, parse, rewrite, session};
 use crate::connector::RowSink;
 use crate::error::Result;
 use crate::mapping;
+use crate::sync::lock;
 use crate::syntax::{Fragment, TableName};
 use crate::value::Column;
 
@@ -123,7 +124,7 @@ impl Query {
     }
 
     fn operators(&self) -> MutexGuard<'_, (Arc<dyn ExecutionPlan>, bool)> {
-        self.operators.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.operators)
     }
 }
 

@@ -31,6 +31,7 @@ pub use transfer::transfer;
 pub use verify::{KINDS, verify};
 
 use crate::journal::Step;
+use crate::sync::lock;
 
 /// What every operator of one statement shares. Cheap to clone.
 #[derive(Clone)]
@@ -45,9 +46,4 @@ impl Job {
     pub fn notice(&self, text: impl AsRef<str>) {
         (self.notify)(text.as_ref());
     }
-}
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -4,6 +4,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::MOST_COLUMNS;
 use crate::error::{Error, Result};
+use crate::syntax::flag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -278,10 +279,6 @@ fn unknown_format(path: &str, direction: Direction) -> Error {
             Write => "add OPTIONS (format = 'csv'), or 'jsonl', or 'parquet'",
         },
     )
-}
-
-fn flag(text: &str) -> Result<bool, &'static str> {
-    text.to_ascii_lowercase().parse().map_err(|_| "it is neither true nor false")
 }
 
 fn character(text: &str) -> Result<Option<char>, &'static str> {

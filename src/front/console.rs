@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -16,6 +16,7 @@ use crate::error::{Error, Kind, Result};
 use crate::exec::Progress;
 use crate::output::{Format, Printer, Style, escape_controls};
 use crate::session::{Frontend, Results, grouped};
+use crate::sync::lock;
 use crate::syntax::mask_passwords;
 use crate::value::{Batch, Column};
 
@@ -110,7 +111,7 @@ impl Messages {
     }
 
     pub fn progress(&self, progress: Option<&Progress>) {
-        let (mut shown, label) = (self.shown.lock().unwrap_or_else(PoisonError::into_inner), self.label());
+        let (mut shown, label) = (lock(&self.shown), self.label());
         let Some(progress) = progress else {
             shown.logged.remove(&label);
             shown.bar.take_if(|(owner, _)| *owner == label).iter().for_each(|(_, bar)| bar.finish_and_clear());
@@ -143,7 +144,7 @@ impl Messages {
     fn write(&self, text: &str) {
         // With standard error gone there is nobody to tell, and no reason to stop.
         let write = || drop(writeln!(io::stderr(), "{text}"));
-        match &self.shown.lock().unwrap_or_else(PoisonError::into_inner).bar {
+        match &lock(&self.shown).bar {
             Some((_, bar)) => bar.suspend(write),
             None => write(),
         }

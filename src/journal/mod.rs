@@ -11,7 +11,7 @@ mod tasks;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
@@ -25,6 +25,7 @@ pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus,
 pub use tasks::{TaskRecord, TaskStatus};
 
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// The format's version is the number of these that have been applied. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
@@ -53,7 +54,7 @@ impl Journal {
 
     /// Does `work` in one transaction.
     fn transact<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&self.connection);
         let connection = match &mut *slot {
             Some(connection) => connection,
             empty => empty.insert(self.open()?),

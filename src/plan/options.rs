@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::connector::{Engine, OnConflict, Preserve, ReadOptions, parse_duration};
+use crate::connector::{CONSISTENCY_LEVELS, Engine, OnConflict, Preserve, ReadOptions, parse_duration};
 use crate::error::{Error, Result};
-use crate::syntax::Setting;
+use crate::syntax::{Setting, flag};
 use crate::value::{CoercionRules, Leniency, Recipe};
 
 const MOST_CHANNELS: u64 = 256;
-const CONSISTENCY_LEVELS: [&str; 9] =
-    ["ANY", "ONE", "TWO", "THREE", "QUORUM", "ALL", "LOCAL_ONE", "LOCAL_QUORUM", "EACH_QUORUM"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -198,10 +196,6 @@ fn choice<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, S
     let names = choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
     let chosen = choices.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
     chosen.map(|(_, value)| value).ok_or_else(|| format!("'{text}' is none of {names}"))
-}
-
-fn flag(text: &str) -> Result<bool, String> {
-    choice(text, [("true", true), ("false", false), ("on", true), ("off", false)])
 }
 
 fn list(text: &str) -> impl Iterator<Item = &str> {

@@ -138,6 +138,9 @@ impl Transfer {
         let engine = link.engine();
         let mut channels = self.options.channels.unwrap_or(engine.default_channels);
         if !self.options.is_chunked(engine) {
+            if !self.options.sleep.is_zero() || self.options.max_lag.is_some() {
+                self.notices.push("sleep and max_lag act between chunks, and this is one: add chunk_rows".to_owned());
+            }
             return Ok(None);
         }
         if link.in_transaction() || write.table.kind == TableKind::Temporary {

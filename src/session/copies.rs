@@ -1,8 +1,9 @@
 //! The tables that this run has copied from, so that it does not delete rows which the copy left behind.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::connector::{Link, Links, TablePath};
+use crate::sync::lock;
 use crate::syntax::{Effect, Fragment, Statement};
 
 /// Shared by a session's clones.
@@ -27,7 +28,7 @@ impl Copies {
             _ => return,
         };
         let sources = sources.iter().filter_map(|table| links.locate(table).ok());
-        let mut copies = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut copies = lock(&self.0);
         copies.extend(sources.map(|(link, path)| Copied { link: link.fork(), path, rows_rejected }));
     }
 
@@ -45,7 +46,7 @@ impl Copies {
                     && databases.is_none_or(|(left, right)| alike(&left.text, right))
             })
         };
-        let copies = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let copies = lock(&self.0);
         copies
             .iter()
             .filter(|copied| copied.link.same_place(link))

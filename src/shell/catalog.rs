@@ -1,13 +1,14 @@
 //! Names for completion. They load in the background, on connections of their own, and never ask for a password.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
 use crate::connector::{Link, TablePath};
 use crate::error::Result;
+use crate::sync::lock;
 
 /// Other clients change the schema too.
 const LIFETIME: Duration = Duration::from_secs(120);
@@ -35,10 +36,6 @@ struct Entry {
     /// `None` while it loads.
     answer: Mutex<Option<Result<Vec<String>>>>,
     loaded: Condvar,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Catalog {

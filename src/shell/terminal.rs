@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use console::Term;
@@ -16,6 +16,7 @@ use crate::exec::{Progress, Stop};
 use crate::front::console::{Console, Messages, Printed, output_error, printable};
 use crate::output::{Format, Style};
 use crate::session::{Frontend, Results};
+use crate::sync::lock;
 use crate::value::{Batch, Column};
 
 const PASSWORD_TRIES: usize = 3;
@@ -62,7 +63,7 @@ impl Terminal {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn redirect(&self, file: Option<File>) {

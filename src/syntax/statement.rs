@@ -187,3 +187,12 @@ impl Position {
         Error::usage(super::mask_passwords(&message.to_string())).at(self.place())
     }
 }
+
+/// The value of an option that is on or off.
+pub fn flag(text: &str) -> Result<bool, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "on" => Ok(true),
+        "false" | "off" => Ok(false),
+        _ => Err("it is neither true nor false"),
+    }
+}

@@ -252,3 +252,13 @@ pub fn prints_as(real: impl Real, digits: Digits<'_>, buffer: &mut String) -> bo
     let scientific = format!("{real:.*e}", digits.significant().clamp(1, MAX_EXPONENT as usize) - 1);
     plain(Value::Text(&scientific), buffer).is_ok_and(|text| Digits::parse(text) == Some(digits))
 }
+
+/// A number's digits with no zeros at either end, and the power of ten of the last.
+pub fn significant(text: &str) -> (String, i64) {
+    let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, ""));
+    let digits: String = number.chars().filter(char::is_ascii_digit).collect();
+    let fraction = number.split_once('.').map_or(0, |(_, rest)| rest.chars().take_while(char::is_ascii_digit).count());
+    let kept = digits.trim_end_matches('0');
+    let shift = (digits.len() - kept.len()) as i64 - fraction as i64;
+    (kept.trim_start_matches('0').to_owned(), shift + i64::from(exponent.trim().parse::<i32>().unwrap_or(0)))
+}

@@ -19,15 +19,13 @@ fn listing(xdb: &Xdb, folder: &str) -> Vec<String> {
 fn the_manuals_examples_run() {
     let db = Db::sqlite();
     db.exec(
-        "CREATE TABLE customers (id int, name text); INSERT INTO customers VALUES (1, '张三');
-         CREATE TABLE orders (id int PRIMARY KEY, customer_id int, price decimal(10,2));
-         CREATE TABLE restored (id int PRIMARY KEY, customer_id int, price decimal(10,2));
-         INSERT INTO orders VALUES (1, 1, 2.5), (2, 1, 10.25)",
+        "CREATE TABLE orders (id int PRIMARY KEY, customer text, price decimal(10,2));
+         INSERT INTO orders VALUES (1, '张三', 2.5), (2, 'Bo', 10.25)",
     );
     let blocks = include_str!("../../docs/files.md").split("```sql").skip(1);
     let script: String = blocks.map(|block| block.split("```").next().unwrap()).collect();
     let xdb = Xdb::new().link("shop", &db);
-    xdb.script(&script).args(["--format", "csv"]).run().ok().stdout_has("name,total\n张三,12.75\n");
-    assert_eq!(db.rows("SELECT * FROM restored"), ["1|1|2.5", "2|1|10.25"]);
-    assert_eq!(xdb.read("customers.csv"), "\u{feff}id,name\r\n1,张三\r\n");
+    xdb.script(&script).args(["--format", "csv"]).run().ok().stdout_has("repriced\n0\n");
+    assert_eq!(db.rows("SELECT * FROM restored"), ["1|张三|2.5", "2|Bo|10.25"]);
+    assert!(xdb.read("for-excel.csv").starts_with("\u{feff}id,customer,price\r\n1,张三,"));
 }

@@ -187,23 +187,17 @@ impl Cluster {
 }
 
 pub fn consistency(level: Option<&str>) -> Result<Consistency> {
-    const LEVELS: [(&str, Consistency); 11] = [
-        ("ANY", Consistency::Any),
-        ("ONE", Consistency::One),
-        ("TWO", Consistency::Two),
-        ("THREE", Consistency::Three),
-        ("QUORUM", Consistency::Quorum),
-        ("ALL", Consistency::All),
-        ("LOCAL_ONE", Consistency::LocalOne),
-        ("LOCAL_QUORUM", Consistency::LocalQuorum),
-        ("EACH_QUORUM", Consistency::EachQuorum),
-        ("SERIAL", Consistency::Serial),
-        ("LOCAL_SERIAL", Consistency::LocalSerial),
-    ];
-    let Some(level) = level else { return Ok(Consistency::LocalQuorum) };
-    LEVELS.iter().find(|(name, _)| name.eq_ignore_ascii_case(level)).map(|(_, level)| *level).ok_or_else(|| {
-        Error::usage(format_args!("unknown consistency level {level}"))
-            .with_hint(format_args!("the levels are {}", LEVELS.map(|(name, _)| name).join(", ")))
+    Ok(match level {
+        None | Some("LOCAL_QUORUM") => Consistency::LocalQuorum,
+        Some("ANY") => Consistency::Any,
+        Some("ONE") => Consistency::One,
+        Some("TWO") => Consistency::Two,
+        Some("THREE") => Consistency::Three,
+        Some("QUORUM") => Consistency::Quorum,
+        Some("ALL") => Consistency::All,
+        Some("LOCAL_ONE") => Consistency::LocalOne,
+        Some("EACH_QUORUM") => Consistency::EachQuorum,
+        Some(other) => return Err(Error::usage(format_args!("unknown consistency level {other}"))),
     })
 }
 

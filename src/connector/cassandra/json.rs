@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::types::{CqlType, Scalar};
 use super::wire::{self, Cell};
 use super::{numeric_json, order, scalar};
+use crate::value::quote_json;
 use crate::value::{Members, Value};
 
 type Part = Option<Vec<u8>>;
@@ -24,7 +25,7 @@ pub fn write(ty: &CqlType, cell: Cell<'_>, numeric: bool, out: &mut String) -> R
             value @ Value::Int(_) => value.write_text(out),
             value @ Value::Float(number) if number.is_finite() => value.write_text(out),
             value @ Value::Double(number) if number.is_finite() => value.write_text(out),
-            value => write_string(value.to_text(), out),
+            value => quote_json(&value.to_text(), out),
         }
         return Ok(());
     }
@@ -41,21 +42,17 @@ pub fn write(ty: &CqlType, cell: Cell<'_>, numeric: bool, out: &mut String) -> R
             out.push(if matches!(ty, CqlType::Map(..)) && !is_key { ':' } else { ',' });
         }
         if let CqlType::Udt { fields, .. } = ty {
-            write_string(fields[at].0.clone(), out);
+            quote_json(&fields[at].0, out);
             out.push(':');
         }
         if is_key {
-            write_string(scalar::decode(part_type, part.unwrap_or_default(), &mut String::new())?.to_text(), out);
+            quote_json(&scalar::decode(part_type, part.unwrap_or_default(), &mut String::new())?.to_text(), out);
         } else {
             write(part_type, part, numeric, out)?;
         }
     }
     out.push(if is_object { '}' } else { ']' });
     Ok(())
-}
-
-fn write_string(text: String, out: &mut String) {
-    out.push_str(&serde_json::Value::String(text).to_string());
 }
 
 /// Appends the cell for JSON that is not `null`.

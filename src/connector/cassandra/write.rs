@@ -137,9 +137,6 @@ impl Batcher {
 impl Sender {
     async fn new(cluster: &Arc<Cluster>, layout: &Layout) -> Result<Self> {
         let consistency = consistency(layout.options.consistency.as_deref())?;
-        if consistency.is_serial() {
-            return Err(Error::usage("a serial consistency level is only for reads"));
-        }
         let (mut statements, shape) = (Vec::new(), layout.shape());
         for (cql, _) in &layout.statements {
             let mut statement = cluster.prepare_once(cql, &shape).await?;

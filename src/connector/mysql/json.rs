@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::value::significant;
+
 /// Why MySQL would not give this valid document's content back.
 pub fn loss(document: &str) -> Option<String> {
     let (mut rest, mut objects) = (document, Vec::<HashSet<&str>>::new());
@@ -48,13 +50,7 @@ fn survives(number: &str) -> bool {
     short
         || number.parse::<i64>().is_ok()
         || number.parse::<u64>().is_ok()
-        || number.parse::<f64>().is_ok_and(|double| significant(&format!("{double:e}")) == significant(number))
-}
-
-fn significant(number: &str) -> String {
-    let digits: String =
-        number.chars().take_while(|next| !matches!(next, 'e' | 'E')).filter(char::is_ascii_digit).collect();
-    digits.trim_matches('0').to_owned()
+        || number.parse::<f64>().is_ok_and(|double| significant(&format!("{double:e}")).0 == significant(number).0)
 }
 
 #[cfg(test)]

@@ -1,32 +1,19 @@
-//! `OPTIMIZE TABLE`, what makes a table unsafe to archive, and a replica's lag.
+//! `OPTIMIZE TABLE`.
 
-use std::time::Duration;
-
-use super::failure::{Attempt, LOCK_WAIT_TIMEOUT, SYNTAX, unless_refused};
+use super::failure::LOCK_WAIT_TIMEOUT;
 use super::session::{Purpose, Session};
 use super::wire::Record;
-use crate::connector::{Hazards, Table, TableKind, TablePath};
+use crate::connector::Table;
 use crate::error::{Error, Result};
 
 /// While a rebuild waits for its lock, every other use of the table waits behind it.
 const LOCK_WAIT_SECONDS: u32 = 3;
-
-const VOLATILE_ENGINES: [&str; 2] = ["MEMORY", "BLACKHOLE"];
-
-const SERVER_VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'server_id', 'hostname', \
-    'port', 'datadir', 'group_replication_group_name', 'gtid_executed', 'lower_case_table_names', \
-    'innodb_flush_log_at_trx_commit', 'rocksdb_flush_log_at_trx_commit')";
 
 /// The failure in a row of `OPTIMIZE`, `ANALYZE`, `REPAIR` or `CHECK TABLE`.
 pub fn reported_error(record: &Record) -> Option<Error> {
     let (kind, text) = (record.text("Msg_type"), record.text("Msg_text"));
     let failed = kind.eq_ignore_ascii_case("error") || (kind == "status" && text == "Operation failed");
     failed.then(|| Error::failed(format_args!("{} of {} failed: {text}", record.text("Op"), record.text("Table"))))
-}
-
-fn named(records: &[Record], name: &str) -> Option<String> {
-    let record = records.iter().find(|record| record.at(0).is_some_and(|other| other == name))?;
-    record.at(1).filter(|value| !value.is_empty())
 }
 
 impl Session {
@@ -57,131 +44,4 @@ impl Session {
             error
         })
     }
-
-    pub async fn find_hazards(&mut self, table: &Table) -> Result<Hazards> {
-        let engine = self.find_table(&table.path).await?.map(|(_, engine)| engine).unwrap_or_default();
-        let variables = self.wire.records(SERVER_VARIABLES).await?;
-        let variable = |name: &str| named(&variables, name);
-        let path = &table.path;
-        let indirect = match table.kind {
-            TableKind::View => Some(format!("{path} is a view, which may show another table's rows")),
-            TableKind::Foreign => Some(format!("{path} is a {engine} table, whose rows live elsewhere")),
-            _ => None,
-        };
-        let unlocked = (!table.transactional).then(|| format!("{path} is a {engine} table, which cannot lock rows"));
-        // The catalog leaves out the columns that the account has no privilege on. The definition does not.
-        let definition = self.definition(path).await?;
-        let defined = definition.lines().filter(|line| line.starts_with("  `") || line.starts_with("  \"")).count();
-        let hidden =
-            (defined > table.columns.len()).then(|| format!("{path} has columns that this account cannot read"));
-        let volatile = match table.kind {
-            TableKind::Temporary => Some(format!("{path} is a temporary table")),
-            _ if VOLATILE_ENGINES.contains(&engine.as_str()) => {
-                Some(format!("{path} is a {engine} table, which keeps no rows on disk"))
-            }
-            _ => None,
-        };
-        let flush = format!("{}_flush_log_at_trx_commit", engine.to_lowercase());
-        let warning = match variable(&flush).filter(|value| value != "1" && value != "3") {
-            Some(value) => Some(format!("{flush} is {value}, so a crash can lose rows committed to {path}")),
-            None => (!table.transactional)
-                .then(|| format!("{path} is a {engine} table, so a crash can lose its newest rows")),
-        };
-        let folds_names = variable("lower_case_table_names").is_some_and(|value| value != "0");
-        let table_id = path.quoted(&self.rules());
-        let (server_id, replication_id) = self.identity(&variables).await?;
-        Ok(Hazards {
-            as_source: indirect.clone().or(unlocked).or(hidden),
-            as_destination: indirect.or(volatile),
-            warning,
-            cascades_to: self.cascades(table).await?,
-            server_id,
-            replication_id,
-            replicates_from: self.upstream(&variables).await?,
-            table_ids: vec![if folds_names { table_id.to_lowercase() } else { table_id }],
-        })
-    }
-
-    /// The name of this server's data, and the name by which its replicas know it.
-    async fn identity(&mut self, variables: &[Record]) -> Result<(String, Option<String>)> {
-        let variable = |name: &str| named(variables, name);
-        let galera = self.wire.records("SHOW GLOBAL STATUS LIKE 'wsrep_cluster_state_uuid'").await?;
-        let cluster = named(&galera, "wsrep_cluster_state_uuid").or_else(|| variable("group_replication_group_name"));
-        // MariaDB has no UUID, and unrelated servers often share a server_id.
-        let place =
-            || ["hostname", "port", "datadir", "server_id"].map(|name| variable(name).unwrap_or_default()).join(":");
-        let own = variable("server_uuid");
-        let replication_id = own.clone().or_else(|| variable("server_id").map(numbered_server));
-        Ok((cluster.or(own).unwrap_or_else(place), replication_id))
-    }
-
-    /// The direct sources, and with GTIDs the servers behind them.
-    async fn upstream(&mut self, variables: &[Record]) -> Result<Vec<String>> {
-        let mut sources = Vec::new();
-        for channel in unless_refused(self.replica_status().await)?.unwrap_or_default() {
-            sources.extend(channel.get("Source_UUID").or_else(|| channel.get("Master_UUID")));
-            sources.extend(
-                channel.get("Source_Server_Id").or_else(|| channel.get("Master_Server_Id")).map(numbered_server),
-            );
-            let executed = named(variables, "gtid_executed").unwrap_or_default();
-            sources.extend(executed.split(',').filter_map(|range| Some(range.trim().split_once(':')?.0.to_owned())));
-            let position = channel.text("Gtid_Slave_Pos");
-            sources.extend(position.split(',').filter_map(|gtid| gtid.split('-').nth(1)).map(numbered_server));
-        }
-        sources.retain(|source| !source.is_empty() && Some(source) != named(variables, "server_uuid").as_ref());
-        Ok(sources)
-    }
-
-    /// The table's children, and theirs.
-    async fn cascades(&mut self, table: &Table) -> Result<Vec<String>> {
-        let (mut reached, mut waiting) = (Vec::new(), vec![table.path.clone()]);
-        while let Some(parent) = waiting.pop() {
-            for child in self.children(&parent).await? {
-                if !reached.contains(&child) {
-                    reached.push(child.clone());
-                    waiting.push(child);
-                }
-            }
-        }
-        Ok(reached.iter().map(TablePath::to_string).collect())
-    }
-
-    async fn children(&mut self, path: &TablePath) -> Result<Vec<TablePath>> {
-        let dialect = self.rules();
-        let sql = format!(
-            "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
-             WHERE UNIQUE_CONSTRAINT_SCHEMA = {} AND REFERENCED_TABLE_NAME = {} \
-             AND DELETE_RULE IN ('CASCADE', 'SET NULL', 'SET DEFAULT')",
-            dialect.quote_text(path.database.as_deref().unwrap_or_default()),
-            dialect.quote_text(&path.name),
-        );
-        let name =
-            |record: &Record| TablePath { database: record.get("CONSTRAINT_SCHEMA"), name: record.text("TABLE_NAME") };
-        Ok(self.wire.records(&sql).await?.iter().map(name).collect())
-    }
-
-    /// A row for each source.
-    async fn replica_status(&mut self) -> Attempt<Vec<Record>> {
-        let sql = if self.flavor.mariadb { "SHOW ALL SLAVES STATUS" } else { "SHOW REPLICA STATUS" };
-        match self.wire.records(sql).await {
-            Err(failure) if failure.is(&[SYNTAX]) => self.wire.records("SHOW SLAVE STATUS").await,
-            records => records,
-        }
-    }
-
-    pub async fn lag(&mut self) -> Result<Option<Duration>> {
-        let channels = self.replica_status().await?;
-        if channels.is_empty() {
-            return Err(Error::failed("the server is not a replica"));
-        }
-        let behind = |channel: &Record| {
-            channel.number("Seconds_Behind_Source").or_else(|| channel.number("Seconds_Behind_Master"))
-        };
-        let lags: Option<Vec<u64>> = channels.iter().map(behind).collect();
-        Ok(lags.and_then(|lags| lags.into_iter().max()).map(Duration::from_secs))
-    }
-}
-
-fn numbered_server(id: impl std::fmt::Display) -> String {
-    format!("server_id {id}")
 }

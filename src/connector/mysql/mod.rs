@@ -5,6 +5,7 @@ mod cell;
 mod connection;
 mod create;
 mod failure;
+mod hazards;
 mod insert;
 mod json;
 mod literal;

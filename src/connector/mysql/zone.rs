@@ -2,10 +2,11 @@
 //! and its tables may be of another year than this machine's.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::session::Session;
 use crate::error::Result;
+use crate::sync::lock;
 use crate::value::calendar::MICROS_PER_SECOND;
 
 /// Ten thousand samples this far apart cover every TIMESTAMP, and no zone changes twice between two of them.
@@ -22,7 +23,7 @@ pub struct Zone {
 
 impl Cache {
     fn zones(&self) -> MutexGuard<'_, HashMap<String, Arc<Zone>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn any_repeats(&self, instant_micros: i64) -> bool {

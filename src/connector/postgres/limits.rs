@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use super::types::{Shape, TypeId, Types, oid, second_digits};
 use crate::error::Result;
 use crate::value::Type;
+use crate::value::significant;
 
 /// An interval's fields from the coarsest, each with its bit in the type's modifier.
 const FIELDS: [(&str, i32); 6] = [("year", 2), ("mon", 1), ("day", 3), ("hour", 10), ("min", 11), ("sec", 12)];
@@ -127,16 +128,6 @@ fn split(text: &str, nested: bool) -> Vec<String> {
 
 fn has_value(digits: &str) -> bool {
     digits.contains(|char| matches!(char, '1'..='9'))
-}
-
-/// A number's digits with no zeros at either end, and the power of ten of the last.
-fn significant(text: &str) -> (String, i64) {
-    let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, ""));
-    let digits: String = number.chars().filter(char::is_ascii_digit).collect();
-    let fraction = number.split_once('.').map_or(0, |(_, rest)| rest.chars().take_while(char::is_ascii_digit).count());
-    let kept = digits.trim_end_matches('0');
-    let shift = (digits.len() - kept.len()) as i64 - fraction as i64;
-    (kept.trim_start_matches('0').to_owned(), shift + i64::from(exponent.trim().parse::<i32>().unwrap_or(0)))
 }
 
 /// Whether the nearest float gives the same digits back.

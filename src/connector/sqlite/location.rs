@@ -1,14 +1,15 @@
 //! Where a link's database is, and how to open it.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use percent_encoding::percent_decode_str;
 use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::connector::LinkConfig;
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 const MODES: &str = "the modes are ro, rw, rwc and memory";
 
@@ -76,7 +77,7 @@ impl Location {
             }
             Store::File { path, .. } => Ok(options.filename(path).read_only(self.read_only)),
             Store::Memory { uri, keeper } => {
-                let mut keeper = keeper.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut keeper = lock(keeper);
                 if keeper.is_none() {
                     *keeper = Some(rusqlite::Connection::open(uri).map_err(|error| self.cannot_open(error))?);
                 }

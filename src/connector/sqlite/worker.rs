@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -19,6 +19,7 @@ use super::location::Location;
 use super::settings::Settings;
 use crate::connector::{Activity, Remote};
 use crate::error::{Error, Kind, Result};
+use crate::sync::lock;
 
 /// Virtual machine steps between two looks at the stop flag.
 const STEPS_PER_CHECK: i32 = 10_000;
@@ -55,10 +56,6 @@ pub struct Worker {
 
 /// Stops the job, unless it is known to have ended.
 struct StopOnDrop<'a>(Option<&'a Control>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn gone() -> Error {
     Error::new(Kind::Disconnected, "the connection is closed")

@@ -31,9 +31,15 @@ use crate::error::{Error, Result};
 /// The functions that SQL can call by name. They replace DataFusion's own of the same name.
 pub fn all(clock: &jiff::ZonedDateTime, zone: &Zone) -> Vec<ScalarUDF> {
     let mut functions = clock::functions(clock, zone);
-    functions.extend([date_format::function(zone), arithmetic::negate()]);
+    functions.extend([date_format::function(zone), arithmetic::negate(), to_char()]);
     functions.extend(sizes::functions());
     functions
+}
+
+/// DataFusion's takes `%` codes, and would give a PostgreSQL format such as `YYYY-MM` back unchanged.
+fn to_char() -> ScalarUDF {
+    let refusal = || Error::failed("the embedded engine has no to_char").with_hint("write DATE_FORMAT(t, '%Y-%m-%d')");
+    function("to_char", |_| Some(DataType::Utf8), move |_, _| Err(refusal()))
 }
 
 /// A function of no arguments.

@@ -1,7 +1,7 @@
 //! The tasks that read from links while a query runs.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
@@ -16,6 +16,7 @@ use crate::connector::{Link, NativeSplits, ReadOptions, RowSink, Table};
 use crate::engine::Context;
 use crate::error::{Error, Result};
 use crate::mapping::Packer;
+use crate::sync::lock;
 use crate::syntax::{Select, may_select_star};
 use crate::value::Batch;
 
@@ -42,10 +43,6 @@ pub struct Readers {
     noticed: Notify,
     /// Reads on a link's own connection. Stopping one would lose the user's transaction or temporary tables.
     unstoppable: Mutex<JoinSet<()>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Readers {

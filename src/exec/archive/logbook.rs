@@ -7,8 +7,8 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, ready};
 
 use crate::error::{Error, Result};
-use crate::exec::lock;
 use crate::journal::{Flight, Journal};
+use crate::sync::lock;
 
 pub struct Logbook {
     journal: Journal,

@@ -104,23 +104,26 @@ def sqlite_to_sqlite(lab: Lab) -> list[Contender]:
     return [copy.peer("floor", tools.insert_select), copy.xdb()]
 
 
+def warmed(*contenders: Contender) -> list[Contender]:
+    """Runs each once off the clock. Until the JVM has compiled a contender's paths, they take up to twice as long."""
+    for contender in contenders:
+        contender.prepare()
+        shell(contender.command)
+    return list(contenders)
+
+
 def cassandra_to_cassandra(lab: Lab) -> list[Contender]:
-    """Loading the source and reading its fingerprint warm the JVM."""
     copy = Copy(lab, "cassandra", "cassandra", STANDARD1)
     floor = tools.cassandra(copy.source).floor
-    return [
-        copy.contender("floor", f"{floor} scan {copy.source} key; {floor} write {copy.destination} {copy.rows}"),
-        copy.xdb(),
-        copy.peer("cqlsh", tools.cqlsh_copy),
-    ]
+    bare = copy.contender("floor", f"{floor} scan {copy.source} key; {floor} write {copy.destination} {copy.rows}")
+    return [*warmed(bare, copy.xdb()), copy.peer("cqlsh", tools.cqlsh_copy)]
 
 
 def mariadb_to_cassandra(lab: Lab) -> list[Contender]:
     copy = Copy(lab, "mariadb", "cassandra")
     write = f"{tools.cassandra(copy.destination).floor} write {copy.destination}"
-    shell(f"{write} {copy.rows // 4}")  # Warms the JVM.
     scan = copy.source.store.command(f"SELECT * FROM {copy.source}")
-    return [copy.contender("floor", f"{scan} >/dev/null; {write} {copy.rows}"), copy.xdb()]
+    return warmed(copy.contender("floor", f"{scan} >/dev/null; {write} {copy.rows}"), copy.xdb())
 
 
 def over_a_network(lab: Lab, source: str, destination: str) -> list[Contender]:
@@ -144,7 +147,8 @@ def cassandra_by_hand(lab: Lab) -> list[Contender]:
     def in_flight(count: int) -> Contender:
         return copy.xdb(f"max_in_flight = {count}", route=lambda url: f"{url}?max_in_flight={count}")
 
-    return [*by_hand(copy, "channels = 1", "batch_rows = 10"), in_flight(4), in_flight(64)]
+    default, *others = by_hand(copy, "channels = 1", "batch_rows = 10")
+    return [*warmed(default), *others, in_flight(4), in_flight(64)]
 
 
 def tenfold(lab: Lab) -> list[Contender]:

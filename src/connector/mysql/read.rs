@@ -55,8 +55,8 @@ impl Session {
             return Err(Error::failed("the statement is not a query whose columns the server can describe"));
         }
         let (mut tables, mut columns, mut stored) = (HashMap::new(), Vec::new(), Vec::new());
-        for result in described.columns() {
-            let shape = Shape::of(result);
+        let shapes: Vec<_> = described.columns().iter().map(Shape::of).collect();
+        for (result, shape) in described.columns().iter().zip(&shapes) {
             let origin = self.origin(result, &mut tables).await?.filter(|(origin, _)| shape.layout.carries(&origin.ty));
             stored.push(origin.as_ref().is_some_and(|(_, kind)| *kind != TableKind::View));
             // The catalog does not know that an outer join makes a column nullable.
@@ -69,7 +69,6 @@ impl Session {
         }
         let mut read = Read::new(sql.to_owned(), columns, options);
         read.is_computed = stored.contains(&false);
-        let shapes: Vec<_> = described.columns().iter().map(Shape::of).collect();
         read.as_text =
             !read.is_computed && shapes.iter().any(|shape| shape.layout.is_temporal()) && is_exact_as_text(&shapes);
         self.add_helpers(&mut read, &stored).await?;
@@ -169,38 +168,27 @@ impl Session {
         if read.as_text && decoder.rows == 0 {
             self.check_end_of_text().await?;
         }
-        if decoder.saw_zero_date {
-            self.refuse_zeroed_dates().await?;
-        }
-        self.report_warnings(read, out).await?;
+        self.report_warnings(read, decoder.saw_zero_date, out).await?;
         if !batch.is_empty() {
             out.rows(batch).await?;
         }
         Ok(())
     }
 
-    /// Under a strict mode, MySQL puts 0000-00-00 for a date such as 2020-00-15 in a query's temporary table.
-    async fn refuse_zeroed_dates(&mut self) -> Attempt<()> {
-        let is_zeroed = |warning: &&Warning| {
-            let quoted = warning.message.strip_prefix("Incorrect date").and_then(|rest| rest.split('\'').nth(1));
-            warning.number == WRONG_VALUE
-                && warning.message.contains(" for column ")
-                && quoted.is_some_and(|date| !is_all_zeros(date))
-        };
-        let Some(warning) = self.wire.warnings().await?.iter().find(is_zeroed).cloned() else { return Ok(()) };
-        let reason = failure::describe(warning.number, &warning.message);
-        let error = Error::failed(format_args!("the server replaced a date with zeros: {reason}"));
-        Err(error.with_hint("run SET sql_mode = 'ALLOW_INVALID_DATES' on that link first").into())
-    }
-
-    async fn report_warnings(&mut self, read: &Read, out: &mut dyn RowSink) -> Attempt<()> {
+    async fn report_warnings(&mut self, read: &Read, saw_zero_date: bool, out: &mut dyn RowSink) -> Attempt<()> {
         // Only a function or a limit on rows examined cuts anything, so most queries are spared the round trip.
         let statement = Statement::new(&read.sql, &self.rules());
         let computed = read.is_computed || statement.mentions("GROUP_CONCAT");
-        if !statement.mentions("FROM") || !(computed || statement.mentions("EXAMINED")) {
+        let may_be_cut = statement.mentions("FROM") && (computed || statement.mentions("EXAMINED"));
+        let warnings = if may_be_cut || saw_zero_date { self.wire.warnings().await? } else { Vec::new() };
+        if saw_zero_date && let Some(zeroed) = warnings.iter().find(|warning| is_zeroed_date(warning)) {
+            let reason = failure::describe(zeroed.number, &zeroed.message);
+            let error = Error::failed(format_args!("the server replaced a date with zeros: {reason}"));
+            return Err(error.with_hint("run SET sql_mode = 'ALLOW_INVALID_DATES' on that link first").into());
+        }
+        if !may_be_cut {
             return Ok(());
         }
-        let warnings = self.wire.warnings().await?;
         if let Some(cut) = warnings.iter().find(|warning| CUT_SHORT.contains(&warning.number)) {
             let reason = failure::describe(cut.number, &cut.message);
             return Err(Error::failed(format_args!("the server cut the result short: {reason}")).into());
@@ -210,6 +198,14 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// Under a strict mode, MySQL puts 0000-00-00 for a date such as 2020-00-15 in a query's temporary table.
+fn is_zeroed_date(warning: &Warning) -> bool {
+    let quoted = warning.message.strip_prefix("Incorrect date").and_then(|rest| rest.split('\'').nth(1));
+    warning.number == WRONG_VALUE
+        && warning.message.contains(" for column ")
+        && quoted.is_some_and(|date| !is_all_zeros(date))
 }
 
 fn is_instant(column: &Column) -> bool {

@@ -1,5 +1,6 @@
 //! SQLite. Each connection lives on a thread of its own, and rows cross to it a batch at a time.
 
+mod borrowing;
 mod catalog;
 mod connection;
 mod hazards;

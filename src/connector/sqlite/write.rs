@@ -3,10 +3,11 @@
 
 use std::ops::Range;
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{ErrorCode, Statement};
+use rusqlite::ErrorCode;
+use rusqlite::types::ValueRef;
 
 use super::ENGINE;
+use super::borrowing::Borrowing;
 use super::sql::Insert;
 use super::worker::Db;
 use crate::connector::{OnConflict, TableKind, Write, WritePlan, Written};
@@ -20,9 +21,9 @@ pub struct Writer<'a> {
     db: &'a Db,
     write: &'a Write,
     insert: Insert,
-    single: Statement<'a>,
+    single: Borrowing<'a>,
     /// Prepared once there are `group_rows` to write.
-    group: Option<Statement<'a>>,
+    group: Option<Borrowing<'a>>,
     group_rows: usize,
     /// The cell that goes into the rowid, where SQLite would replace a NULL with a new id.
     rowid: Option<usize>,
@@ -50,7 +51,7 @@ impl<'a> Writer<'a> {
         Ok(Self {
             db,
             write,
-            single: db.patiently(|| db.sqlite.prepare(&insert.sql(1)))?,
+            single: db.patiently(|| Borrowing::prepare(&db.sqlite, &insert.sql(1)))?,
             insert,
             group: None,
             group_rows: (CELLS_PER_STATEMENT / write.columns.len().max(1)).min(most).max(1),
@@ -82,12 +83,12 @@ impl<'a> Writer<'a> {
         }
         let statement = match &mut self.group {
             Some(statement) => statement,
-            none => none.insert(self.db.sqlite.prepare(&self.insert.sql(self.group_rows))?),
+            none => none.insert(Borrowing::prepare(&self.db.sqlite, &self.insert.sql(self.group_rows))?),
         };
         match execute(self.db, statement, batch, rows) {
             Ok(written) => {
-                self.done.written += written as u64;
-                self.done.skipped += self.group_rows.saturating_sub(written) as u64;
+                self.done.written += written;
+                self.done.skipped += (self.group_rows as u64).saturating_sub(written);
                 Ok(true)
             }
             Err(error) if is_bad_row(&error) => Ok(false),
@@ -128,24 +129,18 @@ fn is_bad_row(error: &rusqlite::Error) -> bool {
     )
 }
 
-fn execute(db: &Db, statement: &mut Statement<'_>, batch: &Batch, rows: Range<usize>) -> rusqlite::Result<usize> {
-    let mut place = 0;
-    for row in rows {
-        for value in batch.row(row) {
-            place += 1;
-            let value = match value {
-                Value::Null => ValueRef::Null,
-                Value::Int(int) => ValueRef::Integer(int),
-                Value::Double(double) => ValueRef::Real(double),
-                Value::Text(text) => ValueRef::Text(text.as_bytes()),
-                Value::Wire(text) => ValueRef::Text(text),
-                Value::Bytes(bytes) => ValueRef::Blob(bytes),
-                _ => {
-                    return Err(rusqlite::Error::ToSqlConversionFailure("a value was not converted for SQLite".into()));
-                }
-            };
-            statement.raw_bind_parameter(place, ToSqlOutput::Borrowed(value))?;
-        }
-    }
-    db.patiently(|| statement.raw_execute())
+fn execute(db: &Db, statement: &mut Borrowing<'_>, batch: &Batch, rows: Range<usize>) -> rusqlite::Result<u64> {
+    db.patiently(|| statement.execute(rows.clone().flat_map(|row| batch.row(row)).map(parameter)))
+}
+
+fn parameter(value: Value<'_>) -> rusqlite::Result<ValueRef<'_>> {
+    Ok(match value {
+        Value::Null => ValueRef::Null,
+        Value::Int(int) => ValueRef::Integer(int),
+        Value::Double(double) => ValueRef::Real(double),
+        Value::Text(text) => ValueRef::Text(text.as_bytes()),
+        Value::Wire(text) => ValueRef::Text(text),
+        Value::Bytes(bytes) => ValueRef::Blob(bytes),
+        _ => return Err(rusqlite::Error::ToSqlConversionFailure("a value was not converted for SQLite".into())),
+    })
 }

@@ -10,6 +10,8 @@ const FIRST_ROWS: usize = 1_000;
 const MOST_ROWS: usize = 20_000;
 /// Chunks grow while they take less than half of this, and shrink while they take more.
 const HOLD: Duration = Duration::from_millis(800);
+/// A small chunk says little about one that is far larger.
+const MOST_GROWTH: u32 = 8;
 const CHUNKS_PER_SECOND: u64 = 5;
 
 /// The size of some rows.
@@ -67,7 +69,8 @@ impl Sizing {
         if took > HOLD {
             self.wanted = (self.wanted / 2).max(FIRST_ROWS);
         } else if took < HOLD / 2 {
-            self.wanted = self.wanted.max(weight.rows * 2).min(MOST_ROWS);
+            let growth = (2..=MOST_GROWTH).rfind(|growth| took * *growth <= HOLD / 2).unwrap_or(2);
+            self.wanted = self.wanted.max(weight.rows * growth as usize).min(MOST_ROWS);
         }
     }
 
@@ -78,5 +81,29 @@ impl Sizing {
 
     pub fn failed(&mut self, rows: usize) {
         self.cautious = rows.div_ceil(2);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first chunks' sizes, where a thousand rows take that many milliseconds.
+    fn sizes(milliseconds: u64) -> [usize; 4] {
+        let mut sizing = Sizing::new(&Options::default());
+        std::array::from_fn(|_| {
+            let rows = sizing.rows();
+            let weight = Weight { rows, memory: rows * 100, payload: rows * 100 };
+            sizing.succeeded(weight, Duration::from_micros(rows as u64 * milliseconds));
+            rows
+        })
+    }
+
+    #[test]
+    fn chunks_grow_only_as_far_as_their_locks_stay_short() {
+        assert_eq!(sizes(10), [1_000, 8_000, 20_000, 20_000]);
+        assert_eq!(sizes(100), [1_000, 4_000, 4_000, 4_000]);
+        assert_eq!(sizes(300), [1_000, 2_000, 2_000, 2_000]);
+        assert_eq!(sizes(900), [1_000; 4]);
     }
 }

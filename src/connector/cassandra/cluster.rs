@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -27,7 +28,7 @@ use super::tls::SslMode;
 use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
 
-const WRITES_PER_NODE: usize = 16;
+const WRITES_PER_NODE: usize = 32;
 const MOST_WRITES: usize = 256;
 /// A node that answers keepalives ends every request itself, well within this.
 const LONGEST_REQUEST: Duration = Duration::from_secs(600);
@@ -44,6 +45,8 @@ pub struct Cluster {
     /// Room for writes in flight, for all channels together.
     pub write_slots: Arc<Semaphore>,
     pub max_in_flight: usize,
+    /// The microseconds of the quickest page so far, which is about the network's round trip.
+    pub quickest_page: AtomicUsize,
     prepared: Mutex<HashMap<(String, String), PreparedStatement>>,
 }
 
@@ -89,6 +92,7 @@ impl Sessions {
             keyspace: keyspace.map(str::to_owned),
             write_slots: Arc::new(Semaphore::new(max_in_flight)),
             max_in_flight,
+            quickest_page: usize::MAX.into(),
             prepared: Mutex::default(),
         })
     }

@@ -1,7 +1,9 @@
 //! Fetches a query's result page by page. The server counts a page in rows, so its size follows the rows seen so far.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use regex::Regex;
 use scylla::response::PagingState;
@@ -12,7 +14,10 @@ use super::cluster::Cluster;
 use super::failure::{self, Retries};
 use crate::error::{Error, Result};
 
-const PAGE_BYTES: usize = 1 << 20;
+/// The server holds a page as objects several times its size, which lengthen its garbage collections. So pages are
+/// only as large as it takes to hide the round trip.
+const PAGE_BYTES: RangeInclusive<usize> = 256 * 1024..=1024 * 1024;
+const BYTES_PER_MICROSECOND: usize = 50;
 const FIRST_ROWS: usize = 2;
 const MOST_ROWS: usize = 5000;
 const GROWTH: usize = 16;
@@ -43,7 +48,7 @@ impl<'a> Pages<'a> {
     /// A page that times out is asked for again from the same place, in a smaller size.
     pub async fn next(&mut self) -> Result<Option<QueryRowsResult>> {
         let Some(position) = self.position.clone() else { return Ok(None) };
-        let mut retries = Retries::default();
+        let (mut retries, started) = (Retries::default(), Instant::now());
         let (result, progress) = loop {
             let statement = self.statement.clone().with_page_size(self.rows as i32);
             match self.cluster.session.query_single_page(statement, (), position.clone()).await {
@@ -52,6 +57,7 @@ impl<'a> Pages<'a> {
             }
             self.rows = self.rows.div_ceil(2);
         };
+        self.cluster.quickest_page.fetch_min(started.elapsed().as_micros() as usize, Relaxed);
         self.position = match progress.into_paging_control_flow() {
             ControlFlow::Continue(position) => Some(position),
             ControlFlow::Break(()) => None,
@@ -61,8 +67,13 @@ impl<'a> Pages<'a> {
         }
         let page = result.into_rows_result().map_err(Error::failed)?;
         if let Some(row_bytes) = page.rows_bytes_size().checked_div(page.rows_num()) {
-            self.rows = (PAGE_BYTES / row_bytes.max(1)).clamp(1, MOST_ROWS.min(self.rows * GROWTH));
+            self.rows = (self.page_bytes() / row_bytes.max(1)).clamp(1, MOST_ROWS.min(self.rows * GROWTH));
         }
         Ok(Some(page))
+    }
+
+    fn page_bytes(&self) -> usize {
+        let in_a_round_trip = self.cluster.quickest_page.load(Relaxed).saturating_mul(BYTES_PER_MICROSECOND);
+        in_a_round_trip.clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end())
     }
 }

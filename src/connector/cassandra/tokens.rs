@@ -33,7 +33,10 @@ fn predicates(token: &str, partitioner: &str, count: usize) -> Option<Vec<String
         next if next < count => format!("{token} > {} AND {token} <= {}", bound(index), bound(next)),
         _ => format!("{token} > {}", bound(index)),
     };
-    Some((0..count).map(range).collect())
+    // Ranges that are copied at the same time lie far apart, so they meet different nodes and memtable shards.
+    let mut order: Vec<u128> = (0..count).collect();
+    order.sort_by_key(|index| index.reverse_bits());
+    Some(order.into_iter().map(range).collect())
 }
 
 #[cfg(test)]
@@ -48,5 +51,18 @@ mod tests {
         let random = predicates("t", "org.apache.cassandra.dht.RandomPartitioner", 2).unwrap();
         assert_eq!(random, [format!("t > -1 AND t <= {half}"), format!("t > {half}")]);
         assert_eq!(predicates("t", "org.apache.cassandra.dht.ByteOrderedPartitioner", 2), None);
+    }
+
+    #[test]
+    fn ranges_that_follow_each_other_lie_apart() {
+        let quarters = predicates("t", "org.apache.cassandra.dht.Murmur3Partitioner", 4).unwrap();
+        let (lowest, quarter) = (i64::MIN, 1_i64 << 62);
+        let expected = [
+            format!("t > {lowest} AND t <= -{quarter}"),
+            format!("t > 0 AND t <= {quarter}"),
+            format!("t > -{quarter} AND t <= 0"),
+            format!("t > {quarter}"),
+        ];
+        assert_eq!(quarters, expected);
     }
 }

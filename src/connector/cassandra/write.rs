@@ -19,7 +19,7 @@ use crate::connector::{RowSource, Write, WritePlan, Written};
 use crate::error::{Error, Kind, Result};
 
 /// The server refuses 50 KiB by default, and weighs rows in its own way.
-const BATCH_WEIGHT: usize = 24 * 1024;
+const BATCH_WEIGHT: usize = 36_000;
 const BATCH_ROWS: usize = 100;
 /// For the batches that are still filling, of which a large cluster has many.
 const WAITING_WEIGHT: usize = 4 << 20;

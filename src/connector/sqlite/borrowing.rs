@@ -14,11 +14,8 @@ pub struct Borrowing<'a> {
 }
 
 impl<'a> Borrowing<'a> {
+    /// `sql` must be one statement that returns no rows: SQLite drops a second in silence.
     pub fn prepare(sqlite: &'a Connection, sql: &str) -> Result<Self> {
-        // rusqlite refuses a second statement, which SQLite would drop in silence.
-        if sqlite.prepare(sql)?.column_count() > 0 {
-            return Err(Error::ExecuteReturnedResults);
-        }
         let (sql, mut statement) = (CString::new(sql)?, Self { sqlite, raw: null_mut() });
         // SAFETY: the connection is open for as long as the statement borrows it.
         let code =

@@ -43,6 +43,12 @@ impl<'a> Writer<'a> {
         );
         let objects = db.rows::<(String, bool)>(&sql, &[&table.path.name])?;
         let insert = Insert::new(write, objects.iter().any(|(kind, conflict)| kind == "table" && *conflict))?;
+        // The user's conflict clause ends statements of every length, so the shortest shows whether it returns rows or
+        // adds a second statement, which rusqlite refuses.
+        let one_row = insert.sql(1);
+        if db.patiently(|| db.sqlite.prepare(&one_row))?.column_count() > 0 {
+            return Err(rusqlite::Error::ExecuteReturnedResults.into());
+        }
         // Elsewhere a failed statement may leave rows behind, or a row may be dropped without an error.
         let undoable = table.transactional
             && matches!(table.kind, TableKind::Table | TableKind::Temporary)
@@ -51,7 +57,7 @@ impl<'a> Writer<'a> {
         Ok(Self {
             db,
             write,
-            single: db.patiently(|| Borrowing::prepare(&db.sqlite, &insert.sql(1)))?,
+            single: db.patiently(|| Borrowing::prepare(&db.sqlite, &one_row))?,
             insert,
             group: None,
             group_rows: (CELLS_PER_STATEMENT / write.columns.len().max(1)).min(most).max(1),

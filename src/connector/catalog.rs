@@ -14,6 +14,10 @@ pub struct TablePath {
 }
 
 impl TablePath {
+    pub fn parts(&self) -> (Option<&str>, &str) {
+        (self.database.as_deref(), &self.name)
+    }
+
     pub fn quoted(&self, dialect: &Dialect) -> String {
         match &self.database {
             Some(database) => format!("{}.{}", dialect.quote_name(database), dialect.quote_name(&self.name)),

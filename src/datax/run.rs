@@ -12,7 +12,7 @@ use super::{Job, Parameters};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 use crate::exec::Progress;
-use crate::journal::{Verdict, digest};
+use crate::journal::{Verdict, keys};
 use crate::session::{Frontend, JobName, Report, Results, RunRequest, Session, mask_assignment, rows};
 use crate::syntax::{Binding, Script, Variables};
 use crate::value::Batch;
@@ -76,9 +76,8 @@ fn job_name(job: &Job, script: &Script, parameters: &Parameters) -> JobName {
         let pair = format!("{name}={value}");
         mask_assignment(&pair) == pair && !passwords.contains(&value.as_str())
     };
-    let public: Vec<_> = parameters.0.iter().filter(is_public).collect();
     let mut name = JobName::of([(script, Some(job.name.clone().into()))]);
-    name.id += &format!(" {}", digest(&format!("{public:?}")));
+    name.id += &format!(" {}", keys::job_parameters(parameters.0.iter().filter(is_public)));
     name
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Job, transfer};
 use crate::connector::{Link, TablePath};
 use crate::error::{Error, Kind, Result};
-use crate::journal::digest;
+use crate::journal::{digest, keys};
 use crate::plan::{CreateAndFill, Creation, Transfer};
 
 /// What a table that is found under the statement's name is, going by the journal.
@@ -32,7 +32,7 @@ pub async fn create_and_fill(plan: CreateAndFill, job: &Job) -> Result<()> {
     let (link, table) = (plan.creation.link.clone(), plan.creation.table.clone());
     let is_chunked = plan.options.is_chunked(link.engine());
     let exists = link.main().await?.table(&table.path).await?.is_some();
-    let note = format!("table {}", digest(&format!("{:?}", (link.address(), &table.path))));
+    let note = keys::created_table(&link.address(), table.path.parts());
     match (exists, job.step.note(&note)?.unwrap_or_default()) {
         (true, Found::PartlyFilled) => return fill(plan, &table.path, job).await,
         (true, Found::Whole) => return Ok(()),

@@ -11,7 +11,7 @@ use super::rejects::Rejects;
 use super::{Job, chunked};
 use crate::connector::{Lease, Link, ReadOptions, Spool, Transaction};
 use crate::error::{Error, Kind, Result};
-use crate::journal::{ChunkState, digest};
+use crate::journal::{ChunkState, keys};
 use crate::plan::{Splits, Target, Transfer};
 
 const WHOLE_TRANSFER: u8 = 0;
@@ -46,10 +46,10 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
         Splits::Fixed(_) => "fixed".to_owned(),
         Splits::Single(_) => "stream".to_owned(),
     });
-    let query = plan.source.server().map(|server| &server.read.sql);
+    let query = plan.source.server().map(|server| server.read.sql.as_str());
     let places: Vec<_> = plan.source.links.iter().chain([&plan.target.link]).map(|link| link.address()).collect();
-    let work =
-        digest(&format!("{:?}", (cut, query, places, &plan.target.write.table.path, &plan.target.write.columns)));
+    let write = &plan.target.write;
+    let work = keys::transfer_work(cut.as_deref(), query, &places, write.table.path.parts(), &write.columns);
     if job.step.note::<String>("work")?.is_some_and(|earlier| earlier != work) {
         if job.step.chunks()?.iter().any(|chunk| chunk.state != ChunkState::Planned) {
             return Err(Error::usage(

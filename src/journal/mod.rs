@@ -2,6 +2,7 @@
 //! the journal says was true before the action that it announces.
 
 mod flights;
+pub mod keys;
 mod lock;
 mod runs;
 mod schedules;
@@ -19,6 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use flights::{Flight, FlightKeys, RowDigest};
+pub use keys::digest;
 pub use lock::JobLock;
 pub use runs::{Origin, Run, RunStatus};
 pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus, Verdict};
@@ -114,10 +116,4 @@ fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
 fn from_json<T: DeserializeOwned>(row: &rusqlite::Row<'_>) -> rusqlite::Result<T> {
     serde_json::from_str(row.get_ref(0)?.as_str()?)
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, error.into()))
-}
-
-/// A short name for text that must be recognised later, but not stored.
-pub fn digest(text: &str) -> String {
-    use sha2::Digest;
-    hex::encode(&sha2::Sha256::digest(text)[..16])
 }

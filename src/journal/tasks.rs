@@ -42,7 +42,18 @@ pub enum TaskStatus {
 
 impl TaskStatus {
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        let name = match self {
+            Self::Waiting => "waiting",
+            Self::Running => "running",
+            Self::Ok => "ok",
+            Self::Skipped => "skipped",
+            Self::Held => "held",
+            Self::Failed => "failed",
+            Self::Stopped => "stopped",
+            Self::Interrupted => "interrupted",
+            Self::Planned => "planned",
+        };
+        name.to_owned()
     }
 }
 

@@ -8,7 +8,7 @@ use super::report::status_after;
 use super::{Outline, Recorder, Report, Session, TaskOutline};
 use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
-use crate::journal::{JobLock, Origin, Run, RunStatus, Verdict, digest};
+use crate::journal::{JobLock, Origin, Run, RunStatus, Verdict, digest, keys};
 use crate::syntax::{Script, mask_passwords};
 
 pub struct RunRequest {
@@ -174,7 +174,7 @@ impl Session {
     /// The name of the lock that a new run would take.
     pub fn lock_name(&self, job: &JobName, outline: &Outline) -> String {
         let addresses: Vec<_> = self.links.iter().map(|link| link.address()).collect();
-        digest(&format!("{:?}", (&job.id, &outline.inputs, addresses)))
+        keys::job_lock(&job.id, &outline.inputs, &addresses)
     }
 
     /// A run that writes nothing needs no journal. The error is `Transient` while another process has the job.

@@ -10,7 +10,7 @@ use super::source::{ServerRead, Source};
 use super::{KeyRanges, Options, Planner, Scope, Target, writable};
 use crate::connector::{Hazards, Link, OnConflict, Read, ReadOptions, Table, Write};
 use crate::error::{Error, Result};
-use crate::journal::digest;
+use crate::journal::keys::{TableIdentity, archive_pair};
 use crate::syntax::{self, TableName};
 
 pub struct Archive {
@@ -112,8 +112,7 @@ impl Archive {
         let order: Vec<usize> = destination_key.iter().copied().chain(rest).collect();
         let cell_of = |column: &usize| order.iter().position(|other| other == column);
 
-        let identity = |place: &Place| (place.hazards.server_id.clone(), place.hazards.table_ids.first().cloned());
-        let pair = digest(&format!("archive {:?}", (identity(&from), identity(&into))));
+        let pair = archive_pair(from.identity(), into.identity());
         let shares_lock = shares_lock(&from, &into);
         let mut notices: Vec<String> = into.hazards.warning.iter().cloned().collect();
 
@@ -263,6 +262,10 @@ fn overwriting(insert: &Write, destination: &Side) -> Write {
 }
 
 impl Place {
+    fn identity(&self) -> TableIdentity<'_> {
+        (&self.hazards.server_id, self.hazards.table_ids.first().map(String::as_str))
+    }
+
     fn refuse(&self, reason: impl std::fmt::Display) -> Error {
         self.link.blame(refusals::because(reason))
     }

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Sourced by the development scripts.
 
+# shellcheck disable=SC2034 # The scripts that source this file use it.
+all_servers=(mariadb mysql postgres cassandra mysql57 mysql80 postgres18)
+
 die() {
     echo "${0##*/}: $*" >&2
     exit 1
@@ -26,7 +29,7 @@ apt_install() {
 # Exports XDB_TEST_* for the named servers. Those that are neither given nor running start now, on free ports and
 # with new data, and are removed when the calling script exits.
 provide_servers() {
-    local name variable ca
+    local name variable ca any_ports=()
     servers=$(dirname "${BASH_SOURCE[0]}")/servers
     started=()
     for name; do
@@ -44,8 +47,8 @@ provide_servers() {
     ca=${XDB_TEST_CA:-}
     [[ $ca && -f ${ca%/*}/server.p12 ]] && cp -r "${ca%/*}" "$scratch/tls"
     echo "starting ${started[*]}" >&2
-    XDB_SERVERS_DIR=$scratch XDB_MARIADB_PORT=0 XDB_MYSQL_PORT=0 XDB_POSTGRES_PORT=0 XDB_CASSANDRA_PORT=0 \
-        "$servers" up "${started[@]}"
+    for name in "${started[@]}"; do any_ports+=("XDB_${name^^}_PORT=0"); done
+    env XDB_SERVERS_DIR="$scratch" "${any_ports[@]}" "$servers" up "${started[@]}"
     eval "$(XDB_SERVERS_DIR=$scratch "$servers" env "${started[@]}")"
 }
 

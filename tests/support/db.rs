@@ -77,7 +77,7 @@ impl Db {
                 "CREATE KEYSPACE {name} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}};
                  USE {name}"
             )),
-            Engine::Postgres => {
+            Engine::Postgres | Engine::Postgres18 => {
                 client.exec(&format!("CREATE DATABASE {name} TEMPLATE template0"));
                 client = Client::connect(url.as_str());
             }
@@ -97,7 +97,7 @@ impl Db {
 
     /// The middle part of a three-part name.
     pub fn schema(&self) -> &str {
-        if self.engine == Engine::Postgres { "public" } else { &self.name }
+        if self.engine.is_postgres() { "public" } else { &self.name }
     }
 
     /// `link.schema.table`.
@@ -141,7 +141,7 @@ impl Drop for Db {
         let name = &self.name;
         let dropped = match self.engine {
             Engine::Cassandra => self.try_exec(&format!("DROP KEYSPACE IF EXISTS {name}")),
-            Engine::Postgres => Client::try_connect(server)
+            Engine::Postgres | Engine::Postgres18 => Client::try_connect(server)
                 .and_then(|client| client.try_exec(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)"))),
             _ => self.try_exec(&format!(
                 "ROLLBACK; UNLOCK TABLES; SET lock_wait_timeout = 10; DROP DATABASE IF EXISTS {name}"

@@ -9,6 +9,10 @@ pub enum Engine {
     Postgres,
     Sqlite,
     Cassandra,
+    /// Other versions, for the tests that name them. They are in none of the lists below.
+    MySql57,
+    MySql80,
+    Postgres18,
 }
 
 pub const MYSQLS: &[Engine] = &[Engine::MariaDb, Engine::MySql];
@@ -19,7 +23,11 @@ pub const ALL_ENGINES: &[Engine] =
 
 impl Engine {
     pub fn is_mysql(self) -> bool {
-        MYSQLS.contains(&self)
+        matches!(self, Self::MariaDb | Self::MySql | Self::MySql57 | Self::MySql80)
+    }
+
+    pub fn is_postgres(self) -> bool {
+        matches!(self, Self::Postgres | Self::Postgres18)
     }
 
     /// As `scripts/dev/servers` spells it.

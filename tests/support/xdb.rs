@@ -77,7 +77,7 @@ impl Xdb {
 
     /// Exactly these arguments: no links and no report.
     pub fn args(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Call {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_xdb"));
+        let mut command = Command::new(binary());
         command.args(args).current_dir(self.path("")).env_clear().envs(std::env::var_os("PATH").map(|it| ("PATH", it)));
         command.env("HOME", self.home()).env("XDB_STATE_DIR", self.state_dir());
         command.env("TMPDIR", self.root.path().join("tmp")).env("TZ", "UTC").env("LANG", "C.UTF-8");
@@ -244,4 +244,9 @@ impl Drop for Running {
 
 fn read_lossy(path: &Path) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+/// `XDB_TEST_BINARY` names another build, such as a release on which a new test has to fail.
+fn binary() -> PathBuf {
+    std::env::var_os("XDB_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_xdb").into(), PathBuf::from)
 }

@@ -18,6 +18,8 @@ pub enum Kind {
     BadRow,
     /// A deadlock, lock timeout or overload. The work did not commit, and may be tried again.
     Transient,
+    /// A table was rewritten after the transaction's snapshot, to which it now looks empty. No row was read.
+    StaleSnapshot,
     /// The connection is gone or stalled. Whether the work in flight committed is unknown.
     Disconnected,
     /// `ASSERT`, `VERIFY` or an `ARCHIVE` comparison found a difference.
@@ -152,7 +154,7 @@ impl Error {
     pub fn exit_code(&self) -> u8 {
         match self.0.kind {
             Kind::OutputClosed => 141,
-            Kind::Failed | Kind::Login | Kind::BadRow | Kind::Transient | Kind::Disconnected => 1,
+            Kind::Failed | Kind::Login | Kind::BadRow | Kind::Transient | Kind::StaleSnapshot | Kind::Disconnected => 1,
             Kind::Usage => 2,
             Kind::CheckFailed => 3,
             Kind::OutOfTime => 4,

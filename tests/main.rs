@@ -28,6 +28,7 @@ mod postgres_writes;
 mod resume;
 mod resume_changes;
 mod resume_transactions;
+mod safety;
 mod scripts;
 mod scripts_command_line;
 mod shell;

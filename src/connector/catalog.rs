@@ -123,6 +123,13 @@ impl NewTable {
     }
 }
 
+/// Which of the two tables of an `ARCHIVE` one is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Source,
+    Destination,
+}
+
 /// Each reason is a clause that completes "cannot archive, because …".
 #[derive(Clone, Debug, Default)]
 pub struct Hazards {
@@ -134,6 +141,10 @@ pub struct Hazards {
     pub warning: Option<String>,
     /// The tables whose rows a delete here would delete or change through a foreign key.
     pub cascades_to: Vec<String>,
+    /// There may be more of those, which this account cannot see.
+    pub may_hide_cascades: bool,
+    /// Policies choose the rows that this account may read, lock and delete, and the three can differ.
+    pub has_row_policies: bool,
     /// The same through every link that reaches this server's data, and through its cluster peers.
     pub server_id: String,
     /// The name by which this server's replicas know it, where that is not its `server_id`.

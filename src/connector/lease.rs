@@ -53,6 +53,12 @@ impl Lease {
         fn read(read: &Read, out: &mut dyn RowSink) -> ();
         fn prepare_write(write: &Write) -> WritePlan;
         fn write(write: &Write, rows: &mut dyn RowSource) -> Written;
+        fn write_triggers(write: &Write) -> Vec<String>;
+        fn storage_version(table: &Table) -> Option<String>;
+        fn try_named_lock(name: &str) -> bool;
+        fn limit_locks(limits: LockLimits) -> ();
+        fn key_access(table: &Table, key: &[usize]) -> KeyAccess;
+        fn current_hazards(table: &Table, role: Role) -> Hazards;
         fn finish_write(write: &Write) -> ();
         fn databases() -> Vec<String>;
         fn current_database() -> Option<String>;
@@ -69,6 +75,12 @@ impl Lease {
     pub async fn control(&mut self, step: Transaction) -> Result<()> {
         self.own_transaction |= step == Transaction::Begin;
         let answer = self.start()?.control(step).await;
+        self.end(answer)
+    }
+
+    pub async fn begin_locking(&mut self) -> Result<()> {
+        self.own_transaction = true;
+        let answer = self.start()?.begin_locking().await;
         self.end(answer)
     }
 

@@ -133,11 +133,27 @@ pub trait Connection: Send {
     /// A `Commit` that the server turned into a rollback is an error.
     async fn control(&mut self, step: Transaction) -> Result<()>;
 
+    /// Opens a transaction that locks only the rows that it selects, and no gap between them, where the server can.
+    async fn begin_locking(&mut self) -> Result<()> {
+        self.control(Transaction::Begin).await
+    }
+
+    /// Holds until the transaction of [`Connection::begin_locking`] ends, or until the next call.
+    async fn limit_locks(&mut self, _limits: LockLimits) -> Result<()> {
+        Ok(())
+    }
+
+    /// What makes a search by this key use its index. It matters where a scan waits for every row that is locked.
+    async fn key_access(&mut self, _table: &Table, _key: &[usize]) -> Result<KeyAccess> {
+        Ok(KeyAccess::default())
+    }
+
     /// Works out a query's columns, and the SQL that reads them exactly, without running it.
     async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read>;
 
     /// Streams exact values. The server's errors and a cut connection never look like the end of the rows,
-    /// and a slow `out` never makes the server give up. It does not call [`RowSink::begin`].
+    /// and a slow `out` never makes the server give up. A table that was altered since the read was prepared gives
+    /// every row as planned, or an error. It does not call [`RowSink::begin`].
     async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()>;
 
     /// Refuses a write that cannot be done as asked, and otherwise says how it will be done. Writes nothing.
@@ -146,6 +162,21 @@ pub trait Connection: Send {
     /// Writes converted batches until `rows` ends, inside the caller's transaction. Anything that the server would
     /// only warn about is an error. Where the server names the refused row, so does [`Error::in_row`].
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written>;
+
+    /// The names of the triggers and rules that this write would fire, as far as the account can see them.
+    async fn write_triggers(&mut self, _write: &Write) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Text that changes whenever the table is truncated or replaced, and at some other times too.
+    async fn storage_version(&mut self, _table: &Table) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Takes a named lock on the server, until the connection ends. False if another connection has it.
+    async fn try_named_lock(&mut self, _name: &str) -> Result<bool> {
+        Ok(true)
+    }
 
     /// What has to follow the last write, such as moving a sequence past the copied ids.
     async fn finish_write(&mut self, _write: &Write) -> Result<()> {
@@ -194,6 +225,11 @@ pub trait Connection: Send {
 
     /// What could make this table unsafe to archive from or into.
     async fn hazards(&mut self, table: &Table) -> Result<Hazards>;
+
+    /// The same again, for each chunk. It may leave out the server's identity, and what only the other role needs.
+    async fn current_hazards(&mut self, table: &Table, _role: Role) -> Result<Hazards> {
+        self.hazards(table).await
+    }
 
     /// How far this replica is behind, or `None` while replication is stopped. An error if it is no replica.
     async fn replica_lag(&mut self) -> Result<Option<Duration>> {

@@ -1,8 +1,13 @@
 //! What callers ask of a connection, as plain data.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::Table;
+use crate::error::Error;
 use crate::value::Column;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +21,23 @@ pub enum Transaction {
     Release(u8),
     /// Undoes the work since the savepoint, and releases it.
     RollbackTo(u8),
+}
+
+/// What the server enforces by itself in a transaction that locks the application's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LockLimits {
+    /// The longest wait for a lock that somebody else holds. `None` leaves the session's own limit.
+    pub wait: Option<Duration>,
+    /// The server ends the connection, and frees its locks, once xdb has been silent for this long.
+    pub silence: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KeyAccess {
+    /// Follows the table's name in a query.
+    pub index_hint: Option<String>,
+    /// A `DELETE` takes no hint, but prefers an index once it has a `LIMIT`.
+    pub limits_deletes: bool,
 }
 
 pub const CONSISTENCY_LEVELS: [&str; 9] =
@@ -59,14 +81,52 @@ pub struct Read {
     pub is_computed: bool,
     /// The reader's note that the server is to send the cells as text.
     pub as_text: bool,
+    /// Each read compares this with what the server has then. A caller that checks the table itself may remove it.
+    pub shape: Option<Arc<QueryShape>>,
+    /// Set by a caller that deletes what it reads: a value that the server only warns of is then an error.
+    pub is_strict: bool,
+    /// How many of the server's warnings this query and its chunks have shown.
+    pub warnings_shown: Arc<AtomicUsize>,
     pub options: ReadOptions,
     pub notices: Vec<String>,
 }
 
+/// A query's columns as they were when it was prepared, in its reader's own words. Conversions are chosen once, so
+/// the cells of a column that has changed since would be misread or rounded.
+#[derive(Debug, Default)]
+pub struct QueryShape {
+    pub columns: Vec<String>,
+    /// The table columns behind them, where the server's description of a result leaves out their limits.
+    pub inputs: Vec<InputColumn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct InputColumn {
+    pub table: String,
+    pub name: String,
+    pub definition: String,
+}
+
+pub fn columns_changed() -> Error {
+    Error::failed("the query's columns changed after the statement had started")
+        .with_hint("a table was altered; check that the two sides still fit, and run the statement again")
+}
+
 impl Read {
     pub fn new(sql: String, columns: Vec<Column>, options: &ReadOptions) -> Self {
-        let (verbatim, helpers, notices) = Default::default();
-        Self { sql, columns, verbatim, helpers, is_computed: false, as_text: false, options: options.clone(), notices }
+        Self {
+            sql,
+            columns,
+            verbatim: Vec::new(),
+            helpers: Vec::new(),
+            is_computed: false,
+            as_text: false,
+            shape: None,
+            is_strict: false,
+            warnings_shown: Arc::default(),
+            options: options.clone(),
+            notices: Vec::new(),
+        }
     }
 }
 
@@ -111,6 +171,10 @@ pub struct Write {
 }
 
 impl Write {
+    pub fn may_update(&self) -> bool {
+        matches!(self.options.on_conflict, OnConflict::Update | OnConflict::Clause(_))
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().map(|index| &self.table.columns[*index].column)
     }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use super::{RowSink, RowSource};
 use crate::error::{Error, Result};
+use crate::sync::blocking;
 use crate::value::Batch;
 
 pub struct Spool(BufWriter<File>);
@@ -23,11 +24,11 @@ impl Spool {
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
-        batch.write_to(&mut self.0).map_err(temporary_file_error)
+        blocking(|| batch.write_to(&mut self.0)).map_err(temporary_file_error)
     }
 
     pub fn replay(self) -> Result<Replay> {
-        let mut file = self.0.into_inner().map_err(|error| temporary_file_error(error.into_error()))?;
+        let mut file = blocking(|| self.0.into_inner()).map_err(|error| temporary_file_error(error.into_error()))?;
         file.rewind().map_err(temporary_file_error)?;
         Ok(Replay(BufReader::new(file)))
     }
@@ -52,9 +53,12 @@ impl RowSink for Spool {
 #[async_trait]
 impl RowSource for Replay {
     async fn next(&mut self) -> Result<Option<Batch>> {
-        if self.0.fill_buf().map_err(temporary_file_error)?.is_empty() {
-            return Ok(None);
-        }
-        Batch::read_from(&mut self.0).map(Some).map_err(temporary_file_error)
+        let read = || {
+            if self.0.fill_buf()?.is_empty() {
+                return Ok(None);
+            }
+            Batch::read_from(&mut self.0).map(Some)
+        };
+        blocking(read).map_err(temporary_file_error)
     }
 }

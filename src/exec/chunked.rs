@@ -6,8 +6,10 @@ use std::time::Instant;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
+use super::Job;
 use super::commit::{commit, doubt_if_irreversible, settle};
 use super::cutter::{Cutter, Work};
+use super::destination::CommittedRows;
 use super::intake::Shared;
 use super::meter::TimeSpent;
 use super::pump::pump;
@@ -27,20 +29,29 @@ struct Channel {
     /// The source's view and this channel's own connection to it, unless one reader feeds all channels.
     reader: Option<(Arc<Snapshot>, Arc<Link>)>,
     writer: Arc<Link>,
+    committed: Arc<CommittedRows>,
 }
 
 pub async fn run(plan: Arc<Transfer>, shared: Arc<Shared>) -> Result<()> {
     let Some(chunking) = &plan.chunking else { return Ok(()) };
     let job = &shared.job;
     let cutter = Arc::new(Mutex::new(cutter(&plan, chunking, &shared).await?));
+    let committed = Arc::new(CommittedRows::start(&plan.target, job.meter.committed(), job).await?);
     let source = plan.source.server().filter(|_| !matches!(chunking.splits, Splits::Single(_)));
     let snapshot = source.map(|source| Arc::new(Snapshot::new(&source.link, chunking.channels)));
     shared.rejects.set_hopeful(plan.target.write.table.transactional);
     let mut channels = JoinSet::new();
     for _ in 0..chunking.channels {
         let reader = snapshot.clone().zip(source.map(|source| source.link.fork()));
-        let (plan, shared, cutter) = (plan.clone(), shared.clone(), cutter.clone());
-        channels.spawn(Channel { writer: plan.target.link.fork(), plan, shared, cutter, reader }.run());
+        let channel = Channel {
+            plan: plan.clone(),
+            shared: shared.clone(),
+            cutter: cutter.clone(),
+            reader,
+            writer: plan.target.link.fork(),
+            committed: committed.clone(),
+        };
+        channels.spawn(channel.run());
     }
     let mut outcome = Ok(());
     while let Some(ended) = channels.join_next().await {
@@ -56,8 +67,25 @@ pub async fn run(plan: Arc<Transfer>, shared: Arc<Shared>) -> Result<()> {
         snapshot.release().await;
     }
     outcome?;
+    check_split_key(&plan, chunking, job).await?;
+    committed.check_at_end(&plan.target, job).await?;
     retrying(job, || async { plan.target.link.main().await?.finish_write(&plan.target.write).await }).await?;
     shared.rejects.check_total(job.meter.committed())
+}
+
+/// A read notices a change to the columns that it selects, and the key need not be one of them.
+async fn check_split_key(plan: &Transfer, chunking: &Chunking, job: &Job) -> Result<()> {
+    let (Splits::Keys(ranges), Some(source)) = (&chunking.splits, plan.source.server()) else { return Ok(()) };
+    let Some(table) = &source.table else { return Ok(()) };
+    let now = retrying(job, || async { source.link.main().await?.table(&table.path).await }).await?;
+    if now.is_none_or(|now| ranges.is_ordered_as_in(&now)) {
+        return Ok(());
+    }
+    let error = Error::failed(format_args!(
+        "the type or collation of ({}) changed during the copy, so its chunks may have missed or repeated rows",
+        ranges.names()
+    ));
+    Err(source.link.blame(error.with_hint("empty the destination, and run the statement again")))
 }
 
 /// Picks up after whatever an earlier process of this run has done.
@@ -145,7 +173,7 @@ impl Channel {
                 job.meter.commit(work.chunk.counts);
                 break;
             }
-            backoff.after(error, job).await?;
+            self.shared.pace.within_runtime(backoff.after(error, job)).await?;
         }
         Ok(())
     }
@@ -161,7 +189,11 @@ impl Channel {
         let (queue, mut writer) = job.stop.or(begin).await?;
         doubt_if_irreversible(&mut work.chunk, target, job)?;
         match pump(queue, &mut writer, target, &self.shared, work.first_row).await {
-            Ok(pumped) => commit(writer, pumped, &mut work.chunk, target, &self.shared).await,
+            Ok(pumped) => {
+                let key = pumped.witness.clone();
+                commit(writer, pumped, &mut work.chunk, target, &self.shared).await?;
+                self.committed.remember(key, &self.writer, target, job).await
+            }
             Err(error) => {
                 // If this fails, the lease ends the connection, which rolls back too.
                 let _ = writer.control(Transaction::Rollback).await;

@@ -3,14 +3,14 @@
 
 use std::sync::Arc;
 
+use super::destination::{has_row, key_predicate};
 use super::intake::Shared;
 use super::pump::Pumped;
 use super::{Job, retry};
-use crate::connector::{Lease, Link, ReadOptions, Transaction};
+use crate::connector::{Lease, Link, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{Chunk, ChunkState, Verdict};
 use crate::plan::Target;
-use crate::value::Batch;
 
 /// In a table without transactions each row commits as it is written, so the doubt starts before the first.
 pub fn doubt_if_irreversible(chunk: &mut Chunk, target: &Target, job: &Job) -> Result<()> {
@@ -33,8 +33,7 @@ pub async fn commit(
     shared.rejects.keep(&mut pumped.rejected)?;
     chunk.counts = pumped.counts;
     if !target.is_repeatable() {
-        let witness =
-            pumped.witness.filter(|_| target.leaves_witness()).and_then(|key| witness_predicate(&key, target));
+        let witness = pumped.witness.filter(|_| target.leaves_witness()).and_then(|key| key_predicate(&key, target));
         job.step.save_chunk(&Chunk { state: ChunkState::Committing { witness: witness.clone() }, ..chunk.clone() })?;
         chunk.state = ChunkState::Committing { witness };
     }
@@ -80,19 +79,5 @@ async fn is_present(witness: &str, link: &Arc<Link>, target: &Target) -> Result<
     // The old connection's commit might still be on its way. If the server could not be asked to end it, it is down
     // or cut off; should that commit land after all, the unique key stops the repeat.
     let _ = link.settle().await;
-    let table = target.write.table.path.quoted(&link.dialect());
-    let sql = format!("SELECT 1 FROM {table} WHERE {witness}");
-    let (_, rows) = link.main().await?.query(&sql, &ReadOptions::default()).await?;
-    Ok(!rows.is_empty())
-}
-
-/// `None` for a key that has no literal.
-fn witness_predicate(key: &Batch, target: &Target) -> Option<String> {
-    let (connector, dialect) = (target.link.connector(), target.link.dialect());
-    let columns: Vec<_> = target.write.targets().collect();
-    let terms = target.key.iter().flatten().zip(key.row(0)).map(|(at, value)| {
-        let literal = connector.literal(value, columns[*at], &dialect).ok()?;
-        Some(format!("{} = {literal}", dialect.quote_name(&columns[*at].name)))
-    });
-    Some(terms.collect::<Option<Vec<_>>>()?.join(" AND "))
+    has_row(witness, link, target).await
 }

@@ -1,18 +1,20 @@
-//! Creates tables. An unchunked `CREATE TABLE … AS` shows no table under its name until that holds every row, so
-//! that `IF NOT EXISTS` can never mistake a half-filled table for a finished one.
+//! Creates tables. `IF NOT EXISTS` must never mistake a half-filled table for a finished one. So an unchunked
+//! `CREATE TABLE … AS` shows no table under its name until that holds every row, and a chunked one keeps a marker
+//! beside its table until then.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Job, transfer};
-use crate::connector::{Link, TablePath};
+use crate::connector::{Link, NewTable, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{digest, keys};
 use crate::plan::{CreateAndFill, Creation, Transfer};
+use crate::value::{Column, Type};
 
 /// What a table that is found under the statement's name is, going by the journal.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 enum Found {
     #[default]
     SomebodyElses,
@@ -28,39 +30,131 @@ pub async fn create(creation: &Creation, job: &Job) -> Result<()> {
     Ok(())
 }
 
-pub async fn create_and_fill(plan: CreateAndFill, job: &Job) -> Result<()> {
+pub async fn create_and_fill(mut plan: CreateAndFill, job: &Job) -> Result<()> {
     let (link, table) = (plan.creation.link.clone(), plan.creation.table.clone());
-    let is_chunked = plan.options.is_chunked(link.engine());
-    let exists = link.main().await?.table(&table.path).await?.is_some();
     let note = keys::created_table(&link.address(), table.path.parts());
-    match (exists, job.step.note(&note)?.unwrap_or_default()) {
-        (true, Found::PartlyFilled) => return fill(plan, &table.path, job).await,
-        (true, Found::Whole) => return Ok(()),
-        (true, Found::SomebodyElses) if table.if_not_exists => {
-            job.notice(format!("table {} already exists on {}, so no rows were copied", table.path, link.name));
-            return Ok(());
-        }
-        (true, Found::SomebodyElses) => {
-            return Err(link.blame(Error::failed(format_args!("table {} already exists", table.path))));
-        }
+    let was_remade = job.step.others_note::<Found>(&note)?.is_some_and(|other| other.is_newer);
+    let found = job.step.note(&note)?.filter(|_| !was_remade).unwrap_or_default();
+    match (exists(&link, &table.path).await?, found) {
+        (true, Found::PartlyFilled) => return fill_marked(plan, &note, job).await,
+        (true, Found::Whole) => return remove_marker(&link, &table.path).await,
+        (true, Found::SomebodyElses) => return accept_existing(&link, &table, &note, job).await,
         (false, _) => job.step.forget_chunks()?,
     }
-    job.step.save_note(&note, &if is_chunked { Found::PartlyFilled } else { Found::SomebodyElses })?;
-    if is_chunked {
-        create(&plan.creation, job).await?;
-        return fill(plan, &table.path, job).await;
+    // Of two jobs that have both come this far, only the one that makes the table may fill it.
+    plan.creation = Creation::new(link.clone(), NewTable { if_not_exists: false, ..table.clone() })?;
+    let outcome = if plan.options.is_chunked(link.engine()) {
+        match create_marked(&plan.creation, &note, job).await {
+            Ok(()) => return fill_marked(plan, &note, job).await,
+            Err(error) => Err(error),
+        }
+    } else {
+        create_whole(plan, &note, job).await
+    };
+    let Err(error) = outcome else { return Ok(()) };
+    // After anything else, the table may be this statement's own.
+    if !matches!(error.kind(), Kind::Failed | Kind::BadRow) {
+        return Err(error);
     }
+    job.step.save_note(&note, &Found::SomebodyElses)?;
+    if exists(&link, &table.path).await.unwrap_or(false) {
+        return accept_existing(&link, &table, &note, job).await;
+    }
+    Err(error)
+}
+
+async fn exists(link: &Arc<Link>, path: &TablePath) -> Result<bool> {
+    Ok(link.main().await?.table(path).await?.is_some())
+}
+
+/// The table is not this statement's.
+async fn accept_existing(link: &Arc<Link>, table: &NewTable, note: &str, job: &Job) -> Result<()> {
+    let (path, marker) = (&table.path, marker(&table.path));
+    let unfinished = job.step.others_note::<Found>(note)?;
+    let error = if let Some(other) = unfinished.filter(|other| other.value == Found::PartlyFilled && !other.has_ended) {
+        Error::failed(format_args!("table {path} already exists, but run {} has filled only part of it", other.run))
+            .with_hint("finish that run with --resume, or drop the table and run this again")
+    } else if is_marked(link, path).await? {
+        Error::failed(format_args!("table {path} already exists, but the xdb that made it has not finished filling it"))
+            .with_hint(format_args!("let that job finish, or drop the table; if it is complete, drop {marker}"))
+    } else if table.if_not_exists {
+        job.notice(format!("table {path} already exists on {}, so no rows were copied", link.name));
+        return Ok(());
+    } else {
+        Error::failed(format_args!("table {path} already exists"))
+    };
+    Err(link.blame(error))
+}
+
+/// An empty table whose presence says, to a job on any machine, that the table at `path` is not yet full.
+fn marker(path: &TablePath) -> TablePath {
+    TablePath { name: format!("xdb_filling_{}", digest(&path.name)), ..path.clone() }
+}
+
+/// An account that may not look for the marker cannot have made one.
+async fn is_marked(link: &Arc<Link>, path: &TablePath) -> Result<bool> {
+    exists(link, &marker(path)).await.or_else(|error| if error.kind() == Kind::Failed { Ok(false) } else { Err(error) })
+}
+
+async fn remove_marker(link: &Arc<Link>, path: &TablePath) -> Result<()> {
+    if is_marked(link, path).await? { drop_table(link, &marker(path)).await } else { Ok(()) }
+}
+
+/// An account that may not make and drop the marker goes without, and only the journal then knows.
+async fn create_marked(creation: &Creation, note: &str, job: &Job) -> Result<()> {
+    let (link, path) = (&creation.link, marker(&creation.table.path));
+    let marking = async {
+        // In the user's transaction, a refusal would fail all of it.
+        if link.in_transaction() || exists(link, &path).await? {
+            return Ok(());
+        }
+        drop_table(link, &path).await?;
+        let table = NewTable {
+            path: path.clone(),
+            if_not_exists: true,
+            columns: vec![Column { nullable: false, ..Column::new("id", Type::BIGINT) }],
+            primary_key: vec![0],
+            partition_key_len: 0,
+            table_options: None,
+        };
+        create(&Creation::new(link.clone(), table)?, job).await
+    };
+    if let Err(error) = marking.await
+        && !matches!(error.kind(), Kind::Failed | Kind::BadRow)
+    {
+        return Err(error);
+    }
+    job.step.save_note(note, &Found::PartlyFilled)?;
+    let created = create(creation, job).await;
+    if created.is_err() && !exists(link, &creation.table.path).await? {
+        remove_marker(link, &creation.table.path).await?;
+    }
+    created
+}
+
+async fn fill_marked(plan: CreateAndFill, note: &str, job: &Job) -> Result<()> {
+    let (link, path) = (plan.creation.link.clone(), plan.creation.table.path.clone());
+    fill(plan, &path, job).await?;
+    // Rows in the user's transaction may yet be rolled back.
+    if !link.in_transaction() {
+        job.step.save_note(note, &Found::Whole)?;
+    }
+    remove_marker(&link, &path).await
+}
+
+async fn create_whole(plan: CreateAndFill, note: &str, job: &Job) -> Result<()> {
+    let (link, path) = (plan.creation.link.clone(), plan.creation.table.path.clone());
+    job.step.save_note(note, &Found::SomebodyElses)?;
+    // It may be left from a partial table that has been dropped since.
+    remove_marker(&link, &path).await?;
     // The table's presence is the witness here, so the transfer needs none of its own.
     let unrecorded = Job { step: job.step.journal.unrecorded_step(), ..job.clone() };
-    let announce = || job.step.save_note(&note, &Found::Whole);
-    let outcome = match link.engine().transactional_ddl {
-        true => in_transaction(plan, &link, &unrecorded, announce).await,
-        false => by_renaming(plan, &link, &unrecorded, announce).await,
-    };
-    if outcome.as_ref().is_err_and(|error| error.kind() != Kind::Disconnected) {
-        return outcome.and(job.step.save_note(&note, &Found::SomebodyElses));
+    let announce = || job.step.save_note(note, &Found::Whole);
+    if link.engine().transactional_ddl {
+        in_transaction(plan, &link, &unrecorded, announce).await
+    } else {
+        by_renaming(plan, &link, &unrecorded, announce).await
     }
-    outcome
 }
 
 async fn fill(plan: CreateAndFill, path: &TablePath, job: &Job) -> Result<()> {
@@ -112,9 +206,10 @@ async fn by_renaming(
     announce: impl Fn() -> Result<()> + Sync,
 ) -> Result<()> {
     let (path, dialect) = (plan.creation.table.path.clone(), link.dialect());
-    let draft = TablePath { name: format!("xdb_draft_{}", digest(&path.name)), ..path.clone() };
-    let drop_draft = format!("DROP TABLE IF EXISTS {}", draft.quoted(&dialect));
-    run(link, &drop_draft).await?;
+    let prefix = format!("xdb_draft_{}", digest(&path.name));
+    drop_abandoned_drafts(link, &path, &prefix).await?;
+    let draft = TablePath { name: format!("{prefix}_{:08x}", fastrand::u32(..)), ..path.clone() };
+    link.main().await?.try_named_lock(&draft.name).await?;
     let work = async {
         create(&plan.creation.renamed(draft.clone())?, job).await?;
         fill(plan, &draft, job).await?;
@@ -124,11 +219,26 @@ async fn by_renaming(
     let outcome = work.await;
     if outcome.is_err() {
         job.meter.undo_commits();
-        if let Err(error) = run(link, &drop_draft).await {
+        if let Err(error) = drop_table(link, &draft).await {
             job.notice(format!("table {draft} is left behind until this statement runs again: {error}"));
         }
     }
     outcome.map_err(|error| error.map_text(|text| text.replace(&draft.name, &path.name)))
+}
+
+/// Each job has a draft of its own, and holds the lock of that name for as long as it lives.
+async fn drop_abandoned_drafts(link: &Arc<Link>, path: &TablePath, prefix: &str) -> Result<()> {
+    let tables = link.main().await?.tables(path.database.as_deref()).await?;
+    for (name, _) in tables.into_iter().filter(|(name, _)| name.starts_with(prefix)) {
+        if link.main().await?.try_named_lock(&name).await? {
+            drop_table(link, &TablePath { name, ..path.clone() }).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn drop_table(link: &Arc<Link>, path: &TablePath) -> Result<()> {
+    run(link, &format!("DROP TABLE IF EXISTS {}", path.quoted(&link.dialect()))).await
 }
 
 /// Runs a statement as if it were the user's, so that the link knows of any transaction that it opens.

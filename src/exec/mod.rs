@@ -5,6 +5,7 @@ mod chunked;
 mod commit;
 mod create;
 mod cutter;
+mod destination;
 mod export;
 mod intake;
 mod meter;

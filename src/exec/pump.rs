@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
+use super::destination::check_unaltered;
 use super::intake::{Intake, Shared};
 use super::meter::TimeSpent;
 use super::queue::Queue;
@@ -36,13 +37,22 @@ pub async fn pump(
     let started = Instant::now();
     let mut intake = Intake::new(queue, target, shared, first_row);
     let writing = async {
-        if shared.rejects.must_sift() {
-            return write_what_fits(&mut intake, writer, target).await;
+        // What is written to such a table cannot be taken back.
+        if !target.write.table.transactional {
+            check_unaltered(writer, target).await?;
         }
-        writer.write(&target.write, &mut intake).await.map_err(|error| match error.row() {
-            Some(row) => error.context(format_args!("row {}", intake.row_number(row))),
-            None => error,
-        })
+        let written = if shared.rejects.must_sift() {
+            write_what_fits(&mut intake, writer, target).await?
+        } else {
+            writer.write(&target.write, &mut intake).await.map_err(|error| match error.row() {
+                Some(row) => error.context(format_args!("row {}", intake.row_number(row))),
+                None => error,
+            })?
+        };
+        if intake.read > 0 {
+            check_unaltered(writer, target).await?;
+        }
+        Ok(written)
     };
     let outcome = shared.job.stop.or(writing).await;
     let Intake { queue, read, mut rejected, time, traffic, witness, .. } = intake;

@@ -13,6 +13,7 @@ use super::{Job, lock};
 use crate::error::{Error, Kind, Result};
 use crate::journal::Counts;
 use crate::plan::{Allowance, Options};
+use crate::sync::blocking;
 use crate::value::Value;
 
 const REASONS_SHOWN: u32 = 3;
@@ -88,7 +89,7 @@ impl Rejects {
             io::copy(&mut lines, &mut *file)?;
             if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
         };
-        append().map_err(|error| self.failure(error))
+        blocking(append).map_err(|error| self.failure(error))
     }
 
     /// A share can only be judged once every row has been read.

@@ -1,6 +1,6 @@
 //! Retries with back-off, for work that is known not to have committed or is safe to repeat.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Job;
 use crate::error::{Error, Kind, Result};
@@ -9,6 +9,7 @@ const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 /// About half a minute in all, which outlasts a server's restart.
 const RETRIES: u32 = 12;
+const LOCK_PATIENCE: Duration = Duration::from_secs(600);
 
 pub fn may_pass(error: &Error) -> bool {
     match error.kind() {
@@ -17,6 +18,7 @@ pub fn may_pass(error: &Error) -> bool {
         | Kind::Failed
         | Kind::Login
         | Kind::BadRow
+        | Kind::StaleSnapshot
         | Kind::CheckFailed
         | Kind::OutOfTime
         | Kind::Interrupted(_)
@@ -27,25 +29,42 @@ pub fn may_pass(error: &Error) -> bool {
 #[derive(Default)]
 pub struct Backoff {
     retries: u32,
+    /// When the first of these failures came.
+    since: Option<Instant>,
 }
 
 impl Backoff {
     /// Waits before another try, or gives the error back if there will be none.
     pub async fn after(&mut self, error: Error, job: &Job) -> Result<()> {
+        if may_pass(&error) && self.retries >= RETRIES {
+            return Err(error.context(format_args!("gave up after {} retries", self.retries)));
+        }
+        self.wait(error, job).await
+    }
+
+    /// The same for work that gives way to other sessions' locks at once, and so needs more tries to outlast them.
+    pub async fn after_giving_way(&mut self, error: Error, job: &Job) -> Result<()> {
+        let is_early = self.since.is_none_or(|since| since.elapsed() < LOCK_PATIENCE);
+        if error.kind() == Kind::Transient && is_early {
+            self.wait(error, job).await
+        } else {
+            self.after(error, job).await
+        }
+    }
+
+    async fn wait(&mut self, error: Error, job: &Job) -> Result<()> {
         if !may_pass(&error) {
             return Err(error);
         }
-        if self.retries == RETRIES {
-            return Err(error.context(format_args!("gave up after {RETRIES} retries")));
-        }
-        if self.retries == 0 {
+        if self.since.is_none() {
+            self.since = Some(Instant::now());
             job.notice(format!("retrying after: {error}"));
         }
         // Jitter keeps the two sides of a deadlock from meeting again.
-        let delay = (FIRST_DELAY * 2u32.pow(self.retries)).min(LONGEST_DELAY).mul_f64(0.75 + fastrand::f64() / 2.0);
+        let delay = (FIRST_DELAY * 2u32.pow(self.retries.min(RETRIES))).min(LONGEST_DELAY);
         self.retries += 1;
-        let _pause = job.meter.pause(format!("retry {} of {RETRIES} after: {error}", self.retries));
-        match tokio::time::timeout(delay, job.stop.stopped()).await {
+        let _pause = job.meter.pause(format!("retry {} after: {error}", self.retries));
+        match tokio::time::timeout(delay.mul_f64(0.75 + fastrand::f64() / 2.0), job.stop.stopped()).await {
             Ok(reason) => Err(reason),
             Err(_) => Ok(()),
         }

@@ -1,11 +1,17 @@
 //! One view of the source for all of a statement's readers, where its engine can share one.
+//!
+//! The connection that holds the view locks no table. If it did, an `ALTER TABLE` would wait for the whole statement,
+//! with the application and xdb's own readers queued behind it.
 
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
 use crate::connector::{Lease, Link, Read, RowSink, Transaction};
-use crate::error::Result;
+use crate::error::{Kind, Result};
+
+/// For one read. Each renewal takes another rewrite of a table, or another lost connection.
+const MAX_RENEWALS: usize = 5;
 
 pub struct Snapshot {
     link: Arc<Link>,
@@ -25,18 +31,30 @@ impl Snapshot {
         Self { link: link.clone(), state: Mutex::new(if readers > 1 { State::Wanted } else { State::NotShared }) }
     }
 
-    /// `reader` is a fork of the link.
+    /// `reader` is a fork of the link. Keys do not change, so a newer view still gives each key once.
     pub async fn read(&self, reader: &Arc<Link>, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-        let mut connection = reader.main().await?;
-        let Some(name) = self.name(None).await? else { return connection.read(read, out).await };
-        if connection.import_snapshot(&name).await.is_err() {
-            // Its holder was cut off. Keys do not change, so a newer view still gives each key once.
-            drop(connection);
-            connection = reader.main().await?;
-            connection.import_snapshot(&self.name(Some(&name)).await?.unwrap_or(name)).await?;
+        let mut lost = None;
+        let mut renewals = 0;
+        loop {
+            let mut connection = reader.main().await?;
+            let Some(name) = self.name(lost.as_deref()).await? else { return connection.read(read, out).await };
+            let error = match connection.import_snapshot(&name).await {
+                Err(error) if error.kind() == Kind::Disconnected => return Err(error),
+                // Its holder was cut off.
+                Err(error) => error,
+                Ok(()) => match connection.read(read, out).await {
+                    Ok(()) => return connection.control(Transaction::Rollback).await,
+                    Err(error) if error.kind() == Kind::StaleSnapshot => error,
+                    Err(error) => return Err(error),
+                },
+            };
+            if renewals == MAX_RENEWALS {
+                return Err(error);
+            }
+            out.notice(&format!("the remaining rows are read from a newer snapshot: {}", error.message()));
+            lost = Some(name);
+            renewals += 1;
         }
-        connection.read(read, out).await?;
-        connection.control(Transaction::Rollback).await
     }
 
     pub async fn release(&self) {

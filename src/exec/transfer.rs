@@ -12,7 +12,7 @@ use super::{Job, chunked};
 use crate::connector::{Lease, Link, ReadOptions, Spool, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{ChunkState, keys};
-use crate::plan::{Splits, Target, Transfer};
+use crate::plan::{Chunking, Splits, Target, Transfer};
 
 const WHOLE_TRANSFER: u8 = 0;
 
@@ -50,13 +50,25 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
     let places: Vec<_> = plan.source.links.iter().chain([&plan.target.link]).map(|link| link.address()).collect();
     let write = &plan.target.write;
     let work = keys::transfer_work(cut.as_deref(), query, &places, write.table.path.parts(), &write.columns);
-    if job.step.note::<String>("work")?.is_some_and(|earlier| earlier != work) {
+    let ordering = match &plan.chunking {
+        Some(Chunking { splits: Splits::Keys(ranges), .. }) => ranges.ordering(),
+        _ => Vec::new(),
+    };
+    let change = if job.step.note::<String>("work")?.is_some_and(|earlier| earlier != work) {
+        Some("its query, links or split have changed")
+    } else if job.step.note::<Vec<String>>("key_ordering")?.is_some_and(|earlier| earlier != ordering) {
+        Some("the type or collation of its split key has changed")
+    } else {
+        None
+    };
+    if let Some(change) = change {
         if job.step.chunks()?.iter().any(|chunk| chunk.state != ChunkState::Planned) {
-            return Err(Error::usage(
-                "cannot resume: this statement is partly done, and its query, links or split have changed",
-            ));
+            return Err(Error::usage(format_args!("cannot resume: this statement is partly done, and {change}")));
         }
         job.step.forget_chunks()?;
+    }
+    if change.is_some() || !ordering.is_empty() {
+        job.step.save_note("key_ordering", &ordering)?;
     }
     job.step.save_note("work", &work)
 }

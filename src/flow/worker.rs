@@ -167,7 +167,13 @@ async fn settle(links: &Links) -> Result<()> {
 
 fn is_worth_a_retry(error: &Error) -> bool {
     match error.kind() {
-        Kind::Failed | Kind::Login | Kind::BadRow | Kind::Transient | Kind::Disconnected | Kind::CheckFailed => true,
+        Kind::Failed
+        | Kind::Login
+        | Kind::BadRow
+        | Kind::Transient
+        | Kind::StaleSnapshot
+        | Kind::Disconnected
+        | Kind::CheckFailed => true,
         Kind::Usage | Kind::OutOfTime | Kind::Interrupted(_) | Kind::OutputClosed => false,
     }
 }

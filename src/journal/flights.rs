@@ -12,9 +12,9 @@ pub type RowDigest = [u8; 16];
 #[derive(Clone, Debug)]
 pub struct Flight {
     pub keys: FlightKeys,
-    /// The rows that xdb writes to the destination.
+    /// The rows that xdb adds to the destination, and may take out again.
     pub inserted: Vec<RowDigest>,
-    /// The rows that were there already.
+    /// The rows whose keys were there already. They always stay, whether they were equal or were overwritten.
     pub found: Vec<RowDigest>,
     /// The commit that deletes all these rows, and no other, may have been sent.
     pub marked: bool,
@@ -25,6 +25,12 @@ pub struct Flight {
 pub struct FlightKeys {
     pub source: Vec<String>,
     pub destination: Vec<String>,
+    /// How many rows replace an older one. The first release left this out, and listed such rows as inserted.
+    #[serde(default)]
+    pub overwritten: Option<u64>,
+    /// Another `ARCHIVE` has since deleted rows because it found their copies in place, and those may be this chunk's.
+    #[serde(default)]
+    pub may_be_relied_on: bool,
 }
 
 impl Journal {
@@ -47,6 +53,12 @@ impl Journal {
     pub fn mark_flight(&self, pair: &str, marked: bool) -> Result<()> {
         let sql = "UPDATE flights SET marked = ?2 WHERE pair = ?1";
         self.transact(|journal| journal.execute(sql, params![pair, marked]).map(drop))
+    }
+
+    /// One table has many names: a partition's, its parent's, a cluster peer's. So every other pair is told.
+    pub fn rely_on_other_flights(&self, pair: &str) -> Result<()> {
+        let sql = "UPDATE flights SET keys = json_set(keys, '$.may_be_relied_on', json('true')) WHERE pair <> ?1";
+        self.transact(|journal| journal.execute(sql, [pair]).map(drop))
     }
 
     pub fn forget_flight(&self, pair: &str) -> Result<()> {

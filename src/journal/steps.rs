@@ -109,6 +109,15 @@ pub struct Step {
     place: Option<(i64, StepId)>,
 }
 
+pub struct OthersNote<T> {
+    pub value: T,
+    pub run: i64,
+    /// Its run started after this one.
+    pub is_newer: bool,
+    /// Its statement finished, or will not be resumed.
+    pub has_ended: bool,
+}
+
 impl Journal {
     pub fn step(&self, run: i64, id: StepId, verdict: Option<Verdict>) -> Step {
         Step { journal: self.clone(), verdict, place: Some((run, id)) }
@@ -150,6 +159,27 @@ impl Step {
         self.journal.transact(|journal| {
             let sql = "SELECT value FROM notes WHERE (run, task, number, name) = (?1, ?2, ?3, ?4)";
             journal.query_row(sql, params![run, id.task, id.number, name], from_json).optional()
+        })
+    }
+
+    /// The newest note of this name that another statement has left, in any run.
+    pub fn others_note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<OthersNote<T>>> {
+        let Some((run, id)) = &self.place else { return Ok(None) };
+        self.journal.transact(|journal| {
+            let sql = "SELECT value, run, runs.record ->> 'status' IN ('ok', 'abandoned')
+                              OR coalesce(steps.record ->> 'status' = 'done', false)
+                       FROM notes JOIN runs ON runs.id = run LEFT JOIN steps USING (run, task, number)
+                       WHERE name = ?4 AND (run, task, number) <> (?1, ?2, ?3) ORDER BY run DESC, number DESC LIMIT 1";
+            let read = |row: &rusqlite::Row<'_>| {
+                let others_run = row.get(1)?;
+                Ok(OthersNote {
+                    value: from_json(row)?,
+                    run: others_run,
+                    is_newer: others_run > *run,
+                    has_ended: row.get(2)?,
+                })
+            };
+            journal.query_row(sql, params![run, id.task, id.number, name], read).optional()
         })
     }
 

@@ -9,6 +9,8 @@ use crate::syntax::{Setting, flag};
 use crate::value::{CoercionRules, Leniency, Recipe};
 
 const MOST_CHANNELS: u64 = 256;
+const DEFAULT_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
+const MIN_LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -26,6 +28,7 @@ pub struct Options {
     pub max_lag: Option<Duration>,
     pub replica: Option<String>,
     pub cascade: bool,
+    pub lock_timeout: Option<Duration>,
     pub leniency: Leniency,
     pub coerce: CoercionRules,
     pub transform: Recipe,
@@ -104,6 +107,7 @@ options! {
     max_lag, WRITES, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
     replica, WRITES, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
     cascade, &[Archive], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
+    lock_timeout, &[Archive], "the longest that the source's rows stay locked", |v| lock_timeout = Some(lock_timeout(v)?);
     round, MOVES, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
     zero_dates, MOVES, "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
     coerce, &[Transfer, Export], "lenient conversions, such as 'dates, empty'", |v| coerce = coercions(v)?;
@@ -164,6 +168,10 @@ impl Options {
             || self.chunk_rows.is_some()
     }
 
+    pub fn longest_lock(&self) -> Duration {
+        self.lock_timeout.unwrap_or(DEFAULT_LOCK_TIMEOUT)
+    }
+
     pub fn read_options(&self) -> ReadOptions {
         ReadOptions {
             consistency: self.read_consistency.clone(),
@@ -185,6 +193,14 @@ fn count(text: &str, most: u64) -> Result<u64, String> {
         Ok(count) if count > 0 => Ok(count),
         _ => Err(format!("'{text}' is not a whole number above zero")),
     }
+}
+
+fn lock_timeout(text: &str) -> Result<Duration, String> {
+    let limit = parse_duration(text)?;
+    if limit < MIN_LOCK_TIMEOUT {
+        return Err(format!("'{text}' is shorter than the least, {}", humantime::format_duration(MIN_LOCK_TIMEOUT)));
+    }
+    Ok(limit)
 }
 
 fn size(text: &str) -> Result<u64, String> {

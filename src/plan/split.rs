@@ -5,7 +5,7 @@ use super::source::ServerRead;
 use crate::connector::{Link, NativeSplits, Table};
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
-use crate::value::{Batch, Column};
+use crate::value::{Batch, Column, Type};
 
 const LARGEST_CHUNK: u64 = 100_000;
 const SMALLEST_CHUNK: u64 = 5_000;
@@ -116,6 +116,24 @@ impl KeyRanges {
         self.dialect.quote_names(self.columns.iter().map(|column| &column.name))
     }
 
+    /// For each column, what decides its order. Ranges that were cut under two orders have gaps and overlaps.
+    pub fn ordering(&self) -> Vec<String> {
+        self.columns.iter().map(ordering).collect()
+    }
+
+    pub fn is_ordered_as_in(&self, table: &Table) -> bool {
+        let is_alike = |column: &Column| {
+            let now = table.column_index(&column.name).map(|index| &table.columns[index].column);
+            now.is_some_and(|now| ordering(now) == ordering(column))
+        };
+        self.columns.iter().all(is_alike)
+    }
+
+    /// Whether the server may sort by less than the whole key, as MySQL does past `max_sort_length`.
+    pub fn may_sort_by_prefix(&self) -> bool {
+        self.columns.iter().any(|column| matches!(column.ty, Type::Text(_) | Type::Bytes { .. } | Type::Json))
+    }
+
     /// The rows that belong to no range, if a key can be NULL.
     pub fn null_keys(&self) -> Option<String> {
         let tests: Vec<_> = self.nullable().map(|name| format!("{name} IS NULL")).collect();
@@ -180,5 +198,21 @@ impl KeyRanges {
                 self.compare(first + 1, bound, strict, last)
             )
         }
+    }
+}
+
+/// The journal keeps this text. A wider number or a longer string sorts as before.
+fn ordering(column: &Column) -> String {
+    let declared = column.native.as_ref().map_or("", |native| &native.name);
+    match column.ty {
+        Type::Int { .. } | Type::Decimal { .. } => "number".to_owned(),
+        Type::Bytes { .. } => "bytes".to_owned(),
+        Type::DateTime { .. } => "date and time".to_owned(),
+        Type::Instant { .. } => "instant".to_owned(),
+        Type::Text(_) => {
+            let definition = column.definition.as_deref().unwrap_or(declared);
+            format!("text {}", definition.rsplit_once("COLLATE ").map_or("", |(_, collation)| collation))
+        }
+        _ => declared.to_owned(),
     }
 }

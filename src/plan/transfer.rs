@@ -99,6 +99,7 @@ impl Transfer {
             notices.extend(pairing.shared_columns(&source, &link, &table));
         }
         let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
+        notices.extend(target.trigger_notice().await?);
         let estimated_rows = source.estimated_rows();
         let keeps_rows_apart = apart == Some(true);
         let mut plan =
@@ -242,6 +243,30 @@ impl Target {
             conversion: Conversion::new(&from, &to, &verbatim, options.leniency),
             key,
         })
+    }
+
+    /// Values are checked before they are sent, so what a trigger then makes of them is not seen.
+    async fn trigger_notice(&self) -> Result<Option<String>> {
+        let triggers = self.link.main().await?.write_triggers(&self.write).await?;
+        let (path, names) = (&self.write.table.path, triggers.join(", "));
+        let notice = format!("a trigger on {path} ({names}) may change the rows as they are written; VERIFY shows it");
+        Ok((!triggers.is_empty()).then_some(notice))
+    }
+
+    /// Whether the table still has the written columns and the key that the plan was made for.
+    pub fn fits(&self, now: &Table) -> bool {
+        let planned = &self.write.table;
+        let has_column = |index: &usize| {
+            let planned = &planned.columns[*index];
+            now.columns.iter().any(|other| other.column == planned.column && other.generated == planned.generated)
+        };
+        let has_key = |key: &Vec<usize>| {
+            let columns: Vec<usize> = key.iter().map(|cell| self.write.columns[*cell]).collect();
+            let names = planned.column_names(&columns);
+            now.keys().any(|other| now.column_names(other).iter().all(|name| names.contains(name)))
+        };
+        let keeps_rows_alike = now.transactional == planned.transactional;
+        keeps_rows_alike && self.write.columns.iter().all(has_column) && self.key.iter().all(has_key)
     }
 
     /// Whether writing the same rows twice leaves what writing them once does.

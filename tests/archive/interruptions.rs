@@ -19,7 +19,11 @@ fn hold(rig: &Rig, table: &str, moment: Moment) -> (Running, Proxy) {
         Moment::BeforeDeleteCommits => proxy.freeze_before("COMMIT", 1),
         Moment::AfterDeleteCommits => proxy.freeze_after("COMMIT", 1),
     }
-    let sql = statement(&rig.hot.table("via", table), &rig.cold.table("cold", table), "chunk_rows = 10");
+    let sql = statement(
+        &rig.hot.table("via", table),
+        &rig.cold.table("cold", table),
+        "chunk_rows = 10, lock_timeout = '2min'",
+    );
     let mut running = rig.xdb.clone().link("via", &proxy).sql(&sql).spawn();
     running.wait_until("the chunk is in flight", || proxy.sprung());
     (running, proxy)

@@ -11,6 +11,7 @@
 //! }
 //! ```
 
+mod account;
 mod client;
 mod db;
 mod engine;

@@ -5,7 +5,7 @@ use super::Db;
 impl Db {
     /// Creates `t` with the ids from 1 to `rows`, each named `n` and its id.
     pub fn numbered(&self, rows: u64) -> &Self {
-        self.exec("CREATE TABLE t (id bigint PRIMARY KEY, name varchar(40))");
+        self.exec("CREATE TABLE t (id bigint NOT NULL PRIMARY KEY, name varchar(40))");
         let values: Vec<_> = (1..=rows).map(|id| format!("({id}, 'n{id}')")).collect();
         values.chunks(5000).for_each(|part| self.exec(&format!("INSERT INTO t VALUES {}", part.join(", "))));
         self

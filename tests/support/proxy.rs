@@ -35,6 +35,9 @@ struct State {
     trap: Option<Trap>,
 }
 
+/// What a connection's next answer is replaced with.
+type Forged = Mutex<Option<&'static [u8]>>;
+
 struct Trap {
     pattern: Vec<u8>,
     /// Matches to let through first.
@@ -48,6 +51,7 @@ enum Fault {
     CutAfter,
     FreezeBefore,
     FreezeAfter,
+    ReplaceAnswer(&'static [u8]),
 }
 
 impl Proxy {
@@ -118,6 +122,11 @@ impl Proxy {
         self.set_trap(pattern, nth, Fault::FreezeAfter);
     }
 
+    /// The server gets that request, and the client gets `answer` in place of the server's, as from a pooler.
+    pub fn replace_answer(&self, pattern: &str, nth: usize, answer: &'static [u8]) {
+        self.set_trap(pattern, nth, Fault::ReplaceAnswer(answer));
+    }
+
     /// Whether the last trap has sprung.
     pub fn sprung(&self) -> bool {
         self.shared.lock().sprung
@@ -176,15 +185,16 @@ impl Shared {
             }
             let shared = self.clone();
             thread::spawn(move || {
+                let forged = Forged::default();
                 thread::scope(|scope| {
-                    scope.spawn(|| shared.forward_requests(&client, &server));
-                    shared.forward_answers(&server, &client);
+                    scope.spawn(|| shared.forward_requests(&client, &server, &forged));
+                    shared.forward_answers(&server, &client, &forged);
                 });
             });
         }
     }
 
-    fn forward_requests(&self, mut client: &TcpStream, mut server: &TcpStream) {
+    fn forward_requests(&self, mut client: &TcpStream, mut server: &TcpStream, forged: &Forged) {
         let (mut buffer, mut recent) = (vec![0; 1 << 16], Vec::new());
         while let Ok(len @ 1..) = client.read(&mut buffer) {
             let fault = self.when_thawed().inspect(&mut recent, &buffer[..len]);
@@ -192,6 +202,7 @@ impl Shared {
                 Some(Fault::CutBefore) => break,
                 Some(Fault::CutAfter) => close(client),
                 Some(Fault::FreezeBefore) => drop(self.when_thawed()),
+                Some(Fault::ReplaceAnswer(answer)) => *forged.lock().unwrap() = Some(answer),
                 Some(Fault::FreezeAfter) | None => {}
             }
             if server.write_all(&buffer[..len]).is_err() {
@@ -204,11 +215,12 @@ impl Shared {
         let _ = server.shutdown(Shutdown::Write);
     }
 
-    fn forward_answers(&self, mut server: &TcpStream, mut client: &TcpStream) {
+    fn forward_answers(&self, mut server: &TcpStream, mut client: &TcpStream, forged: &Forged) {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(len @ 1..) = server.read(&mut buffer) {
             let last = self.when_thawed().spend(len);
-            if client.write_all(&buffer[..last.unwrap_or(len)]).is_err() || last.is_some() {
+            let answer = forged.lock().unwrap().take().unwrap_or(&buffer[..last.unwrap_or(len)]);
+            if client.write_all(answer).is_err() || last.is_some() {
                 break;
             }
         }

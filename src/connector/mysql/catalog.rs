@@ -6,7 +6,7 @@ use super::failure::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
 use super::session::{Purpose, Session};
 use super::wire::Record;
 use super::{ENGINE, types};
-use crate::connector::{Connection, Table, TableColumn, TableKind, TablePath};
+use crate::connector::{Connection, Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
 use crate::value::{Column, JsonStore, NativeType};
 
@@ -81,6 +81,30 @@ impl Session {
             estimated_rows,
         };
         Ok(Some((table, engine)))
+    }
+
+    /// MySQL shows triggers only to an account with the TRIGGER privilege.
+    pub async fn find_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
+        self.settle_for(Purpose::Own).await?;
+        let (dialect, path) = (self.rules(), &write.table.path);
+        let sql = format!(
+            "SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} \
+             AND EVENT_OBJECT_TABLE = {} AND EVENT_MANIPULATION IN ({}) ORDER BY 1",
+            dialect.quote_text(path.database.as_deref().unwrap_or_default()),
+            dialect.quote_text(&path.name),
+            if write.may_update() { "'INSERT', 'UPDATE'" } else { "'INSERT'" },
+        );
+        Ok(self.wire.records_if_allowed(&sql).await?.iter().filter_map(|record| record.at(0)).collect())
+    }
+
+    /// An ordinary account can see no version of a table, but it can see how often the server has emptied any.
+    pub async fn count_table_resets(&mut self) -> Result<Option<String>> {
+        self.settle_for(Purpose::Own).await?;
+        let sql = "SHOW GLOBAL STATUS WHERE Variable_name IN \
+                   ('Com_truncate', 'Com_create_table', 'Com_rename_table', 'Com_alter_table')";
+        let counts: Vec<_> =
+            self.wire.records_if_allowed(sql).await?.iter().filter_map(|record| record.at(1)).collect();
+        Ok(Some(counts.join(" ")))
     }
 
     /// Empty for a missing table, and for an account that may read only some columns or may not see a view's text.

@@ -49,12 +49,24 @@ impl Connection for Session {
         self.step(step).await
     }
 
+    async fn begin_locking(&mut self) -> Result<()> {
+        self.begin_read_committed().await
+    }
+
+    async fn limit_locks(&mut self, limits: LockLimits) -> Result<()> {
+        self.apply_lock_limits(limits).await
+    }
+
+    async fn key_access(&mut self, table: &Table, key: &[usize]) -> Result<KeyAccess> {
+        self.find_key_access(table, key).await
+    }
+
     async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
         self.plan_read(sql, options).await
     }
 
     async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-        let attempt = self.stream(read, out).await;
+        let attempt = self.stream_unchanged(read, out).await;
         self.conclude(attempt).await
     }
 
@@ -66,6 +78,18 @@ impl Connection for Session {
         self.check_not_rolled_back()?;
         let attempt = self.insert_all(write, rows).await;
         self.conclude(attempt).await
+    }
+
+    async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
+        self.find_triggers(write).await
+    }
+
+    async fn storage_version(&mut self, _table: &Table) -> Result<Option<String>> {
+        self.count_table_resets().await
+    }
+
+    async fn try_named_lock(&mut self, name: &str) -> Result<bool> {
+        self.get_lock(name).await
     }
 
     async fn databases(&mut self) -> Result<Vec<String>> {
@@ -110,6 +134,11 @@ impl Connection for Session {
 
     async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
         self.find_hazards(table).await
+    }
+
+    async fn current_hazards(&mut self, table: &Table, role: Role) -> Result<Hazards> {
+        let engine = self.storage_engine(table).await?;
+        self.table_hazards(table, &engine, role).await
     }
 
     async fn replica_lag(&mut self) -> Result<Option<Duration>> {

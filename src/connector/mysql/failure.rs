@@ -38,6 +38,12 @@ impl Failure {
     }
 }
 
+/// A `COMMIT` that fails may have gone through all the same, unless the error says that it was rolled back.
+pub fn of_commit(Failure { number, error }: Failure) -> Failure {
+    let is_rolled_back = matches!(error.kind(), Kind::Transient | Kind::BadRow);
+    Failure { number, error: if is_rolled_back { error } else { error.with_kind(Kind::Disconnected) } }
+}
+
 /// Turns the server's refusal into `None`, for a question that some servers or accounts cannot ask.
 pub fn unless_refused<T>(attempt: Attempt<T>) -> Attempt<Option<T>> {
     match attempt {
@@ -98,10 +104,13 @@ fn kind(number: u16, state: Option<&str>) -> Kind {
     let class = state.and_then(|state| state.get(..2));
     match number {
         1045 | 1698 => Kind::Login,
-        // Too many connections, a lock timeout, a deadlock, a row changed since the snapshot, a cluster conflict.
-        1040 | 1203 | LOCK_WAIT_TIMEOUT | 1213 | 1020 | 3101 => Kind::Transient,
+        // Too many connections, a lock timeout, a deadlock, a row changed since the snapshot, a cluster conflict,
+        // a table rebuilt since the snapshot.
+        1040 | 1203 | LOCK_WAIT_TIMEOUT | 1213 | 1020 | 3101 | 1412 => Kind::Transient,
         // Killed, or idle for too long. Class 08 has the network's errors and shutdown.
         1927 | 3169 | 4031 => Kind::Disconnected,
+        // A client library's errors, which a proxy passes on when it loses its own connection, and ProxySQL's own.
+        2000..=2999 | 9001..=9002 => Kind::Disconnected,
         _ if class == Some("08") => Kind::Disconnected,
         // An ambiguous column name is filed under integrity, and is no row's fault.
         1052 => Kind::Failed,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::failure::{Attempt, SYNTAX, unless_refused};
 use super::session::Session;
 use super::wire::Record;
-use crate::connector::{Hazards, Table, TableKind, TablePath};
+use crate::connector::{Hazards, Role, Table, TableKind};
 use crate::error::{Error, Result};
 
 const VOLATILE_ENGINES: [&str; 2] = ["MEMORY", "BLACKHOLE"];
@@ -21,28 +21,10 @@ fn named(records: &[Record], name: &str) -> Option<String> {
 
 impl Session {
     pub async fn find_hazards(&mut self, table: &Table) -> Result<Hazards> {
-        let engine = self.find_table(&table.path).await?.map(|(_, engine)| engine).unwrap_or_default();
+        let engine = self.storage_engine(table).await?;
         let variables = self.wire.records(SERVER_VARIABLES).await?;
         let variable = |name: &str| named(&variables, name);
         let path = &table.path;
-        let indirect = match table.kind {
-            TableKind::View => Some(format!("{path} is a view, which may show another table's rows")),
-            TableKind::Foreign => Some(format!("{path} is a {engine} table, whose rows live elsewhere")),
-            _ => None,
-        };
-        let unlocked = (!table.transactional).then(|| format!("{path} is a {engine} table, which cannot lock rows"));
-        // The catalog leaves out the columns that the account has no privilege on. The definition does not.
-        let definition = self.definition(path).await?;
-        let defined = definition.lines().filter(|line| line.starts_with("  `") || line.starts_with("  \"")).count();
-        let hidden =
-            (defined > table.columns.len()).then(|| format!("{path} has columns that this account cannot read"));
-        let volatile = match table.kind {
-            TableKind::Temporary => Some(format!("{path} is a temporary table")),
-            _ if VOLATILE_ENGINES.contains(&engine.as_str()) => {
-                Some(format!("{path} is a {engine} table, which keeps no rows on disk"))
-            }
-            _ => None,
-        };
         let flush = format!("{}_flush_log_at_trx_commit", engine.to_lowercase());
         let warning = match variable(&flush).filter(|value| value != "1" && value != "3") {
             Some(value) => Some(format!("{flush} is {value}, so a crash can lose rows committed to {path}")),
@@ -53,14 +35,51 @@ impl Session {
         let table_id = path.quoted(&self.rules());
         let (server_id, replication_id) = self.identity(&variables).await?;
         Ok(Hazards {
-            as_source: indirect.clone().or(unlocked).or(hidden),
-            as_destination: indirect.or(volatile),
             warning,
-            cascades_to: self.cascades(table).await?,
             server_id,
             replication_id,
             replicates_from: self.upstream(&variables).await?,
             table_ids: vec![if folds_names { table_id.to_lowercase() } else { table_id }],
+            ..self.table_hazards(table, &engine, Role::Source).await?
+        })
+    }
+
+    pub async fn storage_engine(&mut self, table: &Table) -> Result<String> {
+        Ok(self.find_table(&table.path).await?.map(|(_, engine)| engine).unwrap_or_default())
+    }
+
+    /// The search for foreign keys may open every table of the server, so a destination is spared it.
+    pub async fn table_hazards(&mut self, table: &Table, engine: &str, role: Role) -> Result<Hazards> {
+        let path = &table.path;
+        let indirect = match table.kind {
+            TableKind::View => Some(format!("{path} is a view, which may show another table's rows")),
+            TableKind::Foreign => Some(format!("{path} is a {engine} table, whose rows live elsewhere")),
+            _ => None,
+        };
+        let volatile = match table.kind {
+            TableKind::Temporary => Some(format!("{path} is a temporary table")),
+            _ if VOLATILE_ENGINES.contains(&engine) => {
+                Some(format!("{path} is a {engine} table, which keeps no rows on disk"))
+            }
+            _ => None,
+        };
+        let as_destination = indirect.clone().or(volatile);
+        if role == Role::Destination {
+            return Ok(Hazards { as_destination, ..Hazards::default() });
+        }
+        let unlocked = (!table.transactional).then(|| format!("{path} is a {engine} table, which cannot lock rows"));
+        // The catalog leaves out the columns that the account has no privilege on. The definition does not.
+        let definition = self.definition(path).await?;
+        let defined = definition.lines().filter(|line| line.starts_with("  `") || line.starts_with("  \"")).count();
+        let hidden =
+            (defined > table.columns.len()).then(|| format!("{path} has columns that this account cannot read"));
+        let cascades = self.cascades(path, engine).await?;
+        Ok(Hazards {
+            as_source: indirect.or(unlocked).or(hidden),
+            as_destination,
+            cascades_to: cascades.tables,
+            may_hide_cascades: !cascades.is_complete,
+            ..Hazards::default()
         })
     }
 
@@ -92,34 +111,6 @@ impl Session {
         }
         sources.retain(|source| !source.is_empty() && Some(source) != named(variables, "server_uuid").as_ref());
         Ok(sources)
-    }
-
-    /// The table's children, and theirs.
-    async fn cascades(&mut self, table: &Table) -> Result<Vec<String>> {
-        let (mut reached, mut waiting) = (Vec::new(), vec![table.path.clone()]);
-        while let Some(parent) = waiting.pop() {
-            for child in self.children(&parent).await? {
-                if !reached.contains(&child) {
-                    reached.push(child.clone());
-                    waiting.push(child);
-                }
-            }
-        }
-        Ok(reached.iter().map(TablePath::to_string).collect())
-    }
-
-    async fn children(&mut self, path: &TablePath) -> Result<Vec<TablePath>> {
-        let dialect = self.rules();
-        let sql = format!(
-            "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
-             WHERE UNIQUE_CONSTRAINT_SCHEMA = {} AND REFERENCED_TABLE_NAME = {} \
-             AND DELETE_RULE IN ('CASCADE', 'SET NULL', 'SET DEFAULT')",
-            dialect.quote_text(path.database.as_deref().unwrap_or_default()),
-            dialect.quote_text(&path.name),
-        );
-        let name =
-            |record: &Record| TablePath { database: record.get("CONSTRAINT_SCHEMA"), name: record.text("TABLE_NAME") };
-        Ok(self.wire.records(&sql).await?.iter().map(name).collect())
     }
 
     /// A row for each source.

@@ -1,5 +1,6 @@
 //! MySQL and MariaDB.
 
+mod cascades;
 mod catalog;
 mod cell;
 mod connection;
@@ -9,6 +10,7 @@ mod hazards;
 mod insert;
 mod json;
 mod literal;
+mod locks;
 mod maintenance;
 mod options;
 mod pending;
@@ -16,10 +18,12 @@ mod read;
 mod remote;
 mod run;
 mod session;
+mod shape;
 mod state;
 mod statement;
 mod temporal;
 mod types;
+mod warnings;
 mod wire;
 mod write;
 mod zone;

@@ -15,25 +15,18 @@ use sqlx::mysql::{MySqlColumn, MySqlRow};
 use sqlx::{Column as _, Row as _, Statement as _};
 
 use super::cell::{Layout, Shape, is_exact_as_text};
-use super::failure::{self, Attempt, unless_refused};
-use super::session::{Purpose, Session};
+use super::failure::{Attempt, unless_refused};
+use super::session::{Purpose, READ_UNCOMMITTED, Session};
+use super::shape::input_column;
 use super::statement::Statement;
-use super::temporal::is_all_zeros;
 use super::types;
-use super::wire::{Protocol, Reply, Warning, cell};
+use super::wire::{Protocol, Reply, cell};
 use super::zone::Zone;
-use crate::connector::{Read, ReadOptions, RowSink, Table, TableKind, TablePath};
+use crate::connector::{QueryShape, Read, ReadOptions, RowSink, Table, TableKind, TablePath, columns_changed};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Select, SelectItem};
 use crate::value::calendar::MICROS_PER_SECOND;
 use crate::value::{Batch, Column, Type, Value};
-
-/// Warnings that mean a value or the result was cut: by GROUP_CONCAT, by max_allowed_packet, by ROWS EXAMINED.
-const CUT_SHORT: [u16; 3] = [1260, 1301, 1931];
-
-const WRONG_VALUE: u16 = 1292;
-
-const MOST_NOTICES: usize = 3;
 
 struct Decoder<'a> {
     read: &'a Read,
@@ -55,10 +48,12 @@ impl Session {
             return Err(Error::failed("the statement is not a query whose columns the server can describe"));
         }
         let (mut tables, mut columns, mut stored) = (HashMap::new(), Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
         let shapes: Vec<_> = described.columns().iter().map(Shape::of).collect();
         for (result, shape) in described.columns().iter().zip(&shapes) {
             let origin = self.origin(result, &mut tables).await?.filter(|(origin, _)| shape.layout.carries(&origin.ty));
-            stored.push(origin.as_ref().is_some_and(|(_, kind)| *kind != TableKind::View));
+            stored.push(origin.as_ref().is_some_and(|(_, table)| table.kind != TableKind::View));
+            inputs.extend(origin.as_ref().map(|(column, table)| input_column(&table.path, column)));
             // The catalog does not know that an outer join makes a column nullable.
             let column = origin.map_or_else(|| Column::new("", shape.ty()).computed(), |(column, _)| column);
             columns.push(Column {
@@ -68,6 +63,11 @@ impl Session {
             });
         }
         let mut read = Read::new(sql.to_owned(), columns, options);
+        let names = read.columns.iter().map(|column| column.name.clone()).collect();
+        read.shape = Some(Arc::new(QueryShape { columns: names, inputs }));
+        if self.in_transaction && self.user.isolation == READ_UNCOMMITTED {
+            read.notices.push("the open transaction is READ UNCOMMITTED, so it may read rows that never commit".into());
+        }
         read.is_computed = stored.contains(&false);
         read.as_text =
             !read.is_computed && shapes.iter().any(|shape| shape.layout.is_temporal()) && is_exact_as_text(&shapes);
@@ -76,11 +76,11 @@ impl Session {
     }
 
     /// The table's column that a result column shows.
-    async fn origin(
+    async fn origin<'a>(
         &mut self,
         result: &MySqlColumn,
-        tables: &mut HashMap<Arc<str>, Option<Table>>,
-    ) -> Result<Option<(Column, TableKind)>> {
+        tables: &'a mut HashMap<Arc<str>, Option<Table>>,
+    ) -> Result<Option<(Column, &'a Table)>> {
         let origin = result.origin();
         let Some(origin) = origin.table_column() else { return Ok(None) };
         if !tables.contains_key(&origin.table) {
@@ -89,7 +89,7 @@ impl Session {
         Ok(tables
             .get(&origin.table)
             .and_then(Option::as_ref)
-            .and_then(|table| Some((table.columns.get(table.column_index(&origin.name)?)?.column.clone(), table.kind))))
+            .and_then(|table| Some((table.columns.get(table.column_index(&origin.name)?)?.column.clone(), table))))
     }
 
     /// The driver joins the database and the table with a dot, which either may hold too.
@@ -141,8 +141,8 @@ impl Session {
         Ok(())
     }
 
+    /// xdb's own settings must be applied.
     pub async fn stream(&mut self, read: &Read, out: &mut dyn RowSink) -> Attempt<()> {
-        self.settle_for(Purpose::Own).await?;
         let mut decoder = Decoder::new(read);
         // With helpers too: a key literal made from one of these rows has to know the repeated hours.
         if read.columns.iter().any(is_instant) {
@@ -174,38 +174,6 @@ impl Session {
         }
         Ok(())
     }
-
-    async fn report_warnings(&mut self, read: &Read, saw_zero_date: bool, out: &mut dyn RowSink) -> Attempt<()> {
-        // Only a function or a limit on rows examined cuts anything, so most queries are spared the round trip.
-        let statement = Statement::new(&read.sql, &self.rules());
-        let computed = read.is_computed || statement.mentions("GROUP_CONCAT");
-        let may_be_cut = statement.mentions("FROM") && (computed || statement.mentions("EXAMINED"));
-        let warnings = if may_be_cut || saw_zero_date { self.wire.warnings().await? } else { Vec::new() };
-        if saw_zero_date && let Some(zeroed) = warnings.iter().find(|warning| is_zeroed_date(warning)) {
-            let reason = failure::describe(zeroed.number, &zeroed.message);
-            let error = Error::failed(format_args!("the server replaced a date with zeros: {reason}"));
-            return Err(error.with_hint("run SET sql_mode = 'ALLOW_INVALID_DATES' on that link first").into());
-        }
-        if !may_be_cut {
-            return Ok(());
-        }
-        if let Some(cut) = warnings.iter().find(|warning| CUT_SHORT.contains(&warning.number)) {
-            let reason = failure::describe(cut.number, &cut.message);
-            return Err(Error::failed(format_args!("the server cut the result short: {reason}")).into());
-        }
-        for warning in warnings.iter().take(MOST_NOTICES) {
-            out.notice(&warning.to_string());
-        }
-        Ok(())
-    }
-}
-
-/// Under a strict mode, MySQL puts 0000-00-00 for a date such as 2020-00-15 in a query's temporary table.
-fn is_zeroed_date(warning: &Warning) -> bool {
-    let quoted = warning.message.strip_prefix("Incorrect date").and_then(|rest| rest.split('\'').nth(1));
-    warning.number == WRONG_VALUE
-        && warning.message.contains(" for column ")
-        && quoted.is_some_and(|date| !is_all_zeros(date))
 }
 
 fn is_instant(column: &Column) -> bool {
@@ -247,8 +215,11 @@ impl<'a> Decoder<'a> {
         let width = self.read.columns.len() + self.read.helpers.iter().flatten().count();
         let same = |(column, layout): (&Column, &Layout)| !column.has_native_type() || layout.carries(&column.ty);
         let is_exact = !self.read.as_text || is_exact_as_text(&shapes);
-        if self.layouts.len() != width || !is_exact || !self.read.columns.iter().zip(&self.layouts).all(same) {
-            return Err(Error::failed("the query's columns changed after the statement had started"));
+        let names = self.read.shape.iter().flat_map(|shape| &shape.columns);
+        let has_names = names.zip(row.columns()).all(|(name, column)| name == column.name());
+        let has_types = self.read.columns.iter().zip(&self.layouts).all(same);
+        if self.layouts.len() != width || !is_exact || !has_names || !has_types {
+            return Err(columns_changed());
         }
         Ok(())
     }

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use super::failure::{Attempt, Failure, TRANSACTION_IN_PROGRESS, UNKNOWN_SAVEPOINT};
+use super::failure::{self, Attempt, Failure, TRANSACTION_IN_PROGRESS, UNKNOWN_SAVEPOINT};
+use super::locks::Locking;
 use super::remote::{Thread, ask};
 use super::run::Diagnostics;
 use super::state::Traces;
@@ -30,6 +31,12 @@ const SYNTAX_MODES: [&str; 5] =
     ["ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE", "SIMULTANEOUS_ASSIGNMENT"];
 
 const MOST_WARNINGS: u64 = 65_535;
+/// The servers' old default.
+const FEWEST_WARNINGS: u64 = 64;
+pub const READ_UNCOMMITTED: &str = "READ-UNCOMMITTED";
+/// MariaDB's limits on an idle transaction, which win over `wait_timeout`.
+const IDLE_TRANSACTION_LIMITS: [&str; 3] =
+    ["idle_transaction_timeout", "idle_readonly_transaction_timeout", "idle_write_transaction_timeout"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Flavor {
@@ -45,6 +52,8 @@ pub struct Settings {
     pub max_error_count: u64,
     net_write_timeout: u64,
     wait_timeout: u64,
+    idle_transaction_limits: [u64; 3],
+    pub isolation: String,
     pub sql_select_limit: u64,
 }
 
@@ -75,6 +84,7 @@ pub struct Session {
     pub diagnostics: Diagnostics,
     pub traces: Traces,
     pub pace: Pace,
+    pub locking: Locking,
 }
 
 impl Flavor {
@@ -85,6 +95,11 @@ impl Flavor {
             version: (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)),
         }
     }
+
+    fn isolation_variable(self) -> &'static str {
+        let is_renamed = self.version >= if self.mariadb { (11, 1) } else { (8, 0) };
+        if is_renamed { "transaction_isolation" } else { "tx_isolation" }
+    }
 }
 
 impl Settings {
@@ -92,9 +107,9 @@ impl Settings {
         self.sql_mode.split(',').any(|other| other == mode)
     }
 
-    fn assignments(&self) -> [String; 7] {
+    fn assignments(&self, flavor: Flavor) -> Vec<String> {
         let text = |text: &str| ENGINE.dialect.quote_text(text);
-        [
+        let mut assignments = vec![
             format!("sql_mode = {}", text(&self.sql_mode)),
             format!("time_zone = {}", text(&self.time_zone)),
             format!("autocommit = {}", u8::from(self.autocommit)),
@@ -102,7 +117,11 @@ impl Settings {
             format!("net_write_timeout = {}", self.net_write_timeout),
             format!("wait_timeout = {}", self.wait_timeout),
             format!("sql_select_limit = {}", self.sql_select_limit),
-        ]
+            format!("{} = {}", flavor.isolation_variable(), text(&self.isolation)),
+        ];
+        let idle_limits = IDLE_TRANSACTION_LIMITS.iter().zip(self.idle_transaction_limits);
+        assignments.extend(idle_limits.map(|(name, seconds)| format!("{name} = {seconds}")));
+        assignments
     }
 }
 
@@ -125,6 +144,7 @@ impl Session {
             diagnostics: Diagnostics::default(),
             traces: Traces::default(),
             pace: Pace::default(),
+            locking: Locking::default(),
             server,
         };
         // The driver always asks for IGNORE_SPACE, which makes names such as `count` and `position` reserved words.
@@ -157,8 +177,12 @@ impl Session {
     /// that had to be undone: all of xdb's text is UTF-8, and any other choice would garble it.
     pub async fn learn_settings(&mut self) -> Result<Option<String>> {
         let guard = if self.server.config.read_only { "SET SESSION TRANSACTION READ ONLY; " } else { "" };
+        let isolation = self.flavor.isolation_variable();
+        let has_idle_limits = self.flavor.mariadb && self.flavor.version >= (10, 3);
+        let idle_limits = IDLE_TRANSACTION_LIMITS.iter().filter(|_| has_idle_limits);
+        let idle_limits: String = idle_limits.map(|name| format!("@@{name} {name}, ")).collect();
         let sql = format!(
-            "{guard}SELECT @@sql_mode mode, @@time_zone zone, @@autocommit autocommit, @@max_error_count warnings, \
+            "{guard}SELECT {idle_limits}@@{isolation} isolation_level, @@sql_mode mode, @@time_zone zone, @@autocommit autocommit, @@max_error_count warnings, \
              @@net_write_timeout timeout, @@wait_timeout idle, @@sql_select_limit most, \
              @@character_set_client sent, @@character_set_connection parsed, @@character_set_results received LIMIT 1"
         );
@@ -181,6 +205,8 @@ impl Session {
             max_error_count: record.number("warnings").unwrap_or(0),
             net_write_timeout: record.number("timeout").unwrap_or(LONGEST_TIMEOUT),
             wait_timeout: record.number("idle").unwrap_or(SHORTEST_IDLE_TIMEOUT),
+            idle_transaction_limits: IDLE_TRANSACTION_LIMITS.map(|name| record.number(name).unwrap_or(0)),
+            isolation: record.text("isolation_level"),
             sql_select_limit: record.number("most").unwrap_or(u64::MAX),
         };
         self.applied = self.user.clone();
@@ -189,7 +215,7 @@ impl Session {
     pub async fn settle_for(&mut self, purpose: Purpose) -> Result<()> {
         let wanted = self.settings_for(purpose);
         if wanted != self.applied {
-            let pairs = wanted.assignments().into_iter().zip(self.applied.assignments());
+            let pairs = wanted.assignments(self.flavor).into_iter().zip(self.applied.assignments(self.flavor));
             let changes: Vec<String> = pairs.filter(|(new, old)| new != old).map(|(new, _)| new).collect();
             self.wire.execute(&format!("SET SESSION {}", changes.join(", "))).await?;
             self.applied = wanted;
@@ -210,6 +236,19 @@ impl Session {
         }
         settings.sql_select_limit = u64::MAX;
         settings.wait_timeout = settings.wait_timeout.max(SHORTEST_IDLE_TIMEOUT);
+        settings.idle_transaction_limits = [0; 3];
+        // A server that cannot send to xdb is not idle, so silence takes both limits.
+        if let Some(seconds) = self.locking.silence_seconds {
+            settings.wait_timeout = seconds;
+            settings.net_write_timeout = seconds;
+        }
+        // The one level shows rows that may never commit, and the other makes a plain read lock the application's.
+        if [READ_UNCOMMITTED, "SERIALIZABLE"].contains(&settings.isolation.as_str()) {
+            settings.isolation = "REPEATABLE-READ".to_owned();
+        }
+        if self.flavor.mariadb {
+            settings.max_error_count = settings.max_error_count.max(FEWEST_WARNINGS);
+        }
         // xdb's own reads must not open a transaction that nobody ends. Turning autocommit on would commit one.
         settings.autocommit = !self.in_transaction || self.applied.autocommit;
         if let Purpose::Writing { instants } = purpose {
@@ -234,7 +273,8 @@ impl Session {
         } else if self.applied.autocommit {
             !self.fails_with("SAVEPOINT xdb_probe; RELEASE SAVEPOINT xdb_probe", UNKNOWN_SAVEPOINT).await?
         } else {
-            self.fails_with("SET @@transaction_isolation = @@transaction_isolation", TRANSACTION_IN_PROGRESS).await?
+            let probe = format!("SET @@{0} = @@{0}", self.flavor.isolation_variable());
+            self.fails_with(&probe, TRANSACTION_IN_PROGRESS).await?
         };
         Ok(())
     }
@@ -270,7 +310,10 @@ impl Session {
             self.rolled_back = false;
         }
         self.check_not_rolled_back()?;
-        if step == Transaction::Begin && self.applied.wait_timeout < SHORTEST_IDLE_TIMEOUT {
+        // A transaction keeps the isolation level and the limits that it starts with.
+        let own = self.settings_for(Purpose::Own);
+        let needs_settings = self.applied.wait_timeout < own.wait_timeout || self.applied.isolation != own.isolation;
+        if step == Transaction::Begin && needs_settings {
             self.settle_for(Purpose::Own).await?;
         }
         // START TRANSACTION would release the user's table locks.
@@ -284,12 +327,18 @@ impl Session {
             Transaction::Release(level) => format!("RELEASE SAVEPOINT xdb_{level}"),
             Transaction::RollbackTo(level) => format!("ROLLBACK TO xdb_{level}; RELEASE SAVEPOINT xdb_{level}"),
         };
-        let attempt = self.wire.execute(&sql).await;
+        let mut attempt = self.wire.execute(&sql).await;
+        if step == Transaction::Commit {
+            attempt = attempt.map_err(failure::of_commit);
+        }
         self.conclude(attempt).await?;
         self.applied.autocommit &= !by_autocommit;
         match step {
             Transaction::Begin => self.in_transaction = true,
-            Transaction::Commit | Transaction::Rollback => self.in_transaction = false,
+            Transaction::Commit | Transaction::Rollback => {
+                self.in_transaction = false;
+                self.lift_lock_limits().await;
+            }
             _ => {}
         }
         Ok(())

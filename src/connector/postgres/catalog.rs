@@ -3,11 +3,11 @@
 use serde::Deserialize;
 
 use super::DIALECT;
-use super::notation::quote;
+use super::notation::{quote, regclass};
 use super::notices::{Notice, Notices};
 use super::session::{Session, Status};
 use super::types::{TypeId, Types};
-use crate::connector::{Table, TableColumn, TableKind, TablePath};
+use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Kind, Result};
 use crate::value::Column;
 
@@ -38,6 +38,7 @@ struct Attribute {
     name: String,
     id: TypeId,
     nullable: bool,
+    collation: Option<String>,
     default: Option<String>,
     generated: bool,
     identity: bool,
@@ -94,7 +95,11 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
     let types = Types::load(session, relation.columns.iter().map(|column| column.id).collect()).await?;
     let column = |it: &Attribute| {
         Ok(TableColumn {
-            column: Column { nullable: it.nullable, ..types.column(&it.name, it.id)? },
+            column: Column {
+                nullable: it.nullable,
+                definition: it.collation.clone(),
+                ..types.column(&it.name, it.id)?
+            },
             default: it.default.clone(),
             generated: it.generated,
             invisible: false,
@@ -119,16 +124,26 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
     }))
 }
 
+/// `NOT NULL` proves nothing if it is `NOT VALID`, on a foreign table, or missing from a child table.
 fn table_query(path: &TablePath) -> String {
     let name = quote(&path.quoted(&DIALECT));
     format!(
-        "SELECT CASE WHEN n.oid = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS schema,
+        "WITH RECURSIVE
+           family (relid) AS (
+             SELECT to_regclass({name})::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = relid),
+           unproven AS (
+             SELECT attname FROM family JOIN pg_class k ON k.oid = relid JOIN pg_attribute ON attrelid = relid
+             WHERE relkind = 'f' OR (NOT relispartition AND NOT attnotnull)
+             UNION SELECT attname FROM family JOIN pg_constraint ON conrelid = relid AND contype = 'n' AND NOT convalidated
+               JOIN pg_attribute ON attrelid = relid AND attnum = conkey[1])
+         SELECT CASE WHEN n.oid = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS schema,
            relname AS name, {KIND} AS kind,
            (SELECT sum(reltuples::int8) FROM pg_class WHERE reltuples >= 0 AND relkind NOT IN ('p', 'v')
              AND oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))) AS estimated_rows,
            relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
            ARRAY(SELECT json_build_object('number', attnum, 'name', attname, 'id', ARRAY[atttypid::int8, atttypmod],
-               'nullable', NOT attnotnull, 'default', pg_get_expr(adbin, adrelid),
+               'nullable', NOT attnotnull OR attname IN (TABLE unproven),
+                     'collation', (SELECT 'COLLATE ' || quote_ident(collname) FROM pg_collation WHERE oid = attcollation), 'default', pg_get_expr(adbin, adrelid),
                'generated', attgenerated <> '', 'identity', attidentity <> '')
              FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
              WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns,
@@ -137,6 +152,31 @@ fn table_query(path: &TablePath) -> String {
              ORDER BY NOT indimmediate, indexrelid) AS keys
          FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass({name}) AND {HOLDS_ROWS}"
     )
+}
+
+/// Those of its partitions too.
+pub async fn write_triggers(session: &mut Session, write: &Write) -> Result<Vec<String>> {
+    const INSERT: u8 = 4;
+    const UPDATE: u8 = 16;
+    let events = if write.may_update() { INSERT | UPDATE } else { INSERT };
+    let table = regclass(&write.table.path);
+    let names = format!(
+        "ARRAY(SELECT tgname FROM pg_trigger
+               WHERE (tgrelid = {table} OR tgrelid IN (SELECT relid FROM pg_partition_tree({table})))
+                 AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & {events} > 0
+               UNION SELECT rulename FROM pg_rewrite WHERE ev_class = {table} AND ev_type = '3' ORDER BY 1)"
+    );
+    session.value(&names).await
+}
+
+/// The files that hold the table and its partitions.
+pub async fn storage_version(session: &mut Session, table: &Table) -> Result<Option<String>> {
+    let table = regclass(&table.path);
+    let files = format!(
+        "(SELECT string_agg(oid || ' ' || relfilenode, ' ' ORDER BY oid) FROM pg_class
+          WHERE oid = {table} OR oid IN (SELECT relid FROM pg_partition_tree({table})))"
+    );
+    session.value(&files).await
 }
 
 pub async fn vacuum(session: &mut Session, table: &Table, dry_run: bool) -> Result<String> {

@@ -28,6 +28,15 @@ pub fn translate(error: sqlx::Error) -> Error {
     }
 }
 
+/// A pooler or a proxy may fail after the server has committed, so only the server's own refusal is a rollback.
+pub fn translate_commit(error: sqlx::Error) -> Error {
+    // Connection errors, an operator's intervention, system and internal errors.
+    let says_nothing = |code: &str| ["08", "57", "58", "XX"].iter().any(|class| code.starts_with(class));
+    let is_unknown = from_server(&error).is_some_and(|server| says_nothing(server.code()));
+    let error = translate(error);
+    if is_unknown { error.with_kind(Kind::Disconnected) } else { error }
+}
+
 /// For a statement that writes rows, where bad data is the fault of one of them.
 pub fn translate_write(error: sqlx::Error) -> Error {
     // Data exceptions, constraints, check options, a trigger's RAISE, and a value too large for an index.
@@ -43,6 +52,9 @@ fn kind(error: &PgDatabaseError) -> Kind {
         // Refusals at login: no such role or database, no privilege, a bad setting.
         "28000" | "3D000" | "42501" | "42704" | "22023" => Kind::Failed,
         _ if matches!(error.severity(), PgSeverity::Fatal | PgSeverity::Panic) => Kind::Disconnected,
+        // A pooler has lost its server, or the server itself does not know whether the statement took effect.
+        "08000" | "08003" | "08006" | "08007" | "40003" => Kind::Disconnected,
+        "08P01" if error.routine().is_none() => Kind::Disconnected,
         // A serialization failure, a deadlock, a lock timeout.
         "40001" | "40P01" | "55P03" => Kind::Transient,
         _ => Kind::Failed,

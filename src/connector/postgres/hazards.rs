@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 struct Findings {
     standby: bool,
     delete_rule: bool,
+    has_row_policies: bool,
     foreign: Option<String>,
     unlogged: Option<String>,
     subscription: Option<String>,
@@ -42,6 +43,7 @@ pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
         as_destination: either.or(as_destination),
         warning: found.lax_setting.map(|setting| format!("{setting} is off, so a crash could lose committed rows")),
         cascades_to: found.cascades_to,
+        has_row_policies: found.has_row_policies,
         // A physical replica has its primary's identifier.
         server_id: found.server_id,
         table_ids: found.table_ids,
@@ -59,7 +61,7 @@ fn query(table: &Table) -> String {
              SELECT conrelid FROM pg_constraint JOIN reached ON confrelid = relid WHERE confdeltype IN ('c', 'n', 'd')),
            family AS (TABLE below UNION TABLE above),
            parts AS (SELECT oid::regclass::text AS name, relkind, relpersistence FROM pg_class WHERE oid IN (TABLE below))
-         SELECT pg_is_in_recovery() AS standby,
+         SELECT pg_is_in_recovery() AS standby, row_security_active({table}) AS has_row_policies,
            EXISTS (SELECT FROM pg_rewrite WHERE ev_class = {table} AND ev_type = '4') AS delete_rule,
            (SELECT min(name) FROM parts WHERE relkind = 'f') AS foreign,
            (SELECT min(name) FROM parts WHERE relkind = 'r' AND relpersistence = 'u') AS unlogged,

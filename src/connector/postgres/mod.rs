@@ -18,6 +18,7 @@ mod run;
 mod sequences;
 mod server;
 mod session;
+mod shape;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -110,8 +111,12 @@ impl Connection for Session {
         self.step(step).await
     }
 
+    async fn limit_locks(&mut self, limits: LockLimits) -> Result<()> {
+        self.apply_lock_limits(limits).await
+    }
+
     async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
-        Ok(Read::new(sql.to_owned(), read::columns(self, sql).await?, options))
+        shape::prepare(self, sql, options).await
     }
 
     async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
@@ -124,6 +129,14 @@ impl Connection for Session {
 
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
         write::write(self, write, rows).await
+    }
+
+    async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
+        catalog::write_triggers(self, write).await
+    }
+
+    async fn storage_version(&mut self, table: &Table) -> Result<Option<String>> {
+        catalog::storage_version(self, table).await
     }
 
     async fn finish_write(&mut self, write: &Write) -> Result<()> {

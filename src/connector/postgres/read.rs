@@ -1,94 +1,18 @@
-//! Exact reads: a query's column types, then its rows through binary `COPY`.
+//! Exact reads, through binary `COPY`.
 
 use futures::TryStreamExt;
-use serde::Deserialize;
-use sqlx::postgres::PgColumn;
-use sqlx::{Column as _, Executor, SqlSafeStr};
+use sqlx::{Executor, SqlSafeStr};
 
 use super::codec::{Codec, HEADER, TRAILER};
 use super::decode::decode;
 use super::errors::{from_server, translate};
 use super::run::abandon;
 use super::session::{Override, Session, Status};
-use super::types::{self, TypeId, Types, is_built_in, native_names, oid};
-use crate::connector::{Read, RowSink, Transaction};
-use crate::error::{Error, Kind, Result};
+use super::shape;
+use super::types::{is_built_in, native_names};
+use crate::connector::{Read, RowSink, columns_changed};
+use crate::error::{Error, Result};
 use crate::value::{Batch, Column, Value};
-
-/// Apart from the numbers that callers use.
-const SAVEPOINT: u8 = u8::MAX;
-
-#[derive(Deserialize)]
-struct Found {
-    id: Option<TypeId>,
-}
-
-pub async fn columns(session: &mut Session, sql: &str) -> Result<Vec<Column>> {
-    let described = describe(session, sql).await?;
-    if described.is_empty() {
-        return Err(Error::failed("the query returns no columns"));
-    }
-    let stored = stored_types(session, &described).await?;
-    let plain = [oid::BOOL, oid::INT2, oid::INT4, oid::INT8, oid::FLOAT4, oid::FLOAT8, oid::TEXT, oid::DATE];
-    let is_vague = |(column, id): (&PgColumn, &Option<TypeId>)| id.is_none() && !plain.contains(&types::oid_of(column));
-    let mut ids = Vec::new();
-    if described.iter().zip(&stored).any(is_vague) {
-        ids = computed_types(session, sql, described.len()).await?;
-    }
-    if ids.len() != described.len() {
-        ids = described.iter().zip(stored).map(|(column, id)| id.unwrap_or((types::oid_of(column), -1))).collect();
-    }
-    let types = Types::load(session, ids.clone()).await?;
-    described.iter().zip(ids).map(|(column, id)| types.column(column.name(), id)).collect()
-}
-
-/// A query that is only looked at must not fail the open transaction.
-async fn describe(session: &mut Session, sql: &str) -> Result<Vec<PgColumn>> {
-    if session.status != Status::Open {
-        return session.describe(sql).await;
-    }
-    session.step(Transaction::Savepoint(SAVEPOINT)).await?;
-    let described = session.describe(sql).await;
-    if !described.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected) {
-        session.step(Transaction::RollbackTo(SAVEPOINT)).await?;
-    }
-    described
-}
-
-/// The driver hides type modifiers, so they come from the table columns that the result's columns stand for.
-async fn stored_types(session: &mut Session, columns: &[PgColumn]) -> Result<Vec<Option<TypeId>>> {
-    let origin = |(at, column): (usize, &PgColumn)| {
-        let (table, number) = (column.relation_id().map_or(0, |oid| oid.0), column.relation_attribute_no());
-        format!("({at}, {table}::oid, {})", number.unwrap_or(0))
-    };
-    let origins = columns.iter().enumerate().map(origin).collect::<Vec<_>>().join(", ");
-    let query = format!(
-        "SELECT (SELECT ARRAY[atttypid::int8, atttypmod] FROM pg_attribute WHERE attrelid = rel AND attnum = num) AS id
-         FROM (VALUES {origins}) AS origin (place, rel, num) ORDER BY place"
-    );
-    Ok(session.records(&query).await?.into_iter().map(|found: Found| found.id).collect())
-}
-
-/// The types of computed columns, from a temporary view that is rolled back. Empty where there can be no such view.
-async fn computed_types(session: &mut Session, sql: &str, width: usize) -> Result<Vec<TypeId>> {
-    let allowed =
-        "NOT current_setting('transaction_read_only')::bool AND has_database_privilege(current_database(), 'TEMP')";
-    if session.status != Status::Idle || !session.value::<bool>(allowed).await? {
-        return Ok(Vec::new());
-    }
-    session.step(Transaction::Begin).await?;
-    let ids = match session.command(&format!("CREATE TEMP VIEW xdb_shape ({}) AS {sql}", aliases(width))).await {
-        Ok(_) => {
-            let ids = "ARRAY(SELECT ARRAY[atttypid::int8, atttypmod] FROM pg_attribute
-                WHERE attrelid = 'pg_temp.xdb_shape'::regclass AND attnum > 0 ORDER BY attnum)";
-            session.value(ids).await?
-        }
-        Err(error) if error.kind() == Kind::Disconnected => return Err(error),
-        Err(_) => Vec::new(),
-    };
-    session.step(Transaction::Rollback).await?;
-    Ok(ids)
-}
 
 pub fn aliases(width: usize) -> String {
     (0..width).map(|at| format!("c{at}")).collect::<Vec<_>>().join(", ")
@@ -96,12 +20,16 @@ pub fn aliases(width: usize) -> String {
 
 pub async fn read(session: &mut Session, read: &Read, out: &mut dyn RowSink) -> Result<()> {
     let settings = exact_settings(session, &read.columns).await?;
-    let outcome = copy_out(session, read, out).await;
+    let outcome = match shape::lock_and_check(session, read).await {
+        Ok(()) => copy_out(session, read, out).await,
+        Err(error) => Err(error),
+    };
     let outcome = session.settle(outcome).await;
     session.end_override(settings, outcome).await
 }
 
 /// Changes only the settings that would alter these columns' text, since the query's own expressions see them too.
+/// It also opens a transaction if none is open, so that the tables stay locked from the check to the last row.
 async fn exact_settings(session: &mut Session, columns: &[Column]) -> Result<Override> {
     let as_text = columns.iter().filter(|column| Codec::of(column) == Codec::Other);
     let names: Vec<&str> = as_text.map(|column| native_names(column).1).collect();
@@ -130,6 +58,10 @@ async fn exact_settings(session: &mut Session, columns: &[Column]) -> Result<Ove
         let inherited = "(SELECT setting FROM pg_settings WHERE name = 'statement_timeout' AND setting = reset_val)";
         changes
             .extend(session.value::<Option<String>>(inherited).await?.map(|limit| ("statement_timeout", limit, "0")));
+    }
+    if session.status == Status::Idle {
+        // The server is idle for as long as a slow destination takes to accept the last rows.
+        changes.push(("idle_in_transaction_session_timeout", String::new(), "0"));
     }
     session.override_settings(&changes).await
 }
@@ -191,20 +123,19 @@ impl<'a> Rows<'a> {
 
     /// The server sends one row in each message, with the header before the first.
     fn push(&mut self, message: &[u8]) -> Result<()> {
-        let changed = || Error::failed("the query's columns changed while it was being read");
         let row = message.strip_prefix(HEADER).unwrap_or(message);
         if row.is_empty() || row == TRAILER {
             return Ok(());
         }
-        let mut rest = row.strip_prefix(&(self.codecs.len() as u16).to_be_bytes()).ok_or_else(changed)?;
+        let mut rest = row.strip_prefix(&(self.codecs.len() as u16).to_be_bytes()).ok_or_else(columns_changed)?;
         for (at, codec) in self.codecs.iter().enumerate() {
-            let (length, after) = rest.split_first_chunk().ok_or_else(changed)?;
+            let (length, after) = rest.split_first_chunk().ok_or_else(columns_changed)?;
             rest = after;
             let Ok(length) = usize::try_from(i32::from_be_bytes(*length)) else {
                 self.batch.push(Value::Null);
                 continue;
             };
-            let bytes = rest.split_off(..length).ok_or_else(changed)?;
+            let bytes = rest.split_off(..length).ok_or_else(columns_changed)?;
             let verbatim = self.read.verbatim.get(at) == Some(&true);
             let decoded =
                 if verbatim && codec.passes_as_wire() { None } else { decode(*codec, bytes, &mut self.scratch) };
@@ -218,6 +149,6 @@ impl<'a> Rows<'a> {
                 }
             });
         }
-        if rest.is_empty() { Ok(()) } else { Err(changed()) }
+        if rest.is_empty() { Ok(()) } else { Err(columns_changed()) }
     }
 }

@@ -6,14 +6,17 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgColumn, PgRow};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row, SqlSafeStr, Statement};
 
-use super::errors::{from_server, translate};
+use super::errors::{from_server, translate, translate_commit};
 use super::notation::quote;
 use super::remote::Backend;
 use super::server::Server;
 use super::state::Tracked;
 use super::write::Target;
-use crate::connector::{Transaction, Watchdog};
+use crate::connector::{LockLimits, Transaction, Watchdog};
 use crate::error::{Error, Kind, Result};
+
+/// Each statement of xdb's own transactions has to see what has committed, whatever the session's default level.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -81,6 +84,12 @@ impl Session {
         self.settle(answer.map_err(translate)).await
     }
 
+    /// The first cell of the last row that these statements give.
+    pub async fn last_text(&mut self, sql: String) -> Result<Option<String>> {
+        let rows = self.rows(sql).await?;
+        Ok(rows.last().and_then(|row| row.try_get_unchecked(0).ok()).flatten())
+    }
+
     /// The value of one expression.
     pub async fn value<T: DeserializeOwned>(&mut self, expression: &str) -> Result<T> {
         let rows = self.rows(format!("SELECT coalesce(to_json({expression})::text, 'null')")).await?;
@@ -133,13 +142,9 @@ impl Session {
 
     pub async fn step(&mut self, step: Transaction) -> Result<()> {
         let (sql, status) = match step {
-            Transaction::Begin => return self.begin("BEGIN").await,
+            Transaction::Begin => return self.begin(BEGIN).await,
             Transaction::Commit if self.status == Status::Failed => return Err(self.refuse_commit().await),
-            Transaction::Commit => {
-                // A commit that fails ends the transaction too.
-                self.status = Status::Idle;
-                ("COMMIT".to_owned(), Status::Idle)
-            }
+            Transaction::Commit => return self.commit("COMMIT").await,
             Transaction::Rollback => ("ROLLBACK".to_owned(), Status::Idle),
             Transaction::Savepoint(n) => (format!("SAVEPOINT xdb_{n}"), Status::Open),
             Transaction::Release(n) => (format!("RELEASE xdb_{n}"), Status::Open),
@@ -148,6 +153,26 @@ impl Session {
         self.command(&sql).await?;
         self.status = status;
         Ok(())
+    }
+
+    async fn commit(&mut self, sql: &'static str) -> Result<()> {
+        // A commit that fails ends the transaction too.
+        self.status = Status::Idle;
+        self.watchdog.watch(self.driver.execute(sql)).await?.map(drop).map_err(translate_commit)
+    }
+
+    /// A server that cannot send to xdb is not idle, so it takes a limit on the socket to end that wait.
+    pub async fn apply_lock_limits(&mut self, LockLimits { wait, silence }: LockLimits) -> Result<()> {
+        // Zero would turn a limit off.
+        let milliseconds = |limit: std::time::Duration| limit.as_millis().clamp(1, i32::MAX as u128);
+        let silence = milliseconds(silence);
+        let mut sql = format!(
+            "SET LOCAL idle_in_transaction_session_timeout = {silence};
+             SELECT set_config('tcp_user_timeout', '{silence}', true)
+             WHERE current_setting('tcp_user_timeout', true) IS NOT NULL"
+        );
+        sql.extend(wait.map(|wait| format!("; SET LOCAL lock_timeout = {}", milliseconds(wait))));
+        self.command(&sql).await.map(drop)
     }
 
     /// The server would answer a `COMMIT` of a failed transaction by rolling back, with no error.
@@ -186,7 +211,7 @@ impl Session {
         let set = |name: &str, value: &str| format!("SET LOCAL {name} TO {};", quote(value));
         let wanted: String = settings.iter().map(|(name, _, wanted)| set(name, wanted)).collect();
         if self.status == Status::Idle {
-            self.begin(&format!("BEGIN; {wanted}")).await?;
+            self.begin(&format!("{BEGIN}; {wanted}")).await?;
             return Ok(Override::InNewTransaction);
         }
         self.command(&wanted).await?;
@@ -198,7 +223,7 @@ impl Session {
             return outcome;
         }
         match active {
-            Override::InNewTransaction if outcome.is_ok() => self.step(Transaction::Commit).await?,
+            Override::InNewTransaction if outcome.is_ok() => self.commit("END").await?,
             Override::InNewTransaction => self.step(Transaction::Rollback).await?,
             Override::Until(restore) if self.status == Status::Open => drop(self.command(&restore).await?),
             // Rolling back a failed transaction restores its settings.

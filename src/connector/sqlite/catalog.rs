@@ -2,8 +2,9 @@
 
 use super::worker::Db;
 use super::{ENGINE, types};
-use crate::connector::{Table, TableColumn, TableKind, TablePath};
+use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
+use crate::syntax::Lexer;
 use crate::value::Type;
 
 /// In the order in which SQLite looks for a table.
@@ -67,6 +68,23 @@ pub fn table(db: &Db, path: &TablePath) -> Result<Option<Table>> {
         (rowid.auto_numbered, rowid.column.nullable, rowid.column.ty) = (true, false, Type::BIGINT);
     }
     Ok(Some(table))
+}
+
+/// The catalog keeps only a trigger's text, in which its event is the first of these three words.
+pub fn write_triggers(db: &Db, write: &Write) -> Result<Vec<String>> {
+    let path = &write.table.path;
+    let schema = ENGINE.dialect.quote_name(path.database.as_deref().unwrap_or("main"));
+    let sql = format!(
+        "SELECT name, sql FROM (SELECT * FROM {schema}.sqlite_schema UNION SELECT * FROM temp.sqlite_schema)
+         WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE ORDER BY name"
+    );
+    let fires = |text: &str| {
+        let mut words = Lexer::new(text, &ENGINE.dialect).map(|token| text[token.range()].to_ascii_uppercase());
+        let event = words.find(|word| ["INSERT", "UPDATE", "DELETE"].contains(&word.as_str()));
+        event.is_some_and(|event| event == "INSERT" || (event == "UPDATE" && write.may_update()))
+    };
+    let triggers = db.rows::<(String, String)>(&sql, &[&path.name])?;
+    Ok(triggers.into_iter().filter(|(_, text)| fires(text)).map(|(name, _)| name).collect())
 }
 
 pub fn pragma<T: rusqlite::types::FromSql>(db: &Db, database: &str, name: &str) -> Result<Option<T>> {

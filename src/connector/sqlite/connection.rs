@@ -12,8 +12,8 @@ use super::worker::{Db, Worker};
 use super::write::Writer;
 use super::{ENGINE, catalog, hazards, settings, sql};
 use crate::connector::{
-    Connection, Hazards, Read, ReadOptions, Remote, RowSink, RowSource, SessionState, Table, TableKind, TablePath,
-    Transaction, Write, WritePlan, Written,
+    Connection, Hazards, QueryShape, Read, ReadOptions, Remote, RowSink, RowSource, SessionState, Table, TableKind,
+    TablePath, Transaction, Write, WritePlan, Written,
 };
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
@@ -97,13 +97,16 @@ impl Connection for SqliteConnection {
         });
         match columns.await? {
             columns if columns.is_empty() => Err(Error::failed("the statement returns no rows to read")),
-            columns => Ok(Read::new(sql.to_owned(), columns, options)),
+            columns => {
+                let shape = QueryShape { columns: read::describe(&columns), inputs: Vec::new() };
+                Ok(Read { shape: Some(Arc::new(shape)), ..Read::new(sql.to_owned(), columns, options) })
+            }
         }
     }
 
     async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-        let (sql, width) = (read.sql.clone(), read.columns.len());
-        self.stream(out, move |db, out| read::read(db, &sql, width, out)).await
+        let read = read.clone();
+        self.stream(out, move |db, out| read::read(db, &read, out)).await
     }
 
     async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
@@ -133,6 +136,17 @@ impl Connection for SqliteConnection {
         let fed: Result<()> = fed.await;
         let written = written.await?;
         fed.map(|()| written)
+    }
+
+    async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
+        let write = write.clone();
+        self.0.call(move |db| catalog::write_triggers(db, &write)).await
+    }
+
+    async fn storage_version(&mut self, table: &Table) -> Result<Option<String>> {
+        let database = table.path.database.clone().unwrap_or_else(|| "main".to_owned());
+        let version = self.0.call(move |db| catalog::pragma::<i64>(db, &database, "schema_version")).await?;
+        Ok(version.map(|version| version.to_string()))
     }
 
     async fn databases(&mut self) -> Result<Vec<String>> {

@@ -9,6 +9,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::worker::Db;
 use super::{sql, types};
+use crate::connector::{Read, columns_changed};
 use crate::error::{Error, Result};
 use crate::value::{Affinity, Batch, Column, Type, Value};
 
@@ -21,7 +22,7 @@ pub enum Output {
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     Show(&'a Sender<Output>),
-    Copy(&'a Sender<Output>),
+    Copy(&'a Sender<Output>, &'a Read),
     Discard,
 }
 
@@ -66,29 +67,35 @@ pub fn run(db: &Db, sql: &str, purpose: Purpose<'_>) -> Result<Option<u64>> {
     Ok(changed)
 }
 
-/// Streams a query whose rows are expected to be `width` cells wide.
-pub fn read(db: &Db, sql: &str, width: usize, out: &Sender<Output>) -> Result<()> {
-    let mut statement = db.patiently(|| db.sqlite.prepare(sql))?;
-    if statement.column_count() != width {
-        return Err(columns_changed());
-    }
-    pour(db, &mut statement, Purpose::Copy(out))
+/// Each column's name and declared type.
+pub fn describe(columns: &[Column]) -> Vec<String> {
+    let declared = |column: &Column| column.native.as_ref().map(|native| native.name.clone()).unwrap_or_default();
+    columns.iter().map(|column| format!("{} {}", column.name, declared(column))).collect()
 }
 
-fn columns_changed() -> Error {
-    Error::failed("the query's columns changed while it was being read")
+pub fn read(db: &Db, read: &Read, out: &Sender<Output>) -> Result<()> {
+    let mut statement = db.patiently(|| db.sqlite.prepare(&read.sql))?;
+    pour(db, &mut statement, Purpose::Copy(out, read))
+}
+
+fn is_as_planned(db: &Db, statement: &Statement<'_>, read: &Read) -> Result<bool> {
+    match &read.shape {
+        Some(shape) => Ok(describe(&columns(db, statement)?) == shape.columns),
+        None => Ok(statement.column_count() == read.columns.len()),
+    }
 }
 
 fn pour(db: &Db, statement: &mut Statement<'_>, purpose: Purpose<'_>) -> Result<()> {
     let send = |output| match purpose {
-        Purpose::Show(out) | Purpose::Copy(out) => out.blocking_send(output).map_err(|_| Error::failed("interrupted")),
+        Purpose::Show(out) | Purpose::Copy(out, _) => {
+            out.blocking_send(output).map_err(|_| Error::failed("interrupted"))
+        }
         Purpose::Discard => Ok(()),
     };
-    let planned_width = statement.column_count();
     // The first step finds a change of schema, and may then bring other columns.
     let begin = |statement: &Statement<'_>| match (purpose, statement.column_count()) {
         (Purpose::Show(_), width @ 1..) => send(Output::Begin(columns(db, statement)?)).map(|()| Batch::new(width)),
-        (Purpose::Copy(_), width) if width != planned_width => Err(columns_changed()),
+        (Purpose::Copy(_, read), _) if !is_as_planned(db, statement, read)? => Err(columns_changed()),
         (_, width) => Ok(Batch::new(width)),
     };
     let drain = |mut batch: Batch, rows: &mut rusqlite::Rows<'_>| {
@@ -120,7 +127,7 @@ fn push_row(row: &rusqlite::Row<'_>, purpose: Purpose<'_>, batch: &mut Batch) ->
             ValueRef::Blob(bytes) => Value::Bytes(bytes),
             ValueRef::Text(bytes) => match (str::from_utf8(bytes), purpose) {
                 (Ok(text), _) => Value::Text(text),
-                (Err(_), Purpose::Copy(_)) => Value::Wire(bytes),
+                (Err(_), Purpose::Copy(..)) => Value::Wire(bytes),
                 (Err(_), _) => Value::Bytes(bytes),
             },
         });

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use super::Archiver;
+use super::checks::check_columns;
 use super::forms::{Form, Former, Forms, difference, digest, label};
+use super::locks::{Deadline, RowLocks};
 use super::sizing::Weight;
-use super::source::{check_columns, keeping_alive, rolling_back, weigh};
-use crate::connector::{Lease, Transaction};
+use super::source::weigh;
 use crate::error::{Error, Kind, Result};
 use crate::exec::rejects::{Rejected, row_json};
 use crate::journal::{Counts, Flight, FlightKeys, RowDigest};
@@ -17,6 +18,17 @@ pub enum Outcome {
     Archived(Weight),
     /// Nothing was done: just these rows of it filled the memory that a chunk may have.
     TooLarge(Weight),
+}
+
+/// One try at a chunk.
+#[derive(Default)]
+pub struct Attempt {
+    /// Its rows are not locked while they are copied. They are then locked again, and compared.
+    pub copies_unlocked: bool,
+    /// Set before the delete commits, for when the answer to that is lost.
+    pub counts: Counts,
+    /// Set if it failed because `lock_timeout` passed.
+    pub was_too_slow: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,28 +67,32 @@ impl Chunk<'_> {
         self.keys = FlightKeys {
             source: plan.source.selecting(self.rows, &plan.source.key, self.kept())?,
             destination: plan.destination.selecting(self.converted, &plan.destination.key, self.kept())?,
+            overwritten: None,
+            may_be_relied_on: false,
         };
         Ok(())
     }
 
     pub fn flight(&self) -> Flight {
         let digests = |rows: Vec<usize>| rows.into_iter().map(|row| digest(self.forms.get(row).whole));
+        let overwritten = self.rows_to(Fate::Overwrite);
         Flight {
-            keys: self.keys.clone(),
-            inserted: digests(self.rows_to(Fate::Insert)).chain(digests(self.rows_to(Fate::Overwrite))).collect(),
-            found: digests(self.rows_to(Fate::Skip)).collect(),
+            keys: FlightKeys { overwritten: Some(overwritten.len() as u64), ..self.keys.clone() },
+            inserted: digests(self.rows_to(Fate::Insert)).collect(),
+            // To take out an overwritten row would leave neither the old one nor the new.
+            found: digests(self.rows_to(Fate::Skip)).chain(digests(overwritten)).collect(),
             marked: false,
         }
     }
 }
 
 impl Archiver<'_> {
-    /// `counts` is set before the delete commits, for when the answer to that is lost.
-    pub(super) async fn archive_chunk(&self, keys: &Batch, counts: &mut Counts) -> Result<Outcome> {
-        let mut source = self.job.stop.or(self.plan.source.link.main()).await?;
+    pub(super) async fn archive_chunk(&self, keys: &Batch, attempt: &mut Attempt) -> Result<Outcome> {
+        let mut locks = self.job.stop.or(self.pace.within_runtime(self.connect_source())).await?;
         let mut rejected = Rejected::default();
-        let outcome = self.in_transaction(&mut source, keys, &mut rejected, counts).await;
-        let outcome = rolling_back(&mut source, outcome).await;
+        let outcome = self.in_transaction(&mut locks, keys, &mut rejected, attempt).await;
+        attempt.was_too_slow = locks.has_run_out();
+        let outcome = locks.release_on_error(outcome).await;
         if outcome.as_ref().is_err_and(|error| error.kind() == Kind::Failed) {
             self.rejects.keep(&mut rejected)?;
         }
@@ -85,15 +101,15 @@ impl Archiver<'_> {
 
     async fn in_transaction(
         &self,
-        source: &mut Lease,
+        locks: &mut RowLocks,
         keys: &Batch,
         rejected: &mut Rejected,
-        counts: &mut Counts,
+        attempt: &mut Attempt,
     ) -> Result<Outcome> {
         let plan = self.plan;
-        let locked = match self.job.stop.or(self.pace.within_runtime(self.lock(source, keys))).await? {
+        let locked = match self.job.stop.or(self.pace.within_runtime(self.lock(locks, keys))).await? {
             Ok(locked) => locked,
-            Err(weight) => return source.control(Transaction::Rollback).await.map(|()| Outcome::TooLarge(weight)),
+            Err(weight) => return locks.release().await.map(|()| Outcome::TooLarge(weight)),
         };
         let weight = weigh(&locked);
         let (rows, converted) = self.convert(locked, rejected)?;
@@ -102,23 +118,32 @@ impl Archiver<'_> {
         let (fates, keys) = (vec![Fate::Insert; rows.len()], FlightKeys::default());
         let mut chunk = Chunk { rows: &rows, converted: &converted, forms: &forms, by_key, fates, keys };
         chunk.address(plan)?;
-        if plan.shares_lock {
-            source.control(Transaction::Rollback).await?;
-            self.copy_and_compare(&mut chunk, rejected).await?;
-            self.lock_again(source, &chunk).await?;
+        if attempt.copies_unlocked || plan.shares_lock {
+            locks.release().await?;
+            let copying = self.pace.within_runtime(self.copy_and_compare(&mut chunk, rejected));
+            // In one SQLite file, the copy holds the very lock that the application waits for.
+            if plan.shares_lock && rows.len() > 1 {
+                Deadline::after(plan.options.longest_lock()).limit(copying).await?;
+            } else {
+                copying.await?;
+            }
+            self.pace.within_runtime(self.lock_again(locks, &chunk)).await?;
         } else {
-            keeping_alive(source, self.copy_and_compare(&mut chunk, rejected)).await?;
+            locks.during(self.copy_and_compare(&mut chunk, rejected)).await?;
         }
         self.rejects.keep(rejected)?;
         let (deleted, skipped) = (chunk.kept().count(), chunk.rows_to(Fate::Skip).len());
-        *counts = Counts {
+        if skipped > 0 {
+            self.logbook.rely_on_other_flights();
+        }
+        attempt.counts = Counts {
             rows_read: weight.rows as u64,
             rows_written: (deleted - skipped) as u64,
             rows_skipped: skipped as u64,
             rows_rejected: rejected.count,
             rows_deleted: deleted as u64,
         };
-        self.delete(source, &chunk.keys.source, deleted).await?;
+        self.delete(locks, &chunk.keys.source, deleted).await?;
         Ok(Outcome::Archived(weight))
     }
 
@@ -189,6 +214,7 @@ impl Archiver<'_> {
         Former::of_destination(plan).each_row(&mut self.reader.main().await?, reads, compare).await?;
         let missing = || Some((chunk.kept().find(|row| !is_equal[*row])?, "it is not there".to_owned()));
         let Some((row, how)) = first_difference.or_else(missing) else { return Ok(()) };
+        self.check_destination().await?;
         // What a trigger made of xdb's insert is still xdb's copy. After an upsert it could be somebody else's row.
         if plan.destination.link.engine().transactions {
             let mut flight = chunk.flight();
@@ -200,10 +226,9 @@ impl Archiver<'_> {
         Err(error.with_hint("no row of its chunk was deleted; a trigger may be changing the rows"))
     }
 
-    /// Takes the lock that had to be lent to the destination, and checks that no row changed meanwhile.
-    async fn lock_again(&self, source: &mut Lease, chunk: &Chunk<'_>) -> Result<()> {
-        source.control(Transaction::Begin).await?;
-        check_columns(source, &self.plan.source).await?;
+    /// Takes the locks that were given up for the copy, and checks that no row changed meanwhile.
+    async fn lock_again(&self, locks: &mut RowLocks, chunk: &Chunk<'_>) -> Result<()> {
+        locks.begin(&self.plan.source, chunk.kept().count()).await?;
         let mut unchanged = 0;
         let count = |form: Form<'_>, _: &Batch, _| {
             let row = chunk.by_key.get(form.key);
@@ -211,7 +236,8 @@ impl Archiver<'_> {
             Ok(())
         };
         let reads = chunk.keys.source.iter().map(|keys| self.plan.lock_matching(keys)).collect();
-        Former::of_source(self.plan).each_row(source, reads, count).await?;
+        let (deadline, source) = locks.next_step().await?;
+        deadline.limit(Former::of_source(self.plan).each_row(source, reads, count)).await?;
         if unchanged == chunk.kept().count() {
             return Ok(());
         }

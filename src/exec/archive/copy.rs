@@ -1,6 +1,7 @@
 //! Writes a chunk to the destination and commits it, once the journal knows of it.
 
 use super::Archiver;
+use super::checks::check_columns;
 use super::chunk::{Chunk, Fate};
 use super::forms::{Form, Former};
 use super::source::rolling_back;
@@ -71,6 +72,7 @@ impl Archiver<'_> {
         let writing = async {
             writer.control(Transaction::Begin).await?;
             writer.write(write, &mut vec![rows].into_iter()).await?;
+            check_columns(&mut writer, &self.plan.destination).await?;
             self.logbook.sync().await?;
             writer.control(Transaction::Commit).await
         };

@@ -7,8 +7,11 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, ready};
 
 use crate::error::{Error, Result};
-use crate::journal::{Flight, Journal};
+use crate::journal::{Counts, Flight, Journal, Step};
 use crate::sync::lock;
+
+/// The note that holds the rows which the statement has moved, in all its attempts.
+pub const MOVED: &str = "moved";
 
 pub struct Logbook {
     journal: Journal,
@@ -19,9 +22,15 @@ pub struct Logbook {
 }
 
 impl Logbook {
-    pub fn open(journal: &Journal, pair: &str) -> Result<Self> {
-        let (flight, written) = (journal.flight(pair)?.into(), ready(Ok(())).boxed().shared().into());
-        Ok(Self { journal: journal.clone(), pair: pair.into(), flight, written })
+    /// `may_overwrite` says whether the statement has `on_conflict = 'update'`.
+    pub fn open(journal: &Journal, pair: &str, may_overwrite: bool) -> Result<Self> {
+        let mut flight = journal.flight(pair)?;
+        // In a record of the first release, any of these rows may have taken the place of an older one.
+        if let Some(flight) = flight.as_mut().filter(|flight| may_overwrite && flight.keys.overwritten.is_none()) {
+            flight.found.append(&mut flight.inserted);
+        }
+        let written = ready(Ok(())).boxed().shared().into();
+        Ok(Self { journal: journal.clone(), pair: pair.into(), flight: flight.into(), written })
     }
 
     pub fn flight(&self) -> Option<Flight> {
@@ -42,6 +51,23 @@ impl Logbook {
         if lock(&self.flight).take().is_some() {
             self.write(|journal, pair| journal.forget_flight(pair));
         }
+    }
+
+    /// Call it before deleting a row because an equal one was in the destination already.
+    pub fn rely_on_other_flights(&self) {
+        self.write(|journal, pair| journal.rely_on_other_flights(pair));
+    }
+
+    /// Another process may have said so at any time, so this asks the journal.
+    pub async fn may_be_relied_on(&self) -> Result<bool> {
+        self.sync().await?;
+        Ok(self.journal.flight(&self.pair)?.is_some_and(|flight| flight.keys.may_be_relied_on))
+    }
+
+    /// For `xdb runs`, which otherwise hears of a statement's rows only when it ends.
+    pub fn note_moved(&self, step: &Step, moved: Counts) {
+        let step = step.clone();
+        self.write(move |_, _| step.save_note(MOVED, &moved));
     }
 
     pub async fn sync(&self) -> Result<()> {

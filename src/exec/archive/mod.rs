@@ -3,9 +3,11 @@
 //! Anything here may be cut short at any point. The journal hears of a copy before it commits, and of a delete
 //! before that does, and [`settle`] works out the rest from the two tables.
 
+mod checks;
 mod chunk;
 mod copy;
 mod forms;
+mod locks;
 mod logbook;
 mod scan;
 mod settle;
@@ -15,8 +17,10 @@ mod source;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use self::chunk::Outcome;
-use self::logbook::Logbook;
+use self::checks::check_columns;
+use self::chunk::{Attempt, Outcome};
+use self::locks::RowLocks;
+use self::logbook::{Logbook, MOVED};
 use self::scan::Scan;
 use self::settle::{Leftovers, Settled};
 use self::sizing::Sizing;
@@ -26,14 +30,14 @@ use super::pace::Pace;
 use super::rejects::Rejects;
 use super::retry::{Backoff, may_pass, retrying};
 use crate::connector::Link;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::journal::Counts;
 use crate::plan::Archive;
 
-/// The application may be waiting for a chunk's rows, so after this long their locks are given up.
-const LONGEST_HOLD: Duration = Duration::from_secs(30);
 /// How long a chunk that is under way may go on after a signal.
 const STOP_GRACE: Duration = Duration::from_secs(5);
+/// How long a statement that is ending waits for its servers, to take back the copies of its last chunk.
+const WITHDRAWAL_GRACE: Duration = Duration::from_secs(5);
 /// Writers do not queue for a database's one write lock, but try it now and then, so they need a gap between chunks.
 const LONGEST_GAP: Duration = Duration::from_millis(100);
 
@@ -46,6 +50,8 @@ struct Archiver<'a> {
     pace: Pace,
     rejects: Rejects,
     logbook: Logbook,
+    /// By the statement's earlier attempts.
+    moved_earlier: Counts,
 }
 
 pub async fn archive(plan: &Archive, job: &Job) -> Result<()> {
@@ -62,7 +68,8 @@ pub async fn archive(plan: &Archive, job: &Job) -> Result<()> {
         reader: plan.destination.link.fork(),
         pace: Pace::new(&plan.options, plan.replica.as_ref()),
         rejects: Rejects::new(&plan.options)?,
-        logbook: Logbook::open(journal, &plan.pair)?,
+        logbook: Logbook::open(journal, &plan.pair, plan.overwrite.is_some())?,
+        moved_earlier: job.step.note(MOVED)?.unwrap_or_default(),
     };
     job.meter.start(None);
     let outcome = archiver.run().await;
@@ -101,6 +108,9 @@ impl Archiver<'_> {
     async fn archive_all(&self) -> Result<()> {
         let (mut scan, mut sizing) = (Scan::new(self.plan), Sizing::new(&self.plan.options));
         let (mut backoff, mut is_fresh) = (Backoff::default(), true);
+        let lock_timeout = self.plan.options.longest_lock();
+        // Even one row takes longer to copy than it may stay locked.
+        let mut are_rows_slow = false;
         loop {
             let keys = scan.peek(sizing.rows(), &self.pace, self.job).await?;
             if keys.is_empty() {
@@ -108,15 +118,19 @@ impl Archiver<'_> {
             }
             let waiting = Instant::now();
             self.pause(std::mem::take(&mut is_fresh), keys.len(), sizing.payload(keys.len())).await?;
-            let (started, mut counts) = (Instant::now(), Counts::default());
-            let outcome = self.bounded(keys.len(), self.archive_chunk(&keys, &mut counts)).await;
+            let started = Instant::now();
+            let mut attempt = Attempt { copies_unlocked: are_rows_slow && keys.len() == 1, ..Attempt::default() };
+            let outcome = self.until_stopped(self.archive_chunk(&keys, &mut attempt)).await;
             // Of the advice that the meter can give, only that about pauses suits an archive.
             let (throttled, total) = (started - waiting, waiting.elapsed());
             if throttled > total / 2 {
                 self.job.meter.spend(TimeSpent { throttled, total, ..TimeSpent::default() });
             }
             match outcome {
-                Ok(Outcome::Archived(weight)) => sizing.succeeded(weight, started.elapsed()),
+                Ok(Outcome::Archived(weight)) => {
+                    sizing.succeeded(weight, started.elapsed());
+                    are_rows_slow &= started.elapsed() > lock_timeout / 2;
+                }
                 Ok(Outcome::TooLarge(weight)) => {
                     sizing.overflowed(weight, keys.len());
                     is_fresh = true;
@@ -124,13 +138,14 @@ impl Archiver<'_> {
                 }
                 Err(error) => {
                     sizing.failed(keys.len());
-                    if !self.recover(error, counts, &mut backoff).await? {
+                    are_rows_slow = attempt.was_too_slow && keys.len() == 1;
+                    if !self.recover(error, &attempt, &mut backoff).await? {
                         is_fresh = true;
                         continue;
                     }
                 }
             }
-            self.count(counts);
+            self.count(attempt.counts);
             scan.advance(keys.len());
             backoff = Backoff::default();
             if !self.plan.source.link.engine().parallel_writes {
@@ -150,14 +165,22 @@ impl Archiver<'_> {
     }
 
     /// Prepares for another try at a chunk that failed. Returns true if its delete turns out to have committed.
-    async fn recover(&self, error: Error, counts: Counts, backoff: &mut Backoff) -> Result<bool> {
+    async fn recover(&self, error: Error, attempt: &Attempt, backoff: &mut Backoff) -> Result<bool> {
         if !may_pass(&error) {
             return Err(error);
         }
-        self.end_old_connections().await;
-        backoff.after(error, self.job).await?;
+        let waiting = async {
+            self.end_old_connections().await;
+            // With the copy out of the way, a row that is still too slow will not get quicker.
+            if attempt.copies_unlocked && attempt.was_too_slow {
+                return backoff.after(error, self.job).await;
+            }
+            backoff.after_giving_way(error, self.job).await?;
+            if attempt.was_too_slow { retrying(self.job, || self.await_destination()).await } else { Ok(()) }
+        };
+        self.pace.within_runtime(waiting).await?;
         match self.settle_patiently().await? {
-            Settled::Deleted => return Ok(counts != Counts::default()),
+            Settled::Deleted => return Ok(attempt.counts != Counts::default()),
             Settled::Finished(0) => {}
             Settled::Finished(rows) => {
                 self.count(Counts { rows_read: rows, rows_written: rows, rows_deleted: rows, ..Counts::default() });
@@ -167,32 +190,55 @@ impl Archiver<'_> {
         Ok(false)
     }
 
+    /// Waits, with no row locked, until the destination answers and can be read.
+    async fn await_destination(&self) -> Result<()> {
+        let side = &self.plan.destination;
+        let _pause = self.job.meter.pause("waiting for the destination");
+        let mut reader = self.reader.main().await?;
+        if side.link.engine().transactions {
+            reader.execute(&side.await_table()).await?;
+        }
+        check_columns(&mut reader, side).await
+    }
+
     async fn settle_patiently(&self) -> Result<Settled> {
         let (mut backoff, mut finishing) = (Backoff::default(), 0);
-        loop {
-            match self.bounded(usize::MAX, self.settle(Leftovers::Finish, &mut finishing)).await {
-                Ok(Settled::Deleted) if finishing > 0 => return Ok(Settled::Finished(finishing)),
-                Ok(settled) => return Ok(settled),
-                Err(error) => {
-                    self.end_old_connections().await;
-                    backoff.after(error, self.job).await?;
+        let settling = async {
+            loop {
+                match self.until_stopped(self.settle(Leftovers::Finish, &mut finishing)).await {
+                    Ok(Settled::Deleted) if finishing > 0 => return Ok(Settled::Finished(finishing)),
+                    Ok(settled) => return Ok(settled),
+                    Err(error) => {
+                        self.end_old_connections().await;
+                        backoff.after_giving_way(error, self.job).await?;
+                    }
                 }
             }
-        }
+        };
+        self.pace.within_runtime(settling).await
     }
 
     /// Takes back the copies of a chunk that will not be deleted, so that no row is left in both tables.
     async fn withdraw_copies(&self) {
-        if self.logbook.flight().is_none() {
-            return;
+        let Some(flight) = self.logbook.flight() else { return };
+        if let Some(count @ 1..) = flight.keys.overwritten {
+            let path = &self.plan.destination.table.path;
+            self.job.notice(format!("up to {count} older rows of {path} were overwritten, and keep their new values"));
         }
         let withdrawing = async {
             self.end_old_connections().await;
             self.settle(Leftovers::Withdraw, &mut 0).await
         };
-        if let Err(error) = self.bounded(usize::MAX, withdrawing).await {
+        let silence = |_| Err(Error::failed("a server did not answer in time"));
+        let patience = self.plan.options.longest_lock() + WITHDRAWAL_GRACE;
+        let outcome = tokio::time::timeout(patience, self.until_stopped(withdrawing)).await.unwrap_or_else(silence);
+        if let Err(error) = outcome {
             self.job.notice(format!("the last chunk's rows may be in both tables until the next run: {error}"));
         }
+    }
+
+    async fn connect_source(&self) -> Result<RowLocks> {
+        Ok(RowLocks::new(self.plan.source.link.main().await?, self.plan.options.longest_lock()))
     }
 
     /// If the server cannot be asked to end them, whatever they still hold makes the next look wait.
@@ -200,8 +246,8 @@ impl Archiver<'_> {
         let _ = tokio::join!(self.plan.source.link.settle(), self.writer.settle());
     }
 
-    /// Drops work on `rows` rows that holds its locks for too long, or goes on for too long after a signal.
-    async fn bounded<T>(&self, rows: usize, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Drops work that goes on for too long after a signal.
+    async fn until_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let overdue = async {
             let reason = self.job.stop.stopped().await;
             tokio::time::sleep(STOP_GRACE).await;
@@ -211,15 +257,14 @@ impl Archiver<'_> {
             biased;
             answer = Box::pin(work) => answer,
             reason = overdue => Err(reason),
-            () = tokio::time::sleep(LONGEST_HOLD), if rows > 1 => {
-                let seconds = LONGEST_HOLD.as_secs();
-                Err(Error::new(Kind::Transient, format_args!("a chunk took over {seconds} s, so it gave up its locks")))
-            }
         }
     }
 
     fn count(&self, counts: Counts) {
         self.job.meter.advance(counts.rows_read);
         self.job.meter.commit(counts);
+        let mut moved = self.moved_earlier;
+        moved += self.job.meter.committed();
+        self.logbook.note_moved(&self.job.step, moved);
     }
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::connector::RowSink;
+use crate::connector::{Read, RowSink};
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::exec::pace::Pace;
@@ -14,31 +14,33 @@ use crate::value::Batch;
 const CHUNKS_AHEAD: usize = 16;
 const MOST_KEYS: usize = 200_000;
 const MOST_BYTES: usize = 8 << 20;
+const MAX_UNSORTED_BYTES: usize = 4 * MOST_BYTES;
 
 pub struct Scan<'a> {
     plan: &'a Archive,
     page: Batch,
     /// How many of the page's keys are dealt with.
     done: usize,
-    /// The literals of the last key that was dealt with.
-    after: Option<Vec<String>>,
+    /// The literals of the key at which the page ends.
+    through: Option<Vec<String>>,
     is_last_page: bool,
 }
 
 /// Keeps as many of the first keys as fit.
 struct Page {
     keys: Batch,
+    max_bytes: usize,
     is_cut: bool,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(plan: &'a Archive) -> Self {
-        Self { plan, page: Batch::default(), done: 0, after: None, is_last_page: false }
+        Self { plan, page: Batch::default(), done: 0, through: None, is_last_page: false }
     }
 
     /// The next keys, at most `count`. Empty once every key is dealt with.
     pub async fn peek(&mut self, count: usize, pace: &Pace, job: &Job) -> Result<Batch> {
-        if self.done == self.page.len() && !self.is_last_page {
+        while self.done == self.page.len() && !self.is_last_page {
             pace.within_runtime(self.turn_page(count.saturating_mul(CHUNKS_AHEAD).min(MOST_KEYS), job)).await?;
         }
         Ok(self.page.select_rows((self.done..self.page.len()).take(count)))
@@ -50,34 +52,44 @@ impl<'a> Scan<'a> {
 
     async fn turn_page(&mut self, count: usize, job: &Job) -> Result<()> {
         let (ranges, link) = (&self.plan.ranges, &self.plan.source.link);
-        if let Some(last) = self.page.len().checked_sub(1) {
-            let bound = ranges.bound(link, &self.page, last).map_err(|error| link.blame(error))?;
-            if self.after.replace(bound.clone()) == Some(bound) {
-                let names = ranges.names();
-                return Err(
-                    link.blame(Error::failed(format_args!("the server does not order ({names}) as it compares them")))
-                );
+        let after = self.through.take();
+        let mut page = self.fetch(&self.plan.next_keys(after.as_deref(), count), MOST_BYTES, job).await?;
+        self.is_last_page = !page.is_cut && page.keys.len() < count;
+        if self.is_last_page {
+            job.meter.start(Some(job.meter.committed().rows_read + page.keys.len() as u64));
+        } else {
+            let through = ranges.bound(link, &page.keys, page.keys.len() - 1).map_err(|error| link.blame(error))?;
+            let is_stuck = after.as_ref() == Some(&through);
+            // The next page starts after this key, so this one needs every key below it, however the server sorts.
+            if ranges.may_sort_by_prefix() {
+                page = self.fetch(&self.plan.keys_between(after.as_deref(), &through), MAX_UNSORTED_BYTES, job).await?;
             }
+            if is_stuck || (ranges.may_sort_by_prefix() && page.is_cut) {
+                let error =
+                    Error::failed(format_args!("the server does not order ({}) as it compares them", ranges.names()));
+                return Err(link.blame(error.with_hint("MySQL sorts by the first max_sort_length bytes of a key only")));
+            }
+            self.through = Some(through);
         }
-        let read = self.plan.next_keys(self.after.as_deref(), count);
+        self.page = page.keys;
+        self.done = 0;
+        Ok(())
+    }
+
+    async fn fetch(&self, read: &Read, max_bytes: usize, job: &Job) -> Result<Page> {
         let fetch = || async {
-            let mut page = Page { keys: Batch::new(read.columns.len()), is_cut: false };
-            link.main().await?.read(&read, &mut page).await?;
+            let mut page = Page { keys: Batch::new(read.columns.len()), max_bytes, is_cut: false };
+            self.plan.source.link.main().await?.read(read, &mut page).await?;
             Ok(page)
         };
-        let Page { keys, is_cut } = retrying(job, fetch).await?;
-        (self.is_last_page, self.page, self.done) = (!is_cut && keys.len() < count, keys, 0);
-        if self.is_last_page {
-            job.meter.start(Some(job.meter.committed().rows_read + self.page.len() as u64));
-        }
-        Ok(())
+        retrying(job, fetch).await
     }
 }
 
 #[async_trait]
 impl RowSink for Page {
     async fn rows(&mut self, batch: Batch) -> Result<()> {
-        self.is_cut |= self.keys.size() > MOST_BYTES;
+        self.is_cut |= self.keys.size() > self.max_bytes;
         if !self.is_cut {
             (0..batch.len()).for_each(|row| self.keys.push_row(batch.row(row)));
         }

@@ -9,12 +9,15 @@ use std::path::PathBuf;
 
 use super::Archiver;
 use super::forms::{Form, Former, digest};
-use super::source::{check_columns, delete_exactly, keeping_alive, rolling_back};
-use crate::connector::{Lease, Transaction};
+use super::locks::RowLocks;
+use super::source::{delete_exactly, rolling_back};
+use crate::connector::Transaction;
 use crate::error::{Error, Kind, Result};
+use crate::exec::destination::check_unaltered;
 use crate::exec::rejects::row_json;
 use crate::journal::{Flight, FlightKeys, RowDigest};
 use crate::plan::Side;
+use crate::sync::blocking;
 use crate::value::Batch;
 
 /// What to do with the copies that still equal a source row which matches. All others are withdrawn.
@@ -38,8 +41,6 @@ struct Remains {
     keys: HashSet<RowDigest>,
     unchanged: usize,
     gone: usize,
-    /// One unchanged row that xdb set out to insert.
-    sample: Option<Batch>,
 }
 
 /// Rows of one side, by their digests and the cells of their keys.
@@ -69,75 +70,79 @@ impl Archiver<'_> {
     /// `finishing` is set to the number of rows in its own delete, for when the answer to that commit is lost.
     pub(super) async fn settle(&self, leftovers: Leftovers, finishing: &mut u64) -> Result<Settled> {
         let Some(flight) = self.logbook.flight() else { return Ok(Settled::Finished(0)) };
-        let mut source = self.plan.source.link.main().await?;
-        let outcome = self.settle_flight(&mut source, &flight, leftovers, finishing).await;
-        rolling_back(&mut source, outcome).await
+        // Whatever may keep the destination waiting is met here, before any of the application's rows is locked.
+        self.await_old_commit(&flight).await?;
+        if !self.has_copies(&flight).await? && !flight.marked {
+            self.logbook.forget();
+            return Ok(Settled::Finished(0));
+        }
+        let mut locks = self.connect_source().await?;
+        let outcome = self.settle_flight(&mut locks, &flight, leftovers, finishing).await;
+        locks.release_on_error(outcome).await
     }
 
     async fn settle_flight(
         &self,
-        source: &mut Lease,
+        locks: &mut RowLocks,
         flight: &Flight,
         leftovers: Leftovers,
         finishing: &mut u64,
     ) -> Result<Settled> {
         let plan = self.plan;
-        source.control(Transaction::Begin).await?;
-        let remains = self.remains(source, flight).await?;
+        locks.begin(&plan.source, flight.inserted.len() + flight.found.len()).await?;
+        let remains = self.remains(locks, flight).await?;
         // A row that somebody has put back looks unchanged too, so a few such rows do not outweigh many that are gone.
         if flight.marked && remains.unchanged < remains.gone.max(1) {
             if !remains.keys.is_empty() {
                 self.job.notice("the interrupted chunk may have been deleted, so all its copies stay as they are");
             }
             self.logbook.forget();
-            return source.control(Transaction::Rollback).await.map(|()| Settled::Deleted);
+            return locks.release().await.map(|()| Settled::Deleted);
         }
         if flight.marked {
             self.logbook.mark(false);
         }
         let mut matching = Listed::new(&plan.source.key);
         if plan.shares_lock {
-            source.control(Transaction::Rollback).await?;
+            locks.release().await?;
         } else if leftovers == Leftovers::Finish {
             let reads = flight.keys.source.iter().map(|keys| plan.lock_matching(keys)).collect();
             let list = |form: Form<'_>, rows: &Batch, row| {
                 matching.push(digest(form.whole), &plan.source.key, rows, row);
                 Ok(())
             };
-            Former::of_source(plan).each_row(source, reads, list).await?;
+            let (deadline, source) = locks.next_step().await?;
+            deadline.limit(Former::of_source(plan).each_row(source, reads, list)).await?;
         }
         let current = matching.digests.iter().copied().collect();
-        let (kept, destination) = keeping_alive(source, self.withdraw(flight, &remains, &current)).await?;
+        let (kept, destination) = locks.during(self.withdraw(flight, &remains, &current)).await?;
         let (keys, count) = matching.selecting(&plan.source, |digest| kept.contains(digest))?;
         *finishing = count as u64;
         if count == 0 {
             self.logbook.forget();
-            return source.control(Transaction::Rollback).await.map(|()| Settled::Finished(0));
+            return locks.release().await.map(|()| Settled::Finished(0));
         }
         // A mark speaks of exactly the recorded rows, so the record is narrowed to those of this delete.
-        let narrowed = FlightKeys { source: keys.clone(), destination };
+        let narrowed = FlightKeys { source: keys.clone(), destination, overwritten: Some(0), may_be_relied_on: false };
         let inserted = kept.into_iter().collect();
         self.logbook.record(Flight { keys: narrowed, inserted, found: Vec::new(), marked: false });
-        self.delete(source, &keys, count).await?;
+        self.delete(locks, &keys, count).await?;
         Ok(Settled::Finished(count as u64))
     }
 
     /// Locks the rows, which also waits for a delete that an old connection may still be committing.
-    async fn remains(&self, source: &mut Lease, flight: &Flight) -> Result<Remains> {
+    async fn remains(&self, locks: &mut RowLocks, flight: &Flight) -> Result<Remains> {
         let [inserted, found] = [&flight.inserted, &flight.found].map(HashSet::<&RowDigest>::from_iter);
         let mut remains = Remains::default();
-        let note = |form: Form<'_>, rows: &Batch, row| {
+        let note = |form: Form<'_>, _: &Batch, _| {
             let whole = digest(form.whole);
             remains.keys.insert(digest(form.key));
             remains.unchanged += usize::from(inserted.contains(&whole) || found.contains(&whole));
-            if inserted.contains(&whole) {
-                remains.sample.get_or_insert_with(|| rows.select_rows([row]));
-            }
             Ok(())
         };
         let reads = flight.keys.source.iter().map(|keys| self.plan.source.locking(keys)).collect();
-        Former::of_source(self.plan).each_row(source, reads, note).await?;
-        check_columns(source, &self.plan.source).await?;
+        let (deadline, source) = locks.next_step().await?;
+        deadline.limit(Former::of_source(self.plan).each_row(source, reads, note)).await?;
         remains.gone = (inserted.len() + found.len()).saturating_sub(remains.keys.len());
         Ok(remains)
     }
@@ -150,9 +155,8 @@ impl Archiver<'_> {
         current: &HashSet<RowDigest>,
     ) -> Result<(HashSet<RowDigest>, Vec<String>)> {
         let side = &self.plan.destination;
-        self.await_old_commit(remains).await?;
         // The application deletes a row here and there. If most are gone, somebody has finished the chunk.
-        let spares_orphans = remains.gone > remains.keys.len();
+        let spares_orphans = remains.gone > remains.keys.len() || self.logbook.may_be_relied_on().await?;
         let inserted: HashSet<&RowDigest> = flight.inserted.iter().collect();
         let (mut copies, mut orphans) = (Listed::new(&side.key), Batch::new(side.read.columns.len()));
         let list = |form: Form<'_>, rows: &Batch, row| {
@@ -197,15 +201,42 @@ impl Archiver<'_> {
             file.write_all(lines.as_bytes())?;
             file.sync_all()
         };
-        append().map_err(|error| Error::failed(format_args!("{}: {error}", path.display())))?;
+        blocking(append).map_err(|error| Error::failed(format_args!("{}: {error}", path.display())))?;
         Ok(path)
     }
 
-    /// A dead process's commit may still be under way. Inserting one of its rows waits for it at the unique key.
-    async fn await_old_commit(&self, remains: &Remains) -> Result<()> {
-        let Some(sample) = remains.sample.clone().filter(|_| self.plan.destination.table.transactional) else {
-            return Ok(());
+    async fn has_copies(&self, flight: &Flight) -> Result<bool> {
+        let side = &self.plan.destination;
+        let inserted: HashSet<&RowDigest> = flight.inserted.iter().collect();
+        let mut has_copies = false;
+        let note = |form: Form<'_>, _: &Batch, _| {
+            has_copies |= inserted.contains(&digest(form.whole));
+            Ok(())
         };
+        let mut reader = self.reader.main().await?;
+        let reads = flight.keys.destination.iter().map(|keys| side.rows(keys)).collect();
+        Former::of_destination(self.plan).each_row(&mut reader, reads, note).await?;
+        // Under other columns xdb would not know its own copies, so the record has to wait for the next run.
+        check_unaltered(&mut reader, &self.plan.target).await?;
+        Ok(has_copies)
+    }
+
+    /// A dead process's commit may still be under way. Inserting one of its rows waits for it at the unique key.
+    async fn await_old_commit(&self, flight: &Flight) -> Result<()> {
+        if !self.plan.destination.table.transactional {
+            return Ok(());
+        }
+        let inserted: HashSet<&RowDigest> = flight.inserted.iter().collect();
+        let mut sample = None;
+        let choose = |form: Form<'_>, rows: &Batch, row| {
+            if sample.is_none() && inserted.contains(&digest(form.whole)) {
+                sample = Some(rows.select_rows([row]));
+            }
+            Ok(())
+        };
+        let reads = flight.keys.source.iter().map(|keys| self.plan.source.rows(keys)).collect();
+        Former::of_source(self.plan).each_row(&mut self.plan.source.link.main().await?, reads, choose).await?;
+        let Some(sample) = sample else { return Ok(()) };
         let mut writer = self.writer.main().await?;
         writer.control(Transaction::Begin).await?;
         let mut rows = vec![self.for_destination(sample).0].into_iter();

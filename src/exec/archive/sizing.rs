@@ -8,7 +8,8 @@ use crate::plan::Options;
 pub const MOST_BYTES: usize = 16 << 20;
 const FIRST_ROWS: usize = 1_000;
 const MOST_ROWS: usize = 20_000;
-/// Chunks grow while they take less than half of this, and shrink while they take more.
+/// Chunks grow while they take less than half of this, and shrink while they take more. A short `lock_timeout`
+/// lowers it.
 const HOLD: Duration = Duration::from_millis(800);
 /// A small chunk says little about one that is far larger.
 const MOST_GROWTH: u32 = 8;
@@ -27,6 +28,7 @@ pub struct Sizing {
     is_chosen: bool,
     /// The limit since the last failure.
     cautious: usize,
+    lock_timeout: Duration,
     last: Weight,
     rows_per_second: Option<u64>,
     bytes_per_second: Option<u64>,
@@ -38,6 +40,7 @@ impl Sizing {
             wanted: options.chunk_rows.map_or(FIRST_ROWS, |rows| rows.try_into().unwrap_or(usize::MAX)),
             is_chosen: options.chunk_rows.is_some(),
             cautious: usize::MAX,
+            lock_timeout: options.longest_lock(),
             last: Weight::default(),
             rows_per_second: options.max_rows_per_second,
             bytes_per_second: options.max_bytes_per_second,
@@ -59,17 +62,20 @@ impl Sizing {
     }
 
     pub fn succeeded(&mut self, weight: Weight, took: Duration) {
-        self.cautious = self.cautious.saturating_mul(2);
+        if took < self.lock_timeout / 3 {
+            self.cautious = self.cautious.saturating_mul(2);
+        }
         if weight.rows > 0 {
             self.last = weight;
         }
         if self.is_chosen {
             return;
         }
-        if took > HOLD {
+        let hold = HOLD.min(self.lock_timeout / 2);
+        if took > hold {
             self.wanted = (self.wanted / 2).max(FIRST_ROWS);
-        } else if took < HOLD / 2 {
-            let growth = (2..=MOST_GROWTH).rfind(|growth| took * *growth <= HOLD / 2).unwrap_or(2);
+        } else if took < hold / 2 {
+            let growth = (2..=MOST_GROWTH).rfind(|growth| took * *growth <= hold / 2).unwrap_or(2);
             self.wanted = self.wanted.max(weight.rows * growth as usize).min(MOST_ROWS);
         }
     }

@@ -1,20 +1,18 @@
-//! The transaction on the source: locking rows, keeping their locks alive, and deleting them.
-
-use std::time::Duration;
+//! Locking a chunk's rows in the source, and deleting them.
 
 use async_trait::async_trait;
-use tokio::sync::Notify;
 
 use super::Archiver;
 use super::forms::label;
+use super::locks::RowLocks;
 use super::sizing::{MOST_BYTES, Weight};
 use crate::connector::{Lease, RowSink, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::plan::Side;
 use crate::value::Batch;
 
-/// Well inside the shortest time after which a server can be set to end an idle connection.
-const HEARTBEAT: Duration = Duration::from_millis(250);
+/// A row can come to match between the lock and the look that follows it, but hardly this many times running.
+const POLICY_TRIES: usize = 3;
 
 /// Gathers a chunk's rows, up to a size.
 struct Gathered {
@@ -42,22 +40,44 @@ pub fn weigh(rows: &Batch) -> Weight {
 
 impl Archiver<'_> {
     /// Locks and reads those of the keys' rows that still match, or weighs the first of them if they are too large.
-    pub(super) async fn lock(&self, source: &mut Lease, keys: &Batch) -> Result<Result<Batch, Weight>> {
+    pub(super) async fn lock(&self, locks: &mut RowLocks, keys: &Batch) -> Result<Result<Batch, Weight>> {
         let side = &self.plan.source;
-        let most_bytes = if keys.len() > 1 { MOST_BYTES } else { usize::MAX };
-        let mut gathered = Gathered { rows: Batch::new(side.read.columns.len()), most_bytes };
         let cells: Vec<usize> = (0..keys.width()).collect();
-        source.control(Transaction::Begin).await?;
-        for predicate in side.selecting(keys, &cells, 0..keys.len())? {
-            match source.read(&self.plan.lock_matching(&predicate), &mut gathered).await {
-                Err(_) if gathered.is_over() => return Ok(Err(weigh(&gathered.rows))),
-                read => read?,
+        let predicates = side.selecting(keys, &cells, 0..keys.len())?;
+        let most_bytes = if keys.len() > 1 { MOST_BYTES } else { usize::MAX };
+        locks.begin(side, keys.len()).await?;
+        for _ in 0..POLICY_TRIES {
+            let mut gathered = Gathered { rows: Batch::new(side.read.columns.len()), most_bytes };
+            for predicate in &predicates {
+                let (deadline, source) = locks.next_step().await?;
+                match deadline.limit(source.read(&self.plan.lock_matching(predicate), &mut gathered)).await {
+                    Err(_) if gathered.is_over() => return Ok(Err(weigh(&gathered.rows))),
+                    read => read?,
+                }
+                let (deadline, source) = locks.next_step().await?;
+                deadline.limit(self.check_readable(source, predicate)).await?;
             }
-            self.check_readable(source, &predicate).await?;
+            let locked = gathered.rows.len();
+            if locked == keys.len()
+                || !side.hazards.has_row_policies
+                || self.count_matching(locks, &predicates).await? <= locked
+            {
+                return Ok(Ok(gathered.rows));
+            }
         }
-        // The locks keep an ALTER out until the delete has committed, so what is seen now holds for the chunk.
-        check_columns(source, side).await?;
-        Ok(Ok(gathered.rows))
+        let path = &side.table.path;
+        let error =
+            Error::failed(format_args!("a row security policy of {path} shows rows that it does not let xdb lock"));
+        Err(side.link.blame(error.with_hint("locking a row takes an UPDATE policy that allows it, or BYPASSRLS")))
+    }
+
+    async fn count_matching(&self, locks: &mut RowLocks, predicates: &[String]) -> Result<usize> {
+        let mut found = Vec::<Batch>::new();
+        for predicate in predicates {
+            let (deadline, source) = locks.next_step().await?;
+            deadline.limit(source.read(&self.plan.matching_keys(predicate), &mut found)).await?;
+        }
+        Ok(found.iter().map(Batch::len).sum())
     }
 
     async fn check_readable(&self, source: &mut Lease, keys: &str) -> Result<()> {
@@ -74,11 +94,19 @@ impl Archiver<'_> {
     }
 
     /// Deletes the `count` locked rows that the logbook has in flight, and commits.
-    pub(super) async fn delete(&self, source: &mut Lease, keys: &[String], count: usize) -> Result<()> {
-        delete_exactly(source, &self.plan.source, keys, count).await?;
+    pub(super) async fn delete(&self, locks: &mut RowLocks, keys: &[String], count: usize) -> Result<()> {
+        if count == 0 {
+            self.logbook.forget();
+            return locks.release().await;
+        }
+        locks.during(self.check_destination()).await?;
+        let (deadline, source) = locks.next_step().await?;
+        deadline.limit(delete_exactly(source, &self.plan.source, keys, count)).await?;
+        let (deadline, source) = locks.next_step().await?;
+        deadline.limit(self.check_source(source)).await?;
         self.logbook.mark(true);
-        keeping_alive(source, self.logbook.sync()).await.inspect_err(|_| self.logbook.mark(false))?;
-        match source.control(Transaction::Commit).await {
+        locks.during(self.logbook.sync()).await.inspect_err(|_| self.logbook.mark(false))?;
+        match locks.commit().await {
             Ok(()) => self.logbook.forget(),
             Err(error) if error.kind() == Kind::Disconnected => return Err(error),
             Err(error) => {
@@ -93,7 +121,7 @@ impl Archiver<'_> {
 pub async fn delete_exactly(connection: &mut Lease, side: &Side, keys: &[String], count: usize) -> Result<()> {
     let mut deleted = 0;
     for predicate in keys {
-        deleted += connection.execute(&side.delete(predicate)).await?;
+        deleted += connection.execute(&side.delete(predicate, Some(count))).await?;
     }
     // An engine without transactions does not count what it deletes.
     if deleted != count as u64 && side.link.engine().transactions {
@@ -105,31 +133,6 @@ pub async fn delete_exactly(connection: &mut Lease, side: &Side, keys: &[String]
             .blame(error.with_hint("a trigger, a policy or a foreign key may be changing the delete")));
     }
     Ok(())
-}
-
-pub async fn check_columns(connection: &mut Lease, side: &Side) -> Result<()> {
-    if connection.table(&side.table.path).await?.is_some_and(|now| side.is_unchanged(&now)) {
-        return Ok(());
-    }
-    let error = Error::failed(format_args!("the columns or keys of {} changed during the archive", side.table.path));
-    Err(side.link.blame(error.with_hint("make the two tables alike, and run it again")))
-}
-
-/// Does `work` elsewhere while `source` holds locks. Should they be lost, the work is dropped.
-pub async fn keeping_alive<T>(source: &mut Lease, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let done = Notify::new();
-    let working = async {
-        let answer = work.await;
-        done.notify_one();
-        Ok::<_, Error>(answer)
-    };
-    let beating = async {
-        while tokio::time::timeout(HEARTBEAT, done.notified()).await.is_err() {
-            source.execute("SELECT 1").await?;
-        }
-        Ok(())
-    };
-    tokio::try_join!(working, beating)?.0
 }
 
 /// Passes on the outcome of work in a transaction. If the rollback fails, the lease ends the connection.

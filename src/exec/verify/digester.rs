@@ -11,6 +11,7 @@ use crate::connector::RowSink;
 use crate::error::Result;
 use crate::exec::Job;
 use crate::plan::Verification;
+use crate::sync::blocking;
 use crate::value::compare::Canonicaliser;
 use crate::value::{Batch, Value};
 
@@ -50,7 +51,7 @@ impl Digester {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.store.add_run(&mut self.entries).map_err(failure)
+        blocking(|| self.store.add_run(&mut self.entries)).map_err(failure)
     }
 
     fn write_label(&self, batch: &Batch, row: usize, text: &mut String) {
@@ -104,11 +105,11 @@ impl RowSink for Digester {
             key_form.clear();
             text.clear();
         }
-        let offset = self.store.append(&labels).map_err(failure)?;
+        let offset = blocking(|| self.store.append(&labels)).map_err(failure)?;
         self.entries[first..].iter_mut().for_each(|entry| entry.move_label(offset));
         self.job.meter.advance(batch.len() as u64);
         if self.entries.len() >= self.most_entries {
-            self.store.add_run(&mut self.entries).map_err(failure)?;
+            blocking(|| self.store.add_run(&mut self.entries)).map_err(failure)?;
         }
         Ok(())
     }

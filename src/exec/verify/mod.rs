@@ -20,7 +20,7 @@ use crate::plan::{Chunking, Splits, Verification};
 
 /// All differences are counted, and this many of each kind are listed.
 const LISTED: usize = 20;
-const ENTRIES_BETWEEN_PAUSES: usize = 100_000;
+const ENTRIES_BETWEEN_STOP_CHECKS: usize = 100_000;
 
 /// Rows that only the left has, rows that only the right has, and keys whose rows differ.
 pub const KINDS: [&str; 3] = ["missing", "extra", "different"];
@@ -70,7 +70,7 @@ pub async fn verify(plan: Verification, job: &Job) -> Result<Findings> {
         snapshot.release().await;
     }
     outcome?;
-    job.stop.or(compare(&plan, &store, &job)).await
+    tokio::task::spawn_blocking(move || compare(&plan, &store, &job)).await.map_err(Error::failed)?
 }
 
 fn start_readers(
@@ -116,7 +116,7 @@ fn start_readers(
     Ok(Some(snapshot))
 }
 
-async fn compare(plan: &Verification, store: &Store, job: &Job) -> Result<Findings> {
+fn compare(plan: &Verification, store: &Store, job: &Job) -> Result<Findings> {
     let (mut findings, mut unmatched, mut rows_read) = (Findings::default(), Unmatched::default(), 0);
     let mut entries = store.sorted().map_err(failure)?;
     // How many rows with the current key and content each side has, and the last of them.
@@ -132,8 +132,8 @@ async fn compare(plan: &Verification, store: &Store, job: &Job) -> Result<Findin
             findings.add(std::mem::take(&mut unmatched), plan, store)?;
         }
         rows_read += 1;
-        if rows_read % ENTRIES_BETWEEN_PAUSES == 0 {
-            tokio::task::yield_now().await;
+        if rows_read % ENTRIES_BETWEEN_STOP_CHECKS == 0 {
+            job.stop.check()?;
         }
     }
     job.meter.commit(Counts { rows_read: rows_read as u64, ..Counts::default() });

@@ -2,9 +2,11 @@
 
 mod keys;
 mod refusals;
+mod side;
 
 use std::sync::Arc;
 
+pub use self::side::Side;
 use super::pairing::Pairing;
 use super::source::{ServerRead, Source};
 use super::{KeyRanges, Options, Planner, Scope, Target, writable};
@@ -31,18 +33,6 @@ pub struct Archive {
     pub options: Options,
     pub replica: Option<Arc<Link>>,
     pub notices: Vec<String>,
-}
-
-/// One of the two tables. Both are read with the same columns in the same order, the destination's key first.
-pub struct Side {
-    pub link: Arc<Link>,
-    pub table: Table,
-    /// With no filter yet.
-    pub read: Read,
-    /// For each cell of a row, its index in `table.columns`.
-    columns: Vec<usize>,
-    /// The cells that address a row in this table.
-    pub key: Vec<usize>,
 }
 
 /// A table, before its columns are chosen.
@@ -116,6 +106,7 @@ impl Archive {
         let shares_lock = shares_lock(&from, &into);
         let mut notices: Vec<String> = into.hazards.warning.iter().cloned().collect();
 
+        notices.extend(refusals::doubts(&from, &options));
         let source = Side::new(from, order.clone(), source_key.iter().filter_map(cell_of).collect(), &options).await?;
         let columns = order.iter().map(|column| partners[*column]).collect();
         let destination = Side::new(into, columns, (0..destination_key.len()).collect(), &options).await?;
@@ -124,11 +115,12 @@ impl Archive {
 
         let ranges = KeyRanges::new(&source.link, &source.table, &source_key, &source.name(), Some(&condition));
         let select_keys = format!("SELECT {} FROM {}", ranges.names(), source.name());
-        let keys = {
+        let mut keys = {
             let mut connection = source.link.main().await?;
             connection.prepare_read(&format!("{select_keys} WHERE ({condition})"), &ReadOptions::default()).await?;
             connection.prepare_read(&select_keys, &ReadOptions::default()).await?
         };
+        keys.is_strict = true;
         Ok(Self {
             source,
             destination,
@@ -151,9 +143,34 @@ impl Archive {
         Read { sql, ..self.keys.clone() }
     }
 
+    /// Finds every key that matches within a range, in any order.
+    pub fn keys_between(&self, after: Option<&[String]>, through: &[String]) -> Read {
+        self.matching_keys(&self.ranges.range(after, Some(through)))
+    }
+
+    /// Those of the keys that match, without a lock.
+    pub fn matching_keys(&self, keys: &str) -> Read {
+        Read { sql: format!("{} WHERE ({}) AND ({keys})", self.keys.sql, self.condition), ..self.keys.clone() }
+    }
+
     /// Locks those of the keys' rows that still match.
     pub fn lock_matching(&self, keys: &str) -> Read {
-        self.source.locking(&format!("({}) AND ({keys})", self.condition))
+        Read { is_strict: true, ..self.source.locking(&format!("({}) AND ({keys})", self.condition)) }
+    }
+
+    /// Refuses a source that has come to be one which the statement would not have started with.
+    pub fn check_source(&self, now: &Hazards) -> Result<()> {
+        if let Some(reason) = &now.as_source {
+            return Err(self.source.link.blame(refusals::because(reason)));
+        }
+        let is_one_server = self.source.hazards.server_id == self.destination.hazards.server_id;
+        let destination = is_one_server.then_some(&self.destination.table.path);
+        refusals::check_cascades(&now.cascades_to, destination, &self.options)
+            .map_err(|error| self.source.link.blame(error))
+    }
+
+    pub fn check_destination(&self, now: &Hazards) -> Result<()> {
+        now.as_destination.as_ref().map_or(Ok(()), |reason| Err(self.destination.link.blame(refusals::because(reason))))
     }
 
     /// Finds a row among these whose content a read would change, which reading it back could never show.
@@ -179,48 +196,13 @@ impl Archive {
         ];
         lines.extend(self.overwrite.iter().map(|_| "  Overwrite a different row under the very same key".to_owned()));
         lines.push(format!("  Read back from {into}, and compare: {copies}"));
-        lines.push(format!("  Delete on {from}, and commit: {}", self.source.delete(&keys)));
+        lines.push(format!("  Delete on {from}, and commit: {}", self.source.delete(&keys, None)));
         lines.extend(self.notices.iter().map(|notice| format!("Note: {notice}")));
         lines
     }
 
     fn keys_before_limit(&self, range: &str) -> String {
         format!("{} WHERE ({}) AND {range} ORDER BY {} LIMIT", self.keys.sql, self.condition, self.ranges.names())
-    }
-}
-
-impl Side {
-    async fn new(place: Place, columns: Vec<usize>, key: Vec<usize>, options: &Options) -> Result<Self> {
-        let Place { link, table, .. } = place;
-        let dialect = link.dialect();
-        let names = dialect.quote_names(table.column_names(&columns));
-        let sql = format!("SELECT {names} FROM {}", table.path.quoted(&dialect));
-        let read = link.main().await?.prepare_read(&sql, &options.read_options()).await?;
-        Ok(Self { link, table, read, columns, key })
-    }
-
-    pub fn rows(&self, predicate: &str) -> Read {
-        Read { sql: format!("{} WHERE {predicate}", self.read.sql), ..self.read.clone() }
-    }
-
-    pub fn locking(&self, predicate: &str) -> Read {
-        self.rows(&format!("{predicate}{}", self.link.engine().lock_clause))
-    }
-
-    pub fn delete(&self, predicate: &str) -> String {
-        format!("DELETE FROM {} WHERE {predicate}", self.name())
-    }
-
-    /// Whether the table still has the columns and keys that the plan was made for.
-    pub fn is_unchanged(&self, now: &Table) -> bool {
-        let shape = |table: &Table| -> Vec<_> {
-            table.columns.iter().map(|column| (column.column.clone(), column.generated)).collect()
-        };
-        shape(now) == shape(&self.table) && self.table.identifying_keys().all(|key| now.keys().any(|kept| kept == key))
-    }
-
-    fn name(&self) -> String {
-        self.table.path.quoted(&self.link.dialect())
     }
 }
 

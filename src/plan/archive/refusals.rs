@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::Place;
-use crate::connector::OnConflict;
+use crate::connector::{OnConflict, TablePath};
 use crate::error::{Error, Result};
 use crate::plan::Options;
 
@@ -32,7 +32,25 @@ pub(super) fn check_places(from: &Place, into: &Place, options: &Options) -> Res
     if let Some(level) = levels.find(|level| !into.link.engine().transactions && !QUORUMS.contains(&level.as_str())) {
         return Err(into.refuse(format_args!("consistency {level} is below quorum")));
     }
-    check_cascades(from, into, options)
+    let is_one_server = from.hazards.server_id == into.hazards.server_id;
+    let destination = is_one_server.then_some(&into.table.path);
+    check_cascades(&from.hazards.cascades_to, destination, options).map_err(|error| from.link.blame(error))
+}
+
+/// What the account cannot see of the source.
+pub(super) fn doubts(from: &Place, options: &Options) -> Vec<String> {
+    let path = &from.table.path;
+    let mut doubts = Vec::new();
+    if from.hazards.may_hide_cascades && !options.cascade {
+        doubts.push(format!(
+            "this account cannot see every table, so xdb cannot tell whether a foreign key of a hidden one cascades \
+             deletes from {path}; grant it PROCESS, or SELECT on *.*"
+        ));
+    }
+    if from.hazards.has_row_policies {
+        doubts.push(format!("{path} has row security, so only the rows that its policies show are archived"));
+    }
+    doubts
 }
 
 fn check_apart(from: &Place, into: &Place) -> Result<()> {
@@ -57,16 +75,15 @@ fn check_apart(from: &Place, into: &Place) -> Result<()> {
     }
 }
 
-fn check_cascades(from: &Place, into: &Place, options: &Options) -> Result<()> {
-    let children = &from.hazards.cascades_to;
+/// `destination` is given if it is on the source's server.
+pub(super) fn check_cascades(children: &[String], destination: Option<&TablePath>, options: &Options) -> Result<()> {
     if !children.is_empty() && !options.cascade {
-        let error = from.refuse(format_args!("a foreign key would cascade the delete to {}", children.join(", ")));
+        let error = because(format_args!("a foreign key would cascade the delete to {}", children.join(", ")));
         return Err(error.with_hint("archive those rows first, then add OPTIONS (cascade = true)"));
     }
-    let path = &into.table.path;
-    let is_destination = |child: &String| [&path.name, &path.to_string()].contains(&&child.replace('"', ""));
-    if from.hazards.server_id == into.hazards.server_id && children.iter().any(is_destination) {
-        return Err(into.refuse(format_args!("a foreign key would cascade the delete to the destination, {path}")));
+    let Some(path) = destination else { return Ok(()) };
+    if children.iter().any(|child| [&path.name, &path.to_string()].contains(&&child.replace('"', ""))) {
+        return Err(because(format_args!("a foreign key would cascade the delete to the destination, {path}")));
     }
     Ok(())
 }

@@ -1,0 +1,155 @@
+//! A transaction on the source. The application may be waiting for its rows, so it holds them for `lock_timeout` at
+//! most: xdb gives up at that deadline, and the server is told to end the connection if xdb falls silent.
+
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::checks::check_columns;
+use crate::connector::{Lease, LockLimits, Transaction};
+use crate::error::{Error, Kind, Result};
+use crate::plan::Side;
+
+const HEARTBEAT: Duration = Duration::from_millis(250);
+/// A wait for one row keeps the chunk's other rows locked, so it is cut short. MySQL can count no less than this.
+const MAX_ROW_WAIT: Duration = Duration::from_secs(1);
+/// A rollback that takes longer is left to the server, by ending the connection.
+const MAX_ROLLBACK: Duration = Duration::from_millis(500);
+
+pub struct RowLocks {
+    connection: Lease,
+    lock_timeout: Duration,
+    clock: Clock,
+    /// When the server last heard how long it may wait for xdb.
+    renewed: Instant,
+}
+
+#[derive(Clone, Copy)]
+enum Clock {
+    Stopped,
+    /// The next step locks a single row. While it waits for that one it holds no other, so it may wait for long.
+    AfterNextStep,
+    StartsNow,
+    Running(Deadline),
+}
+
+/// When the locks have to be given up.
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    at: Option<Instant>,
+    lock_timeout: Duration,
+}
+
+impl Deadline {
+    pub fn after(lock_timeout: Duration) -> Self {
+        Self { at: Some(Instant::now() + lock_timeout), lock_timeout }
+    }
+
+    pub async fn limit<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(at) = self.at else { return work.await };
+        timeout_at(at, work).await.unwrap_or_else(|_| {
+            let limit = humantime::format_duration(self.lock_timeout);
+            let message = format!("a chunk took longer than lock_timeout ({limit}), so it gave up its locks");
+            Err(Error::new(Kind::Transient, message).with_hint("a server is slow or locked; or raise lock_timeout"))
+        })
+    }
+
+    fn remaining(self) -> Duration {
+        self.at.map_or(self.lock_timeout, |at| at.saturating_duration_since(Instant::now()))
+    }
+}
+
+impl RowLocks {
+    pub fn new(connection: Lease, lock_timeout: Duration) -> Self {
+        Self { connection, lock_timeout, clock: Clock::Stopped, renewed: Instant::now() }
+    }
+
+    /// Opens a transaction in which to lock that many rows. From here on, the table's columns stay as planned.
+    /// The wait for the table itself, as behind an `ALTER TABLE`, has no limit: no row is held yet.
+    pub async fn begin(&mut self, side: &Side, rows: usize) -> Result<()> {
+        self.connection.begin_locking().await?;
+        self.connection.limit_locks(LockLimits { wait: None, silence: self.lock_timeout }).await?;
+        self.connection.execute(&side.hold_table()).await?;
+        check_columns(&mut self.connection, side).await?;
+        self.clock = if rows > 1 { Clock::StartsNow } else { Clock::AfterNextStep };
+        Ok(())
+    }
+
+    /// The connection for the next piece of work, and the deadline that this has to keep.
+    pub async fn next_step(&mut self) -> Result<(Deadline, &mut Lease)> {
+        let unlimited = Deadline { at: None, lock_timeout: self.lock_timeout };
+        let deadline = match self.clock {
+            Clock::Stopped => unlimited,
+            Clock::AfterNextStep => {
+                self.clock = Clock::StartsNow;
+                unlimited
+            }
+            Clock::StartsNow => {
+                let deadline = Deadline::after(self.lock_timeout);
+                self.clock = Clock::Running(deadline);
+                self.renew(deadline).await?;
+                deadline
+            }
+            Clock::Running(deadline) => {
+                if self.renewed.elapsed() >= HEARTBEAT {
+                    self.renew(deadline).await?;
+                }
+                deadline
+            }
+        };
+        Ok((deadline, &mut self.connection))
+    }
+
+    /// Does `work` elsewhere while the rows are held. Should their locks be lost, the work is dropped.
+    pub async fn during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (deadline, _) = self.next_step().await?;
+        let done = Notify::new();
+        let working = async {
+            let answer = deadline.limit(work).await;
+            done.notify_one();
+            Ok::<_, Error>(answer)
+        };
+        let beating = async {
+            while timeout(HEARTBEAT, done.notified()).await.is_err() {
+                // At the deadline it is the work that stops, which leaves this connection fit for a rollback.
+                if deadline.remaining() > HEARTBEAT {
+                    self.next_step().await?;
+                }
+            }
+            Ok(())
+        };
+        tokio::try_join!(working, beating)?.0
+    }
+
+    /// A commit frees the locks itself, so it has no deadline.
+    pub async fn commit(&mut self) -> Result<()> {
+        self.clock = Clock::Stopped;
+        self.connection.control(Transaction::Commit).await
+    }
+
+    pub async fn release(&mut self) -> Result<()> {
+        self.clock = Clock::Stopped;
+        self.connection.control(Transaction::Rollback).await
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        matches!(self.clock, Clock::Running(deadline) if deadline.remaining().is_zero())
+    }
+
+    /// Passes on the outcome of the work. If the rollback fails or is dropped, the lease ends the connection.
+    pub async fn release_on_error<T>(mut self, outcome: Result<T>) -> Result<T> {
+        if outcome.is_err() {
+            let _ = timeout(MAX_ROLLBACK, self.release()).await;
+        }
+        outcome
+    }
+
+    async fn renew(&mut self, deadline: Deadline) -> Result<()> {
+        self.renewed = Instant::now();
+        // With time to spare, so that an xdb that is alive gives up first, and keeps its connection.
+        let silence = deadline.remaining() + 2 * HEARTBEAT;
+        let wait = Some(self.lock_timeout.min(MAX_ROW_WAIT));
+        deadline.limit(self.connection.limit_locks(LockLimits { wait, silence })).await
+    }
+}

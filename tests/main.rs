@@ -25,6 +25,7 @@ mod plan_work;
 mod postgres_session;
 mod postgres_values;
 mod postgres_writes;
+mod released;
 mod resume;
 mod resume_changes;
 mod resume_transactions;

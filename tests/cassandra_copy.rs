@@ -108,6 +108,7 @@ fn a_write_that_cannot_be_done_as_asked_is_refused() {
         .exec("CREATE TABLE u (id INTEGER PRIMARY KEY, last TEXT, first TEXT); INSERT INTO u VALUES (1, 'a', 'b')");
     for (sql, reason) in [
         ("INSERT INTO users SELECT * FROM s.main.u", "wrong columns"),
+        ("INSERT INTO users SELECT id, last, first FROM s.main.u", "last is column 2 of the query, but 3"),
         ("INSERT INTO hits SELECT id, id FROM s.main.u", "counter"),
         (
             "INSERT INTO users (last) SELECT last FROM s.main.u OPTIONS (on_conflict = 'update')",
@@ -122,6 +123,48 @@ fn a_write_that_cannot_be_done_as_asked_is_refused() {
     assert_eq!(lab.cassandra.count("users"), 0);
     lab.run("CREATE TABLE s.main.hits AS SELECT * FROM hits").ok();
     assert_eq!(lab.sqlite.rows("SELECT * FROM hits"), ["1|7"]);
+}
+
+#[test]
+fn without_a_column_list_the_same_names_pair_by_name() {
+    let Some(lab) = Lab::new("CREATE TABLE t (id int PRIMARY KEY, b text, a text)") else { return };
+    lab.sqlite.exec("CREATE TABLE u (B TEXT, id INTEGER PRIMARY KEY, a TEXT); INSERT INTO u VALUES ('b', 1, 'a')");
+    lab.xdb.write("u.csv", "b,a,id\nb,a,1\n");
+    let check = |table: &str, columns: &str, way: &str| {
+        assert_eq!(lab.cassandra.rows(&format!("SELECT {columns} FROM {table}")), ["1|a|b"], "{way}");
+        lab.cassandra.exec(&format!("DELETE FROM {table} WHERE id = 1"));
+    };
+    for query in [
+        "SELECT id, b, a FROM s.main.u",
+        "SELECT * FROM s.main.u",
+        "SELECT * FROM 'u.csv'",
+        "SELECT id, b AS x, a AS y FROM (SELECT id, a AS b, b AS a FROM s.main.u)",
+        "SELECT id, 4000000000000000 AS at, b, a FROM s.main.u OPTIONS (writetime_column = 2)",
+    ] {
+        lab.run(&format!("INSERT INTO t {query}")).ok();
+        check("t", "id, a, b", query);
+    }
+    lab.run("CREATE TABLE made AS SELECT id, b, a FROM s.main.u; VERIFY s.main.u AGAINST made").ok();
+    check("made", r#"id, a, "B""#, "CREATE TABLE");
+
+    let copy = format!("INSERT INTO {} SELECT a, id, b FROM s.main.u", lab.cassandra.table("c", "made"));
+    lab.xdb.write("plan.json", lab.xdb.args(["plan", "--splits", "1", "-c", &copy]).with_links().run().ok().stdout);
+    lab.xdb.args(["work", "plan.json", "--split", "0"]).with_links().run().ok();
+    check("made", r#"id, a, "B""#, "a plan file");
+}
+
+#[test]
+fn preserved_metadata_follows_columns_that_pair_by_name() {
+    let Some(lab) = Lab::new(
+        "CREATE TABLE t (k int, j int, a text, b text, PRIMARY KEY (k, j));
+         CREATE TABLE turned (k int, j int, a text, b text, PRIMARY KEY (j, k));
+         UPDATE t USING TIMESTAMP 10 SET a = 'a' WHERE k = 1 AND j = 2;
+         UPDATE t USING TIMESTAMP 20 SET b = 'b' WHERE k = 1 AND j = 2",
+    ) else {
+        return;
+    };
+    lab.run("INSERT INTO turned SELECT k, j, b, a FROM t OPTIONS (preserve = 'writetime')").ok();
+    lab.assert_same("k, j, a, b, writetime(a), writetime(b)", "t", "turned");
 }
 
 #[test]

@@ -20,13 +20,21 @@ pub fn column_named(table: &Table, name: &str) -> Result<usize> {
 }
 
 impl Pairing {
-    /// Pairs by position with the `listed` columns, or with all the table's if there is no list.
+    /// Pairs by position with the `listed` columns, or with all the table's if there is no list. Where the table's
+    /// server chose the order of its columns, names decide if they can.
     /// The query's column `apart` goes into none of them.
     pub fn by_position(source: &Source, table: &Table, listed: &[String], apart: Option<usize>) -> Result<Self> {
         let sources: Vec<_> = (0..source.columns().len()).filter(|at| Some(*at) != apart).collect();
-        let targets = targets(table, listed, sources.len())?;
-        if source.selects_star && sources.len() == source.columns().len() {
-            refuse_misplaced_names(source, table, &targets)?;
+        let names: Vec<_> = sources.iter().map(|at| source.columns()[*at].name.as_str()).collect();
+        let mut targets = targets(table, listed, sources.len())?;
+        if listed.is_empty() && sorts_columns(table) {
+            // The targets move, and not the sources: the journal then tells this pairing from one by position.
+            match targets_by_name(table, &names) {
+                Some(named) => targets = named,
+                None => refuse_misplaced_names(source, &names, table, &targets)?,
+            }
+        } else if source.selects_star {
+            refuse_misplaced_names(source, &names, table, &targets)?;
         }
         let mut pairing = Self { from: Vec::new(), to: Vec::new() };
         for (from, to) in sources.into_iter().zip(targets) {
@@ -104,20 +112,41 @@ fn targets(table: &Table, listed: &[String], width: usize) -> Result<Vec<usize>>
     Err(Error::failed(format_args!("the query has {width} columns, but {} takes {count}: {names}", table.path)))
 }
 
-fn refuse_misplaced_names(source: &Source, table: &Table, targets: &[usize]) -> Result<()> {
+/// An engine with partition keys lists the key first and the other columns by name, however they were declared.
+fn sorts_columns(table: &Table) -> bool {
+    table.partition_key_len > 0
+}
+
+/// The table's column for each name, if each name has one of its own.
+fn targets_by_name(table: &Table, names: &[&str]) -> Option<Vec<usize>> {
+    let mut targets = Vec::new();
+    for name in names {
+        let index = table.column_index(name).filter(|index| !targets.contains(index))?;
+        targets.push(index);
+    }
+    Some(targets)
+}
+
+fn refuse_misplaced_names(source: &Source, given: &[&str], table: &Table, targets: &[usize]) -> Result<()> {
     let names = table.column_names(targets);
     let alike = |left: &str, right: &str| left.to_lowercase() == right.to_lowercase();
-    for (from, column) in source.columns().iter().enumerate() {
-        let exact = names.iter().position(|name| *name == column.name);
-        let in_place = exact.map_or_else(|| alike(names[from], &column.name), |to| to == from);
-        if !in_place && let Some(to) = exact.or_else(|| names.iter().position(|name| alike(name, &column.name))) {
-            let (name, from, to) = (&column.name, from + 1, to + 1);
-            return Err(Error::failed(format_args!(
-                "SELECT * would put values in the wrong columns: {name} is column {from} of the query, but {to} of {}",
-                table.path
-            ))
-            .with_hint("name the columns on both sides"));
+    for (from, name) in given.iter().enumerate() {
+        let exact = names.iter().position(|other| other == name);
+        if exact.map_or_else(|| alike(names[from], name), |to| to == from) {
+            continue;
         }
+        let Some(to) = exact.or_else(|| names.iter().position(|other| alike(other, name))) else { continue };
+        // As in `SELECT id, id`, where the user means one value to go into two columns.
+        if !source.selects_star && given[to] == *name {
+            continue;
+        }
+        let subject = if source.selects_star { "SELECT *" } else { "the query" };
+        let (from, to) = (from + 1, to + 1);
+        return Err(Error::failed(format_args!(
+            "{subject} would put values in the wrong columns: {name} is column {from} of the query, but {to} of {}",
+            table.path
+        ))
+        .with_hint("name the columns on both sides"));
     }
     Ok(())
 }

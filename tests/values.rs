@@ -1,25 +1,35 @@
 //! Values crossing between engines. A copy is right if it looks, to its server, like the same value typed in there.
 
+mod arrays;
+mod old_mysql;
+
 use std::fmt::Write;
 
 use crate::support::{Db, Engine, SQL_ENGINES, Xdb};
 use crate::values_cases::{KEPT, Kept, REFUSED};
 
+/// Beside SQLite, so that every case has a source.
+const OTHER_VERSIONS: &[Engine] = &[Engine::MySql57, Engine::MySql80, Engine::Postgres18, Engine::Sqlite];
+
 const FAMILIES: [&str; 3] = ["my", "pg", "lite"];
 
 fn family(db: &Db) -> usize {
     match db.engine {
-        Engine::Postgres => 1,
+        Engine::Postgres | Engine::Postgres18 => 1,
         Engine::Sqlite => 2,
         _ => 0,
     }
 }
 
 /// Without a mode, MySQL takes zero dates.
-fn databases() -> Vec<Db> {
-    let all: Vec<_> = Db::each(SQL_ENGINES).collect();
+fn databases_on(engines: &[Engine]) -> Vec<Db> {
+    let all: Vec<_> = Db::each(engines).collect();
     all.iter().filter(|db| db.engine.is_mysql()).for_each(|db| db.exec("SET sql_mode = ''"));
     all
+}
+
+fn databases() -> Vec<Db> {
+    databases_on(SQL_ENGINES)
 }
 
 fn linked(source: &Db, destination: &Db) -> Xdb {
@@ -56,15 +66,15 @@ impl Kept {
     }
 }
 
-fn filled_databases() -> Vec<Db> {
-    let all = databases();
+fn filled_databases(engines: &[Engine]) -> Vec<Db> {
+    let all = databases_on(engines);
     all.iter().for_each(|db| KEPT.iter().filter(|case| case.on(db)).for_each(|case| case.fill(db)));
     all
 }
 
 #[test]
 fn values_come_back_exactly_from_each_kind_of_file() {
-    for db in filled_databases() {
+    for db in filled_databases(SQL_ENGINES) {
         for format in ["csv", "jsonl", "parquet"] {
             // Parquet has no zero dates, and no TIME beyond one day.
             let fits = |case: &&Kept| {
@@ -88,7 +98,16 @@ fn values_come_back_exactly_from_each_kind_of_file() {
 
 #[test]
 fn values_arrive_exactly_in_every_direction() {
-    let all = filled_databases();
+    check_every_direction(SQL_ENGINES);
+}
+
+#[test]
+fn values_arrive_exactly_between_other_versions() {
+    check_every_direction(OTHER_VERSIONS);
+}
+
+fn check_every_direction(engines: &[Engine]) {
+    let all = filled_databases(engines);
     for (source, destination) in all.iter().flat_map(|source| all.iter().map(move |destination| (source, destination)))
     {
         let cases = || KEPT.iter().filter(|case| case.on(source) && case.on(destination));
@@ -109,7 +128,7 @@ fn values_arrive_exactly_in_every_direction() {
 
 #[test]
 fn a_created_table_holds_the_values_and_gives_them_back() {
-    let all = filled_databases();
+    let all = filled_databases(SQL_ENGINES);
     for (home, away) in all.iter().flat_map(|home| all.iter().map(move |away| (home, away))) {
         if home.engine == away.engine {
             continue;
@@ -129,7 +148,16 @@ fn a_created_table_holds_the_values_and_gives_them_back() {
 
 #[test]
 fn a_value_that_would_change_is_refused() {
-    let all = databases();
+    check_refusals(SQL_ENGINES);
+}
+
+#[test]
+fn other_versions_refuse_a_value_that_would_change() {
+    check_refusals(OTHER_VERSIONS);
+}
+
+fn check_refusals(engines: &[Engine]) {
+    let all = databases_on(engines);
     let of = |side: &'static str| {
         let (name, ty) = side.split_once(' ').unwrap();
         all.iter().filter(move |db| FAMILIES[family(db)] == name).map(move |db| (db, ty))
@@ -226,8 +254,17 @@ fn random_row(id: u32, rng: &mut fastrand::Rng) -> String {
 
 #[test]
 fn random_rows_survive_a_trip_through_every_engine() {
-    let all = databases();
-    let Some(home) = all.iter().find(|db| db.engine == Engine::Postgres) else { return };
+    check_random_rows(SQL_ENGINES);
+}
+
+#[test]
+fn random_rows_survive_a_trip_through_other_versions() {
+    check_random_rows(OTHER_VERSIONS);
+}
+
+fn check_random_rows(engines: &[Engine]) {
+    let all = databases_on(engines);
+    let Some(home) = all.iter().find(|db| db.engine.is_postgres()) else { return };
     let mut rng = fastrand::Rng::with_seed(11);
     let rows: Vec<_> = (0..500).map(|id| random_row(id, &mut rng)).collect();
     home.exec(&format!(
@@ -237,7 +274,7 @@ fn random_rows_survive_a_trip_through_every_engine() {
         rows.join(", ")
     ));
     let mut from = home;
-    for to in all.iter().filter(|db| db.engine != Engine::Postgres) {
+    for to in all.iter().filter(|db| !db.engine.is_postgres()) {
         linked(from, to)
             .run(&format!("CREATE TABLE {} AS SELECT * FROM {}", to.table("b", "t"), from.table("a", "t")))
             .ok();

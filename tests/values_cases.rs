@@ -40,7 +40,7 @@ pub const KEPT: &[Kept] = &[
     ),
     kept("wide", ["decimal(65,30)", "numeric(65,30)", "TEXT"], &[&[WIDE]]),
     Kept {
-        probes: ["CAST(v AS DOUBLE)", "v::float8", "v"],
+        probes: ["v * 1e0", "v::float8", "v"],
         ..kept("single", ["float", "real", "REAL"], &[&["16777215"], &["7.654321", "7.654321", "7.654321193695068"]])
     },
     Kept {

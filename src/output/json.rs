@@ -1,19 +1,22 @@
 //! Rows as JSON objects. Numbers keep every digit; what JSON has no type for is a string, and so is a JSON column,
-//! whose `null` would otherwise be lost among the NULLs.
+//! whose `null` would otherwise be lost among the NULLs. An array is a JSON array, if that can give it back.
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use serde_json::value::RawValue;
 
 use super::{Layout, text};
-use crate::value::{Batch, Column, Value};
+use crate::value::{ArrayType, Batch, Column, Value};
 
 #[derive(Clone, Debug)]
 pub struct JsonLinesEncoder {
     /// Each column's `"name":`.
     keys: Vec<String>,
+    /// For each column, its type if it holds arrays.
+    arrays: Vec<Option<Arc<ArrayType>>>,
     zone: TimeZone,
 }
 
@@ -29,7 +32,8 @@ impl JsonLinesEncoder {
             write_string(&name, &mut key);
             key + ":"
         };
-        Self { keys: distinct_names(columns).into_iter().map(key).collect(), zone }
+        let arrays = columns.iter().map(|column| column.array_type().cloned()).collect();
+        Self { keys: distinct_names(columns).into_iter().map(key).collect(), arrays, zone }
     }
 
     pub fn write_rows(&self, batch: &Batch, out: &mut String) {
@@ -52,6 +56,7 @@ impl JsonLinesEncoder {
                 Value::Null => out.push_str("null"),
                 Value::Bool(truth) => out.push_str(if truth { "true" } else { "false" }),
                 Value::Int(_) => value.write_text(out),
+                Value::Text(text) if let Some(array) = &self.arrays[at] => write_array(array, text, out),
                 _ => match text::plain(value, &self.zone, &mut scratch) {
                     // NaN and the infinities are not JSON.
                     digits if text::is_number(value) && serde_json::from_str::<&RawValue>(digits).is_ok() => {
@@ -78,14 +83,30 @@ pub fn distinct_names(columns: &[Column]) -> Vec<String> {
     columns.iter().map(name_for).collect()
 }
 
+fn write_array(array: &ArrayType, text: &str, out: &mut String) {
+    let mut json = String::new();
+    if array.write_json(text, &mut json).is_err() {
+        return write_string(text, out);
+    }
+    // A control character can only be inside a string here.
+    json.chars().for_each(|c| write_char(c, out));
+}
+
+fn write_char(c: char, out: &mut String) {
+    if text::is_control(c) {
+        _ = write!(out, "\\u{:04x}", u32::from(c));
+    } else {
+        out.push(c);
+    }
+}
+
 /// Escapes more than JSON requires, so that the output is safe on a terminal too.
 fn write_string(string: &str, out: &mut String) {
     out.push('"');
     for c in string.chars() {
         match c {
             '"' | '\\' | '\n' | '\r' | '\t' => out.extend(c.escape_default()),
-            _ if text::is_control(c) => _ = write!(out, "\\u{:04x}", u32::from(c)),
-            _ => out.push(c),
+            _ => write_char(c, out),
         }
     }
     out.push('"');

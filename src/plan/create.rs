@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+
 use super::source::Source;
 use super::{Options, Plan, Planner, Scope, writable};
-use crate::connector::{Link, NewTable, TablePath};
-use crate::error::Result;
+use crate::connector::{Link, NewTable, ReadOptions, RowSink, Table, TablePath};
+use crate::error::{Kind, Result};
 use crate::syntax::{CreateAs, CreateLike};
-use crate::value::Column;
+use crate::value::{Affinity, Batch, Column, TextType, Type, Value};
 
 pub struct Creation {
     pub link: Arc<Link>,
@@ -61,7 +63,14 @@ impl Planner<'_> {
         if is_local && let Some(sql) = link.connector().clone_table(&table, &model.path, &dialect) {
             return Ok(Plan::Create(Creation { link, table, statements: vec![sql] }));
         }
-        Creation::new(link, table).map(Plan::Create)
+        let general = Creation::new(link.clone(), table.clone())?;
+        let trimmed = Creation::new(link, without_trailing_spaces(table))?;
+        // The two differ only on a server that must give up a text type to keep such keys apart.
+        if general.statements != trimmed.statements && !has_trailing_spaces(&model_link, &model, &trimmed.table).await?
+        {
+            return Ok(Plan::Create(trimmed));
+        }
+        Ok(Plan::Create(general))
     }
 
     pub(super) async fn create_as(&self, create: &CreateAs) -> Result<CreateAndFill> {
@@ -84,6 +93,57 @@ impl Planner<'_> {
         };
         drop(link.main().await?);
         Ok(CreateAndFill { creation: Creation::new(link, table)?, source, replica: self.replica(&options)?, options })
+    }
+}
+
+/// The same table, for rows in which no text of the key ends in a space.
+fn without_trailing_spaces(mut table: NewTable) -> NewTable {
+    for index in &table.primary_key {
+        let column = &mut table.columns[*index];
+        let text = match column.intended_type() {
+            Type::Text(text) => text.clone(),
+            Type::Dynamic(Affinity::Text) => TextType::UNLIMITED,
+            _ => continue,
+        };
+        column.declared = Some(Type::Text(TextType { padded: true, ..text }));
+    }
+    table
+}
+
+/// Whether a row of `model` has text that ends in a space, in a column that is part of `table`'s key.
+async fn has_trailing_spaces(link: &Arc<Link>, model: &Table, table: &NewTable) -> Result<bool> {
+    let dialect = link.dialect();
+    let key = table.primary_key.iter().map(|index| &table.columns[*index]);
+    let texts = key.filter(|column| matches!(column.intended_type(), Type::Text(_)));
+    let names: Vec<_> = texts.map(|column| dialect.quote_name(&column.name)).collect();
+    let mut sql = format!("SELECT {} FROM {}", names.join(", "), model.path.quoted(&dialect));
+    if link.engine().full_sql {
+        let tests: Vec<_> = names.iter().map(|name| format!("{name} LIKE '% '")).collect();
+        sql += &format!(" WHERE {} LIMIT 1", tests.join(" OR "));
+    }
+    let mut search = TrailingSpaces { found: false };
+    let mut connection = link.main().await?;
+    let searched = match connection.prepare_read(&sql, &ReadOptions::default()).await {
+        Ok(read) => connection.read(&read, &mut search).await,
+        Err(error) => Err(error),
+    };
+    match searched {
+        // An account may see a table's definition and not its rows. The writer still refuses keys that would merge.
+        Err(error) if error.kind() != Kind::Failed => Err(error),
+        _ => Ok(search.found),
+    }
+}
+
+struct TrailingSpaces {
+    found: bool,
+}
+
+#[async_trait]
+impl RowSink for TrailingSpaces {
+    async fn rows(&mut self, batch: Batch) -> Result<()> {
+        let mut values = (0..batch.len()).flat_map(|row| batch.row(row));
+        self.found |= values.any(|value| matches!(value, Value::Text(text) if text.ends_with(' ')));
+        Ok(())
     }
 }
 

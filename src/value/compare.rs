@@ -3,10 +3,12 @@
 //! Of a pair of columns, the one whose type says more decides how both are read: text is a date only beside a date
 //! column. Reading is the exact conversion that a copy would make, and a value that it refuses stays as it is.
 
+use std::sync::Arc;
+
 use super::digits::{Digits, plain};
-use super::fit::{Converter, Scratch};
+use super::fit::{ArrayBuilder, Converter, Scratch};
 use super::moment::Moment;
-use super::{Affinity, Column, Interval, JsonStore, Leniency, Type, Value, json};
+use super::{Affinity, ArrayType, Column, Interval, JsonStore, Leniency, Type, Value, json};
 
 /// Gives the values of one column their form.
 #[derive(Clone, Debug)]
@@ -18,6 +20,18 @@ pub struct Canonicaliser {
     bytes_as_text: bool,
     scratch: Scratch,
     number: String,
+    /// Where one column holds arrays, and the other JSON or a file's text.
+    arrays: Option<ArrayReader>,
+}
+
+/// Reads a value as an array of one type, and spells that as JSON.
+#[derive(Clone, Debug)]
+struct ArrayReader {
+    array: Arc<ArrayType>,
+    builder: ArrayBuilder,
+    /// This side's values are JSON, so `{}` is an object.
+    is_json: bool,
+    ignores_order: bool,
 }
 
 impl Canonicaliser {
@@ -36,7 +50,8 @@ impl Canonicaliser {
             (Type::Bytes { .. }, _) => Type::BYTES,
             (ty, _) => ty.clone(),
         };
-        let side = |column: &Column| Self {
+        let side = |column: &Column, other: &Column| Self {
+            arrays: ArrayReader::new(column, other),
             converter: (column.ty != common.ty || matches!(common.ty, Type::Uuid | Type::Json))
                 .then(|| Converter::new(column, &common, Leniency::default())),
             common: common.ty.clone(),
@@ -44,7 +59,7 @@ impl Canonicaliser {
             scratch: Scratch::default(),
             number: String::new(),
         };
-        (side(left), side(right))
+        (side(left, right), side(right, left))
     }
 
     /// Appends the value's form. No form is the start of another, so a row's forms can simply be joined.
@@ -55,6 +70,9 @@ impl Canonicaliser {
             Value::Bytes(bytes) if self.bytes_as_text => str::from_utf8(bytes).map_or(value, Value::Text),
             _ => value,
         };
+        if let (Value::Text(text), Some(arrays)) = (value, &self.arrays) {
+            return arrays.append(text, out);
+        }
         let fitted = self.converter.as_ref().map(|converter| converter.fit(value, &mut self.scratch));
         let value = match fitted {
             Some(Ok(fit)) => fit.value(value, &self.scratch),
@@ -62,12 +80,7 @@ impl Canonicaliser {
         };
         match (value, &self.common) {
             (Value::Text(text), Type::Json) if json::check(text).is_ok() => {
-                let start = out.len() + 1;
-                framed(b'j', &[], out);
-                let content = out.len();
-                json::write_canonical(text, out);
-                let len = (out.len() - content) as u32;
-                out[start..content].copy_from_slice(&len.to_be_bytes());
+                append_json(text, json::write_canonical, out)
             }
             (Value::Text(text), Type::Interval { .. }) if let Some(interval) = Interval::parse(text) => {
                 append_interval(interval, out);
@@ -75,6 +88,52 @@ impl Canonicaliser {
             _ => append_plain(value, &mut self.number, out),
         }
     }
+}
+
+impl ArrayReader {
+    fn new(column: &Column, other: &Column) -> Option<Self> {
+        let may_hold_json =
+            |column: &Column| column.ty == Type::Json || matches!(column.ty, Type::Text(_)) && column.native.is_none();
+        let own = column.array_type().filter(|_| may_hold_json(other));
+        let array = own.or(other.array_type().filter(|_| may_hold_json(column)))?;
+        Some(Self {
+            array: array.clone(),
+            builder: ArrayBuilder::new(array, Leniency::default()),
+            is_json: column.ty == Type::Json,
+            ignores_order: column.sorts_elements || other.sorts_elements,
+        })
+    }
+
+    fn append(&self, text: &str, out: &mut Vec<u8>) {
+        let write = if self.ignores_order { json::write_canonical_set } else { json::write_canonical };
+        let mut written = String::new();
+        let json = if json::is_array(text) || (self.is_json && json::check(text).is_ok()) {
+            text
+        } else if !self.is_json && self.array.write_json(text, &mut written).is_ok() {
+            &written
+        } else {
+            return framed(b't', &[text.as_bytes()], out);
+        };
+        append_json(self.respelled(json).as_deref().unwrap_or(json), write, out);
+    }
+
+    /// The JSON as it would be after a copy into the array's type and back, which gives each element one spelling.
+    fn respelled(&self, json: &str) -> Option<String> {
+        let mut array = String::new();
+        self.builder.write(json, &mut array).ok()?;
+        let mut respelled = String::new();
+        self.array.write_json(&array, &mut respelled).ok()?;
+        Some(respelled)
+    }
+}
+
+fn append_json(text: &str, write: fn(&str, &mut Vec<u8>), out: &mut Vec<u8>) {
+    let start = out.len() + 1;
+    framed(b'j', &[], out);
+    let content = out.len();
+    write(text, out);
+    let len = (out.len() - content) as u32;
+    out[start..content].copy_from_slice(&len.to_be_bytes());
 }
 
 /// How much a type says about the meaning of text that is compared with it.

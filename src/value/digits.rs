@@ -262,3 +262,12 @@ pub fn significant(text: &str) -> (String, i64) {
     let shift = (digits.len() - kept.len()) as i64 - fraction as i64;
     (kept.trim_start_matches('0').to_owned(), shift + i64::from(exponent.trim().parse::<i32>().unwrap_or(0)))
 }
+
+/// Whether `number` is the shortest decimal that reads as `double`. A double such as 1547136768191796.25 lies halfway
+/// between two of them: Rust shows the one above, and servers the even one.
+pub fn is_shortest(number: &str, double: f64) -> bool {
+    let given = significant(number).0;
+    let shortest = significant(&format!("{double:e}")).0;
+    let decimals = shortest.len().saturating_sub(1);
+    given == shortest || given == significant(&format!("{double:.decimals$e}")).0
+}

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::digits::{Digits, Real, plain};
+use serde_json::value::RawValue;
+
+use super::digits::{Digits, Real, is_shortest, plain};
 use super::{Value, Why};
 
 /// Deeper documents compare by their text.
@@ -13,6 +15,10 @@ pub fn check(text: &str) -> Result<(), Why> {
         Ok(_) => Ok(()),
         Err(error) => Err(format!("it is not valid JSON ({error})").into()),
     }
+}
+
+pub fn is_array(text: &str) -> bool {
+    text.trim_ascii_start().starts_with('[') && check(text).is_ok()
 }
 
 /// Whether a valid document survives being parsed into a tree, with 64 bits for each number.
@@ -66,9 +72,8 @@ fn fits_64_bits(number: &str, buffer: &mut String) -> bool {
         return true;
     }
     let digits = plain(Value::Text(number), buffer).ok().and_then(Digits::parse);
-    let shortest = |double: f64, digits| Digits::parse(&double.to_string()) == Some(digits);
     number.parse::<f64>().ok().zip(digits).is_some_and(|(double, digits)| {
-        (digits.significant() <= f64::SAFE_DIGITS && double.is_normal()) || shortest(double, digits)
+        (digits.significant() <= f64::SAFE_DIGITS && double.is_normal()) || is_shortest(number, double)
     })
 }
 
@@ -96,6 +101,17 @@ pub fn write_canonical(text: &str, out: &mut Vec<u8>) {
         out.push(b'?');
         out.extend_from_slice(text.as_bytes());
     }
+}
+
+/// As [`write_canonical`], but the order of an array's elements means nothing.
+pub fn write_canonical_set(text: &str, out: &mut Vec<u8>) {
+    let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) else { return write_canonical(text, out) };
+    let mut forms = vec![Vec::new(); items.len()];
+    items.iter().zip(&mut forms).for_each(|(item, form)| write_canonical(item.get(), form));
+    forms.sort_unstable();
+    out.push(b'[');
+    out.extend(forms.concat());
+    out.push(b']');
 }
 
 struct Walker<'a> {

@@ -1,5 +1,6 @@
 //! Values and their types, exact conversion and comparison. No I/O, and no engine's name.
 
+mod array;
 mod batch;
 pub mod calendar;
 mod coerce;
@@ -18,10 +19,11 @@ mod text;
 mod transform;
 mod types;
 
+pub use array::ArrayType;
 pub use batch::{BATCH_BYTES, Batch};
 pub use coerce::{Coercion, CoercionRules};
 pub use convert::{Conversion, Leniency, Refusal};
-pub use digits::significant;
+pub use digits::{is_shortest, significant};
 pub use interval::Interval;
 pub use json::quote as quote_json;
 pub use members::Members;

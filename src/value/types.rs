@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use super::ArrayType;
+
 /// Each variant names the [`Value`](super::Value)s that a writer gets for it after conversion.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
@@ -149,6 +151,10 @@ pub struct Column {
     pub definition: Option<String>,
     /// It was text in a file, and its type gives some values back in another spelling, such as `1.50` for `1.5`.
     pub respelled: bool,
+    /// Read it through [`Column::array_type`].
+    pub array: Option<Arc<ArrayType>>,
+    /// A `Json` column that holds a set: its server puts the elements of each array in an order of its own.
+    pub sorts_elements: bool,
 }
 
 impl Column {
@@ -162,6 +168,8 @@ impl Column {
             definition: None,
             respelled: false,
             json: JsonStore::Text,
+            array: None,
+            sorts_elements: false,
         }
     }
 
@@ -173,6 +181,12 @@ impl Column {
 
     pub fn has_native_type(&self) -> bool {
         self.native.as_ref().is_some_and(|native| !native.name.is_empty())
+    }
+
+    /// What its elements are, if it holds arrays. A column that was made from an array column, but has lost the type,
+    /// has none.
+    pub fn array_type(&self) -> Option<&Arc<ArrayType>> {
+        self.array.as_ref().filter(|_| self.ty == Type::Other && self.has_native_type())
     }
 
     /// The type to give a column that is created to hold this one's values.

@@ -151,7 +151,10 @@ pub fn encode_text(scalar: &Scalar, text: &str, out: &mut Vec<u8>) -> Result<(),
             IpAddr::V6(address) => out.extend(address.octets()),
         },
         Scalar::Duration => Duration::parse(text)?.encode(out),
-        Scalar::Blob => out.extend(text.strip_prefix("0x").and_then(|hex| hex::decode(hex).ok()).ok_or_else(invalid)?),
+        Scalar::Blob => {
+            let digits = text.strip_prefix("0x").or(text.strip_prefix("\\x")).ok_or_else(invalid)?;
+            out.extend(hex::decode(digits).map_err(|_| invalid())?);
+        }
         _ => match Value::parse(text, &scalar_type(scalar), &mut String::new())? {
             Value::Text(_) | Value::Decimal(_) => return Err(invalid()),
             value => encode_scalar(scalar, value, out)?,

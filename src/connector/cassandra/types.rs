@@ -238,6 +238,7 @@ impl Definition {
         Column {
             native: Some(NativeType { engine: ENGINE.name, name: self.ty.name() }),
             definition: Some(self.ty.spell(Spelling::Complete, self.frozen) + role),
+            sorts_elements: matches!(self.ty, CqlType::Set(_)),
             ..Column::new(name, ty)
         }
     }

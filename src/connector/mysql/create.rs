@@ -1,10 +1,13 @@
 //! `CREATE TABLE` with a column type that holds each source column's values exactly.
 
-use super::session::Flavor;
+use super::failure::Attempt;
+use super::session::{Flavor, Session};
+use super::statement::Statement;
 use super::{ENGINE, types};
 use crate::connector::NewTable;
+use crate::error::{Kind, Result};
 use crate::syntax::Dialect;
-use crate::value::{Affinity, Column, Type};
+use crate::value::{Affinity, Column, TextType, Type};
 
 const INNODB_KEY_BYTES: u64 = 3072;
 /// What MyRocks and MyISAM can index by default.
@@ -14,6 +17,11 @@ const SMALL_KEY_PART: u64 = 40;
 /// What `varchar` and `varbinary` columns may take of a row's 65,535 bytes. The rest become `text` and `blob`.
 const INLINE_BYTES: u64 = 48_000;
 const LONGEST_INLINE: u64 = 16_000;
+
+const EXPLICIT_DEFAULTS: &str = "explicit_defaults_for_timestamp";
+
+/// The comment on a key column that cannot tell `'a'` from `'a '`, although its source can. Writers look for it.
+pub const PADDED_KEY: &str = "xdb: this key ignores trailing spaces";
 
 struct Chooser<'a> {
     dialect: &'a Dialect,
@@ -38,6 +46,65 @@ pub fn create_table(table: &NewTable, dialect: &Dialect, flavor: Option<Flavor>)
     let unless = table.guard();
     let options = table.table_options.as_ref().map(|options| format!(" {options}")).unwrap_or_default();
     format!("CREATE TABLE {unless}{} ({}){options}", table.path.quoted(dialect), lines.join(", "))
+}
+
+impl Session {
+    /// Runs one of xdb's `CREATE TABLE` statements.
+    pub async fn create(&mut self, sql: &str) -> Result<()> {
+        let was_off = match self.begin_explicit_defaults().await {
+            Ok(was_off) => was_off,
+            Err(failure) if !failure.is_refusal() => return Err(failure.error),
+            Err(failure) if declares_required_timestamp(&Statement::new(sql, &self.rules())) => {
+                let error = failure.error.context("cannot create a timestamp NOT NULL column without ON UPDATE");
+                return Err(error.with_hint(format!("turn {EXPLICIT_DEFAULTS} on, or create the table yourself")));
+            }
+            Err(_) => false,
+        };
+        let created = self.run_statement(sql, &mut Vec::new()).await;
+        if was_off && !created.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected) {
+            self.end_explicit_defaults().await?;
+        }
+        created.map(drop)
+    }
+
+    /// Returns whether the setting was off. While it is off, creating or rebuilding a table gives a
+    /// `timestamp NOT NULL` column a default, and makes each update of a row overwrite its value.
+    pub async fn begin_explicit_defaults(&mut self) -> Attempt<bool> {
+        self.diagnostics.stale = true;
+        if self.wire.record(&format!("SELECT @@{EXPLICIT_DEFAULTS} explicit LIMIT 1")).await?.flag("explicit") {
+            return Ok(false);
+        }
+        self.wire.execute(&format!("SET SESSION {EXPLICIT_DEFAULTS} = 1")).await?;
+        Ok(true)
+    }
+
+    pub async fn end_explicit_defaults(&mut self) -> Attempt<()> {
+        self.diagnostics.stale = true;
+        self.wire.execute(&format!("SET SESSION {EXPLICIT_DEFAULTS} = 0")).await.map(drop)
+    }
+}
+
+/// Only for what [`create_table`] wrote, in which every name is quoted.
+fn declares_required_timestamp(statement: &Statement<'_>) -> bool {
+    let words: Vec<_> = statement.tokens().filter(|token| token.starts_with(char::is_alphabetic)).collect();
+    words.windows(2).any(|pair| pair == ["timestamp", "NOT"])
+}
+
+/// Whether every collation of the server ignores trailing spaces.
+pub fn always_pads(flavor: Flavor) -> bool {
+    !flavor.mariadb && flavor.version < (8, 0)
+}
+
+/// Whether a source's column tells `'a'` from `'a '`, or would if it held both.
+fn counts_trailing_spaces(column: &Column) -> bool {
+    match column.native.as_ref().filter(|native| native.engine == ENGINE.name) {
+        Some(native) => native.name.rsplit_once(" COLLATE ").is_some_and(|(_, name)| is_no_pad(name)),
+        None => true,
+    }
+}
+
+fn is_no_pad(collation: &str) -> bool {
+    !collation.contains('\'') && (collation.contains("_0900_") || collation.contains("nopad"))
 }
 
 fn key_columns(table: &NewTable) -> impl Iterator<Item = &Column> {
@@ -73,9 +140,20 @@ fn key_bytes(ty: &Type) -> u64 {
 impl Chooser<'_> {
     fn choose(&mut self, column: &Column, in_key: bool) -> String {
         let native = column.native.as_ref().filter(|native| native.engine == ENGINE.name);
-        native
+        let declared = native
             .and_then(|native| self.own(&native.name, &column.ty, in_key))
-            .unwrap_or_else(|| self.home(column.intended_type(), in_key))
+            .unwrap_or_else(|| self.home(column.intended_type(), in_key));
+        let is_text_key = in_key && declared.starts_with("varchar");
+        if !is_text_key || !self.flavor.is_some_and(always_pads) || !counts_trailing_spaces(column) {
+            return declared;
+        }
+        match column.intended_type() {
+            // Only bytes are compared whole there.
+            ty @ Type::Text(TextType { padded: false, .. }) | ty @ Type::Dynamic(Affinity::Text) => {
+                format!("varbinary({})", key_bytes(ty).min(self.key_share))
+            }
+            _ => format!("{declared} COMMENT '{PADDED_KEY}'"),
+        }
     }
 
     /// A MySQL or MariaDB type in this server's spelling, if it has one.
@@ -107,7 +185,8 @@ impl Chooser<'_> {
         let (foreign, family) = match flavor.mariadb {
             true => (name.contains("_0900_"), (flavor.version >= (10, 10)).then_some("utf8mb4_uca1400_nopad")),
             false => (
-                ["uca1400", "nopad", "_w2", "general1400"].iter().any(|part| name.contains(part)),
+                ["uca1400", "nopad", "_w2", "general1400"].iter().any(|part| name.contains(part))
+                    || (always_pads(flavor) && name.contains("_0900_")),
                 (flavor.version >= (8, 0)).then_some("utf8mb4_0900"),
             ),
         };
@@ -119,7 +198,7 @@ impl Chooser<'_> {
         }
     }
 
-    /// Tells apart any two texts that differ, even by a trailing space.
+    /// Tells apart any two texts that differ. Unless the server [`always_pads`], a trailing space is enough.
     fn exact_collation(&self) -> &'static str {
         match self.flavor {
             Some(flavor) if flavor.mariadb => "utf8mb4_nopad_bin",

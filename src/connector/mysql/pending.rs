@@ -1,11 +1,12 @@
 //! Gathers rows across batches, and cuts them into the parameters of one statement at a time.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use sqlx::Arguments;
 use sqlx::mysql::MySqlArguments;
 
-use super::json;
+use super::json::{self, Parser};
 use super::session::Flavor;
 use super::temporal::{Stamp, span_text};
 use crate::connector::{RowSource, Write};
@@ -24,8 +25,7 @@ pub struct Pending<'a> {
     /// `None` once it has ended.
     source: Option<&'a mut dyn RowSource>,
     max_packet: usize,
-    /// The server parses JSON, and does not keep its text.
-    parses_json: bool,
+    quirks: Quirks,
     /// For each column, whether its ASCII text goes as bytes.
     as_bytes: Vec<bool>,
     batches: VecDeque<Batch>,
@@ -35,6 +35,14 @@ pub struct Pending<'a> {
     sizes: VecDeque<usize>,
     bytes: usize,
     taken: u64,
+}
+
+/// The ways in which this server could change a value that fits its column.
+pub struct Quirks {
+    /// `None` where the server keeps the text of JSON, or no JSON is written.
+    pub json_parser: Option<Parser>,
+    /// The cells that a trailing space would not tell from another row's key.
+    pub padded_keys: Vec<usize>,
 }
 
 pub struct Parcel {
@@ -47,11 +55,17 @@ pub struct Parcel {
 pub struct Remainders(VecDeque<usize>);
 
 impl<'a> Pending<'a> {
-    pub fn new(write: &'a Write, source: &'a mut dyn RowSource, max_packet: usize, flavor: Flavor) -> Self {
-        let (source, parses_json) = (Some(source), !flavor.mariadb);
+    pub fn new(
+        write: &'a Write,
+        source: &'a mut dyn RowSource,
+        max_packet: usize,
+        flavor: Flavor,
+        quirks: Quirks,
+    ) -> Self {
+        let source = Some(source);
         let as_bytes = write.targets().map(|column| flavor.mariadb && reads_bytes_as_ascii(&column.ty)).collect();
         let (batches, offset, sizes, bytes, taken) = Default::default();
-        Self { write, source, max_packet, parses_json, as_bytes, batches, offset, sizes, bytes, taken }
+        Self { write, source, max_packet, quirks, as_bytes, batches, offset, sizes, bytes, taken }
     }
 
     /// The next statement's rows: `full` of them, unless they are large or the last.
@@ -60,7 +74,7 @@ impl<'a> Pending<'a> {
         while self.sizes.len() < full && self.bytes < room {
             let Some(source) = &mut self.source else { break };
             match source.next().await? {
-                Some(batch) => self.push(batch),
+                Some(batch) => self.push(batch)?,
                 None => self.source = None,
             }
         }
@@ -78,8 +92,9 @@ impl<'a> Pending<'a> {
         self.take(rows).map(Some)
     }
 
-    fn push(&mut self, batch: Batch) {
+    fn push(&mut self, mut batch: Batch) -> Result<()> {
         for row in 0..batch.len() {
+            self.keep_exact(&mut batch, row).map_err(|error| error.in_row(self.taken + self.sizes.len() as u64))?;
             let size = batch.row(row).map(packet_bytes).sum();
             self.sizes.push_back(size);
             self.bytes += size;
@@ -87,6 +102,29 @@ impl<'a> Pending<'a> {
         if !batch.is_empty() {
             self.batches.push_back(batch);
         }
+        Ok(())
+    }
+
+    /// Respells or refuses what the server would change. That can make the row longer, so it comes before its size.
+    fn keep_exact(&self, batch: &mut Batch, row: usize) -> Result<()> {
+        if self.quirks.json_parser.is_none() && self.quirks.padded_keys.is_empty() {
+            return Ok(());
+        }
+        for (cell, column) in self.write.targets().enumerate() {
+            let Value::Text(text) = batch.get(row, cell) else { continue };
+            let refuse = |why: String| Error::new(Kind::BadRow, format_args!("column {}: {why}", column.name));
+            if text.ends_with(' ') && self.quirks.padded_keys.contains(&cell) {
+                let key = Value::Text(text).excerpt();
+                let why = format!("this server ignores trailing spaces, so the key {key} could match a different row");
+                return Err(refuse(why).with_hint("change the column's type to varbinary"));
+            }
+            if let (Type::Json, Some(parser)) = (&column.ty, self.quirks.json_parser)
+                && let Cow::Owned(respelled) = json::exact(text, parser).map_err(refuse)?
+            {
+                batch.set(row, cell, Value::Text(&respelled));
+            }
+        }
+        Ok(())
     }
 
     /// How many of the first `most` rows fit in `room` bytes. At least one.
@@ -106,13 +144,7 @@ impl<'a> Pending<'a> {
         for _ in 0..rows {
             let Some(batch) = self.batches.front() else { break };
             for ((value, column), as_bytes) in batch.row(self.offset).zip(self.write.targets()).zip(&self.as_bytes) {
-                let loss = match (value, &column.ty) {
-                    (Value::Text(document), Type::Json) if self.parses_json => json::loss(document),
-                    _ => None,
-                };
-                if let Some(why) =
-                    loss.or_else(|| bind(&mut arguments, value, &column.ty, *as_bytes, &mut scratch).err())
-                {
+                if let Err(why) = bind(&mut arguments, value, &column.ty, *as_bytes, &mut scratch) {
                     return Err(
                         Error::new(Kind::BadRow, format_args!("column {}: {why}", column.name)).in_row(self.taken)
                     );

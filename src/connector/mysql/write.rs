@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use super::create::{self, PADDED_KEY};
 use super::failure::{Attempt, DUPLICATE_KEY};
 use super::insert::Insert;
-use super::pending::{Parcel, Pending, Remainders};
+use super::json::Parser;
+use super::pending::{Parcel, Pending, Quirks, Remainders};
 use super::session::{Purpose, Session};
 use super::wire::Wire;
 use crate::connector::{OnConflict, RowSource, Write, WritePlan, Written};
@@ -22,12 +24,13 @@ const WORK_PER_ROUND_TRIP: u32 = 8;
 const NOTICEABLE_LATENCY: Duration = Duration::from_micros(500);
 const PINGS: usize = 3;
 
-/// What a connection has learnt about the size of its statements.
+/// What a connection has learnt for its writes, mostly about the size of its statements.
 #[derive(Default)]
 pub struct Pace {
     round_trip: Option<Duration>,
     doublings: u8,
     remainders: Remainders,
+    json_parser: Option<Parser>,
 }
 
 impl Session {
@@ -49,7 +52,9 @@ impl Session {
     pub async fn insert_all(&mut self, write: &Write, rows: &mut dyn RowSource) -> Attempt<Written> {
         let mut insert = self.insert_for(write)?;
         self.settle_for(purpose(write)).await?;
-        let mut pending = Pending::new(write, rows, self.max_packet, self.flavor);
+        let quirks =
+            Quirks { json_parser: self.json_parser(write).await?, padded_keys: self.padded_keys(write).await? };
+        let mut pending = Pending::new(write, rows, self.max_packet, self.flavor, quirks);
         let mut written = Written::default();
         let mut next = pending.next(self.statement_rows(&insert), &mut self.pace.remainders).await;
         while let Some(parcel) = next? {
@@ -67,6 +72,31 @@ impl Session {
             }
         }
         Ok(written)
+    }
+
+    async fn json_parser(&mut self, write: &Write) -> Attempt<Option<Parser>> {
+        if self.flavor.mariadb || write.targets().all(|column| column.ty != Type::Json) {
+            return Ok(None);
+        }
+        if self.pace.json_parser.is_none() {
+            let answer = self.wire.record(&Parser::probe()).await?.at(0).unwrap_or_default();
+            self.pace.json_parser = Some(Parser::of_answer(&answer));
+        }
+        Ok(self.pace.json_parser)
+    }
+
+    /// The written key columns that xdb created for a source which tells `'a'` from `'a '`, where this server cannot.
+    /// A plain insert needs no check, since it fails on the duplicate.
+    async fn padded_keys(&mut self, write: &Write) -> Attempt<Vec<usize>> {
+        let has_text = write.targets().any(|column| matches!(column.ty, Type::Text(_)));
+        if write.options.on_conflict == OnConflict::Error || !create::always_pads(self.flavor) || !has_text {
+            return Ok(Vec::new());
+        }
+        let sql = format!("SHOW FULL COLUMNS FROM {}", write.table.path.quoted(&self.rules()));
+        let records = self.wire.records(&sql).await?;
+        let marked = records.iter().filter(|record| record.text("Comment") == PADDED_KEY);
+        let texts = || write.targets().map(|column| matches!(column.ty, Type::Text(_)).then_some(&column.name));
+        Ok(marked.filter_map(|record| texts().position(|name| name == Some(&record.text("Field")))).collect())
     }
 
     fn statement_rows(&self, insert: &Insert<'_>) -> usize {

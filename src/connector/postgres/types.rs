@@ -1,6 +1,7 @@
 //! The server's types in xdb's terms.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use sqlx::Column as _;
@@ -10,7 +11,7 @@ use super::NAME;
 use super::session::Session;
 use crate::error::{Error, Result};
 use crate::value::calendar::{MICROS_PER_DAY, NANOS_PER_DAY, days_from_date};
-use crate::value::{Column, DateRange, NativeType, TextType, Type};
+use crate::value::{ArrayType, Column, DateRange, NativeType, TextType, Type};
 
 pub mod oid {
     pub const BOOL: u32 = 16;
@@ -73,6 +74,8 @@ pub struct PgType {
     pub bare_name: String,
     pub parts: Vec<TypeId>,
     labels: Vec<String>,
+    /// For an array, what stands between its elements.
+    delimiter: char,
     /// For money, zero as the session's locale writes it.
     zero: Option<String>,
 }
@@ -117,7 +120,18 @@ impl Types {
         } else {
             format!("{} /* {base_name} */", declared.name)
         };
-        Ok(Column { native: Some(NativeType { engine: NAME, name: native }), ..Column::new(name, base.logical()) })
+        let native = Some(NativeType { engine: NAME, name: native });
+        Ok(Column { native, array: self.array_type(base)?, ..Column::new(name, base.logical()) })
+    }
+
+    fn array_type(&self, ty: &PgType) -> Result<Option<Arc<ArrayType>>> {
+        let (Shape::Array, Some(id)) = (ty.shape, ty.parts.first()) else { return Ok(None) };
+        let mut element = self.column("", *id)?;
+        // Elements stay in the server's text, which for these types is not a plain number.
+        if matches!(self.base(*id)?.id.0, oid::MONEY | oid::BIT) {
+            element.ty = Type::Other;
+        }
+        Ok(Some(Arc::new(ArrayType { element, delimiter: ty.delimiter })))
     }
 }
 
@@ -152,6 +166,29 @@ pub fn is_built_in(name: &str) -> bool {
         int4range int8range integer interval json jsonb line lseg macaddr macaddr8 money name numeric numrange oid \
         path point polygon real smallint text time timestamp tsquery tsrange tstzrange tsvector uuid xml";
     FIRST_WORDS.split(' ').any(|word| name.split([' ', '(', '[']).next() == Some(word))
+}
+
+/// A column of a built-in array type, for a result that is shown without a look at the catalog.
+pub fn shown_array(column: &PgColumn) -> Option<Column> {
+    let element = match oid_of(column) {
+        199 | 3807 => oid::JSON,
+        1000 => oid::BOOL,
+        1001 => oid::BYTEA,
+        1003 | 1009 | 1014 | 1015 => oid::TEXT,
+        1005 | 1007 | 1016 | 1028 => oid::INT8,
+        1021 | 1022 => oid::FLOAT8,
+        1115 => oid::TIMESTAMP,
+        1182 => oid::DATE,
+        1183 => oid::TIME,
+        1185 => oid::TIMESTAMPTZ,
+        1187 => oid::INTERVAL,
+        1231 => oid::NUMERIC,
+        2951 => oid::UUID,
+        _ => return None,
+    };
+    let array = Some(Arc::new(ArrayType { element: Column::new("", logical(element, -1)), delimiter: ',' }));
+    let native = Some(NativeType { engine: NAME, name: column.type_info().to_string() });
+    Some(Column { array, native, ..Column::new(column.name(), Type::Other) })
 }
 
 pub fn oid_of(column: &PgColumn) -> u32 {
@@ -200,7 +237,7 @@ pub fn logical(oid: u32, modifier: i32) -> Type {
 fn query(ids: &[TypeId]) -> String {
     let ids = ids.iter().map(|(oid, modifier)| format!("({oid}::oid, {modifier})")).collect::<Vec<_>>().join(", ");
     format!(
-        "SELECT ARRAY[t.oid::int8, modifier] AS id, shape,
+        "SELECT ARRAY[t.oid::int8, modifier] AS id, shape, typdelim::text AS delimiter,
            format_type(t.oid, modifier) AS name, format_type(t.oid, -1) AS bare_name,
            CASE shape
              WHEN 'domain' THEN ARRAY[[typbasetype::int8, typtypmod]]

@@ -1,15 +1,19 @@
 //! Fits one value into one column type, exactly or not at all.
 
+mod arrays;
 mod dynamic;
 mod moments;
 mod numbers;
 mod strings;
 
+use std::sync::Arc;
+
+pub use arrays::ArrayBuilder;
 pub use moments::carry_moment;
 pub use numbers::whole_number;
 pub use strings::write_uuid;
 
-use super::{Column, JsonStore, Leniency, Type, Value, Why, json};
+use super::{ArrayType, Column, JsonStore, Leniency, Type, Value, Why, json};
 
 /// What a value becomes. The last four have their content in the [`Scratch`].
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +48,10 @@ pub struct Converter {
     unquotes: bool,
     /// `Text` where the destination keeps whatever JSON the source can hold.
     json: JsonStore,
+    /// The source's type, if it holds arrays.
+    source_array: Option<Arc<ArrayType>>,
+    /// For a destination that holds arrays, if the source may hold JSON.
+    array_builder: Option<Box<ArrayBuilder>>,
     leniency: Leniency,
 }
 
@@ -101,7 +109,11 @@ impl Converter {
             matches!(to.ty, Type::Json | Type::Text(_) | Type::Bytes { .. } | Type::Other | Type::Dynamic(_));
         let unquotes = source == Source::Json && !holds_json;
         let json = if from.json >= to.json { JsonStore::Text } else { to.json };
-        Self { json, to: to.ty.clone(), declared: to.declared.clone(), source, unquotes, leniency }
+        let source_array = from.array_type().cloned();
+        let built_array = to.array_type().filter(|_| matches!(source, Source::Json | Source::File));
+        let array_builder = built_array.map(|array| Box::new(ArrayBuilder::new(array, leniency)));
+        let declared = to.declared.clone();
+        Self { json, to: to.ty.clone(), declared, source, unquotes, source_array, array_builder, leniency }
     }
 
     /// The value is not NULL.
@@ -153,7 +165,7 @@ impl Converter {
             Type::Interval { digits } => self.interval(value, *digits, scratch),
             Type::Text(limits) => strings::text(value, scratch, |text| strings::check_text(text, limits)),
             Type::Enum(labels) => strings::text(value, scratch, |text| strings::label(text, labels).map(drop)),
-            Type::Other => strings::text(value, scratch, |_| Ok(())),
+            Type::Other => self.other(value, scratch),
             Type::Set(labels) => strings::set(value, labels, scratch),
             Type::Bytes { max_len, fixed } => self.bytes(value, *max_len, *fixed, scratch),
             Type::Json => self.stored_json(value, scratch),

@@ -132,6 +132,17 @@ impl Converter {
         }
     }
 
+    /// A file may spell an array as JSON or in the column's own notation. No array in that notation is a JSON array.
+    pub(super) fn other(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+        match (value, &self.array_builder) {
+            (Value::Text(text), Some(builder)) if self.source == Source::Json || json::is_array(text) => {
+                scratch.text.clear();
+                builder.write(text, &mut scratch.text).map(|()| Fit::Text)
+            }
+            _ => text(value, scratch, |_| Ok(())),
+        }
+    }
+
     pub(super) fn stored_json(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
         let fit = self.json(value, scratch)?;
         if let (JsonStore::TreeOfDoubles, Value::Text(text)) = (self.json, fit.value(value, scratch)) {
@@ -145,6 +156,10 @@ impl Converter {
             (Value::Text(_), Source::Json) => return Ok(Fit::Same),
             (Value::Text(_), Source::File | Source::Text | Source::Dynamic) | (Value::Bytes(_), _) => {
                 return text(value, scratch, json::check);
+            }
+            (Value::Text(text), _) if let Some(array) = &self.source_array => {
+                scratch.text.clear();
+                return array.write_json(text, &mut scratch.text).map(|()| Fit::Text);
             }
             (Value::Text(text), Source::Other) if json::check(text).is_ok() => return Ok(Fit::Same),
             (Value::Bool(_), _) => return Ok(scratch.text_of(value)),

@@ -49,6 +49,7 @@ impl Lease {
     forward! {
         fn run(sql: &str, out: &mut dyn RowSink) -> Option<u64>;
         fn execute(sql: &str) -> u64;
+        fn create_table(sql: &str) -> ();
         fn prepare_read(sql: &str, options: &ReadOptions) -> Read;
         fn read(read: &Read, out: &mut dyn RowSink) -> ();
         fn prepare_write(write: &Write) -> WritePlan;

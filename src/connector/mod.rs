@@ -130,6 +130,11 @@ pub trait Connection: Send {
     /// It leaves the settings and the transaction's state as they are.
     async fn execute(&mut self, sql: &str) -> Result<u64>;
 
+    /// Runs a statement from [`Connector::create_table`] or [`Connector::clone_table`].
+    async fn create_table(&mut self, sql: &str) -> Result<()> {
+        self.run(sql, &mut Vec::new()).await.map(drop)
+    }
+
     /// A `Commit` that the server turned into a rollback is an error.
     async fn control(&mut self, step: Transaction) -> Result<()>;
 

@@ -25,7 +25,7 @@ enum Found {
 pub async fn create(creation: &Creation, job: &Job) -> Result<()> {
     let mut connection = creation.link.main().await?;
     for sql in &creation.statements {
-        job.stop.or(connection.run(sql, &mut Vec::new())).await?;
+        job.stop.or(connection.create_table(sql)).await?;
     }
     Ok(())
 }

@@ -45,6 +45,10 @@ impl Connection for Session {
         Ok(changed)
     }
 
+    async fn create_table(&mut self, sql: &str) -> Result<()> {
+        self.create(sql).await
+    }
+
     async fn control(&mut self, step: Transaction) -> Result<()> {
         self.step(step).await
     }

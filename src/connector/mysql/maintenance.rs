@@ -1,6 +1,6 @@
 //! `OPTIMIZE TABLE`.
 
-use super::failure::LOCK_WAIT_TIMEOUT;
+use super::failure::{LOCK_WAIT_TIMEOUT, unless_refused};
 use super::session::{Purpose, Session};
 use super::wire::Record;
 use crate::connector::Table;
@@ -27,9 +27,13 @@ impl Session {
         }
         self.settle_for(Purpose::Own).await?;
         let usual: u64 = self.wire.record("SELECT @@lock_wait_timeout usual").await?.number("usual").unwrap_or(86_400);
+        let was_off = unless_refused(self.begin_explicit_defaults().await)? == Some(true);
         let attempt = self.wire.records(&format!("SET lock_wait_timeout = {LOCK_WAIT_SECONDS}; {sql}")).await;
         if attempt.as_ref().err().is_none_or(|failure| failure.is_refusal()) {
             self.wire.execute(&format!("SET lock_wait_timeout = {usual}")).await?;
+            if was_off {
+                self.end_explicit_defaults().await?;
+            }
         }
         let (error, timed_out) = match attempt {
             Ok(records) => match records.iter().find_map(reported_error) {

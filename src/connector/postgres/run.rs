@@ -232,7 +232,8 @@ fn shown_columns(columns: &[PgColumn]) -> Vec<Column> {
         oid @ (oid::NUMERIC | oid::JSON | oid::JSONB) => types::logical(oid, -1),
         _ => Type::TEXT,
     };
-    columns.iter().map(|column| Column::new(column.name(), shown(column))).collect()
+    let column = |column| types::shown_array(column).unwrap_or_else(|| Column::new(column.name(), shown(column)));
+    columns.iter().map(column).collect()
 }
 
 fn push_shown(batch: &mut Batch, text: &str, ty: &Type) {

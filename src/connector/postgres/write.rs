@@ -62,13 +62,18 @@ pub async fn plan(session: &mut Session, write: &Write) -> Result<WritePlan> {
 
 pub async fn write(session: &mut Session, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
     let target = target(session, write).await?;
+    let mut changes = Vec::new();
     // Such a table takes one long `COPY`, during which nothing reads what its triggers say.
-    let mut quiet = Vec::new();
     if target.insert.is_none() && target.facts.has_triggers && target.facts.refers_to_itself {
         let [level] = session.show(["client_min_messages"]).await?;
-        quiet.push(("client_min_messages", level, "error"));
+        changes.push(("client_min_messages", level, "error"));
     }
-    let settings = session.override_settings(&quiet).await?;
+    // With this setting off, a NULL element would be read as the text NULL. A record may hold an array too.
+    if target.fields.iter().any(|field| field.codec == Codec::Other) && session.show(["array_nulls"]).await? == ["off"]
+    {
+        changes.push(("array_nulls", "off".to_owned(), "on"));
+    }
+    let settings = session.override_settings(&changes).await?;
     let written = match &target.insert {
         Some(insert) => insert.write(session, &target, rows).await,
         None => copy_in::write(session, &target, rows).await,

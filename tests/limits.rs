@@ -1,5 +1,7 @@
 //! Input past a stated limit is refused, by a process that has too little memory to take it in.
 
+mod stopping;
+
 use std::os::unix::process::CommandExt;
 
 use crate::support::{Call, Outcome, Xdb};
@@ -49,4 +51,24 @@ fn a_value_cannot_grow_without_bound() {
     }
     capped(xdb.sql("SELECT lpad('x', value + 9000000) FROM generate_series(1, 5000)")).fails(1, &["too much text"]);
     assert_eq!(xdb.csv("SELECT repeat('ab', 2) a, lpad('7', 3, '0') b, repeat(NULL, 2) c"), "a,b,c\nabab,007,\n");
+}
+
+#[test]
+fn with_queries_cannot_double_without_bound() {
+    let doubling = |levels: usize, step: &str| {
+        let query = |n: usize| format!(", c{n} AS ({})", step.replace("LAST", &format!("C{}", n - 1)));
+        let queries: String = (1..=levels).map(query).collect();
+        format!("WITH c0 AS (SELECT 1 AS n){queries} SELECT count(*) AS n FROM c{levels}")
+    };
+    let union = "SELECT n FROM LAST UNION ALL SELECT n FROM LAST";
+    for step in [
+        union,
+        "SELECT a.n FROM LAST a, LAST b",
+        "SELECT (SELECT max(n) FROM LAST) AS n FROM LAST",
+        "WITH own AS (SELECT n FROM LAST) SELECT a.n FROM own a, own b",
+    ] {
+        capped(Xdb::new().sql(&doubling(22, step))).fails(1, &["WITH query", "10000 copies"]);
+    }
+    assert_eq!(Xdb::new().csv(&doubling(5, union)), "n\n32\n");
+    assert_eq!(Xdb::new().csv(&doubling(30, "SELECT n FROM LAST")), "n\n1\n");
 }

@@ -176,3 +176,23 @@ fn a_transfer_works_under_any_sql_mode() {
         }
     }
 }
+
+#[test]
+fn a_variable_stays_text_however_the_escapes_are_switched() {
+    let value = r"a\'); DELETE FROM kept; -- ";
+    for db in Db::each(MYSQLS) {
+        db.exec("CREATE TABLE t (v text); CREATE TABLE kept AS SELECT 1 AS id");
+        db.exec("CREATE FUNCTION off() RETURNS int DETERMINISTIC BEGIN SET sql_mode = ''; RETURN 1; END");
+        let run = |change: &str| {
+            let script =
+                format!("USE a; SET sql_mode = 'NO_BACKSLASH_ESCAPES';\n{change} INSERT INTO t VALUES ('${{v}}')");
+            Xdb::new().link("a", &db).sql(&script).args(["--var", &format!("v={value}")]).run()
+        };
+        for change in ["", "SELECT off();", "PREPARE s FROM 'SET sql_mode = DEFAULT'; EXECUTE s;"] {
+            run(change).ok();
+        }
+        run("DELIMITER //\nSET sql_mode = '';").fails(1, &["sql_mode", "backslash"]);
+        assert_eq!(db.rows("SELECT v FROM t"), [value; 3]);
+        assert_eq!(db.count("kept"), 1);
+    }
+}

@@ -1,5 +1,7 @@
 //! Connecting to PostgreSQL, and the user's own statements on it.
 
+mod trust;
+
 use crate::postgres_values::pair;
 use crate::support::{Db, Engine, Xdb, ca_file};
 
@@ -132,4 +134,55 @@ fn an_interrupt_stops_the_statement_on_the_server() {
     running.signal(libc::SIGINT);
     running.wait().exits(130);
     db.wait_for(&format!("SELECT count(*) FROM {sleeping}"), "0");
+}
+
+#[test]
+fn a_variable_stays_text_when_the_quoting_rules_change_unseen() {
+    let Some((db, xdb)) = one() else { return };
+    db.exec(
+        "CREATE TABLE t (v text); CREATE TABLE kept AS SELECT 1 AS id; CREATE TABLE switch (state text);
+         CREATE FUNCTION switch(state text) RETURNS text LANGUAGE sql
+           AS $$SELECT set_config('standard_conforming_strings', state, false)$$",
+    );
+    let value = r"a\'); DELETE FROM kept; --";
+    for change in [
+        "UPDATE pg_settings SET setting = 'off' WHERE name = 'standard_conforming_strings'",
+        "INSERT INTO switch VALUES (switch('off'))",
+        "SET standard_conforming_strings = off; INSERT INTO switch VALUES (switch('on'))",
+    ] {
+        for values in ["('${v}')", "(N'${v}')", "(text'${v}')", "(''\n'${v}')", "(E'${v}')"] {
+            let script = format!("USE a; {change}; INSERT INTO t VALUES {values}");
+            xdb.sql(&script).args(["--var", &format!("v={value}")]).run().ok();
+            assert_eq!(db.rows("DELETE FROM t RETURNING v"), [value], "{script}");
+            assert_eq!(db.count("kept"), 1, "{script}");
+        }
+    }
+    // The script's own backslash must not move a quote either.
+    let script = r"USE a; INSERT INTO switch VALUES (switch('off')); INSERT INTO t VALUES ('\'), ('${v}')";
+    xdb.sql(script).args(["--var", "v=); DELETE FROM kept; --"]).run().ok();
+    assert_eq!(db.rows("SELECT v FROM t ORDER BY length(v)"), ["\\", "); DELETE FROM kept; --"]);
+    assert_eq!(db.count("kept"), 1);
+}
+
+#[test]
+fn the_library_gets_notices_and_leaves_the_logger_alone() {
+    struct Quiet;
+
+    impl log::Log for Quiet {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            false
+        }
+
+        fn log(&self, _: &log::Record<'_>) {}
+
+        fn flush(&self) {}
+    }
+
+    let Some((db, xdb)) = one() else { return };
+    let mut session = xdb::Session::open(Some(xdb.state_dir())).unwrap();
+    session.add_link("a", db.url()).unwrap();
+    let script = "USE a; DO $$ BEGIN RAISE INFO 'i'; RAISE NOTICE 'a \"n\"'; RAISE WARNING 'w'; END $$";
+    assert_eq!(session.run(script).unwrap().notices, ["i", "a \"n\"", "w"]);
+    log::set_logger(&Quiet).unwrap();
+    assert_eq!(session.run(script).unwrap().notices, ["i", "a \"n\"", "w"]);
 }

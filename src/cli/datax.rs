@@ -1,6 +1,5 @@
 //! `xdb datax`, with the arguments and exit codes of DataX's launcher.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,7 +9,7 @@ use super::args::{Cli, Settings};
 use super::signals;
 use crate::datax::{self, Job, Parameters};
 use crate::error::{Error, Kind, Result};
-use crate::front::console::output_error;
+use crate::front::console::print_data;
 use crate::front::files::text_file;
 use crate::session::{Report, Session};
 
@@ -46,7 +45,7 @@ pub async fn run(arguments: &Datax, settings: &Settings, session: &mut Session, 
     signals::stop_on_signal(&session.stop)?;
     datax::choose_addresses(&mut job, session).await?;
     if arguments.print_sql {
-        return io::stdout().write_all(job.script().as_bytes()).map_err(output_error);
+        return print_data(&job.script());
     }
     datax::run(&job, &parameters, settings.resume.then_some(settings.in_doubt), session, report).await
 }

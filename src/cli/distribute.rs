@@ -49,9 +49,8 @@ pub async fn work(args: &WorkArgs, session: &mut Session, report: &mut Report) -
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    use std::io::Write;
     let json = serde_json::to_string_pretty(value).map_err(Error::failed)?;
-    writeln!(std::io::stdout(), "{json}").map_err(console::output_error)
+    console::print_data(&(json + "\n"))
 }
 
 /// Standard output is for the report, so the rows that `VERIFY` lists go with the messages.

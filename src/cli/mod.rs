@@ -8,6 +8,8 @@ mod input;
 mod runs;
 mod setup;
 mod signals;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -18,9 +20,9 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use self::args::{Cli, Command};
 use crate::error::{Error, Kind, Result};
 use crate::exec::Stop;
-use crate::flow::{self, Announcer, Launcher};
+use crate::flow::{self, Launcher};
 use crate::front::console::{Messages, output_error};
-use crate::front::runtime;
+use crate::front::{runtime, streams};
 use crate::session::{JobName, Report, RunRequest, Session};
 use crate::shell;
 
@@ -34,7 +36,14 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let messages = Messages::new(cli.settings.log_format);
     let outcome = runtime::start().inspect_err(|error| messages.error(error)).and_then(|runtime| {
-        let outcome = runtime.block_on(Box::pin(run_and_tell(&cli, &matches, &messages)));
+        let announcer = setup::announcer(&cli.settings);
+        let launcher = Launcher {
+            new_session: &|zone, messages| setup::session(&cli.settings, zone, messages),
+            announcer: &announcer,
+            stop: Stop::default(),
+            has_given_clock: cli.settings.now.is_some(),
+        };
+        let outcome = runtime.block_on(Box::pin(run_and_tell(&cli, &matches, &launcher, &messages)));
         runtime.shutdown_background();
         outcome
     });
@@ -52,10 +61,20 @@ fn exit_code(cli: &Cli, error: &Error) -> u8 {
     if is_datax(cli) { datax::exit_code(error) } else { error.exit_code() }
 }
 
-async fn run_and_tell(cli: &Cli, matches: &ArgMatches, messages: &Messages) -> Result<()> {
-    let (start, announcer, mut report) = (Instant::now(), setup::announcer(&cli.settings), Report::default());
-    report.script = cli.title();
-    let outcome = Box::pin(run(cli, matches, messages, &announcer, &mut report)).await;
+async fn run_and_tell(cli: &Cli, matches: &ArgMatches, launcher: &Launcher<'_>, messages: &Messages) -> Result<()> {
+    let start = Instant::now();
+    let announcer = launcher.announcer;
+    let mut report = Report { script: cli.title(), ..Report::default() };
+    let running = runtime::catch_panic(run(cli, matches, launcher, messages, &mut report));
+    let outcome = match streams::with_stop(launcher.stop.clone(), running).await {
+        Ok(Err(error)) if error.kind() == Kind::OutputClosed => launcher.stop.check().and(Err(error)),
+        Ok(outcome) => outcome,
+        Err(panic) => {
+            // An earlier run of a scheduler or backfill may have been announced, but this has not.
+            announcer.has_announced.set(false);
+            Err(panic)
+        }
+    };
     if let Err(error) = &outcome {
         report.fail(error);
         report.exit_code = exit_code(cli, error);
@@ -76,28 +95,26 @@ async fn run_and_tell(cli: &Cli, matches: &ArgMatches, messages: &Messages) -> R
 async fn run(
     cli: &Cli,
     matches: &ArgMatches,
+    launcher: &Launcher<'_>,
     messages: &Messages,
-    announcer: &Announcer,
     report: &mut Report,
 ) -> Result<()> {
     let settings = &cli.settings;
-    announcer.prepare()?;
-    let launcher = Launcher {
-        new_session: &|zone, messages| setup::session(settings, zone, messages),
-        announcer,
-        stop: Stop::default(),
-        has_given_clock: settings.now.is_some(),
+    launcher.announcer.prepare()?;
+    let session = || -> Result<Session> {
+        let mut session = (launcher.new_session)(None, messages.clone())?;
+        session.stop = launcher.stop.clone();
+        Ok(session)
     };
-    let session = || setup::session(settings, None, messages.clone());
     match &cli.subcommand {
         Some(_) if cli.task.is_some() => Err(Error::usage("--task goes with xdb -f, and with no subcommand")),
         Some(Command::Schedule(args)) => {
             signals::stop_on_signal(&launcher.stop)?;
-            flow::schedule(&launcher, args, settings.in_doubt, messages).await
+            flow::schedule(launcher, args, settings.in_doubt, messages).await
         }
         Some(Command::Backfill(args)) => {
             signals::stop_on_signal(&launcher.stop)?;
-            flow::backfill(&launcher, args, settings.in_doubt, messages).await
+            flow::backfill(launcher, args, settings.in_doubt, messages).await
         }
         Some(Command::Runs { id: None, limit, .. }) => runs::list(&session()?, *limit).await,
         Some(Command::Runs { id: Some(id), abandon: true, .. }) => runs::abandon(&session()?, *id),
@@ -117,7 +134,7 @@ async fn run(
             shell::run(session()?, messages.clone(), start).await
         }
         Some(Command::Completions { shell }) => print_completions(*shell),
-        None => run_scripts(cli, matches, session()?, &launcher, messages, report).await,
+        None => run_scripts(cli, matches, session()?, launcher, messages, report).await,
     }
 }
 

@@ -13,6 +13,7 @@ mod request;
 mod spec;
 mod spool;
 mod sqlite;
+mod tls;
 mod watchdog;
 
 use std::path::PathBuf;

@@ -2,6 +2,7 @@
 //! `ASSERT` and `WHEN`.
 
 mod evaluate;
+mod expansion;
 mod explain;
 mod facade;
 mod failure;

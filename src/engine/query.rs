@@ -11,14 +11,15 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::sql::parser::Statement;
 use futures::StreamExt;
 use sqlparser::ast;
+use tokio::runtime::Handle;
 
 use super::file::PlainQuery;
 use super::functions::Zone;
 use super::link::{MAX_SENT_KEYS, Readers, push_subplans};
 use super::tables::Tables;
-use super::{Context, explain, origin, parse, rewrite, session};
+use super::{Context, expansion, explain, origin, parse, rewrite, session};
 use crate::connector::RowSink;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mapping;
 use crate::sync::lock;
 use crate::syntax::{Fragment, TableName};
@@ -57,17 +58,27 @@ impl Query {
         let mut tables = Tables::open(tables, context, &zone, &readers).await?;
         tables.open_files(files, limit, &zone, &readers).await?;
         let spellings = rewrite::rewrite(&mut tree, &tables.distinct_names);
+        expansion::check(&tree)?;
         let state = session::start(context, &zone, tables.catalogs.clone(), constants)?;
-        let written = state.statement_to_plan(Statement::Statement(Box::new(ast::Statement::Query(tree)))).await?;
-        let typed = state.analyzer().execute_and_check(written, state.config_options(), |_, _| {})?;
-        let columns = origin::result_columns(&typed, &tables, &spellings)?;
-        let mut plan = state.optimizer().optimize(typed, &state, |_, _| {})?;
-        if context.pushdown {
-            plan = push_subplans(plan)?;
-        }
-        let planner = Planner { state, plan, has_memory_limit: context.memory_limit.is_some() };
-        let operators = Mutex::new((planner.operators().await?, false));
-        Ok(Self { columns, planner, readers, operators })
+        let pushdown = context.pushdown;
+        let has_memory_limit = context.memory_limit.is_some();
+        // Planning can compute for long without a pause. On a thread of its own, a stop need not wait for it.
+        let planning = tokio::task::spawn_blocking(move || {
+            Handle::current().block_on(async {
+                let statement = Statement::Statement(Box::new(ast::Statement::Query(tree)));
+                let written = state.statement_to_plan(statement).await?;
+                let typed = state.analyzer().execute_and_check(written, state.config_options(), |_, _| {})?;
+                let columns = origin::result_columns(&typed, &tables, &spellings)?;
+                let mut plan = state.optimizer().optimize(typed, &state, |_, _| {})?;
+                if pushdown {
+                    plan = push_subplans(plan)?;
+                }
+                let planner = Planner { state, plan, has_memory_limit };
+                let operators = Mutex::new((planner.operators().await?, false));
+                Ok::<_, Error>(Self { columns, planner, readers, operators })
+            })
+        });
+        planning.await.map_err(Error::failed)?
     }
 
     pub fn columns(&self) -> &[Column] {

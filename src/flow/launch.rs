@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::exec::Stop;
 use crate::front::console::Messages;
 use crate::front::files::script_file;
+use crate::front::runtime::catch_panic;
 use crate::journal::{Origin, Verdict};
 use crate::session::{BIZDATE, JobName, Report, RunRequest, Session, bizdate};
 use crate::syntax::Script;
@@ -73,7 +74,7 @@ impl Launcher<'_> {
         (report.script, request.verdict) = (Some(request.job.title.clone()), *verdict);
         report.set_clock(clock);
         session.set_clock(clock.clone())?;
-        let outcome = Box::pin(run_due(&mut session, &request, origin, again, &mut report)).await;
+        let outcome = catch_panic(run_due(&mut session, &request, origin, again, &mut report)).await.flatten();
         drop(session);
         if let Ok(Some(run)) = &outcome {
             let (time, day, status) = (show_time(clock), bizdate(clock), run.status.name());

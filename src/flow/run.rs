@@ -7,6 +7,7 @@ use super::graph::Graph;
 use super::schedule::{Schedule, show_time};
 use super::{draw, tasks};
 use crate::error::{Error, Kind, Result};
+use crate::front::runtime::catch_panic;
 use crate::journal::{Origin, Run, RunStatus};
 use crate::session::{OpenRun, Outline, Report, RunRequest, Session, bizdate};
 
@@ -21,7 +22,11 @@ pub(super) struct Checked {
 /// Runs the scripts once, or only one of their tasks. The report is complete whatever the outcome.
 pub async fn run(session: &mut Session, request: &RunRequest, task: Option<&str>, report: &mut Report) -> Result<()> {
     report.script = Some(request.job.title.clone());
-    let outcome = Box::pin(run_now(session, request, task, report)).await;
+    let outcome = catch_panic(run_now(session, request, task, report)).await.flatten();
+    if outcome.is_err() {
+        // After a panic a transaction may be open, and the library's next script must not find itself inside it.
+        session.roll_back().await;
+    }
     report.conclude(outcome)
 }
 
@@ -155,7 +160,7 @@ async fn perform(
         return Box::pin(tasks::rehearse(session, graph, only, report)).await;
     };
     report.run = Some(open.id());
-    let outcome = Box::pin(perform_recorded(session, request, checked, only, &open, report)).await;
+    let outcome = catch_panic(perform_recorded(session, request, checked, only, &open, report)).await.flatten();
     let is_of_one_task = matches!(open.origin(), Origin::Task(_));
     let is_complete = is_of_one_task || tasks::are_complete(graph, &report.tasks);
     if let Some(only) = only.filter(|only| is_of_one_task && *only < report.tasks.len()) {

@@ -1,14 +1,16 @@
 //! Runs one task. A retry is a resume: new connections go through the task again, and the journal skips what is done.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
 use humantime::format_duration;
+use tokio::task::JoinSet;
 
 use super::graph::Node;
 use crate::connector::Links;
 use crate::error::{Error, Kind, Result};
+use crate::front::runtime::catch_panic;
+use crate::front::streams;
 use crate::journal::{StepStatus, TaskRecord, TaskStatus};
 use crate::session::{OpenRun, Recorder, Report, Session, StatementStatus};
 use crate::syntax::mask_passwords;
@@ -45,7 +47,10 @@ impl Worker {
     async fn run_and_record(&mut self) -> Result<()> {
         let start = Instant::now();
         self.shared.frontend.status(if self.record.begun { "continuing" } else { "started" });
-        let outcome = self.retry().await;
+        let outcome = catch_panic(self.retry()).await;
+        // A panic is not retried, and no other task starts, because its statement may have committed.
+        self.in_doubt |= outcome.is_err();
+        let outcome = outcome.flatten();
         self.record.seconds += start.elapsed().as_secs_f64();
         self.record.error = outcome.as_ref().err().map(|error| mask_passwords(&error.to_string()));
         self.record.status = match outcome.as_ref().map_err(Error::kind) {
@@ -101,15 +106,17 @@ impl Worker {
 
     /// At the timeout the attempt is stopped as by a signal, so that it ends at a boundary which the journal knows.
     async fn attempt_in_time(&mut self, session: &mut Session, is_retry: bool) -> Result<()> {
-        let (stop, timeout) = (session.stop.clone(), self.node.timeout);
-        let mut attempt = pin!(self.attempt(session, is_retry));
-        if let Some(timeout) = timeout {
-            match tokio::time::timeout(timeout, &mut attempt).await {
-                Ok(outcome) => return outcome,
-                Err(_) => stop.trigger(Error::failed(format_args!("timed out after {}", format_duration(timeout)))),
-            }
+        // The timer is a task of its own, because the attempt may be blocked in a write. It ends with this set.
+        let mut timer = JoinSet::new();
+        if let Some(timeout) = self.node.timeout {
+            let stop = session.stop.clone();
+            timer.spawn(async move {
+                tokio::time::sleep(timeout).await;
+                streams::stop_waiting_for_messages();
+                stop.trigger(Error::failed(format_args!("timed out after {}", format_duration(timeout))));
+            });
         }
-        attempt.await
+        streams::with_stop(session.stop.clone(), Box::pin(self.attempt(session, is_retry))).await
     }
 
     async fn attempt(&mut self, session: &mut Session, is_retry: bool) -> Result<()> {

@@ -1,20 +1,22 @@
 //! The front end of script mode: result sets on standard output, and everything else on standard error.
 
 use std::collections::HashMap;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use console::{Term, style};
-use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use indicatif::{FormattedDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
+use super::runtime::blocking;
+use super::streams::{self, Stderr, Stdout};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 use crate::exec::Progress;
-use crate::output::{Format, Printer, Style, escape_controls};
+use crate::output::{Format, Printer, Style, escape_controls, escape_for_terminal};
 use crate::session::{Frontend, Results, grouped};
 use crate::sync::lock;
 use crate::syntax::mask_passwords;
@@ -22,6 +24,7 @@ use crate::value::{Batch, Column};
 
 /// How often a log gets a line of progress.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
+const BAR_DRAWS_PER_SECOND: u8 = 20;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -58,7 +61,8 @@ pub struct Console {
 impl Console {
     pub fn new(format: Format, time_zone: jiff::tz::TimeZone, messages: Messages) -> Self {
         let width = Term::stdout().size_checked().map(|(_, columns)| columns.into());
-        Self { style: Style { format, width, color: console::colors_enabled(), time_zone }, messages }
+        let is_terminal = io::stdout().is_terminal();
+        Self { style: Style { format, is_terminal, width, color: console::colors_enabled(), time_zone }, messages }
     }
 }
 
@@ -110,18 +114,26 @@ impl Messages {
         self.write(&text);
     }
 
+    /// Drawing can block, so it is never done under the lock.
     pub fn progress(&self, progress: Option<&Progress>) {
         let (mut shown, label) = (lock(&self.shown), self.label());
         let Some(progress) = progress else {
             shown.logged.remove(&label);
-            shown.bar.take_if(|(owner, _)| *owner == label).iter().for_each(|(_, bar)| bar.finish_and_clear());
+            let finished = shown.bar.take_if(|(owner, _)| *owner == label);
+            drop(shown);
+            if let Some((_, bar)) = finished {
+                blocking(|| bar.finish_and_clear());
+            }
             return;
         };
         if self.format == LogFormat::Text && io::stderr().is_terminal() {
-            let (owner, bar) = shown.bar.get_or_insert_with(|| (label.clone(), new_bar(progress.total)));
-            if *owner == label {
-                bar.set_position(progress.rows);
-                bar.set_message(label + &describe(progress));
+            let (owner, bar) = shown.bar.get_or_insert_with(|| (label.clone(), new_bar(progress.total))).clone();
+            drop(shown);
+            if owner == label {
+                blocking(|| {
+                    bar.set_position(progress.rows);
+                    bar.set_message(label + &describe(progress));
+                });
             }
         } else if shown.logged.entry(label.clone()).or_insert_with(Instant::now).elapsed() >= LOG_INTERVAL {
             shown.logged.insert(label, Instant::now());
@@ -143,19 +155,19 @@ impl Messages {
 
     fn write(&self, text: &str) {
         // With standard error gone there is nobody to tell, and no reason to stop.
-        let write = || drop(writeln!(io::stderr(), "{text}"));
-        match &lock(&self.shown).bar {
-            Some((_, bar)) => bar.suspend(write),
+        let write = || drop(Stderr.write_all(format!("{text}\n").as_bytes()));
+        let bar = lock(&self.shown).bar.clone();
+        match bar {
+            Some((_, bar)) => blocking(|| bar.suspend(write)),
             None => write(),
         }
     }
 }
 
 fn new_bar(total: Option<u64>) -> ProgressBar {
-    let (bar, template) = match total {
-        Some(total) => (ProgressBar::new(total), "{bar:20} {wide_msg}"),
-        None => (ProgressBar::no_length(), "{spinner} {wide_msg}"),
-    };
+    let template = if total.is_some() { "{bar:20} {wide_msg}" } else { "{spinner} {wide_msg}" };
+    let target = ProgressDrawTarget::term(Term::read_write_pair(io::stdin(), Stderr), BAR_DRAWS_PER_SECOND);
+    let bar = ProgressBar::with_draw_target(total, target);
     bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()))
 }
 
@@ -172,6 +184,12 @@ pub fn printable(text: &str) -> String {
     masked.split('\n').map(escape_controls).collect::<Vec<_>>().join("\n")
 }
 
+/// For text that a program will read: it is exact, unless it goes to a terminal.
+pub fn print_data(text: &str) -> Result<()> {
+    let text = if io::stdout().is_terminal() { escape_for_terminal(text) } else { text.into() };
+    Stdout.write_all(text.as_bytes()).map_err(output_error)
+}
+
 pub fn output_error(error: io::Error) -> Error {
     let kind = if error.kind() == io::ErrorKind::BrokenPipe { Kind::OutputClosed } else { Kind::Failed };
     Error::new(kind, format_args!("cannot write the output: {error}"))
@@ -179,11 +197,11 @@ pub fn output_error(error: io::Error) -> Error {
 
 impl Frontend for Console {
     fn results(&self) -> Box<dyn Results> {
-        Box::new(Printed::new(self.style.clone(), io::stdout(), self.messages.clone()))
+        Box::new(Printed::new(self.style.clone(), Stdout, self.messages.clone()))
     }
 
     fn print(&self, text: &str) -> Result<()> {
-        io::stdout().write_all(printable(text).as_bytes()).map_err(output_error)
+        Stdout.write_all(printable(text).as_bytes()).map_err(output_error)
     }
 
     fn notice(&self, text: &str) {
@@ -207,7 +225,7 @@ impl Frontend for Console {
 /// Prints one statement's result sets as they arrive.
 pub struct Printed<W: Write> {
     style: Style,
-    out: BufWriter<W>,
+    out: W,
     messages: Messages,
     printer: Option<Printer>,
     turn: Option<tokio::sync::OwnedMutexGuard<()>>,
@@ -215,7 +233,7 @@ pub struct Printed<W: Write> {
 
 impl<W: Write> Printed<W> {
     pub fn new(style: Style, out: W, messages: Messages) -> Self {
-        Self { style, out: BufWriter::with_capacity(64 << 10, out), messages, printer: None, turn: None }
+        Self { style, out, messages, printer: None, turn: None }
     }
 }
 
@@ -224,7 +242,13 @@ impl<W: Write + Send> RowSink for Printed<W> {
     async fn begin(&mut self, columns: &[Column]) -> Result<()> {
         self.finish()?;
         if self.turn.is_none() && (self.messages.task.is_some() || self.messages.flow.is_some()) {
-            self.turn = Some(self.messages.output.clone().lock_owned().await);
+            // The task that has the turn may be waiting for a reader.
+            let stop = streams::current_stop();
+            self.turn = tokio::select! {
+                biased;
+                turn = self.messages.output.clone().lock_owned() => Some(turn),
+                _ = stop.stopped() => return Err(output_error(streams::unread())),
+            };
         }
         self.printer = Some(Printer::new(&self.style, columns));
         Ok(())
@@ -232,7 +256,7 @@ impl<W: Write + Send> RowSink for Printed<W> {
 
     async fn rows(&mut self, batch: Batch) -> Result<()> {
         let Some(printer) = &mut self.printer else { return Ok(()) };
-        printer.rows(&batch, &mut self.out).and_then(|()| self.out.flush()).map_err(output_error)
+        printer.rows(&batch, &mut self.out).map_err(output_error)
     }
 
     fn notice(&mut self, text: &str) {
@@ -243,6 +267,6 @@ impl<W: Write + Send> RowSink for Printed<W> {
 impl<W: Write + Send> Results for Printed<W> {
     fn finish(&mut self) -> Result<()> {
         let Some(printer) = self.printer.take() else { return Ok(()) };
-        printer.finish(&mut self.out).and_then(|()| self.out.flush()).map_err(output_error)
+        printer.finish(&mut self.out).map_err(output_error)
     }
 }

@@ -1,8 +1,12 @@
 //! The threads that statements run on.
 
-use tokio::runtime::{Builder, Runtime};
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 
 use crate::error::{Error, Result};
+use crate::syntax::mask_passwords;
 
 /// Planning a query recurses once for each level of its nesting.
 const STACK_BYTES: usize = 16 << 20;
@@ -17,5 +21,25 @@ pub fn block_on<T: Send>(runtime: &Runtime, work: impl Future<Output = Result<T>
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || runtime.block_on(work));
         thread.map_err(Error::failed)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Runs work that may block for long, while another thread takes over this one's other tasks.
+pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    if Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread) {
+        tokio::task::block_in_place(work)
+    } else {
+        work()
+    }
+}
+
+/// The error is a panic. It leaves the journal's steps as a crash would, so a resume is as careful as after one.
+pub fn catch_panic<F: Future>(work: F) -> impl Future<Output = Result<F::Output>> {
+    AssertUnwindSafe(Box::pin(work)).catch_unwind().map(|outcome| {
+        outcome.map_err(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Error::failed(format_args!("internal error: {}", mask_passwords(text.unwrap_or("the cause is unknown"))))
+                .with_hint("this is a bug in xdb; please report it")
+        })
     })
 }

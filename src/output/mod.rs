@@ -14,7 +14,7 @@ use std::io::{self, Write};
 
 pub use csv::CsvEncoder;
 pub use json::{JsonLinesEncoder, distinct_names};
-pub use text::{escape_controls, escape_controls_but, plain};
+pub use text::{escape_controls, escape_controls_but, escape_for_terminal, plain};
 
 use crate::value::{Batch, Column};
 
@@ -34,7 +34,8 @@ pub enum Format {
 #[derive(Clone, Debug)]
 pub struct Style {
     pub format: Format,
-    /// The terminal's width, if the output goes to one. Without it, nothing is wrapped.
+    pub is_terminal: bool,
+    /// The terminal's width, which not every terminal tells. Without it, nothing is wrapped.
     pub width: Option<usize>,
     pub color: bool,
     /// Instants are shown in this zone, with their offset.
@@ -70,7 +71,7 @@ impl Printer {
         };
         let mut pending = String::new();
         layout.header(&mut pending);
-        let guard_terminal = style.width.is_some() && matches!(style.format, Format::Csv | Format::Tsv);
+        let guard_terminal = style.is_terminal && matches!(style.format, Format::Csv | Format::Tsv);
         Self { layout, pending, guard_terminal }
     }
 
@@ -87,7 +88,7 @@ impl Printer {
 
     fn write(&mut self, out: &mut dyn Write) -> io::Result<()> {
         if self.guard_terminal {
-            self.pending = text::escape_controls_but(&self.pending, &['\n', '\t']).into_owned();
+            self.pending = escape_for_terminal(&self.pending).into_owned();
         }
         out.write_all(self.pending.as_bytes())?;
         self.pending.clear();

@@ -74,6 +74,11 @@ pub fn escape_controls(text: &str) -> Cow<'_, str> {
     escape_controls_but(text, &[])
 }
 
+/// Keeps the line feeds and tabs that lay the text out.
+pub fn escape_for_terminal(text: &str) -> Cow<'_, str> {
+    escape_controls_but(text, &['\n', '\t'])
+}
+
 pub fn escape_controls_but<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     let needs_escape = |c: char| is_control(c) && !kept.contains(&c);
     if !text.contains(needs_escape) {

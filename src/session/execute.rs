@@ -45,6 +45,14 @@ impl Session {
         let (job, frontend, mut outcome) = (self.job(step), self.frontend.clone(), Outcome::default());
         let result =
             with_progress(Box::pin(self.dispatch(statement, &job, before, &mut outcome)), &job, &*frontend).await;
+        let result = match result {
+            // The front end gave up on a reader because of the stop, perhaps after the server ran the statement.
+            Err(error) if error.kind() == Kind::OutputClosed && job.stop.check().is_err() => {
+                outcome.in_doubt |= matches!(statement, Statement::Sql(_));
+                job.stop.check()
+            }
+            result => result,
+        };
         self.conclude(&job, &result, &mut outcome).await;
         self.variables.traffic += job.meter.traffic();
         if result.is_ok() {
@@ -128,6 +136,21 @@ impl Session {
             return self.rehearse(statement, &plan).await;
         }
         before(&plan)?;
+        // An export waits for each write, so that it can delete its draft. Standard output has no draft, and may have
+        // no reader.
+        if matches!(&plan, Plan::Export(export) if export.destination.path == "-") {
+            return job.stop.or(Box::pin(self.run_or_explain(statement, plan, job, outcome))).await;
+        }
+        self.run_or_explain(statement, plan, job, outcome).await
+    }
+
+    async fn run_or_explain(
+        &mut self,
+        statement: &Statement,
+        plan: Plan,
+        job: &Job,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
         match statement {
             Statement::Explain { analyze: false, .. } if !matches!(plan, Plan::Server(_)) => {
                 self.list_plan(plan.explain()).await

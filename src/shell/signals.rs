@@ -1,6 +1,6 @@
 //! Ctrl-C stops the running input and keeps the shell. A hang-up or SIGTERM stops it too, and then ends the process.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use crate::error::{Error, Kind, Result};
 use crate::exec::Stop;
+use crate::front::streams::{self, Stderr};
 
 /// How long a statement gets to stop before the process ends without it.
 const GRACE: Duration = Duration::from_secs(15);
@@ -32,6 +33,7 @@ impl Signals {
                 while arrivals.recv().await.is_some() {
                     signals.current.lock().await.trigger(reason.clone());
                     if kind != SignalKind::interrupt() {
+                        streams::stop_waiting_for_messages();
                         let _idle = tokio::time::timeout(GRACE, signals.busy.lock()).await;
                         modes.iter().for_each(restore);
                         std::process::exit(reason.exit_code().into());
@@ -60,5 +62,5 @@ fn terminal_modes() -> Option<libc::termios> {
 fn restore(modes: &libc::termios) {
     // SAFETY: the pointer is to a valid structure, which is only read.
     unsafe { libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, modes) };
-    let _ = io::stderr().write_all(END_BRACKETED_PASTE);
+    let _ = Stderr.write_all(END_BRACKETED_PASTE);
 }

@@ -145,8 +145,8 @@ impl Frontend for Terminal {
     fn results(&self) -> Box<dyn Results> {
         let state = self.state();
         let mut style = Console::new(state.statement.format, self.time_zone.clone(), self.messages.clone()).style;
-        if state.file.is_some() {
-            style = Style { width: None, color: false, ..style };
+        if let Some(file) = &state.file {
+            style = Style { is_terminal: file.is_terminal(), width: None, color: false, ..style };
         }
         Box::new(Shown { printed: Printed::new(style, self.clone(), self.messages.clone()), terminal: self.clone() })
     }

@@ -79,6 +79,27 @@ impl Dialect {
         names.into_iter().map(|name| self.quote_name(name.as_ref())).collect::<Vec<_>>().join(", ")
     }
 
+    /// Whether a function, a trigger or a reload of the server's config can change `backslash_escapes` unseen.
+    /// `E'…'` reads the same either way.
+    pub(super) fn needs_escape_strings(&self) -> bool {
+        self.escape_strings && self.folds_names
+    }
+
+    /// Turns a plain string into an `E'…'` one, once its backslashes are doubled where they were no escapes. The
+    /// comment parts it from a word before it. With the letter's case, it also shows how the plain string was spelled,
+    /// which the journal's key for a query depends on.
+    pub(super) fn escape_string_prefix(&self) -> &'static str {
+        if self.backslash_escapes { "/**/e" } else { "/**/E" }
+    }
+
+    /// Like [`Self::quote_text`], and with the same value even if the server's setting has changed since.
+    pub fn quote_value(&self, text: &str) -> String {
+        if !self.needs_escape_strings() || !text.contains('\\') {
+            return self.quote_text(text);
+        }
+        format!("{}{}", self.escape_string_prefix(), Self { backslash_escapes: true, ..*self }.quote_text(text))
+    }
+
     pub fn quote_text(&self, text: &str) -> String {
         let doubled = text.replace('\'', "''");
         format!("'{}'", if self.backslash_escapes { doubled.replace('\\', "\\\\") } else { doubled })

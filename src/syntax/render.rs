@@ -143,6 +143,8 @@ impl Draft<'_> {
         }
         let mut tokens = Lexer::new(&self.text, self.server).peekable();
         let (mut filled, mut copied) = (String::with_capacity(self.text.len()), 0);
+        let mut backslashes = Vec::new();
+        let uncertain_from = self.change_of_escapes();
         for (hole, origin) in &self.holes {
             while tokens.next_if(|token| token.end <= hole.range.start).is_some() {}
             let Some(token) = tokens.peek().filter(|token| token.is_quoted()) else {
@@ -151,10 +153,45 @@ impl Draft<'_> {
             let literal = &self.text[copied..hole.range.start];
             let value =
                 self.escape(&hole.value, *token, literal).map_err(|cause| self.bound.position(*origin).error(cause))?;
-            filled.extend([literal, &value]);
+            filled.push_str(literal);
+            if value.contains('\\') {
+                if uncertain_from.is_some_and(|from| from < hole.range.start) {
+                    let cause =
+                        "this variable holds a backslash, and sql_mode may change earlier in the same statement";
+                    return Err(self
+                        .bound
+                        .position(*origin)
+                        .error(cause)
+                        .with_hint("set sql_mode in a statement of its own"));
+                }
+                backslashes.push(filled.len());
+            }
+            filled.push_str(&value);
             copied = hole.range.end;
         }
-        Ok(filled + &self.text[copied..])
+        filled.push_str(&self.text[copied..]);
+        Ok(if self.server.needs_escape_strings() {
+            with_escape_strings(&filled, &backslashes, self.server)
+        } else {
+            filled
+        })
+    }
+
+    /// Under `DELIMITER`, MySQL gets several statements at once, and reads each under the `sql_mode` that the last one
+    /// left. This is the offset from which it may read backslashes in the other way. A routine's body is read whole.
+    fn change_of_escapes(&self) -> Option<usize> {
+        if !self.server.hash_comments || !self.text.contains(';') {
+            return None;
+        }
+        let spelling = |token: &Token| self.text[token.range()].to_ascii_uppercase();
+        let mut tokens = Lexer::new(&self.text, self.server).filter(Token::is_code).peekable();
+        if tokens.peek().is_some_and(|first| spelling(first) == "CREATE") {
+            return None;
+        }
+        tokens.find(|token| spelling(token).contains("SQL_MODE"))?;
+        let names_the_mode = self.text.to_ascii_uppercase().contains("NO_BACKSLASH_ESCAPES");
+        let end = tokens.find(|token| token.kind == TokenKind::Symbol(b';'))?.end;
+        (names_the_mode || !self.server.backslash_escapes).then_some(end)
     }
 
     /// `literal` is the text just before the value.
@@ -172,6 +209,56 @@ impl Draft<'_> {
         };
         Ok(if backslash_escapes { escaped.replace('\\', "\\\\") } else { escaped })
     }
+}
+
+/// Rewrites as `E'…'` each plain string that holds one of the `values` with a backslash, given by their offsets. So too
+/// each one with a backslash before a quote, since that could end in another place and turn a later value into code.
+fn with_escape_strings(text: &str, values: &[usize], server: &Dialect) -> String {
+    if !text.contains('\\') {
+        return text.to_owned();
+    }
+    let mut rewritten = String::with_capacity(text.len());
+    let mut copied = 0;
+    let is_string = |token: &Token| matches!(token.kind, TokenKind::Text { .. });
+    let tokens: Vec<Token> = Lexer::new(text, server).filter(Token::is_code).collect();
+    // The word that ends where the next string starts, as the `E` of `E'…'` does.
+    let mut word: Option<Token> = None;
+    // A string continues the one before it, and has its prefix.
+    for parts in tokens.chunk_by(|one, next| is_string(one) && is_string(next)) {
+        let first = parts[0];
+        let before = std::mem::replace(&mut word, Some(first).filter(|token| token.kind == TokenKind::Word));
+        let is_at_risk = |part: &Token| {
+            let next_value = values.get(values.partition_point(|at| *at < part.start));
+            next_value.is_some_and(|at| *at < part.end) || text[part.range()].contains("\\'")
+        };
+        if !is_string(&first) || !parts.iter().any(is_at_risk) {
+            continue;
+        }
+        let prefix = before.filter(|word| word.end == first.start).map_or("", |word| &text[word.range()]);
+        let is_unicode = text[..first.start].ends_with("U&") || text[..first.start].ends_with("u&");
+        // These kinds of string do not depend on the setting.
+        if is_unicode || matches!(prefix, "E" | "e" | "B" | "b" | "X" | "x") {
+            continue;
+        }
+        rewritten.push_str(&text[copied..first.start]);
+        if matches!(prefix, "N" | "n") {
+            // `N'…'` is short for `NCHAR '…'`.
+            rewritten.push_str("CHAR");
+        }
+        rewritten.push_str(server.escape_string_prefix());
+        copied = first.start;
+        for part in parts {
+            let spelling = &text[part.range()];
+            rewritten.push_str(&text[copied..part.start]);
+            rewritten.push_str(&if server.backslash_escapes {
+                spelling.to_owned()
+            } else {
+                spelling.replace('\\', "\\\\")
+            });
+            copied = part.end;
+        }
+    }
+    rewritten + &text[copied..]
 }
 
 /// Strings and names keep the values that they have under the rules of the script. Comments are left out.

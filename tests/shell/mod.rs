@@ -3,6 +3,7 @@
 mod commands;
 mod completion;
 mod editing;
+mod escapes;
 mod paging;
 mod servers;
 mod terminal;

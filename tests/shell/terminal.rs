@@ -158,7 +158,7 @@ fn cursor_line(screen: &vt100::Screen) -> String {
     screen.rows(0, COLUMNS).nth(screen.cursor_position().0.into()).unwrap().trim_end().to_owned()
 }
 
-fn open_pty() -> (File, File) {
+pub fn open_pty() -> (File, File) {
     let (mut master, mut slave) = (0, 0);
     let mut size = libc::winsize { ws_row: ROWS, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: the pointers are valid or null, and nothing else owns the two new descriptors.

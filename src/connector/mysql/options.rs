@@ -1,5 +1,7 @@
 //! A link's URL as the driver's options, and logging in with them.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -8,7 +10,8 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use url::Url;
 
 use super::failure;
-use crate::connector::LinkConfig;
+use crate::connector::tls::{Address, Files, Tunnel};
+use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
 
 const PARAMETERS: [&str; 5] = ["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket"];
@@ -23,7 +26,9 @@ pub struct Endpoint {
     options: MySqlConnectOptions,
     database: Option<String>,
     /// Certificates and keys.
-    files: Vec<String>,
+    files: Vec<PathBuf>,
+    tunnel: Option<Arc<Tunnel>>,
+    password: Option<Secret>,
     timeout: Duration,
 }
 
@@ -50,11 +55,14 @@ impl Endpoint {
             options = options.password(password.expose());
         }
         let database = Some(decode(url.path().trim_matches('/'))?).filter(|name| !name.is_empty());
-        let mut files = Vec::new();
+        let mut files = Files::default();
+        let options = with_parameters(options, &url, &mut files)?;
         Ok(Self {
-            options: with_parameters(options, &url, &mut files)?,
+            files: [&files.authority, &files.certificate, &files.key].into_iter().flatten().cloned().collect(),
+            tunnel: tunnel(&options, files).map(Arc::new),
+            password: config.password.clone(),
+            options,
             database,
-            files,
             timeout: config.connect_timeout,
         })
     }
@@ -62,7 +70,8 @@ impl Endpoint {
     pub async fn log_in(&self) -> Result<MySqlConnection> {
         // The driver's error would not name the file.
         for file in &self.files {
-            std::fs::File::open(file).map_err(|error| Error::failed(format_args!("cannot read {file}: {error}")))?;
+            std::fs::File::open(file)
+                .map_err(|error| Error::failed(format_args!("cannot read {}: {error}", file.display())))?;
         }
         match &self.database {
             Some(database) => self.dial(&self.options.clone().database(database)).await,
@@ -83,7 +92,12 @@ impl Endpoint {
     }
 
     async fn dial(&self, options: &MySqlConnectOptions) -> Result<MySqlConnection> {
-        options.connect().await.map_err(|error| self.unreachable(failure::of_login(error)))
+        let password = self.password.as_ref().map_or("", |password| password.expose());
+        let connection = match &self.tunnel {
+            Some(tunnel) => Box::pin(tunnel.connect_mysql(options, password)).await,
+            None => options.connect().await,
+        };
+        connection.map_err(|error| self.unreachable(failure::of_login(error)))
     }
 
     fn unreachable(&self, error: Error) -> Error {
@@ -96,22 +110,14 @@ impl Endpoint {
     }
 }
 
-fn with_parameters(
-    mut options: MySqlConnectOptions,
-    url: &Url,
-    files: &mut Vec<String>,
-) -> Result<MySqlConnectOptions> {
-    let (mut mode, mut has_ca) = (None, false);
+fn with_parameters(mut options: MySqlConnectOptions, url: &Url, files: &mut Files) -> Result<MySqlConnectOptions> {
+    let mut mode = None;
     for (name, value) in url.query_pairs() {
-        let mut file = || {
-            files.push(value.to_string());
-            &*value
-        };
         match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
             "sslmode" => mode = Some(ssl_mode(&value)?),
-            "sslca" => (options, has_ca) = (options.ssl_ca(file()), true),
-            "sslcert" => options = options.ssl_client_cert(file()),
-            "sslkey" => options = options.ssl_client_key(file()),
+            "sslca" => files.authority = Some(PathBuf::from(&*value)),
+            "sslcert" => options = options.ssl_client_cert(files.certificate.insert(PathBuf::from(&*value))),
+            "sslkey" => options = options.ssl_client_key(files.key.insert(PathBuf::from(&*value))),
             "socket" => options = options.socket(&*value),
             _ => {
                 return Err(Error::usage(format_args!("unknown URL parameter {name}"))
@@ -121,7 +127,22 @@ fn with_parameters(
         }
     }
     // As in the mysql client, naming an authority asks for the certificate to be checked.
-    Ok(options.ssl_mode(mode.unwrap_or(if has_ca { MySqlSslMode::VerifyCa } else { MySqlSslMode::Preferred })))
+    let default = if files.authority.is_some() { MySqlSslMode::VerifyCa } else { MySqlSslMode::Preferred };
+    Ok(options.ssl_mode(mode.unwrap_or(default)))
+}
+
+/// `None` where the driver's own TLS will do: nothing is checked, or the system's authorities are trusted.
+fn tunnel(options: &MySqlConnectOptions, files: Files) -> Option<Tunnel> {
+    let checks_host = match options.get_ssl_mode() {
+        MySqlSslMode::VerifyCa => false,
+        MySqlSslMode::VerifyIdentity => true,
+        MySqlSslMode::Disabled | MySqlSslMode::Preferred | MySqlSslMode::Required => return None,
+    };
+    let address = match options.get_socket() {
+        Some(socket) => Address::Unix(socket.clone()),
+        None => Address::Tcp(options.get_host().to_owned(), options.get_port()),
+    };
+    Tunnel::new(address, options.get_host(), checks_host, files)
 }
 
 fn ssl_mode(text: &str) -> Result<MySqlSslMode> {

@@ -1,9 +1,13 @@
-//! The server's notices and warnings. The driver only logs them, so a logger hands each to the task that caused it.
+//! The server's notices and warnings. The driver only emits them through `tracing`, so each exchange runs under a
+//! subscriber of xdb's own. The process's logger and subscriber are neither needed nor replaced.
 
-use std::sync::Once;
+use std::sync::LazyLock;
 
-use log::{Level, LevelFilter, Log, Metadata, Record};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tracing::field::{Field, Visit};
+use tracing::instrument::WithSubscriber;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
 
 pub struct Notice {
     pub warning: bool,
@@ -14,21 +18,53 @@ tokio::task_local! {
     static LISTENER: UnboundedSender<Notice>;
 }
 
+/// `tracing` decides once whether an event is wanted. While it knows only one subscriber, it asks the current thread's,
+/// so a first notice outside [`Notices::during`] would turn off all later ones. The second relay prevents that.
+static RELAYS: LazyLock<[Dispatch; 2]> = LazyLock::new(|| [Dispatch::new(Relay), Dispatch::new(Relay)]);
+
+/// To be called before a server can send a notice.
+pub fn prepare() {
+    LazyLock::force(&RELAYS);
+}
+
 struct Relay;
 
-impl Log for Relay {
+impl Subscriber for Relay {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.target() == "sqlx::postgres::notice"
     }
 
-    fn log(&self, record: &Record<'_>) {
-        if self.enabled(record.metadata()) {
-            let notice = || Notice { warning: record.level() <= Level::Warn, text: record.args().to_string() };
-            let _ = LISTENER.try_with(|listener| listener.send(notice()).is_ok());
+    fn event(&self, event: &Event<'_>) {
+        if !self.enabled(event.metadata()) {
+            return;
         }
+        let mut notice = Notice { warning: *event.metadata().level() <= Level::WARN, text: String::new() };
+        event.record(&mut notice);
+        let _ = LISTENER.try_with(|listener| listener.send(notice).is_ok());
     }
 
-    fn flush(&self) {}
+    // No span is enabled, so there is nothing to keep about one.
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        Id::from_u64(1)
+    }
+
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+
+    fn enter(&self, _: &Id) {}
+
+    fn exit(&self, _: &Id) {}
+}
+
+impl Visit for Notice {
+    fn record_str(&mut self, _: &Field, text: &str) {
+        self.text.push_str(text);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn std::fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
 }
 
 pub struct Notices {
@@ -38,18 +74,13 @@ pub struct Notices {
 
 impl Notices {
     pub fn new() -> Self {
-        static INSTALL: Once = Once::new();
-        INSTALL.call_once(|| {
-            if log::set_logger(&Relay).is_ok() {
-                log::set_max_level(LevelFilter::Trace);
-            }
-        });
         let (sender, receiver) = unbounded_channel();
         Self { sender, receiver }
     }
 
     /// Waits for `exchange`, and passes on each of its notices as it arrives.
     pub async fn during<T>(&mut self, exchange: impl Future<Output = T>, mut take: impl FnMut(Notice)) -> T {
+        let exchange = exchange.with_subscriber(RELAYS[0].clone());
         let mut exchange = std::pin::pin!(LISTENER.scope(self.sender.clone(), exchange));
         let answer = loop {
             tokio::select! {

@@ -70,7 +70,9 @@ impl Words {
     }
 
     fn may_change_settings(&self) -> bool {
-        !matches!(self.at(0), "INSERT" | "UPDATE" | "DELETE" | "MERGE") || self.has("SET_CONFIG")
+        !matches!(self.at(0), "INSERT" | "UPDATE" | "DELETE" | "MERGE")
+            || self.has("SET_CONFIG")
+            || self.has("PG_SETTINGS")
     }
 
     fn ends_with_transaction(&self) -> bool {

@@ -1,5 +1,6 @@
 //! A link's URL and options, as the driver and the server want them.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, PgConnection};
 use url::Url;
 
-use super::errors;
+use super::{errors, notices};
+use crate::connector::tls::{Address, Files, Tunnel, inline_pem};
 use crate::connector::{LinkConfig, parse_duration};
 use crate::error::{Error, Kind, Result};
 
@@ -26,10 +28,14 @@ const PARAMETERS: [&str; 12] = [
     "connect_timeout",
 ];
 
+/// As `sslrootcert`, this stands for the system's authorities.
+const SYSTEM: &str = "system";
+
 #[derive(Clone)]
 pub struct Server {
     options: Arc<PgConnectOptions>,
     tls_files: Arc<[String]>,
+    tunnel: Option<Arc<Tunnel>>,
     connect_timeout: Duration,
     pub stall_timeout: Duration,
     pub read_only: bool,
@@ -52,9 +58,11 @@ impl Server {
             }
         }
         let tls_files = url.query_pairs().filter(|(name, _)| ["sslrootcert", "sslcert", "sslkey"].contains(&&**name));
+        let (options, tunnel) = with_tls(options(&url, config)?, &url);
         Ok(Self {
-            tls_files: tls_files.map(|(_, file)| file.into_owned()).collect(),
-            options: Arc::new(options(&url, config)?),
+            tls_files: tls_files.map(|(_, file)| file.into_owned()).filter(|file| file != SYSTEM).collect(),
+            options: Arc::new(options),
+            tunnel: tunnel.map(Arc::new),
             connect_timeout,
             stall_timeout: config.stall_timeout,
             read_only: config.read_only,
@@ -67,7 +75,12 @@ impl Server {
             // The driver's own error would not name the file.
             std::fs::File::open(file).map_err(|error| Error::failed(format_args!("{file}: {error}")))?;
         }
-        self.options.connect().await.map_err(|error| match error {
+        notices::prepare();
+        let connection = match &self.tunnel {
+            Some(tunnel) => Box::pin(tunnel.connect_postgres(&self.options)).await,
+            None => self.options.connect().await,
+        };
+        connection.map_err(|error| match error {
             sqlx::Error::Database(_) => errors::translate(error),
             sqlx::Error::Io(cause) => {
                 // A certificate that was refused will be refused again.
@@ -105,14 +118,45 @@ fn options(url: &Url, config: &LinkConfig) -> Result<PgConnectOptions> {
     if config.read_only {
         options = options.options([("default_transaction_read_only", "on")]);
     }
-    // Both as in libpq: naming an authority asks for the check, and `allow` can reach a server that demands TLS.
-    Ok(match options.get_ssl_mode() {
-        PgSslMode::Require if url.query_pairs().any(|(name, _)| name == "sslrootcert") => {
-            options.ssl_mode(PgSslMode::VerifyCa)
-        }
-        PgSslMode::Allow => options.ssl_mode(PgSslMode::Prefer),
-        _ => options,
-    })
+    Ok(options)
+}
+
+/// Follows libpq. There is no tunnel where nothing is checked, or the system's authorities are trusted.
+fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<Tunnel>) {
+    let file = |name, variable| setting(url, name, variable).map(PathBuf::from);
+    let default = || dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
+    let authority = file("sslrootcert", "PGSSLROOTCERT").or_else(default);
+    let is_system = authority.as_deref() == Some(Path::new(SYSTEM));
+    let is_in_url = url.query_pairs().any(|(name, _)| name == "sslrootcert");
+    let has_authority =
+        is_in_url || authority.as_deref().is_some_and(|file| file.exists() || inline_pem(file).is_some());
+    let is_local = options.get_socket().is_some() || options.get_host().starts_with('/');
+    let mode = match options.get_ssl_mode() {
+        PgSslMode::Disable => PgSslMode::Disable,
+        // A public authority signs for anybody, so only the name tells the right server.
+        _ if is_system && !is_local => PgSslMode::VerifyFull,
+        PgSslMode::Require if has_authority => PgSslMode::VerifyCa,
+        // `allow` can reach a server that demands TLS.
+        PgSslMode::Allow => PgSslMode::Prefer,
+        mode => mode,
+    };
+    // The driver has its own reading of `sslrootcert`, which must not add to the system's authorities.
+    let options = options.ssl_mode(mode).ssl_root_cert_from_pem(Vec::new());
+    // The server refuses TLS on a Unix socket, and the driver says so.
+    if is_system || is_local || !matches!(mode, PgSslMode::VerifyCa | PgSslMode::VerifyFull) {
+        return (options, None);
+    }
+    let host = setting(url, "hostaddr", "PGHOSTADDR").unwrap_or_else(|| options.get_host().to_owned());
+    let files = Files { authority, certificate: file("sslcert", "PGSSLCERT"), key: file("sslkey", "PGSSLKEY") };
+    let checks_host = matches!(mode, PgSslMode::VerifyFull);
+    let tunnel = Tunnel::new(Address::Tcp(host, options.get_port()), options.get_host(), checks_host, files);
+    (options, tunnel)
+}
+
+/// The URL's parameter, or else the environment's variable.
+fn setting(url: &Url, name: &str, variable: &str) -> Option<String> {
+    let given = url.query_pairs().filter(|(other, _)| other == name).last().map(|(_, value)| value.into_owned());
+    given.or_else(|| std::env::var(variable).ok()).filter(|value| !value.is_empty())
 }
 
 fn time_zone(config: &LinkConfig) -> String {

@@ -3,11 +3,24 @@
 use super::*;
 use crate::value::Batch;
 
+const SERVER: &str = "XDB_TEST_POSTGRES";
+
+/// Without a server the test is listed as left out, or fails where servers are required.
+fn server_url() -> Option<String> {
+    let setting = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let url = setting(SERVER);
+    if url.is_none() {
+        let optional = setting("CI").or(setting("XDB_TEST_REQUIRE_SERVERS")).is_none();
+        assert!(optional, "{SERVER} is not set, and servers are required: run scripts/dev/test");
+        let line = format!("left out: {} ({SERVER} is not set)\n", std::thread::current().name().unwrap_or("a test"));
+        // Unlike eprintln!, this is not captured, so it shows although the test passes.
+        std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+    }
+    url
+}
+
 async fn connect() -> Option<Box<dyn Connection>> {
-    let Ok(url) = std::env::var("XDB_TEST_POSTGRES") else {
-        eprintln!("left out: XDB_TEST_POSTGRES is not set");
-        return None;
-    };
+    let url = server_url()?;
     let config = LinkSpec::new(&url, jiff::tz::TimeZone::UTC).unwrap().config;
     Some(Server::new(&config).unwrap().connect().await.unwrap())
 }

@@ -110,7 +110,7 @@ impl Selection {
     fn compare_characters(&self, output: &Output, comparison: &Comparison) -> Option<String> {
         let (connector, dialect) = (self.link.connector(), self.link.dialect());
         let texts =
-            comparison.values.iter().map(|value| connector.exact_text(&dialect.quote_text(value.try_as_str()??)));
+            comparison.values.iter().map(|value| connector.exact_text(&dialect.quote_value(value.try_as_str()??)));
         // A setting can make a server leave the padding on.
         let is_padded = matches!(&output.column.ty, Type::Text(text) if text.padded);
         let column = if is_padded { format!("RTRIM({})", output.sql) } else { output.sql.clone() };

@@ -188,11 +188,11 @@ fn a_variable_stays_text_however_the_escapes_are_switched() {
                 format!("USE a; SET sql_mode = 'NO_BACKSLASH_ESCAPES';\n{change} INSERT INTO t VALUES ('${{v}}')");
             Xdb::new().link("a", &db).sql(&script).args(["--var", &format!("v={value}")]).run()
         };
-        for change in ["", "SELECT off();", "PREPARE s FROM 'SET sql_mode = DEFAULT'; EXECUTE s;"] {
+        let prepared = "PREPARE s FROM 'SET sql_mode = DEFAULT'; EXECUTE s;";
+        for change in ["", "SELECT off();", prepared, "DELIMITER //\nSET sql_mode = '';"] {
             run(change).ok();
         }
-        run("DELIMITER //\nSET sql_mode = '';").fails(1, &["sql_mode", "backslash"]);
-        assert_eq!(db.rows("SELECT v FROM t"), [value; 3]);
+        assert_eq!(db.rows("SELECT v FROM t"), [value; 4]);
         assert_eq!(db.count("kept"), 1);
     }
 }

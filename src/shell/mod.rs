@@ -23,7 +23,7 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use self::catalog::Catalog;
 use self::editor::{Editor, Surroundings};
-use self::signals::Signals;
+use self::signals::{KeptOutput, Signals};
 use self::terminal::Terminal;
 use crate::connector::Link;
 use crate::error::Result;
@@ -69,6 +69,7 @@ pub async fn run(mut session: Session, messages: Messages, start: Start) -> Resu
     let terminal = Terminal::new(messages.clone(), session.clock().time_zone().clone());
     session.frontend = Arc::new(terminal.clone());
     let signals = Signals::listen()?;
+    let _kept_output = KeptOutput::begin();
     messages.status(&help::welcome(&session.links, start.config.as_deref()));
     let mut editor = Editor::new(&session.journal, messages)?;
     let mut shell = Shell {
@@ -93,6 +94,9 @@ pub async fn run(mut session: Session, messages: Messages, start: Start) -> Resu
         let _busy = signals.begin(&mut shell.stop).await;
         if let Err(error) = shell.run_typed(&text).await {
             shell.report(error);
+            editor.discard_typeahead()?;
+        } else if shell.stop.check().is_err() {
+            // The terminal's driver keeps the input along with the output.
             editor.discard_typeahead()?;
         }
         shell.catalog.forget_failures();

@@ -52,15 +52,40 @@ impl Signals {
     }
 }
 
+/// At Ctrl-C, a terminal's driver drops the output that is still on its way. That can cut an escape sequence in two,
+/// and the terminal then takes the next message for the rest of it. While this lives, nothing is dropped.
+pub struct KeptOutput(Option<libc::termios>);
+
+impl KeptOutput {
+    pub fn begin() -> Self {
+        let original = terminal_modes();
+        if let Some(modes) = original {
+            set_modes(&libc::termios { c_lflag: modes.c_lflag | libc::NOFLSH, ..modes });
+        }
+        Self(original)
+    }
+}
+
+impl Drop for KeptOutput {
+    fn drop(&mut self) {
+        self.0.iter().for_each(set_modes);
+    }
+}
+
 fn terminal_modes() -> Option<libc::termios> {
     let mut modes = MaybeUninit::uninit();
     // SAFETY: tcgetattr fills in the whole structure when it returns 0.
     unsafe { (libc::tcgetattr(libc::STDIN_FILENO, modes.as_mut_ptr()) == 0).then(|| modes.assume_init()) }
 }
 
-/// The line editor may have the terminal in raw mode. If the terminal is gone, there is nothing to restore.
-fn restore(modes: &libc::termios) {
+/// If the terminal is gone, there is nothing to set.
+fn set_modes(modes: &libc::termios) {
     // SAFETY: the pointer is to a valid structure, which is only read.
     unsafe { libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, modes) };
+}
+
+/// The line editor may have the terminal in raw mode.
+fn restore(modes: &libc::termios) {
+    set_modes(modes);
     let _ = Stderr.write_all(END_BRACKETED_PASTE);
 }

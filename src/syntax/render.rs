@@ -144,7 +144,6 @@ impl Draft<'_> {
         let mut tokens = Lexer::new(&self.text, self.server).peekable();
         let (mut filled, mut copied) = (String::with_capacity(self.text.len()), 0);
         let mut backslashes = Vec::new();
-        let uncertain_from = self.change_of_escapes();
         for (hole, origin) in &self.holes {
             while tokens.next_if(|token| token.end <= hole.range.start).is_some() {}
             let Some(token) = tokens.peek().filter(|token| token.is_quoted()) else {
@@ -155,15 +154,6 @@ impl Draft<'_> {
                 self.escape(&hole.value, *token, literal).map_err(|cause| self.bound.position(*origin).error(cause))?;
             filled.push_str(literal);
             if value.contains('\\') {
-                if uncertain_from.is_some_and(|from| from < hole.range.start) {
-                    let cause =
-                        "this variable holds a backslash, and sql_mode may change earlier in the same statement";
-                    return Err(self
-                        .bound
-                        .position(*origin)
-                        .error(cause)
-                        .with_hint("set sql_mode in a statement of its own"));
-                }
                 backslashes.push(filled.len());
             }
             filled.push_str(&value);
@@ -175,23 +165,6 @@ impl Draft<'_> {
         } else {
             filled
         })
-    }
-
-    /// Under `DELIMITER`, MySQL gets several statements at once, and reads each under the `sql_mode` that the last one
-    /// left. This is the offset from which it may read backslashes in the other way. A routine's body is read whole.
-    fn change_of_escapes(&self) -> Option<usize> {
-        if !self.server.hash_comments || !self.text.contains(';') {
-            return None;
-        }
-        let spelling = |token: &Token| self.text[token.range()].to_ascii_uppercase();
-        let mut tokens = Lexer::new(&self.text, self.server).filter(Token::is_code).peekable();
-        if tokens.peek().is_some_and(|first| spelling(first) == "CREATE") {
-            return None;
-        }
-        tokens.find(|token| spelling(token).contains("SQL_MODE"))?;
-        let names_the_mode = self.text.to_ascii_uppercase().contains("NO_BACKSLASH_ESCAPES");
-        let end = tokens.find(|token| token.kind == TokenKind::Symbol(b';'))?.end;
-        (names_the_mode || !self.server.backslash_escapes).then_some(end)
     }
 
     /// `literal` is the text just before the value.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Db, Engine, MYSQLS, Proxy, Xdb, ca_file};
+use crate::support::{Db, Engine, Proxy, SQL_SERVERS, Xdb, ca_file};
 
 const IS_ENCRYPTED: &str = "USE a; SELECT ssl::int FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
 const REFUSED: &[&str] = &["certificate"];
@@ -20,9 +20,11 @@ fn with_other_authority() -> Xdb {
 fn a_named_authority_is_the_only_one() {
     let Some(ca) = ca_file() else { return };
     let xdb = with_other_authority();
-    for db in Db::each(&[Engine::Postgres, Engine::MariaDb, Engine::MySql, Engine::MySql80, Engine::Cassandra]) {
+    for db in Db::each(&[SQL_SERVERS, &[Engine::Postgres18, Engine::MySql80, Engine::Cassandra]].concat()) {
         let (modes, authority, sql) = match db.engine {
-            Engine::Postgres => (["sslmode=verify-ca", "sslmode=verify-full"], "sslrootcert", "USE a; SELECT 1"),
+            Engine::Postgres | Engine::Postgres18 => {
+                (["sslmode=verify-ca", "sslmode=verify-full"], "sslrootcert", "USE a; SELECT 1")
+            }
             Engine::Cassandra => {
                 (["sslmode=verify-ca", "sslmode=verify-full"], "sslrootcert", "SELECT key FROM a.system.local")
             }
@@ -89,7 +91,7 @@ fn a_named_authority_allows_each_mysql_login_method() {
 #[test]
 fn copies_cancels_and_cuts_work_under_a_named_authority() {
     let Some(ca) = ca_file() else { return };
-    for db in Db::each(&[MYSQLS, &[Engine::Postgres]].concat()) {
+    for db in Db::each(SQL_SERVERS) {
         let name = &db.name;
         let (parameters, sleep, sleeping) = if db.engine.is_mysql() {
             let listed = format!("information_schema.processlist WHERE db = '{name}' AND info LIKE 'SELECT sleep%'");

@@ -56,6 +56,8 @@ fn ctrl_c_stops_a_chunked_copy_and_says_what_was_committed() {
     terminal.send("\x03");
     let screen = terminal.wait_for_prompt();
     assert!(screen.contains(&format!("committed so far: {} rows", copy.count("t"))), "{screen}");
+    // The echo of the statement was still unread at Ctrl-C, and none of it may be dropped.
+    assert!(screen.contains("'1s');"), "{screen}");
 }
 
 #[test]

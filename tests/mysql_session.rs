@@ -182,14 +182,14 @@ fn a_variable_stays_text_however_the_escapes_are_switched() {
     let value = r"a\'); DELETE FROM kept; -- ";
     for db in Db::each(MYSQLS) {
         db.exec("CREATE TABLE t (v text); CREATE TABLE kept AS SELECT 1 AS id");
-        db.exec("CREATE FUNCTION off() RETURNS int DETERMINISTIC BEGIN SET sql_mode = ''; RETURN 1; END");
+        db.exec("CREATE FUNCTION reset_mode() RETURNS int DETERMINISTIC BEGIN SET sql_mode = ''; RETURN 1; END");
         let run = |change: &str| {
             let script =
                 format!("USE a; SET sql_mode = 'NO_BACKSLASH_ESCAPES';\n{change} INSERT INTO t VALUES ('${{v}}')");
             Xdb::new().link("a", &db).sql(&script).args(["--var", &format!("v={value}")]).run()
         };
         let prepared = "PREPARE s FROM 'SET sql_mode = DEFAULT'; EXECUTE s;";
-        for change in ["", "SELECT off();", prepared, "DELIMITER //\nSET sql_mode = '';"] {
+        for change in ["", "SELECT reset_mode();", prepared, "DELIMITER //\nSET sql_mode = '';"] {
             run(change).ok();
         }
         assert_eq!(db.rows("SELECT v FROM t"), [value; 4]);

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 
 /// A table, as its database and its name.
@@ -24,7 +25,8 @@ pub fn transfer_work(
     destination: TableName<'_>,
     columns: &[usize],
 ) -> String {
-    let (split, query, destination) = (optional(split), optional(query), table(destination));
+    let query = query.map(with_plain_strings);
+    let (split, query, destination) = (optional(split), optional(query.as_deref()), table(destination));
     let (addresses, columns) = (texts(addresses), list(columns.iter().map(usize::to_string)));
     digest(&format!("({split}, {query}, {addresses}, {destination}, {columns})"))
 }
@@ -49,6 +51,19 @@ pub fn job_lock(job: &str, inputs: &BTreeMap<String, String>, addresses: &[Strin
 /// The part of a DataX job's name that stands for its parameters.
 pub fn job_parameters<'a>(parameters: impl Iterator<Item = (&'a String, &'a String)>) -> String {
     digest(&list(parameters.map(|(name, value)| format!("({}, {})", text(name), text(value)))))
+}
+
+/// The key is made from a query's plain strings, so this undoes `Dialect::escape_string_prefix`.
+fn with_plain_strings(query: &str) -> String {
+    let escape_string = Regex::new(r"/\*\*/(?:E((?:'[^']*'\s*)+)|e')").expect("the pattern is a constant");
+    let plain = |found: &Captures<'_>| found.get(1).map_or("'".to_owned(), |text| text.as_str().replace(r"\\", r"\"));
+    escape_string.replace_all(query, plain).into_owned()
+}
+
+#[test]
+fn escape_strings_keep_the_key_of_plain_ones() {
+    let key = |query| transfer_work(None, Some(query), &[], (None, "t"), &[0]);
+    assert_eq!(key(r"SELECT /**/E'a\\''b\\', E'\\', /**/e'c\\'"), key(r"SELECT 'a\''b\', E'\\', 'c\\'"));
 }
 
 fn table((database, name): TableName<'_>) -> String {

@@ -4,9 +4,9 @@ use super::*;
 fn a_value_takes_the_form_of_its_place() {
     for (server, text, value, expected) in [
         ("mysql", "SELECT '${v}', \"$<v>\", `${v}`", "\\'\"`", "SELECT '\\\\''\"`', \"\\\\'\"\"`\", `\\'\"```"),
-        ("postgres", "SELECT '${v}', E'${v}', U&'${v}'", "\\'", "SELECT '\\''', E'\\\\''', U&'\\\\'''"),
+        ("postgres", "SELECT '${v}', E'${v}', U&'${v}'", "\\'", "SELECT /**/E'\\\\''', E'\\\\''', U&'\\\\'''"),
         ("postgres", "SELECT E''\n'${v}'", "\\'", "SELECT E''\n'\\\\'''"),
-        ("postgres", "SELECT 'a\\${v}'", "'", "SELECT 'a\\'''"),
+        ("postgres", "SELECT 'a\\${v}'", "'", "SELECT /**/E'a\\\\'''"),
         ("mysql", "SELECT 'a\\\\${v}'", "'", "SELECT 'a\\\\'''"),
         (
             "postgres",

@@ -257,7 +257,7 @@ pub trait RowSink: Send {
     fn notice(&mut self, _text: &str) {}
 
     /// A record that could not be read as a row. A sink with an error allowance counts it and goes on.
-    fn bad_record(&mut self, error: Error, _record: &str) -> Result<()> {
+    async fn bad_record(&mut self, error: Error, _record: &str) -> Result<()> {
         Err(error)
     }
 }

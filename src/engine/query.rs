@@ -104,7 +104,7 @@ impl Query {
             outcome = self.pour(self.planner.spilling_operators().await?, out, &mut any_rows).await;
         }
         self.readers.finish().await;
-        self.readers.report(out)?;
+        self.readers.report(out).await?;
         Ok(outcome?)
     }
 
@@ -120,12 +120,12 @@ impl Query {
             let next = tokio::select! {
                 next = stream.next() => next,
                 () = self.readers.noticed() => {
-                    self.readers.report(out)?;
+                    self.readers.report(out).await?;
                     continue;
                 }
             };
             // A result that lacks a bad record's values must not be shown before the record is refused.
-            self.readers.report(out)?;
+            self.readers.report(out).await?;
             let Some(rows) = next else { return Ok(()) };
             for batch in mapping::from_arrow(rows?.columns(), &self.columns)? {
                 *any_rows = true;

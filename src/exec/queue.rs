@@ -118,9 +118,26 @@ impl RowSink for Feed {
         self.job.notice(text);
     }
 
-    fn bad_record(&mut self, error: Error, record: &str) -> Result<()> {
-        // This call cannot wait, so it takes no room: the batch that follows it does.
-        let room = self.room.clone().try_acquire_many_owned(0).map_err(|_| error.clone())?;
-        self.sender.send(Message::Item(Item::Bad(error.clone(), record.to_owned()), room)).map_err(|_| error)
+    async fn bad_record(&mut self, error: Error, record: &str) -> Result<()> {
+        self.send(Item::Bad(error, record.to_owned())).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::journal::Journal;
+
+    #[tokio::test]
+    async fn bad_records_wait_for_room_as_rows_do() {
+        let step = Journal::new(None).unrecorded_step();
+        let job = Job { stop: Default::default(), meter: Arc::default(), step, notify: Arc::new(|_| {}) };
+        let (sender, _unread) = mpsc::unbounded_channel();
+        let mut feed = Feed { sender, room: Arc::new(Semaphore::new(QUEUE_BYTES)), job };
+        let record = "x".repeat(QUEUE_BYTES / 4);
+        let taken = (0..10).map_while(|_| feed.bad_record(Error::failed("bad"), &record).now_or_never());
+        assert_eq!(taken.count(), 3);
     }
 }

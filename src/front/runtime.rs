@@ -24,15 +24,6 @@ pub fn block_on<T: Send>(runtime: &Runtime, work: impl Future<Output = Result<T>
     })
 }
 
-/// Runs work that may block for long, while another thread takes over this one's other tasks.
-pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    if Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread) {
-        tokio::task::block_in_place(work)
-    } else {
-        work()
-    }
-}
-
 /// The error is a panic. It leaves the journal's steps as a crash would, so a resume is as careful as after one.
 pub fn catch_panic<F: Future>(work: F) -> impl Future<Output = Result<F::Output>> {
     AssertUnwindSafe(Box::pin(work)).catch_unwind().map(|outcome| {

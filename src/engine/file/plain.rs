@@ -108,7 +108,7 @@ impl Planned for PlainRead {
             while let Some(event) = reading.next().await? {
                 match event {
                     Event::Rows(batch) => out.rows(batch).await?,
-                    Event::Bad(error, record) => out.bad_record(error, &record)?,
+                    Event::Bad(error, record) => out.bad_record(error, &record).await?,
                     Event::Notice(text) => out.notice(&text),
                 }
             }

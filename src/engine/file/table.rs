@@ -99,7 +99,7 @@ impl Flow {
             match self.reading.next().await? {
                 None => return Ok(None),
                 Some(Event::Notice(text)) => self.readers.notice(&text),
-                Some(Event::Bad(error, record)) => self.readers.bad_record(error, record),
+                Some(Event::Bad(error, record)) => self.readers.bad_record(error, record).await,
                 Some(Event::Rows(batch)) => {
                     self.metrics.record_output(batch.len());
                     return Ok(Some((self.packer.pack(batch)?, self)));

@@ -9,7 +9,7 @@ use datafusion::common::DataFusionError;
 use datafusion::physical_plan::metrics::BaselineMetrics;
 use futures::future::try_join_all;
 use futures::stream::{self, BoxStream, StreamExt};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use crate::connector::{Link, NativeSplits, ReadOptions, RowSink, Table};
@@ -21,6 +21,7 @@ use crate::syntax::{Select, may_select_star};
 use crate::value::Batch;
 
 const QUEUED_BATCHES: usize = 4;
+const QUEUED_BAD_RECORDS: usize = 64;
 const SPLITS_PER_READER: usize = 4;
 
 #[derive(Clone, Debug)]
@@ -40,6 +41,8 @@ pub struct Readers {
     notices: Mutex<Vec<(String, bool)>>,
     /// Records of files that are no rows, and are yet to be passed on.
     bad_records: Mutex<Vec<(Error, String)>>,
+    /// A file's reader takes a permit for each of those, and so waits for whoever takes the rows.
+    room_for_bad_records: Semaphore,
     noticed: Notify,
     /// Reads on a link's own connection. Stopping one would lose the user's transaction or temporary tables.
     unstoppable: Mutex<JoinSet<()>>,
@@ -53,6 +56,7 @@ impl Readers {
             names_every_column: false,
             notices: Mutex::default(),
             bad_records: Mutex::default(),
+            room_for_bad_records: Semaphore::new(QUEUED_BAD_RECORDS),
             noticed: Notify::new(),
             unstoppable: Mutex::default(),
         }
@@ -68,17 +72,25 @@ impl Readers {
         self.noticed.notified().await;
     }
 
-    pub fn report(&self, out: &mut dyn RowSink) -> Result<()> {
+    pub async fn report(&self, out: &mut dyn RowSink) -> Result<()> {
         for (text, is_reported) in lock(&self.notices).iter_mut() {
             if !std::mem::replace(is_reported, true) {
                 out.notice(text);
             }
         }
         let records = std::mem::take(&mut *lock(&self.bad_records));
-        records.into_iter().try_for_each(|(error, record)| out.bad_record(error, &record))
+        self.room_for_bad_records.add_permits(records.len());
+        for (error, record) in records {
+            out.bad_record(error, &record).await?;
+        }
+        Ok(())
     }
 
-    pub fn bad_record(&self, error: Error, record: String) {
+    pub async fn bad_record(&self, error: Error, record: String) {
+        // The semaphore is never closed.
+        if let Ok(room) = self.room_for_bad_records.acquire().await {
+            room.forget();
+        }
         lock(&self.bad_records).push((error, record));
         self.noticed.notify_one();
     }

@@ -1,5 +1,9 @@
 //! The run journal: `--resume`, signals, the job's lock and `xdb runs`.
 
+mod definitions;
+mod history;
+mod reruns;
+
 use crate::support::*;
 
 /// A script that fails at `gate` until the test creates that table.
@@ -28,7 +32,7 @@ fn resume_skips_finished_statements_and_restores_clock_and_variables() {
     xdb.script(&script).args(["--now", "2020-03-01 01:00", "--var", "who=ann"]).env("SHIFT", "night").run().exits(1);
     to.exec("CREATE TABLE gate (n int)");
     xdb.script(&script).args(["--resume", "--var", "who=bob"]).run().fails(2, &["who = ann"]);
-    let done = xdb.script(&script).arg("--resume").env("SHIFT", "day").run().ok();
+    let done = xdb.script(&script).arg("--resume").env("SHIFT", "night").run().ok();
     assert_eq!(statuses(&done), ["skipped", "skipped", "skipped", "ok", "ok"]);
     assert_eq!(to.rows("SELECT * FROM t ORDER BY id"), ["1|once", "3|2020-02-29 ann night"]);
 }

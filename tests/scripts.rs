@@ -1,5 +1,8 @@
 //! Splitting, names and variables, as the servers end up seeing them.
 
+mod removals;
+mod secrets;
+
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 

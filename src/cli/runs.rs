@@ -1,61 +1,133 @@
 //! `xdb runs`.
 
 use crate::error::{Error, Result};
-use crate::journal::{Counts, Run, RunStatus, StepRecord, StepStatus, TaskRecord, TaskStatus};
-use crate::session::{Session, bizdate};
+use crate::journal::{Attempt, Counts, Run, RunStatus, StepRecord, StepStatus, TaskRecord, TaskStatus};
+use crate::session::{Session, bizdate, is_environment};
+use crate::syntax::MASK;
 
-/// A row for each run, and under it one for each of its tasks.
+const KILLED: &str = "killed";
+
+/// An attempt of a run that was resumed, with its own rows.
+struct AttemptRow {
+    attempt: Attempt,
+    status: &'static str,
+    counts: Counts,
+}
+
+/// A row for each run, and under it one for each attempt if it was resumed, and one for each of its tasks.
 pub async fn list(session: &Session, limit: u32) -> Result<()> {
     let mut rows = Vec::new();
     for run in session.journal.latest_runs(limit)? {
-        let (steps, status) = (session.journal.steps(run.id)?, status(&run, session)?);
+        note_environment(&run, session);
+        let steps = session.journal.steps_so_far(run.id)?;
+        let status = status(&run, session)?;
         let row = |script: &str, times: [String; 2], task: &str, status: &str, counts: Counts, error: Option<&str>| {
             let ([day, started], [written, deleted]) = (times, written_and_deleted(counts));
-            let [script, task, status, error] = [script, task, status, error.unwrap_or_default()].map(str::to_owned);
+            let [script, task, status] = [script, task, status].map(str::to_owned);
+            let error = session.secrets.mask(error.unwrap_or_default());
             [run.id.to_string(), script, day, started, task, status, written, deleted, error].map(Some)
         };
-        let (mut total, tasks) = (Counts::default(), session.journal.tasks(run.id)?);
-        steps.iter().for_each(|step| total += step.counts);
+        let tasks = session.journal.tasks(run.id)?;
         let times = [bizdate(&run.frozen_clock()?).to_string(), local_time(&run.started, session)];
         let error = run.error.as_deref().filter(|_| tasks.iter().all(|task| task.error.is_none()));
-        rows.push(row(&run.title, times, "", status, total, error));
+        rows.push(row(&run.title, times, "", status, total(steps.iter()), error));
+        for AttemptRow { attempt, status, counts } in attempts(&run, status, &steps) {
+            let times = [String::new(), local_time(&attempt.started, session)];
+            let name = format!("(attempt {})", attempt.number);
+            rows.push(row("", times, &name, status, counts, attempt.error.as_deref()));
+        }
         for task in &tasks {
             let status = task_status(task, status);
-            rows.push(row("", Default::default(), &task.name, &status, task.counts, task.error.as_deref()));
+            let counts = task_counts(task, &steps);
+            rows.push(row("", Default::default(), &task.name, &status, counts, task.error.as_deref()));
         }
     }
     let names = ["run", "script", "bizdate", "started", "task", "status", "rows_written", "rows_deleted", "error"];
     session.list(names, rows).await
 }
 
-/// A row for each statement that was reached, and one for each `TASK`.
+/// A row for each statement that was reached, one for each `TASK`, and one for each attempt if the run was resumed.
 pub async fn show(session: &Session, id: i64) -> Result<()> {
     let run = find(session, id)?;
-    let variables: String = run.inputs.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
+    note_environment(&run, session);
+    let shown = run.inputs.iter().map(|(name, value)| (name, if is_environment(name) { MASK } else { value }));
+    let shown = shown.chain(run.environment.keys().map(|name| (name, MASK)));
+    let variables: String = shown.map(|(name, value)| format!(", {name} = {value}")).collect();
     let error = run.error.as_ref().map(|error| format!("\n{error}")).unwrap_or_default();
     let status = status(&run, session)?;
     session.frontend.status(&format!("run {id} of {}: {status}; clock {}{variables}{error}", run.title, run.clock));
-    let row = |line: usize, text: String, status: String, counts: Counts, seconds: f64, error: &Option<String>| {
+    let row = |line: usize, text: String, status: &str, counts: Counts, seconds: f64, error: &Option<String>| {
         let [written, deleted] = written_and_deleted(counts);
-        let (seconds, error) = (format!("{seconds:.2}"), error.clone().unwrap_or_default());
-        [line.to_string(), text, status, written, deleted, seconds, error].map(Some)
+        let line = if line == 0 { String::new() } else { line.to_string() };
+        let error = session.secrets.mask(error.as_deref().unwrap_or_default());
+        [line, text, status.to_owned(), written, deleted, format!("{seconds:.2}"), error].map(Some)
     };
     let step_row = |step: &StepRecord| {
         let status = match step.status {
+            _ if step.has_no_outcome() && run.status == RunStatus::Running => status,
+            _ if step.has_no_outcome() => "unfinished",
             StepStatus::Done => "ok",
             StepStatus::Failed => "failed",
             StepStatus::InDoubt => "in doubt",
         };
-        row(step.line, step.summary.clone(), status.to_owned(), step.counts, step.seconds, &step.error)
+        row(step.line, step.summary.clone(), status, step.counts, step.seconds, &step.error)
     };
-    let steps = session.journal.steps(id)?;
+    let steps = session.journal.steps_so_far(id)?;
     let mut rows: Vec<_> = steps.iter().filter(|step| step.id.task.is_empty()).map(step_row).collect();
     for task in session.journal.tasks(id)? {
         let (text, status) = (format!("TASK {}", task.name), task_status(&task, status));
-        rows.push(row(task.line, text, status, task.counts, task.seconds, &task.error));
+        rows.push(row(task.line, text, &status, task_counts(&task, &steps), task.seconds, &task.error));
         rows.extend(steps.iter().filter(|step| step.id.task == task.name).map(step_row));
     }
+    for AttemptRow { attempt, status, counts } in attempts(&run, status, &steps) {
+        let text = format!("(attempt {} at {})", attempt.number, local_time(&attempt.started, session));
+        rows.push(row(0, text, status, counts, seconds(&attempt).unwrap_or_default(), &attempt.error));
+    }
     session.list(["line", "statement", "status", "rows_written", "rows_deleted", "seconds", "error"], rows).await
+}
+
+/// The first release stored the environment's values, and errors that repeat them.
+fn note_environment(run: &Run, session: &Session) {
+    run.inputs.iter().for_each(|(name, value)| session.secrets.note_value(name, value));
+}
+
+/// None for a run that was never resumed.
+fn attempts(run: &Run, status_of_run: &'static str, steps: &[StepRecord]) -> Vec<AttemptRow> {
+    if run.attempts.is_empty() {
+        return Vec::new();
+    }
+    let status = |attempt: &Attempt| if attempt.status == RunStatus::Running { KILLED } else { attempt.status.name() };
+    let earlier = run.attempts.iter().map(|attempt| (attempt.clone(), status(attempt)));
+    let mut before = Counts::default();
+    let row = |(attempt, status): (Attempt, &'static str)| {
+        let counts = Counts {
+            rows_written: attempt.total.rows_written.saturating_sub(before.rows_written),
+            rows_deleted: attempt.total.rows_deleted.saturating_sub(before.rows_deleted),
+            ..Counts::default()
+        };
+        before = attempt.total;
+        AttemptRow { attempt, status, counts }
+    };
+    earlier.chain([(run.latest_attempt(total(steps.iter())), status_of_run)]).map(row).collect()
+}
+
+fn seconds(attempt: &Attempt) -> Option<f64> {
+    let ended: jiff::Timestamp = attempt.ended.as_ref()?.parse().ok()?;
+    Some(ended.duration_since(attempt.started.parse().ok()?).as_secs_f64())
+}
+
+fn total<'a>(steps: impl Iterator<Item = &'a StepRecord>) -> Counts {
+    let mut total = Counts::default();
+    steps.for_each(|step| total += step.counts);
+    total
+}
+
+/// A task's own counts are saved only when an attempt of it ends.
+fn task_counts(task: &TaskRecord, steps: &[StepRecord]) -> Counts {
+    if task.status == TaskStatus::Ok {
+        return task.counts;
+    }
+    total(steps.iter().filter(|step| step.id.task == task.name))
 }
 
 pub fn abandon(session: &Session, id: i64) -> Result<()> {
@@ -79,12 +151,12 @@ fn find(session: &Session, id: i64) -> Result<Run> {
 
 fn status(run: &Run, session: &Session) -> Result<&'static str> {
     let was_killed = run.status == RunStatus::Running && session.journal.lock(&run.lock)?.is_some();
-    Ok(if was_killed { "killed" } else { run.status.name() })
+    Ok(if was_killed { KILLED } else { run.status.name() })
 }
 
 fn task_status(task: &TaskRecord, status_of_run: &str) -> String {
     let was_killed = task.status == TaskStatus::Running && status_of_run != RunStatus::Running.name();
-    if was_killed { "killed".to_owned() } else { task.status.name() }
+    if was_killed { KILLED.to_owned() } else { task.status.name() }
 }
 
 fn written_and_deleted(counts: Counts) -> [String; 2] {

@@ -44,6 +44,10 @@ pub async fn run(
     report: &mut Report,
 ) -> Result<()> {
     let (started, start_time) = (Instant::now(), jiff::Timestamp::now());
+    // A job's parameters are filled into its script's text. A link's password stays out of that.
+    for (name, value) in parameters.0.iter().filter(|(_, value)| !is_link_password(job, value)) {
+        session.secrets.note_value(name, value);
+    }
     let copies = !job.setting.dry_run && !session.is_dry_run();
     if copies {
         let checked = quietly(&job.listing(true), &job.name, session).await?;
@@ -71,14 +75,17 @@ pub async fn run(
 
 /// Runs of one file with other variables are other jobs: they can overlap, and each resumes by itself.
 fn job_name(job: &Job, script: &Script, parameters: &Parameters) -> JobName {
-    let passwords: Vec<_> = job.links().filter_map(|link| Some(link.password.as_ref()?.1.expose())).collect();
     let is_public = |(name, value): &(&String, &String)| {
         let pair = format!("{name}={value}");
-        mask_assignment(&pair) == pair && !passwords.contains(&value.as_str())
+        mask_assignment(&pair) == pair && !is_link_password(job, value)
     };
     let mut name = JobName::of([(script, Some(job.name.clone().into()))]);
     name.id += &format!(" {}", keys::job_parameters(parameters.0.iter().filter(is_public)));
     name
+}
+
+fn is_link_password(job: &Job, value: &str) -> bool {
+    job.links().filter_map(|link| link.password.as_ref()).any(|(_, password)| password.expose() == value)
 }
 
 /// Runs a script that writes nothing in a copy of the session, which it returns.

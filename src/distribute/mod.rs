@@ -14,14 +14,18 @@ pub use work::work;
 
 use crate::connector::{OnConflict, SessionState};
 use crate::error::{Error, Result};
+use crate::session::Session;
 
 /// A released format is read by every later release. Add fields with defaults, or raise this and migrate in `parse`.
 const FORMAT: u32 = 1;
 pub const MOST_SPLITS: u32 = 65_536;
 
-/// Links are named and never described, so the file holds no secret.
+/// The JSON of [`Contents`], with the secrets taken out. Links are named and never described.
+#[derive(Serialize)]
+pub struct PlanFile(serde_json::Value);
+
 #[derive(Serialize, Deserialize)]
-pub struct PlanFile {
+struct Contents {
     format: u32,
     /// The planning run's frozen clock, with its zone.
     clock: String,
@@ -82,10 +86,35 @@ impl PlanFile {
         struct Header {
             format: u32,
         }
-        let invalid = |error| Error::usage(format_args!("{name} is not a plan from xdb plan: {error}"));
+        let invalid = |error| not_a_plan(name, error);
         match serde_json::from_str::<Header>(text).map_err(invalid)?.format {
-            FORMAT => serde_json::from_str(text).map_err(invalid),
+            FORMAT => serde_json::from_str(text).map(Self).map_err(invalid),
             other => Err(Error::usage(format_args!("{name} has plan format {other}, which is from a newer xdb"))),
         }
     }
+
+    fn new(contents: &Contents, session: &Session) -> Result<Self> {
+        let mut json = serde_json::to_value(contents).map_err(Error::failed)?;
+        for variable in session.secrets.redact_secrets(&mut json) {
+            let Some(variable) = variable else {
+                return Err(Error::usage("a setting holds a password, which a plan must not")
+                    .with_hint("put it in a variable, and give that to each worker"));
+            };
+            session
+                .frontend
+                .notice(&format!("the plan does not hold the secret {variable}, so give it to each worker"));
+        }
+        Ok(Self(json))
+    }
+
+    /// Takes the secrets from the worker's own variables.
+    fn contents(&self, name: &str, session: &Session) -> Result<Contents> {
+        let mut json = self.0.clone();
+        session.secrets.restore(&mut json, &session.variables).map_err(|error| error.context(name))?;
+        serde_json::from_value(json).map_err(|error| not_a_plan(name, error))
+    }
+}
+
+fn not_a_plan(name: &str, error: serde_json::Error) -> Error {
+    Error::usage(format_args!("{name} is not a plan from xdb plan: {error}"))
 }

@@ -1,6 +1,6 @@
 //! Makes a plan from a script: declarations, and then one transfer or `VERIFY`.
 
-use super::{Destination, FORMAT, PlanFile, Query, Task, cut};
+use super::{Contents, Destination, FORMAT, PlanFile, Query, Task, cut};
 use crate::connector::OnConflict;
 use crate::error::{Error, Result};
 use crate::plan::{Options, Plan, ServerRead, Source, Transfer, Verification};
@@ -14,7 +14,9 @@ pub async fn plan(session: &mut Session, scripts: &[Script], splits: u32) -> Res
         let mut splitter = script.splitter();
         while let Some(text) = splitter.next(&session.links.dialect())? {
             let statement = text.parse(&session.variables)?;
-            let at = |error: Error| error.at(text.position().place());
+            session.note_sent(&statement, &text);
+            let secrets = session.secrets.clone();
+            let at = |error: Error| secrets.mask_error(error).at(text.position().place());
             if planned.is_none() && is_declaration(&statement) {
                 session.run_statement(&text, &mut Recorder::none(&session.journal), &mut Report::default()).await?;
             } else if planned.is_none() && matches!(statement, Statement::Insert(_) | Statement::Verify(_)) {
@@ -74,7 +76,7 @@ async fn plan_statement(session: &Session, statement: &Statement, count: u32) ->
         _ => return Err(wrong_script()),
     };
     let sessions = links.iter().filter_map(|link| Some((link.name.clone(), link.state()?))).collect();
-    let file = PlanFile {
+    let file = Contents {
         format: FORMAT,
         clock: session.clock().to_string(),
         sessions,
@@ -90,7 +92,7 @@ async fn plan_statement(session: &Session, statement: &Statement, count: u32) ->
             return Err(Error::usage("a setting holds a password, which a plan must not").on_link(link));
         }
     }
-    Ok(file)
+    PlanFile::new(&file, session)
 }
 
 fn transfer_task(transfer: &Transfer, statement: &Statement) -> Result<Task> {

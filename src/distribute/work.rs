@@ -1,6 +1,6 @@
 //! Runs one split of a plan. It keeps no journal: a split that did not finish is simply run again.
 
-use super::{Destination, PlanFile, Query, Range, Task};
+use super::{Contents, Destination, PlanFile, Query, Range, Task};
 use crate::connector::TablePath;
 use crate::error::{Error, Result};
 use crate::plan::{Options, Plan, ServerRead, Source, Transfer, Verification};
@@ -11,6 +11,20 @@ pub async fn work(
     session: &mut Session,
     name: &str,
     file: &PlanFile,
+    number: usize,
+    report: &mut Report,
+) -> Result<()> {
+    let outcome = match file.contents(name, session) {
+        Ok(contents) => run_split(session, name, &contents, number, report).await,
+        Err(error) => Err(error),
+    };
+    outcome.map_err(|error| session.secrets.mask_error(error))
+}
+
+async fn run_split(
+    session: &mut Session,
+    name: &str,
+    file: &Contents,
     number: usize,
     report: &mut Report,
 ) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Keeps two copies of one job from running at once. The system releases the lock however the process ends.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use super::{Journal, digest};
+use super::{Journal, OWNER_ONLY, digest};
 use crate::error::Result;
 
 pub struct JobLock {
@@ -17,7 +17,8 @@ impl Journal {
     pub fn lock(&self, job: &str) -> Result<Option<JobLock>> {
         let path = self.folder()?.join(format!("{}.lock", digest(job)));
         loop {
-            let file = File::create(&path).map_err(|error| self.failure(error))?;
+            let file = File::options().create(true).append(true).mode(OWNER_ONLY).open(&path);
+            let file = file.map_err(|error| self.failure(error))?;
             match file.try_lock() {
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => return Ok(None),

@@ -4,13 +4,15 @@
 mod flights;
 pub mod keys;
 mod lock;
+mod progress;
 mod runs;
+mod salted;
 mod schedules;
 mod steps;
 mod tasks;
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -22,7 +24,8 @@ use serde::de::DeserializeOwned;
 pub use flights::{Flight, FlightKeys, RowDigest};
 pub use keys::digest;
 pub use lock::JobLock;
-pub use runs::{Origin, Run, RunStatus};
+pub use runs::{Attempt, Origin, Run, RunStatus};
+pub use salted::{SaltedDigest, random_name};
 pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus, Verdict};
 pub use tasks::{TaskRecord, TaskStatus};
 
@@ -32,6 +35,7 @@ use crate::sync::lock;
 /// The format's version is the number of these that have been applied. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const OWNER_ONLY: u32 = 0o600;
 
 /// Opens its file at the first use, so a script that only reads leaves no trace. Cheap to clone.
 #[derive(Clone)]
@@ -66,6 +70,7 @@ impl Journal {
 
     fn open(&self) -> Result<Connection> {
         let path = self.folder()?.join("journal.db");
+        make_private(&path);
         let open = || {
             let mut connection = Connection::open(&path)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
@@ -85,6 +90,23 @@ impl Journal {
         let place = self.folder.as_ref().map(|folder| format!(" in {}", folder.display())).unwrap_or_default();
         Error::failed(format_args!("the run journal{place}: {cause}"))
             .with_hint("--state-dir or XDB_STATE_DIR chooses another folder")
+    }
+}
+
+/// SQLite gives each side file that it creates the mode of the journal itself. If a call fails here, the file exists
+/// already, or is another user's, or cannot be opened at all, which SQLite then reports.
+fn make_private(path: &Path) {
+    // Closing a file ends all of this process's locks on it, so no other thread may open the new one before that.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _creating = lock(&CREATING);
+    drop(File::options().write(true).create_new(true).mode(OWNER_ONLY).open(path));
+    for extension in ["db", "db-journal", "db-wal", "db-shm"] {
+        let file = path.with_extension(extension);
+        if let Ok(facts) = fs::metadata(&file)
+            && facts.permissions().mode() & 0o077 != 0
+        {
+            let _ = fs::set_permissions(&file, Permissions::from_mode(facts.permissions().mode() & OWNER_ONLY));
+        }
     }
 }
 

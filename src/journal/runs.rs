@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, from_json, to_json};
+use super::{Counts, Journal, SaltedDigest, from_json, to_json};
 use crate::error::{Error, Result};
 
 /// A job keeps its newest runs, whatever their age, so that a yearly job still has its history.
 const RUNS_ALWAYS_KEPT: u32 = 10;
 const DAYS_KEPT: u32 = 90;
 const MOST_RUNS_OF_A_JOB: u32 = 1000;
+/// A scheduler can try one run again every minute.
+const MOST_ATTEMPTS_KEPT: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -23,8 +25,12 @@ pub struct Run {
     pub title: String,
     /// The frozen clock, with its zone.
     pub clock: String,
-    /// The variables that came from outside the script, without those that hold a secret.
+    /// The variables that came from outside the script, without those that hold a secret. Only the first release put
+    /// the environment's here.
     pub inputs: BTreeMap<String, String>,
+    /// Each `env:NAME` that the script uses, without those that hold a password.
+    #[serde(default)]
+    pub environment: BTreeMap<String, SaltedDigest>,
     /// Those of the inputs that came from `--var`, and so win over `LET`.
     pub given: Vec<String>,
     /// Where each link from outside the script pointed.
@@ -36,6 +42,28 @@ pub struct Run {
     pub ended: Option<String>,
     pub status: RunStatus,
     pub error: Option<String>,
+    /// The attempts before the latest, oldest first.
+    #[serde(default)]
+    pub attempts: Vec<Attempt>,
+    /// When the latest attempt started, if it is not the first.
+    #[serde(default)]
+    pub resumed: Option<String>,
+    /// It started while an older run had a partial copy, so each of its statements says when it is about to write.
+    #[serde(default)]
+    pub records_writes: bool,
+}
+
+/// One process's work on a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    /// From 1.
+    pub number: u32,
+    pub started: String,
+    pub ended: Option<String>,
+    pub status: RunStatus,
+    pub error: Option<String>,
+    /// The rows that the run had moved when it ended, with those of earlier attempts.
+    pub total: Counts,
 }
 
 /// What started a run.
@@ -82,6 +110,38 @@ impl RunStatus {
 }
 
 impl Run {
+    /// `total` is what the run has moved so far.
+    pub fn latest_attempt(&self, total: Counts) -> Attempt {
+        Attempt {
+            number: self.attempts.last().map_or(1, |attempt| attempt.number + 1),
+            started: self.resumed.clone().unwrap_or_else(|| self.started.clone()),
+            ended: self.ended.clone(),
+            status: self.status,
+            error: self.error.clone(),
+            total,
+        }
+    }
+
+    pub fn begin_attempt(&mut self, total: Counts) {
+        self.attempts.push(self.latest_attempt(total));
+        self.attempts.drain(..self.attempts.len().saturating_sub(MOST_ATTEMPTS_KEPT));
+        self.resumed = Some(jiff::Timestamp::now().to_string());
+        self.status = RunStatus::Running;
+        self.ended = None;
+        self.error = None;
+    }
+
+    /// Whether it had these variables from outside, and no others. A script that is mended before its run finishes may
+    /// stop reading the environment.
+    pub fn has_inputs(&self, inputs: &BTreeMap<String, String>) -> bool {
+        let is_unchanged = |(name, digest): (&String, &SaltedDigest)| {
+            inputs.get(name).map_or(!self.status.is_final(), |value| digest.matches(value))
+        };
+        let stored =
+            inputs.iter().filter(|(name, _)| self.inputs.contains_key(*name) || !self.environment.contains_key(*name));
+        stored.eq(&self.inputs) && self.environment.iter().all(is_unchanged)
+    }
+
     pub fn frozen_clock(&self) -> Result<jiff::ZonedDateTime> {
         self.clock.parse().map_err(|error| Error::failed(format_args!("the clock of run {}: {error}", self.id)))
     }

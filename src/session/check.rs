@@ -46,12 +46,14 @@ struct Check {
     links_unknown: bool,
     /// The session as the first `TASK` found it. Every task starts from there.
     shared: Option<Session>,
+    /// Those that a `USE` has chosen before the first `TASK`.
+    databases: Vec<String>,
 }
 
 impl Session {
     pub async fn check(&self, scripts: &[Script]) -> Result<Outline> {
-        let (outline, derivations, links_unknown, shared) = Default::default();
-        let mut check = Check { session: self.clone(), outline, derivations, links_unknown, shared };
+        let (outline, derivations, links_unknown, shared, databases) = Default::default();
+        let mut check = Check { session: self.clone(), outline, derivations, links_unknown, shared, databases };
         for script in scripts {
             if check.shared.is_some() {
                 return Err(Error::usage(format_args!("{} follows a script with tasks", script.name()))
@@ -64,7 +66,8 @@ impl Session {
                     true => check.task(&text, start, &splitter).await,
                     false => check.statement(&text).await.map(drop),
                 };
-                checked.map_err(|error| error.with_kind(Kind::Usage).at(text.position().place()))?;
+                let at = |error| self.secrets.mask_error(error).with_kind(Kind::Usage).at(text.position().place());
+                checked.map_err(at)?;
                 start = splitter.offset();
             }
         }
@@ -116,12 +119,13 @@ impl Check {
                 self.session.holds(&when).await?;
             }
         }
-        self.outline.tasks.push(TaskOutline::new(head, text.clone(), body.clone()));
+        self.outline.tasks.push(TaskOutline::new(head, text.clone(), body.clone(), self.databases.clone()));
         Ok(())
     }
 
     /// Gives the statement back, unless only the run can parse it.
     async fn statement(&mut self, text: &StatementText) -> Result<Option<Statement>> {
+        self.session.secrets.note_variables(text, &self.session.variables);
         let used: Vec<_> = text.variables()?.into_iter().map(|(name, _)| name).collect();
         let values: Vec<_> = used.iter().map(|name| self.session.variables.lookup(name)).collect();
         let has_unknowns = values.iter().any(is_unknown);
@@ -141,6 +145,8 @@ impl Check {
             }
         } else if let Some(task) = self.outline.tasks.last_mut() {
             task.note(&statement, text, &self.session.links);
+        } else if let Statement::Use { database: Some(database), .. } = &statement {
+            self.databases.push(database.text.clone());
         }
         if let Statement::Let { name, expression } = &statement {
             self.derivations.push((name.clone(), used));
@@ -149,6 +155,7 @@ impl Check {
             }
             self.outline.assigned.insert(name.clone());
             self.assign(name, expression, has_unknowns).await?;
+            self.session.note_computed(&statement, text);
         }
         let declares_link = matches!(statement, Statement::CreateLink { .. } | Statement::Use { .. });
         match self.session.declare(&statement).and_then(|()| self.survey(&statement)) {
@@ -243,7 +250,7 @@ impl Check {
     }
 }
 
-fn has_query(expression: &Fragment) -> bool {
+pub(super) fn has_query(expression: &Fragment) -> bool {
     expression.render_for_engine().is_ok_and(|sql| sql.to_ascii_lowercase().contains("select"))
 }
 

@@ -7,7 +7,7 @@ use super::check::{UNKNOWN_VALUE, is_unknown};
 use super::execute::Outcome;
 use crate::error::{Error, Kind, Result};
 use crate::plan::{Plan, links_used};
-use crate::syntax::{Effect, Statement, StatementText, Variables, mask_passwords};
+use crate::syntax::{Effect, Statement, StatementText, Variables};
 
 #[derive(Clone, Default)]
 pub struct DryRun {
@@ -38,7 +38,7 @@ impl Session {
     pub(super) async fn rehearse(&mut self, statement: &Statement, plan: &Plan) -> Result<()> {
         let mut lines = plan.explain();
         if let Plan::Server(server) = plan
-            && let Some(copied) = self.copies.emptied_by(&server.written, &server.link)
+            && let Some(copied) = self.copies.emptied_by(&server.written, &server.link, &[])
         {
             lines.push(format!(
                 "Note: a row of {} that changes between the copy and this is lost; ARCHIVE is safe",
@@ -91,7 +91,7 @@ impl Session {
 
     fn print_plan(&self, lines: impl IntoIterator<Item = String>) -> Result<()> {
         let heading = self.dry_run.as_ref().map_or("", |dry_run| &dry_run.heading);
-        let lines = lines.into_iter().map(|line| format!("  {}\n", mask_passwords(&line).replace('\n', "\n    ")));
+        let lines = lines.into_iter().map(|line| format!("  {}\n", self.secrets.mask(&line).replace('\n', "\n    ")));
         self.frontend.print(&format!("{heading}\n{}", lines.collect::<String>()))
     }
 }

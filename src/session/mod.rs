@@ -7,13 +7,17 @@ mod dry_run;
 mod execute;
 mod frontend;
 mod generated_ids;
+mod masked;
 mod perform;
 mod recorder;
+mod redaction;
 mod report;
 mod run;
 mod script;
+mod secrets;
 mod settings;
 mod tasks;
+mod unfinished;
 mod variables;
 
 use std::sync::Arc;
@@ -25,8 +29,9 @@ pub use frontend::{Frontend, Results};
 pub use recorder::Recorder;
 pub use report::{Report, StatementStatus, grouped, rows};
 pub use run::{JobName, OpenRun, RunRequest};
+pub use secrets::Secrets;
 pub use tasks::TaskOutline;
-pub use variables::{BIZDATE, Scope, bizdate, mask_assignment, sounds_secret};
+pub use variables::{BIZDATE, Scope, bizdate, is_environment, mask_assignment, sounds_secret};
 
 use crate::connector::Links;
 use crate::exec::Stop;
@@ -39,7 +44,9 @@ pub struct Session {
     pub links: Links,
     pub variables: Scope,
     pub options: Options,
+    /// It masks the secrets. To replace it, use [`Session::set_frontend`].
     pub frontend: Arc<dyn Frontend>,
+    pub secrets: Secrets,
     pub journal: Journal,
     pub stop: Stop,
     clock: ZonedDateTime,
@@ -51,17 +58,24 @@ impl Session {
     pub fn new(frontend: Arc<dyn Frontend>, journal: Journal, clock: ZonedDateTime, dry_run: bool) -> Self {
         let mut variables = Scope::default();
         variables.set_clock(&clock);
-        Self {
+        let mut session = Self {
             links: Links::default(),
             variables,
             options: Options::default(),
-            frontend,
+            frontend: frontend.clone(),
+            secrets: Secrets::default(),
             journal,
             stop: Stop::default(),
             clock,
             dry_run: dry_run.then(Default::default),
             copies: Default::default(),
-        }
+        };
+        session.set_frontend(frontend);
+        session
+    }
+
+    pub fn set_frontend(&mut self, frontend: Arc<dyn Frontend>) {
+        self.frontend = Arc::new(masked::Masked { inner: frontend, secrets: self.secrets.clone() });
     }
 
     pub fn clock(&self) -> &ZonedDateTime {

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 
 use super::execute::Outcome;
 use super::report::{describe_counts, grouped, rows};
-use super::{Results, Session};
+use super::{Results, Secrets, Session};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 use crate::exec::{self, Job};
 use crate::plan::{Plan, ServerStatement, Verification};
 use crate::syntax::{Effect, mask_echoes};
-use crate::value::{Batch, Column};
+use crate::value::{Batch, Column, Value};
 
 impl Session {
     pub(super) async fn run_plan(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {
@@ -83,7 +83,7 @@ impl Session {
     }
 
     pub(super) async fn list_plan(&self, lines: Vec<String>) -> Result<()> {
-        self.list(["plan"], lines.iter().map(|line| [Some(crate::syntax::mask_passwords(line))]).collect()).await
+        self.list(["plan"], lines.iter().map(|line| [Some(self.secrets.mask(line))]).collect()).await
     }
 
     async fn run_query(&self, query: &crate::engine::Query, job: &Job, outcome: &mut Outcome) -> Result<()> {
@@ -96,9 +96,12 @@ impl Session {
 
     async fn run_on_server(&self, server: &ServerStatement, job: &Job, outcome: &mut Outcome) -> Result<()> {
         let (link, effect) = (&server.link, server.written.effect());
-        self.guard(server)?;
+        job.stop.or(Box::pin(self.guard(server))).await?;
         self.warn_if_outside_transaction(server);
         let mut tally = Tally::new(Some(self.frontend.results()));
+        if server.written.starts_with(&["EXPLAIN", "DESCRIBE", "DESC"]) {
+            tally.masks = Some(self.secrets.clone());
+        }
         link.doubt_state();
         let answer = exec::run_on_server(server, &mut tally, job).await;
         (outcome.in_doubt, outcome.counts.rows_read) = (answer.in_doubt, tally.rows);
@@ -149,10 +152,8 @@ impl Session {
     }
 
     /// The last chance to hold back a statement that destroys rows.
-    fn guard(&self, server: &ServerStatement) -> Result<()> {
-        if let Some(copied) =
-            self.copies.emptied_by(&server.written, &server.link).filter(|copied| copied.rows_rejected > 0)
-        {
+    async fn guard(&self, server: &ServerStatement) -> Result<()> {
+        if let Some(copied) = self.copies.incomplete_for(&server.written, &server.link).await {
             let (path, rejected) = (copied.path, rows(copied.rows_rejected));
             let error = Error::failed(format_args!("refused, because this run's copy of {path} rejected {rejected}"));
             return Err(server.link.blame(error.with_hint("ARCHIVE deletes only the rows that it has copied")));
@@ -177,15 +178,29 @@ struct Tally {
     results: Option<Box<dyn Results>>,
     rows: u64,
     begun: bool,
+    /// For a server's own plan, which repeats the statement's values.
+    masks: Option<Secrets>,
 }
 
 impl Tally {
     fn new(results: Option<Box<dyn Results>>) -> Self {
-        Self { results, rows: 0, begun: false }
+        Self { results, rows: 0, begun: false, masks: None }
     }
 
     fn finish(&mut self) -> Result<()> {
         self.results.as_mut().map_or(Ok(()), |results| results.finish())
+    }
+}
+
+fn mask_cells(batch: &mut Batch, secrets: &Secrets) {
+    for row in 0..batch.len() {
+        for column in 0..batch.width() {
+            let Value::Text(text) = batch.get(row, column) else { continue };
+            let masked = secrets.mask(text);
+            if masked != text {
+                batch.set(row, column, Value::Text(&masked));
+            }
+        }
     }
 }
 
@@ -197,7 +212,10 @@ impl RowSink for Tally {
         results.begin(columns).await
     }
 
-    async fn rows(&mut self, batch: Batch) -> Result<()> {
+    async fn rows(&mut self, mut batch: Batch) -> Result<()> {
+        if let Some(secrets) = &self.masks {
+            mask_cells(&mut batch, secrets);
+        }
         self.rows += batch.len() as u64;
         let Some(results) = &mut self.results else { return Ok(()) };
         results.rows(batch).await

@@ -4,10 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::Secrets;
 use super::generated_ids::LostIds;
 use crate::connector::{Link, Links};
 use crate::error::{Error, Kind, Result};
-use crate::journal::{Counts, Journal, Step, StepId, StepRecord, StepStatus, Verdict, digest};
+use crate::journal::{Counts, Journal, SaltedDigest, Step, StepId, StepRecord, StepStatus, Verdict, digest};
 use crate::plan::Plan;
 use crate::syntax::{Binding, Effect, Statement, StatementText, Variables, mask_passwords};
 
@@ -28,6 +29,8 @@ pub struct Recorder {
     pub(super) lost_ids: LostIds,
     /// The task has finished, so a statement that it has gained since must not run.
     only_replays: bool,
+    /// See [`crate::journal::Run::records_writes`].
+    pub(super) records_writes: bool,
     /// The last step that adds to a file. No rollback undoes it, and it is not safe to repeat.
     appending: Option<u32>,
     /// Finished statements that a rollback would undo, each with its transaction's link. A `LET` has none.
@@ -49,6 +52,7 @@ impl Recorder {
             under_way,
             lost_ids,
             only_replays: false,
+            records_writes: false,
             appending: None,
             uncommitted,
         }
@@ -92,11 +96,11 @@ impl Recorder {
     }
 
     /// The record of the next statement, as it stands before the statement runs.
-    pub fn next(&mut self, text: &StatementText, links: &[Arc<Link>]) -> StepRecord {
+    pub fn next(&mut self, text: &StatementText, links: &[Arc<Link>], secrets: &Secrets) -> StepRecord {
         let id = StepId { task: self.task.clone(), number: self.next_number };
         self.next_number += 1;
         let masked = if self.run.is_some() { mask_passwords(text.text()) } else { String::new() };
-        let start: String = masked.chars().take(4 * SUMMARY_CHARS).collect();
+        let start = secrets.mask(&masked.chars().take(4 * SUMMARY_CHARS).collect::<String>());
         StepRecord {
             id,
             line: text.line(),
@@ -121,7 +125,7 @@ impl Recorder {
     ) -> Result<BTreeMap<String, String>> {
         let names = text.variables()?.into_iter().map(|(name, _)| name);
         let value = |name: String| match variables.lookup(&name) {
-            Binding::Text(value) => Some((name, digest(&value))),
+            Binding::Text(value) => Some((name, SaltedDigest::of(&value).0)),
             _ => None,
         };
         Ok(names.filter(|name| self.may_store(name) || moves_rows(statement)).filter_map(value).collect())
@@ -140,9 +144,15 @@ impl Recorder {
         now: &StepRecord,
         statement: &Statement,
         links: &[Arc<Link>],
+        variables: &dyn Variables,
     ) -> Result<Option<StepRecord>> {
-        let Some(earlier) = self.earlier.remove(&now.id.number).filter(|record| record.status != StepStatus::Failed)
-        else {
+        // One that the user says did not commit may be mended, like one that failed.
+        let may_have_finished = |record: &StepRecord| match record.status {
+            StepStatus::Failed => false,
+            StepStatus::InDoubt => self.verdict != Some(Verdict::Repeat),
+            StepStatus::Done => true,
+        };
+        let Some(earlier) = self.earlier.remove(&now.id.number).filter(may_have_finished) else {
             return match self.only_replays {
                 true => Err(refuse(format!("a statement was added to task {}, which has finished", self.task))),
                 false => self.keep_place(now, moves_rows(statement)).map(|()| None),
@@ -159,7 +169,11 @@ impl Recorder {
         {
             return Err(refuse(format!("link {name} now points elsewhere; it was {address}")));
         }
-        if let Some((name, _)) = earlier.values.iter().find(|(name, value)| now.values.get(*name) != Some(value)) {
+        let has_changed = |(name, digest): &(&String, &String)| match variables.lookup(name) {
+            Binding::Text(value) => !SaltedDigest((*digest).clone()).matches(&value),
+            _ => true,
+        };
+        if let Some((name, _)) = earlier.values.iter().find(has_changed) {
             return Err(refuse(format!("variable {name} had another value when this statement ran")));
         }
         // The transaction has started over, without the view, the locks and the settings that the copy read under.
@@ -171,11 +185,10 @@ impl Recorder {
             return Err(link.blame(error.with_hint("if the copy is still good, run with --resume --in-doubt skip")));
         }
         match (earlier.status, self.verdict) {
-            (StepStatus::InDoubt, Some(Verdict::Repeat)) => Ok(None),
             (StepStatus::InDoubt, None) => Err(Error::failed(
                 "cannot resume: it is not known whether this statement committed, and it is not safe to repeat",
             )
-            .with_hint("look, then run with --resume --in-doubt skip, or --in-doubt repeat")),
+            .with_hint("check whether it took effect. If so, add --in-doubt skip; if not, --in-doubt repeat")),
             (StepStatus::InDoubt, Some(Verdict::Skip)) => {
                 let done = StepRecord { status: StepStatus::Done, ..earlier };
                 self.save(vec![done.clone()]).map(|()| Some(done))
@@ -197,10 +210,17 @@ impl Recorder {
     /// Marks as in doubt whatever this plan might commit and could not safely do twice.
     pub fn before_running(&mut self, plan: &Plan, record: &StepRecord) -> Result<()> {
         self.keep_place(record, !matches!(plan, Plan::Server(_)))?;
-        let (link, effect) = match plan {
-            Plan::Server(server) => (&server.link, server.written.effect()),
-            Plan::Create(creation) => (&creation.link, Effect::Define),
-            Plan::CreateAndFill(plan) => (&plan.creation.link, Effect::Define),
+        if self.records_writes && may_write(plan) {
+            self.step(record).announce_write(is_atomic(plan))?;
+        }
+        // `xdb runs` names a statement that is moving rows, even if its process is killed.
+        if matches!(plan, Plan::Transfer(_) | Plan::CreateAndFill(_) | Plan::Archive(_)) {
+            self.save(vec![record.clone()])?;
+        }
+        let (link, effect, is_safe_to_repeat) = match plan {
+            Plan::Server(server) => (&server.link, server.written.effect(), server.written.is_safe_to_repeat()),
+            Plan::Create(creation) => (&creation.link, Effect::Define, creation.table.if_not_exists),
+            Plan::CreateAndFill(plan) => (&plan.creation.link, Effect::Define, true),
             Plan::Export(export) if export.destination.options.append => {
                 self.appending = Some(record.id.number);
                 return self.save(vec![StepRecord { status: StepStatus::InDoubt, ..record.clone() }]);
@@ -208,8 +228,7 @@ impl Recorder {
             _ => return Ok(()),
         };
         let at_stake: Vec<_> = if !link.in_transaction() {
-            let changes_again = matches!(plan, Plan::Server(server) if changes_again(effect, &server.sql));
-            changes_again.then(|| record.clone()).into_iter().collect()
+            (!is_safe_to_repeat).then(|| record.clone()).into_iter().collect()
         } else if commits(effect, link) {
             self.pending(link).chain([record.clone()]).collect()
         } else {
@@ -317,18 +336,26 @@ fn commits(effect: Effect, link: &Link) -> bool {
     effect == Effect::Commit || (on_the_side && !link.engine().transactional_ddl)
 }
 
-/// Whether running a statement a second time could change more than the first did.
-fn changes_again(effect: Effect, sql: &str) -> bool {
-    let has = |wanted: [&str; 2]| {
-        let mut words = sql.split(|next: char| !next.is_alphanumeric() && next != '_');
-        words.any(|word| wanted.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)))
-    };
-    match effect {
-        Effect::Update { .. } | Effect::Other => true,
-        Effect::Delete { .. } => has(["LIMIT", "SELECT"]),
-        // Two tables that were swapped would be swapped back.
-        Effect::Define => has(["RENAME", "EXCHANGE"]),
-        _ => false,
+/// Making a table that may exist already changes nothing that another run relies on.
+fn may_write(plan: &Plan) -> bool {
+    match plan {
+        Plan::Server(server) => match server.written.effect() {
+            Effect::Query | Effect::Inspect | Effect::Session => false,
+            Effect::Begin | Effect::Commit | Effect::Rollback | Effect::Savepoint => false,
+            Effect::Define => !server.written.is_safe_to_repeat() || server.written.removal().is_some(),
+            _ => true,
+        },
+        Plan::Query(_) | Plan::Verify(_) | Plan::Optimize(_) | Plan::Nothing(_) => false,
+        _ => true,
+    }
+}
+
+/// Whether a failure undoes all that the journal does not show.
+fn is_atomic(plan: &Plan) -> bool {
+    match plan {
+        Plan::Server(server) => !server.written.starts_with(&["CALL", "DO", "BEGIN", "EXECUTE", "DROP"]),
+        Plan::Archive(_) | Plan::Export(_) => false,
+        _ => true,
     }
 }
 

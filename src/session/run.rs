@@ -1,14 +1,15 @@
 //! A run from start to end: find what to resume, check the scripts, take the job's lock, and record the outcome.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::report::status_after;
+use super::variables::is_environment;
 use super::{Outline, Recorder, Report, Session, TaskOutline};
 use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
-use crate::journal::{JobLock, Origin, Run, RunStatus, Verdict, digest, keys};
+use crate::journal::{JobLock, Origin, Run, RunStatus, SaltedDigest, Verdict, digest, keys, random_name};
 use crate::syntax::{Script, mask_passwords};
 
 pub struct RunRequest {
@@ -31,7 +32,7 @@ pub struct OpenRun {
     run: Run,
     verdict: Option<Verdict>,
     secrets: BTreeSet<String>,
-    _lock: Option<JobLock>,
+    _locks: [Option<JobLock>; 2],
 }
 
 impl JobName {
@@ -58,12 +59,18 @@ impl OpenRun {
     }
 
     pub fn recorder(&self, session: &Session, task: &str) -> Result<Recorder> {
-        Recorder::new(&session.journal, self.run.id, task, self.verdict, &self.secrets)
+        self.recorder_with(session, task, self.verdict)
     }
 
     /// The user's verdict was about what an earlier process left in doubt, and says nothing of this one's work.
     pub fn recorder_for_retry(&self, session: &Session, task: &str) -> Result<Recorder> {
-        Recorder::new(&session.journal, self.run.id, task, None, &self.secrets)
+        self.recorder_with(session, task, None)
+    }
+
+    fn recorder_with(&self, session: &Session, task: &str, verdict: Option<Verdict>) -> Result<Recorder> {
+        let mut recorder = Recorder::new(&session.journal, self.run.id, task, verdict, &self.secrets)?;
+        recorder.records_writes = self.run.records_writes;
+        Ok(recorder)
     }
 }
 
@@ -94,6 +101,7 @@ impl Session {
     pub async fn check_run(&mut self, scripts: &[Script], earlier: Option<&Run>) -> Result<Outline> {
         let outline = self.stop.or(Box::pin(self.check(scripts))).await?;
         let Some(run) = earlier else { return Ok(outline) };
+        self.refuse_changed_environment(run, &outline)?;
         let is_new = |name: &String| {
             outline.assigned.contains(name) && outline.inputs.contains_key(name) && !run.given.contains(name)
         };
@@ -124,33 +132,6 @@ impl Session {
         self.end_script(outcome).await
     }
 
-    /// With `--resume`, adopts the job's last run with these `--var` values, if that did not finish.
-    /// A run of one task counts only for that same task.
-    pub fn adopt_unfinished_run(&mut self, request: &RunRequest, origin: &Origin) -> Result<Option<Run>> {
-        if !request.resume {
-            return Ok(None);
-        }
-        let mut runs = self.journal.runs_of(&request.job.id)?;
-        runs.retain(|run| !matches!(run.origin, Origin::Task(_)) || run.origin == *origin);
-        let given = &self.variables.given;
-        let differs = |run: &Run| {
-            run.inputs.clone().into_iter().find(|(name, value)| given.get(name).is_some_and(|now| now != value))
-        };
-        let run = match (runs.iter().find(|run| differs(run).is_none()), runs.first()) {
-            (Some(run), _) if !run.status.is_final() => run.clone(),
-            (None, Some(last)) if !last.status.is_final() => {
-                let (name, value) = differs(last).unwrap_or_default();
-                return Err(Error::usage(format_args!(
-                    "cannot resume: unfinished run {} has {name} = {value}",
-                    last.id
-                ))
-                .with_hint("leave that --var out to resume it, or --resume out to start a new run"));
-            }
-            _ => return Ok(None),
-        };
-        self.adopt(&run).map(|()| Some(run))
-    }
-
     /// Takes on a run's clock and variables.
     pub fn adopt(&mut self, run: &Run) -> Result<()> {
         self.set_clock(run.frozen_clock()?)?;
@@ -168,7 +149,7 @@ impl Session {
     /// Whether a run had the variables that this one has, and none of the links has moved since.
     pub fn is_like(&self, run: &Run, outline: &Outline) -> bool {
         let has_stayed = |link: &Arc<Link>| run.links.get(&link.name).is_none_or(|old| *old == link.address());
-        run.inputs == outline.inputs && self.links.iter().all(has_stayed)
+        run.has_inputs(&outline.inputs) && self.links.iter().all(has_stayed)
     }
 
     /// The name of the lock that a new run would take.
@@ -188,39 +169,63 @@ impl Session {
         if self.is_dry_run() || (!outline.writes && *origin == Origin::Command) {
             return Ok(None);
         }
-        let lock_name = earlier.as_ref().map_or_else(|| self.lock_name(&request.job, outline), |run| run.lock.clone());
-        let lock = self.journal.lock(&lock_name)?;
+        let job_lock = match &earlier {
+            Some(run) if run.environment.is_empty() => run.lock.clone(),
+            _ => self.lock_name(&request.job, outline),
+        };
+        // The job's lock is named by an unsalted digest of its variables. So a run that reads the environment keeps
+        // that name out of the journal, and shows that it is alive by a second lock.
+        let run_lock = match &earlier {
+            Some(run) => run.lock.clone(),
+            None if outline.inputs.keys().any(|name| is_environment(name)) => random_name(),
+            None => job_lock.clone(),
+        };
+        let has_two = run_lock != job_lock;
+        let locks = [self.journal.lock(&job_lock)?, if has_two { self.journal.lock(&run_lock)? } else { None }];
+        let is_alone = locks[0].is_some() && locks[1].is_some() == has_two;
         // The same one-line statement may well be run by several callers at once.
-        if lock.is_none() && (request.job.is_file || outline.moves_rows || request.resume) {
+        if !is_alone && (request.job.is_file || outline.moves_rows || request.resume) {
             let message = format_args!("{} is already running in another process", request.job.title);
             return Err(Error::new(Kind::Transient, message));
         }
+        let others = if is_alone { self.runs_like(&request.job, outline, origin)? } else { Vec::new() };
         let run = match earlier {
-            Some(run) => self.reopen(run)?,
-            None => self.start(&request.job, outline, lock_name, origin)?,
+            Some(run) => self.reopen(run, request, &others)?,
+            None => {
+                let mut run = self.new_run(&request.job, outline, run_lock, origin);
+                run.records_writes = self.warn_of_unfinished(&others, request.resume)?;
+                self.journal.start_run(&mut run)?;
+                run
+            }
         };
-        Ok(Some(OpenRun { run, verdict: request.verdict, secrets: outline.secrets.clone(), _lock: lock }))
+        Ok(Some(OpenRun { run, verdict: request.verdict, secrets: outline.secrets.clone(), _locks: locks }))
     }
 
-    fn reopen(&self, earlier: Run) -> Result<Run> {
-        let run = Run { status: RunStatus::Running, ended: None, error: None, ..earlier };
+    fn reopen(&self, mut run: Run, request: &RunRequest, others: &[Run]) -> Result<Run> {
+        run.begin_attempt(self.journal.total_so_far(run.id)?);
         self.journal.save_run(&run)?;
         self.frontend.status(&format!(
             "resuming run {}, with its clock at {}",
             run.id,
             self.clock.strftime("%F %T %:z")
         ));
+        if request.resume {
+            self.account_for_others(&run, others)?;
+        }
         Ok(run)
     }
 
-    fn start(&self, job: &JobName, outline: &Outline, lock: String, origin: &Origin) -> Result<Run> {
-        let mut run = Run {
+    fn new_run(&self, job: &JobName, outline: &Outline, lock: String, origin: &Origin) -> Run {
+        let (environment, inputs): (BTreeMap<_, _>, _) =
+            outline.inputs.clone().into_iter().partition(|(name, _)| is_environment(name));
+        Run {
             id: 0,
             job: job.id.clone(),
             title: job.title.clone(),
             clock: self.clock.to_string(),
-            inputs: outline.inputs.clone(),
-            given: outline.inputs.keys().filter(|name| self.variables.given.contains_key(*name)).cloned().collect(),
+            given: inputs.keys().filter(|name| self.variables.given.contains_key(*name)).cloned().collect(),
+            inputs,
+            environment: environment.into_iter().map(|(name, value)| (name, SaltedDigest::of(&value))).collect(),
             links: self.links.iter().map(|link| (link.name.clone(), link.address())).collect(),
             origin: origin.clone(),
             lock,
@@ -228,13 +233,15 @@ impl Session {
             ended: None,
             status: RunStatus::Running,
             error: None,
-        };
-        self.journal.start_run(&mut run)?;
-        Ok(run)
+            attempts: Vec::new(),
+            resumed: None,
+            records_writes: false,
+        }
     }
 
     /// `otherwise` is the run's status if nothing failed.
     pub fn close_run(&self, open: &OpenRun, outcome: Result<()>, otherwise: RunStatus) -> Result<()> {
+        let outcome = outcome.map_err(|error| self.secrets.mask_error(error));
         let error = outcome.as_ref().err();
         let saved = self.journal.save_run(&Run {
             ended: Some(jiff::Timestamp::now().to_string()),

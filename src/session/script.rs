@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::check::has_query;
 use super::execute::Outcome;
 use super::report::{StatementReport, StatementStatus, status_after};
 use super::{Recorder, Report, Session};
@@ -36,7 +37,7 @@ impl Session {
         let mut outcome = Outcome::default();
         let status = self.run_or_skip(text, recorder, &mut outcome).await;
         report.add(text.file(), text.line(), &status, &outcome);
-        status.map(drop).map_err(|error| error.map_text(mask_passwords).at(text.position().place()))
+        status.map(drop).map_err(|error| self.secrets.mask_error(error).at(text.position().place()))
     }
 
     /// Rolls back what is still open, and returns the names of those links.
@@ -77,18 +78,22 @@ impl Session {
         recorder: &mut Recorder,
         outcome: &mut Outcome,
     ) -> Result<StatementStatus> {
+        self.secrets.note_variables(text, &self.variables);
         if !self.begin_rehearsal(text)? {
             return Ok(StatementStatus::Deferred);
         }
         let statement = text.parse(&self.variables)?;
+        self.note_sent(&statement, text);
         let used = links_used(&statement, &self.links)?;
-        let mut record = recorder.next(text, &used);
+        let mut record = recorder.next(text, &used, &self.secrets);
         record.values = recorder.values(text, &statement, &self.variables)?;
-        let earlier = recorder.finished_earlier(&record, &statement, &used)?;
+        let earlier = recorder.finished_earlier(&record, &statement, &used, &self.variables)?;
         recorder.lost_ids.follow(&statement, &used, earlier.is_some())?;
         if let Some(earlier) = earlier {
             outcome.counts = earlier.counts;
-            return self.restore(&statement, earlier, &used).await.map(|()| StatementStatus::Skipped);
+            self.restore(&statement, earlier, &used).await?;
+            self.note_computed(&statement, text);
+            return Ok(StatementStatus::Skipped);
         }
         if let Some((link, what)) = used.iter().find_map(|link| Some((link, link.left_behind()?))) {
             return Err(link.blame(Error::usage(format_args!("cannot resume: {what} went with the earlier process"))));
@@ -99,8 +104,11 @@ impl Session {
         (record.counts, record.seconds) = (outcome.counts, outcome.seconds);
         let (written, effect) = writes(&statement, &used);
         if let Err(error) = result {
-            record.error = Some(mask_passwords(error.message()));
-            let in_doubt = outcome.in_doubt || (error.kind() == Kind::Disconnected && effect == Effect::Define);
+            record.error = Some(self.secrets.mask(error.message()));
+            // A stop does not wait for the server's answer to `CREATE TABLE … LIKE`.
+            let was_dropped = matches!(statement, Statement::CreateLike(_)) && self.stop.check().is_err();
+            let was_cut = error.kind() == Kind::Disconnected && effect == Effect::Define;
+            let in_doubt = outcome.in_doubt || was_cut || was_dropped;
             if let Err(unrecorded) = recorder.failed(record, written, effect, error.kind(), in_doubt) {
                 self.frontend.notice(unrecorded.message());
             }
@@ -112,6 +120,10 @@ impl Session {
             }
             _ => outcome.changed_session.as_ref().and_then(|link| storable(link.state()?)),
         };
+        if let Some(effect) = &mut record.effect {
+            self.secrets.redact_all(effect);
+        }
+        self.note_computed(&statement, text);
         recorder.succeeded(record, written, effect, &self.links)?;
         Ok(match (self.is_dry_run(), outcome.deferred) {
             (false, _) => StatementStatus::Ok,
@@ -120,10 +132,32 @@ impl Session {
         })
     }
 
+    /// A link's password goes to its server only at the login.
+    pub fn note_sent(&self, statement: &Statement, text: &StatementText) {
+        if !matches!(statement, Statement::CreateLink { .. }) {
+            self.secrets.note_sent(text, &self.variables);
+        }
+        if matches!(statement, Statement::Sql(sql) if sql.effect() == Effect::Session) {
+            self.secrets.note_literals(text);
+        }
+    }
+
+    /// What a query finds is data, even if it looks for it by a secret.
+    pub(super) fn note_computed(&self, statement: &Statement, text: &StatementText) {
+        if let Statement::Let { name, expression } = statement
+            && !has_query(expression)
+        {
+            self.secrets.note_computed(name, text, &self.variables);
+        }
+    }
+
     /// Gives the session what a finished statement left in it, without evaluating anything again.
-    async fn restore(&mut self, statement: &Statement, earlier: StepRecord, used: &[Arc<Link>]) -> Result<()> {
+    async fn restore(&mut self, statement: &Statement, mut earlier: StepRecord, used: &[Arc<Link>]) -> Result<()> {
         let unreadable =
             |error| Error::failed(format_args!("the run journal holds a value that cannot be read: {error}"));
+        if let Some(effect) = &mut earlier.effect {
+            self.secrets.restore(effect, &self.variables).map_err(|error| error.context("cannot resume"))?;
+        }
         self.count_moved(statement, earlier.counts);
         self.copies.note(statement, earlier.counts.rows_rejected, &self.links);
         match (statement, earlier.effect, used.first()) {

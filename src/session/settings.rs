@@ -74,7 +74,8 @@ impl Session {
 
     /// The value of an expression as text, or `None` for NULL.
     pub async fn evaluate(&self, expression: &Fragment) -> Result<Option<String>> {
-        let cell = engine::evaluate(expression, &self.planner().engine_context(&self.options)).await?;
+        let cell = engine::evaluate(expression, &self.planner().engine_context(&self.options)).await;
+        let cell = cell.map_err(|error| self.secrets.mask_error(error))?;
         Ok(Some(cell.get(0, 0)).filter(|value| !value.is_null()).map(Value::to_text))
     }
 
@@ -84,6 +85,7 @@ impl Session {
             Some("true" | "1") => Ok(true),
             Some("false" | "0") | None => Ok(false),
             Some(other) => {
+                let other = self.secrets.mask(other);
                 Err(Error::failed(format_args!("the condition gives {other}, which is neither true nor false")))
             }
         }

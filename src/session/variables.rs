@@ -68,6 +68,10 @@ pub fn bizdate(clock: &jiff::ZonedDateTime) -> jiff::civil::Date {
     clock.date().yesterday().unwrap_or(clock.date())
 }
 
+pub fn is_environment(name: &str) -> bool {
+    name.starts_with("env:")
+}
+
 pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word))

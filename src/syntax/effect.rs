@@ -74,6 +74,61 @@ pub(super) fn effects(tokens: Tokens) -> Vec<Effect> {
     std::iter::once(own).chain((1..tokens.len()).filter(starts).map(inner)).collect()
 }
 
+/// The actions of `ALTER` that fail, or change something again, when they are repeated.
+const ALTERS_ONCE: [&str; 18] = [
+    "RENAME",
+    "EXCHANGE",
+    "CHANGE",
+    "USING",
+    "ATTACH",
+    "DETACH",
+    "REORGANIZE",
+    "COALESCE",
+    "SPLIT",
+    "MERGE",
+    "REMOVE",
+    "DISCARD",
+    "IMPORT",
+    "INHERIT",
+    "RESTART",
+    "REPLACE",
+    "RETAIN",
+    "ROTATE",
+];
+
+pub(super) fn is_safe_to_repeat(tokens: Tokens) -> bool {
+    let has = |words: &[&str]| (0..tokens.len()).any(|at| tokens.is_any(at, words));
+    // A temporary object ends with its connection, so the second time is like the first.
+    let kind = if tokens.is_any(1, &["GLOBAL", "LOCAL"]) { 2 } else { 1 };
+    let is_temporary = tokens.is_any(kind, &["TEMP", "TEMPORARY"]);
+    let has_guard = |guard: &[&str]| {
+        let mut head = (1..tokens.len()).take_while(|&at| !tokens.is_symbol(at, b'(') && !tokens.is(at, "AS"));
+        head.any(|at| tokens.are(at, guard))
+    };
+    match effect(tokens) {
+        Effect::Update { .. } | Effect::Other => false,
+        Effect::Delete { .. } => !has(&["LIMIT", "SELECT"]),
+        Effect::Drop => is_temporary || has_guard(&["IF", "EXISTS"]),
+        Effect::Define if tokens.is(0, "ALTER") => !tokens.top_level().any(|at| alters_once(tokens, at)),
+        Effect::Define if tokens.is(0, "RENAME") => false,
+        // The query may read the table that it replaces.
+        Effect::Define if tokens.are(1, &["OR", "REPLACE"]) => !(tokens.is(3, "TABLE") && has(&["SELECT"])),
+        Effect::Define => is_temporary || has_guard(&["IF", "NOT", "EXISTS"]),
+        _ => true,
+    }
+}
+
+fn alters_once(tokens: Tokens, at: usize) -> bool {
+    let has_guard = (1..4).any(|offset| tokens.is(at + offset, "IF"));
+    match tokens.keyword(at).as_str() {
+        "ADD" => !has_guard,
+        "DROP" => !has_guard && !tokens.is_any(at + 1, &["DEFAULT", "NOT"]),
+        "CONVERT" => !tokens.is(at + 1, "TO"),
+        "SET" => tokens.is(at + 1, "SCHEMA"),
+        _ => tokens.is_any(at, &ALTERS_ONCE),
+    }
+}
+
 pub(super) fn may_change_session(tokens: Tokens) -> bool {
     effect(tokens) == Effect::Session
         || tokens.is_any(0, &["SET", "CALL", "DO", "EXECUTE", "LOAD", "LOCK", "UNLOCK"])

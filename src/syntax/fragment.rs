@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::bound::Bound;
 use super::tables::{self, Names, Role};
 use super::tokens::Tokens;
-use super::{Dialect, Effect, Lexer, TableName, TokenKind, effect, mask_passwords, render};
+use super::{Dialect, Effect, Lexer, Removal, TableName, TokenKind, effect, mask_passwords, removal, render};
 use crate::error::Result;
 
 #[derive(Clone)]
@@ -69,6 +69,25 @@ impl Fragment {
     /// Its effect, and those of the writes that it wraps.
     pub fn effects(&self) -> Vec<Effect> {
         effect::effects(self.code())
+    }
+
+    /// Whether running it a second time succeeds, and changes nothing more than the first time did.
+    pub fn is_safe_to_repeat(&self) -> bool {
+        effect::is_safe_to_repeat(self.code())
+    }
+
+    pub fn removal(&self) -> Option<Removal<'_>> {
+        removal::removal(&self.bound, self.code(), self.tables())
+    }
+
+    /// The old and the new name of each table that it renames.
+    pub fn renames(&self) -> Vec<(String, String)> {
+        removal::renames(&self.bound, self.code(), self.tables())
+    }
+
+    /// Whether it starts with one of these keywords.
+    pub fn starts_with(&self, keywords: &[&str]) -> bool {
+        self.code().is_any(0, keywords)
     }
 
     /// Whether any of these words stands outside its strings and comments.

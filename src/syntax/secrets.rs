@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-const MASK: &str = "***";
+pub const MASK: &str = "***";
 /// How far past the user's name the `@` of a URL is looked for.
 const LONGEST_LOGIN: usize = 4096;
 /// Fewer characters in a row could be any word's.
@@ -81,7 +81,7 @@ pub(super) fn mask_from(text: &str, start: usize) -> String {
 }
 
 /// Compiling the patterns takes longer than a small script, and most text needs none of them.
-fn passwords(text: &str) -> Vec<Range<usize>> {
+pub(super) fn passwords(text: &str) -> Vec<Range<usize>> {
     let lower = text.to_ascii_lowercase();
     let mut found = Vec::new();
     if text.contains("://") {

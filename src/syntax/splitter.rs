@@ -292,6 +292,25 @@ impl StatementText {
         self.templates().filter_map(variable).collect()
     }
 
+    /// The variables that stand where a password does.
+    pub fn password_variables(&self) -> Vec<&str> {
+        let passwords = super::secrets::passwords(self.text());
+        let is_password = |range: &Range<usize>| passwords.iter().any(|password| password.contains(&range.start));
+        self.templates()
+            .filter_map(|(_, range, found)| match found {
+                Found::Variable(template) if is_password(&range) => Some(template.name),
+                _ => None,
+            })
+            .collect()
+    }
+
+    /// The passwords that are written out in it.
+    pub fn literal_passwords(&self) -> Vec<String> {
+        let passwords = super::secrets::passwords(self.text()).into_iter().map(|range| &self.text()[range]);
+        let literals = passwords.filter(|password| !password.contains("${") && !password.contains("$<"));
+        literals.map(|password| password.replace("''", "'").replace("\\\\", "\\")).collect()
+    }
+
     /// Binds the variables and parses.
     pub fn parse(&self, variables: &dyn Variables) -> Result<Statement> {
         parser::parse(Bound::new(self, variables)?)

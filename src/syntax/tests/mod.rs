@@ -1,5 +1,6 @@
 //! Tests of the module as a whole, under each server's real rules.
 
+mod effects;
 mod grammar;
 mod names;
 mod properties;

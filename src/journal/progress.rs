@@ -1,0 +1,101 @@
+//! How far a run has come, going by what its statements recorded while they ran.
+
+use rusqlite::{Connection, params};
+
+use super::{Counts, Journal, Step, StepId, StepRecord, StepStatus, from_json};
+use crate::error::Result;
+
+/// The note in which a running `ARCHIVE` keeps its counts, over all its attempts.
+pub const MOVED_NOTE: &str = "moved";
+/// The note that a statement was about to write. Its value says whether a failure undoes all that it wrote.
+const WRITES_NOTE: &str = "writes";
+
+fn read_counts(row: &rusqlite::Row<'_>) -> rusqlite::Result<(StepId, Counts)> {
+    Ok((StepId { task: row.get(1)?, number: row.get(2)? }, from_json(row)?))
+}
+
+/// Where a step has both chunks and a note, the note comes last.
+fn moved_rows(journal: &Connection, run: i64) -> rusqlite::Result<Vec<(StepId, Counts)>> {
+    let sums = ["rows_read", "rows_written", "rows_skipped", "rows_rejected", "rows_deleted"]
+        .map(|name| format!("'{name}', sum(record ->> '$.counts.{name}')"))
+        .join(", ");
+    let sql = format!(
+        "SELECT json_object({sums}), task, number, 0 AS is_note FROM chunks
+         WHERE run = ?1 AND record ->> 'state' = 'done' GROUP BY task, number
+         UNION ALL SELECT value, task, number, 1 FROM notes WHERE run = ?1 AND name = ?2
+         ORDER BY is_note"
+    );
+    journal.prepare(&sql)?.query_map(params![run, MOVED_NOTE], read_counts)?.collect()
+}
+
+impl Journal {
+    /// The run's steps, where each that has not finished has the rows that it has moved so far.
+    pub fn steps_so_far(&self, run: i64) -> Result<Vec<StepRecord>> {
+        let mut steps = self.steps(run)?;
+        for (id, counts) in self.transact(|journal| moved_rows(journal, run))? {
+            match steps.iter_mut().find(|step| step.id == id) {
+                Some(step) if step.status == StepStatus::Done => {}
+                Some(step) => step.counts = counts,
+                None => steps.push(unnamed_step(id, counts)),
+            }
+        }
+        steps.sort_by(|left, right| (&left.id.task, left.id.number).cmp(&(&right.id.task, right.id.number)));
+        Ok(steps)
+    }
+
+    /// The rows that the run has moved, in all its attempts.
+    pub fn total_so_far(&self, run: i64) -> Result<Counts> {
+        let mut total = Counts::default();
+        self.steps_so_far(run)?.iter().for_each(|step| total += step.counts);
+        Ok(total)
+    }
+
+    /// Whether a transfer that has not finished has, or may have, committed a chunk.
+    pub fn has_partial_copy(&self, run: i64) -> Result<bool> {
+        let sql = "SELECT EXISTS (
+            SELECT 1 FROM chunks LEFT JOIN steps USING (run, task, number)
+            WHERE run = ?1 AND chunks.record ->> 'state' <> 'planned' AND steps.record ->> 'status' IS NOT 'done')";
+        self.transact(|journal| journal.query_row(sql, [run], |row| row.get(0)))
+    }
+
+    /// Only for a run that [records its writes](super::Run::records_writes).
+    pub fn may_have_written(&self, run: i64) -> Result<bool> {
+        let sql = "SELECT EXISTS (
+            SELECT 1 FROM notes LEFT JOIN steps USING (run, task, number)
+            WHERE run = ?1 AND name = ?2 AND (value = 'false' OR record ->> 'status' IS NOT 'failed'))";
+        let has_written =
+            self.transact(|journal| journal.query_row(sql, params![run, WRITES_NOTE], |row| row.get(0)))?;
+        Ok(has_written || self.has_partial_copy(run)?)
+    }
+}
+
+impl Step {
+    /// `is_atomic` says that a failure undoes everything but the committed chunks.
+    pub fn announce_write(&self, is_atomic: bool) -> Result<()> {
+        self.save_note(WRITES_NOTE, &is_atomic)
+    }
+}
+
+/// The first release recorded nothing of a statement until it ended.
+fn unnamed_step(id: StepId, counts: Counts) -> StepRecord {
+    StepRecord {
+        line: 0,
+        summary: format!("statement {}", id.number + 1),
+        id,
+        digest: String::new(),
+        links: Default::default(),
+        values: Default::default(),
+        status: StepStatus::Failed,
+        counts,
+        seconds: 0.0,
+        error: None,
+        effect: None,
+    }
+}
+
+impl StepRecord {
+    /// It was recorded when it started, and not since.
+    pub fn has_no_outcome(&self) -> bool {
+        self.status == StepStatus::Failed && self.error.is_none() && self.seconds == 0.0
+    }
+}

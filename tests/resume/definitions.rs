@@ -20,10 +20,12 @@ fn kill_after(db: &Db, sql: &str, pattern: &str, has_committed: impl Fn() -> boo
 fn a_definition_that_committed_just_before_a_kill_can_be_skipped() {
     for db in Db::each(&[Engine::MariaDb, Engine::MySql, Engine::Postgres, Engine::Cassandra]) {
         db.exec("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE log (id int PRIMARY KEY)");
+        // MySQL is first asked to SHOW CREATE TABLE.
+        let creates_like = if db.engine.is_mysql() { "`v` LIKE" } else { "CREATE TABLE" };
         for (sql, pattern, probe, is_found) in [
             ("ALTER TABLE t ADD note text", "ADD note", "SELECT note FROM t", true),
             ("CREATE TABLE u (id int PRIMARY KEY)", "TABLE u", "SELECT id FROM u", true),
-            ("CREATE TABLE v LIKE t", "CREATE TABLE", "SELECT id FROM v", true),
+            ("CREATE TABLE v LIKE t", creates_like, "SELECT id FROM v", true),
             ("DROP TABLE u", "TABLE u", "SELECT id FROM u", false),
         ] {
             let (xdb, _proxy, script) = kill_after(&db, sql, pattern, || db.try_exec(probe).is_ok() == is_found);

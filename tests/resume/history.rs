@@ -18,13 +18,13 @@ fn each_attempt_and_the_rows_so_far_are_shown() {
 
     let mut running = xdb.script(&flow("chunk_rows = 10, sleep = '1h'")).arg("--resume").spawn();
     running.wait_until("a third chunk is committed", || to.count("t") == 30);
-    running.wait_until("it is listed", || list(&xdb, &[]).stdout.contains(",,running,30,0,"));
+    running.wait_until("it is listed", || list(&xdb, &[]).stdout.contains(",\"\",running,30,0,"));
     running.kill();
-    list(&xdb, &[]).stdout_has(",,killed,30,0,").stdout_has(",copy,killed,30,0,");
+    list(&xdb, &[]).stdout_has(",\"\",killed,30,0,").stdout_has(",copy,killed,30,0,");
     list(&xdb, &["1"]).stdout_has("\n2,INSERT INTO b.public.t SELECT").stdout_has(",killed,30,0,0.00,");
 
     xdb.script(&flow("chunk_rows = 10")).arg("--resume").run().ok();
-    let listed = list(&xdb, &[]).stdout_has(",,ok,50,0,").stdout_has("not_yet");
+    let listed = list(&xdb, &[]).stdout_has(",\"\",ok,50,0,").stdout_has("not_yet");
     listed
         .stdout_has("(attempt 1),failed,20,0,")
         .stdout_has("(attempt 2),killed,10,0,")

@@ -88,7 +88,7 @@ fn sqlite_and_cassandra_keep_a_rejected_row() {
 fn a_flow_cannot_remove_rows_beside_their_copy() {
     let Some((from, to)) = Db::pair(Engine::MariaDb, Engine::Sqlite) else { return };
     from.numbered(4);
-    to.numbered(0).exec("CREATE TABLE old (id bigint PRIMARY KEY, name varchar(40))");
+    to.numbered(0).exec("CREATE TABLE old (id bigint NOT NULL PRIMARY KEY, name varchar(40))");
     let xdb = Xdb::new().link("a", &from).link("b", &to);
     let archive = |condition: &str| format!("ARCHIVE FROM t WHERE {condition} INTO b.main.old");
     let copy = "TASK back_up ON a; INSERT INTO b.main.t SELECT * FROM t";

@@ -171,15 +171,15 @@ fn explain_failure(error: &Error, report: &Report, messages: &Messages, is_datax
         matches!(error.kind(), Kind::Interrupted(_) | Kind::OutOfTime | Kind::Disconnected | Kind::Transient);
     if was_cut_short && report.run.is_some() {
         // A job's variables can hold a password under any name.
-        let command = if is_datax { "run the same command with --resume".to_owned() } else { resume_command() };
+        let command = if is_datax { "run the same command with --resume".to_owned() } else { resume_command(report) };
         messages.status(&format!("to go on from here: {command}"));
     }
 }
 
 /// This process's own command line, quoted for a shell, with `--resume`.
-fn resume_command() -> String {
+fn resume_command(report: &Report) -> String {
     let words = std::env::args_os().filter(|word| word != "--resume");
-    let words: Vec<_> = words.map(|word| crate::session::mask_assignment(&word.to_string_lossy())).collect();
+    let words: Vec<_> = words.map(|word| report.mask_argument(&word.to_string_lossy())).collect();
     // Only a NUL cannot be quoted, and no argument holds one.
     shlex::try_join(words.iter().map(String::as_str).chain(["--resume"])).unwrap_or_default()
 }

@@ -11,7 +11,7 @@ use super::rejects::Rejects;
 use super::{Job, chunked};
 use crate::connector::{Lease, Link, ReadOptions, Spool, Transaction};
 use crate::error::{Error, Kind, Result};
-use crate::journal::{ChunkState, keys};
+use crate::journal::{ChunkState, SaltedDigest, keys};
 use crate::plan::{Chunking, Splits, Target, Transfer};
 
 const WHOLE_TRANSFER: u8 = 0;
@@ -54,7 +54,9 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
         Some(Chunking { splits: Splits::Keys(ranges), .. }) => ranges.ordering(),
         _ => Vec::new(),
     };
-    let change = if job.step.note::<String>("work")?.is_some_and(|earlier| earlier != work) {
+    // The query holds its variables' values, so its digest is salted. The first release stored it as it is.
+    let is_other_work = |earlier: SaltedDigest| earlier.0 != work && !earlier.matches(&work);
+    let change = if job.step.note("work")?.is_some_and(is_other_work) {
         Some("its query, links or split have changed")
     } else if job.step.note::<Vec<String>>("key_ordering")?.is_some_and(|earlier| earlier != ordering) {
         Some("the type or collation of its split key has changed")
@@ -70,7 +72,7 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
     if change.is_some() || !ordering.is_empty() {
         job.step.save_note("key_ordering", &ordering)?;
     }
-    job.step.save_note("work", &work)
+    job.step.save_note("work", &SaltedDigest::of(&work))
 }
 
 /// Decided once: a resumed statement finds its own rows there.

@@ -11,7 +11,7 @@ use indicatif::{FormattedDuration, ProgressBar, ProgressDrawTarget, ProgressStyl
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use super::runtime::blocking;
+use crate::sync::blocking;
 use super::streams::{self, Stderr, Stdout};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};

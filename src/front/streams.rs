@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::runtime::blocking;
+use crate::sync::blocking;
 use crate::exec::Stop;
 use crate::sync::lock;
 

@@ -60,12 +60,6 @@ fn with_plain_strings(query: &str) -> String {
     escape_string.replace_all(query, plain).into_owned()
 }
 
-#[test]
-fn escape_strings_keep_the_key_of_plain_ones() {
-    let key = |query| transfer_work(None, Some(query), &[], (None, "t"), &[0]);
-    assert_eq!(key(r"SELECT /**/E'a\\''b\\', E'\\', /**/e'c\\'"), key(r"SELECT 'a\''b\', E'\\', 'c\\'"));
-}
-
 fn table((database, name): TableName<'_>) -> String {
     format!("TablePath {{ database: {}, name: {} }}", optional(database), text(name))
 }
@@ -97,6 +91,12 @@ fn text(value: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+#[test]
+fn escape_strings_keep_the_key_of_plain_ones() {
+    let key = |query| transfer_work(None, Some(query), &[], (None, "t"), &[0]);
+    assert_eq!(key(r"SELECT /**/E'a\\''b\\', E'\\', /**/e'c\\'"), key(r"SELECT 'a\''b\', E'\\', 'c\\'"));
+}
 
     const AWKWARD: &str = "it's \"a\\b\"\n\t\r\0\x7f é e\u{301} \u{a0}\u{200b} 订单 🙂";
 

@@ -24,13 +24,14 @@ use serde::de::DeserializeOwned;
 pub use flights::{Flight, FlightKeys, RowDigest};
 pub use keys::digest;
 pub use lock::JobLock;
+pub use progress::MOVED_NOTE;
 pub use runs::{Attempt, Origin, Run, RunStatus};
 pub use salted::{SaltedDigest, random_name};
 pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus, Verdict};
 pub use tasks::{TaskRecord, TaskStatus};
 
 use crate::error::{Error, Result};
-use crate::sync::lock;
+use crate::sync::{blocking, lock};
 
 /// The format's version is the number of these that have been applied. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
@@ -60,12 +61,14 @@ impl Journal {
 
     /// Does `work` in one transaction.
     fn transact<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let mut slot = lock(&self.connection);
-        let connection = match &mut *slot {
-            Some(connection) => connection,
-            empty => empty.insert(self.open()?),
-        };
-        in_transaction(connection, work).map_err(|error| self.failure(error))
+        blocking(|| {
+            let mut slot = lock(&self.connection);
+            let connection = match &mut *slot {
+                Some(connection) => connection,
+                empty => empty.insert(self.open()?),
+            };
+            in_transaction(connection, work).map_err(|error| self.failure(error))
+        })
     }
 
     fn open(&self) -> Result<Connection> {

@@ -18,6 +18,9 @@ pub struct Report {
     pub(crate) bizdate: Option<String>,
     pub(crate) tasks: Vec<TaskRecord>,
     pub(crate) statements: Vec<StatementReport>,
+    /// The variables that hold a secret, whatever their names.
+    #[serde(skip)]
+    pub(crate) secret_names: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -48,8 +51,19 @@ pub enum StatementStatus {
 
 impl Default for Report {
     fn default() -> Self {
-        let (run, error, script, clock, bizdate, tasks, statements) = Default::default();
-        Self { status: RunStatus::Ok, exit_code: 0, run, error, script, clock, bizdate, tasks, statements }
+        let (run, error, script, clock, bizdate, tasks, statements, secret_names) = Default::default();
+        Self {
+            status: RunStatus::Ok,
+            exit_code: 0,
+            run,
+            error,
+            script,
+            clock,
+            bizdate,
+            tasks,
+            statements,
+            secret_names,
+        }
     }
 }
 
@@ -70,6 +84,16 @@ impl Report {
     pub(crate) fn set_clock(&mut self, clock: &jiff::ZonedDateTime) {
         self.clock = Some(clock.strftime("%FT%T%:z").to_string());
         self.bizdate = Some(super::bizdate(clock).to_string());
+    }
+
+    /// Hides the secret in a word of the command line, such as `key=x` or `--var=key=x`.
+    pub(crate) fn mask_argument(&self, word: &str) -> String {
+        match word.strip_prefix("--var=").unwrap_or(word).split_once('=') {
+            Some((name, value)) if self.secret_names.iter().any(|secret| secret == name) => {
+                format!("{}{}", &word[..word.len() - value.len()], crate::syntax::MASK)
+            }
+            _ => super::mask_assignment(word),
+        }
     }
 
     /// The counts of all its statements, added up.

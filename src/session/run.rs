@@ -116,6 +116,7 @@ impl Session {
     pub async fn run_preamble(&mut self, outline: &Outline, open: Option<&OpenRun>, report: &mut Report) -> Result<()> {
         report.run = open.map(OpenRun::id);
         report.set_clock(&self.clock);
+        report.secret_names = self.secrets.password_names();
         let mut recorder = match open {
             Some(open) => open.recorder(self, "")?,
             None => Recorder::none(&self.journal),
@@ -193,7 +194,7 @@ impl Session {
             Some(run) => self.reopen(run, request, &others)?,
             None => {
                 let mut run = self.new_run(&request.job, outline, run_lock, origin);
-                run.records_writes = self.warn_of_unfinished(&others, request.resume)?;
+                run.records_writes = self.warn_of_unfinished(&others)?;
                 self.journal.start_run(&mut run)?;
                 run
             }

@@ -129,6 +129,12 @@ impl Secrets {
         error.map_text(|text| self.mask(text))
     }
 
+    /// The variables whose whole value is a secret, unlike a URL that holds one.
+    pub(super) fn password_names(&self) -> Vec<String> {
+        let is_password = |hidden: &Hidden| hidden.is_secret && mask_passwords(&hidden.value) == hidden.value;
+        self.all().into_iter().filter(is_password).filter_map(|hidden| hidden.variable).collect()
+    }
+
     pub(super) fn all(&self) -> Vec<Hidden> {
         lock(&self.0).clone()
     }

@@ -103,13 +103,8 @@ impl Session {
     }
 
     /// Call it before a new run starts. Returns whether an older run has a partial copy.
-    pub(super) fn warn_of_unfinished(&self, older: &[Run], wants_resume: bool) -> Result<bool> {
+    pub(super) fn warn_of_unfinished(&self, older: &[Run]) -> Result<bool> {
         let partial = self.with_partial_copy(older.iter())?;
-        // The user may mean that run or a new one, and either could write today's rows once more.
-        if let Some(run) = partial.iter().find(|run| wants_resume && is_of_day(run, &self.clock)) {
-            let message = format_args!("cannot resume: run {} is unfinished, but the job has run again since", run.id);
-            return Err(Error::usage(message).with_hint(format_args!("check the destination. {}", ways_on(run))));
-        }
         let mut named = partial.clone();
         if let Some(last) = older.first().filter(|last| partial.is_empty() && !last.status.is_final()) {
             // `ARCHIVE` deletes what it has written, so a new run does not write that again.

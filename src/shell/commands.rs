@@ -13,7 +13,7 @@ use crate::error::{Error, Kind, Result};
 use crate::front::files::text_file;
 use crate::output::Format;
 use crate::session::sounds_secret;
-use crate::syntax::{Binding, Script, StatementText, Variables, mask_passwords};
+use crate::syntax::{Binding, Script, StatementText, Variables};
 
 const DEEPEST_INCLUDE: usize = 16;
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
@@ -172,7 +172,7 @@ impl Shell {
         let row = |name: String| {
             let value = match variables.lookup(&name) {
                 Binding::Text(_) if sounds_secret(&name) => Some("***".to_owned()),
-                Binding::Text(value) => Some(mask_passwords(&value)),
+                Binding::Text(value) => Some(self.session.secrets.mask(&value)),
                 _ => None,
             };
             [Some(name), value]

@@ -67,7 +67,7 @@ struct Shell {
 /// Reading keys and feeding the pager block the calling thread, so that must not be one of the runtime's workers.
 pub async fn run(mut session: Session, messages: Messages, start: Start) -> Result<()> {
     let terminal = Terminal::new(messages.clone(), session.clock().time_zone().clone());
-    session.frontend = Arc::new(terminal.clone());
+    session.set_frontend(Arc::new(terminal.clone()));
     let signals = Signals::listen()?;
     let _kept_output = KeptOutput::begin();
     messages.status(&help::welcome(&session.links, start.config.as_deref()));

@@ -53,11 +53,12 @@ fn a_rerun_that_emptied_the_destination_is_the_one_that_resumes() {
 }
 
 #[test]
-fn after_a_rerun_that_finished_resume_writes_nothing_more() {
+fn after_a_rerun_that_finished_the_older_run_is_named_and_not_resumed() {
     let Some(rig) = Rig::new("") else { return };
     rig.call("2026-03-02 02:00").run().ok().stderr_has("run 1 of script.sql is unfinished");
-    rig.call("2026-03-02 03:00").arg("--resume").run().fails(2, &["run 1 is unfinished", "xdb runs 1 --abandon"]);
-    assert_eq!(rig.to.count("t"), 70);
+    rig.from.exec("DELETE FROM t WHERE id > 1");
+    rig.call("2026-03-02 03:00").arg("--resume").run().ok().never_says("resuming").stderr_has("xdb runs 1 --abandon");
+    assert_eq!(rig.to.count("t"), 71);
     rig.xdb.args(["runs", "1", "--abandon"]).run().ok();
     rig.from.exec("DELETE FROM t");
     rig.call("2026-03-02 04:00").arg("--resume").run().ok().never_says("unfinished");

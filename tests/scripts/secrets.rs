@@ -223,3 +223,12 @@ fn only_its_owner_can_read_the_journal() {
         }
     }
 }
+
+#[test]
+fn the_command_that_resumes_hides_a_password_under_any_name() {
+    let (from, to, xdb) = sqlite_pair(20);
+    let copy = copy_sql(&from, &to, "chunk_rows = 10, sleep = '1h', max_runtime = '10ms'");
+    let script = format!("CREATE LINK unused AS 'mysql://app:${{login}}@127.0.0.1:1'; {copy}");
+    let stopped = xdb.script(&script).args(["--var", "login=Zebra"]).run();
+    assert_quiet(stopped.fails(4, &["login=***", "--resume"]));
+}

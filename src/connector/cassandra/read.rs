@@ -162,8 +162,8 @@ impl<'a> Decoder<'a> {
             fill(&mut cells, row.map_err(Error::failed)?)?;
             if let Err(reason) = self.push(&cells) {
                 let record = self.describe(&cells);
-                out.bad_record(Error::new(Kind::BadRow, format_args!("{reason}, in the row {record}")), &record)
-                    .await?;
+                let error = Error::new(Kind::BadRow, format_args!("{reason}, in the row {record}"));
+                out.bad_record(error, &record).await?;
             }
             if self.batch.is_full() {
                 out.rows(self.batch.take()).await?;

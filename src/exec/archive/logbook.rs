@@ -7,11 +7,8 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, ready};
 
 use crate::error::{Error, Result};
-use crate::journal::{Counts, Flight, Journal, Step};
+use crate::journal::{Counts, Flight, Journal, MOVED_NOTE, Step};
 use crate::sync::lock;
-
-/// The note that holds the rows which the statement has moved, in all its attempts.
-pub const MOVED: &str = "moved";
 
 pub struct Logbook {
     journal: Journal,
@@ -67,7 +64,7 @@ impl Logbook {
     /// For `xdb runs`, which otherwise hears of a statement's rows only when it ends.
     pub fn note_moved(&self, step: &Step, moved: Counts) {
         let step = step.clone();
-        self.write(move |_, _| step.save_note(MOVED, &moved));
+        self.write(move |_, _| step.save_note(MOVED_NOTE, &moved));
     }
 
     pub async fn sync(&self) -> Result<()> {

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use self::checks::check_columns;
 use self::chunk::{Attempt, Outcome};
 use self::locks::RowLocks;
-use self::logbook::{Logbook, MOVED};
+use self::logbook::Logbook;
 use self::scan::Scan;
 use self::settle::{Leftovers, Settled};
 use self::sizing::Sizing;
@@ -31,7 +31,7 @@ use super::rejects::Rejects;
 use super::retry::{Backoff, may_pass, retrying};
 use crate::connector::Link;
 use crate::error::{Error, Result};
-use crate::journal::Counts;
+use crate::journal::{Counts, MOVED_NOTE};
 use crate::plan::Archive;
 
 /// How long a chunk that is under way may go on after a signal.
@@ -69,7 +69,7 @@ pub async fn archive(plan: &Archive, job: &Job) -> Result<()> {
         pace: Pace::new(&plan.options, plan.replica.as_ref()),
         rejects: Rejects::new(&plan.options)?,
         logbook: Logbook::open(journal, &plan.pair, plan.overwrite.is_some())?,
-        moved_earlier: job.step.note(MOVED)?.unwrap_or_default(),
+        moved_earlier: job.step.note(MOVED_NOTE)?.unwrap_or_default(),
     };
     job.meter.start(None);
     let outcome = archiver.run().await;

@@ -67,6 +67,7 @@ impl Lease {
         fn tables(database: Option<&str>) -> Vec<(String, TableKind)>;
         fn table(path: &TablePath) -> Option<Table>;
         fn optimize(table: &Table, dry_run: bool) -> String;
+        fn session_time(instant: i64) -> Option<SessionTime>;
         fn capture_state() -> SessionState;
         fn native_splits(select: &Select, table: &Table, count: usize) -> NativeSplits;
         fn hazards(table: &Table) -> Hazards;

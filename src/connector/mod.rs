@@ -206,6 +206,11 @@ pub trait Connection: Send {
     /// Returns the SQL; with `dry_run` it does nothing else.
     async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String>;
 
+    /// `instant` is in microseconds since 1970. `None` where sessions have no time zone, and columns hold no instants.
+    async fn session_time(&mut self, _instant: i64) -> Result<Option<SessionTime>> {
+        Ok(None)
+    }
+
     /// What another connection needs to behave like this one.
     async fn capture_state(&mut self) -> Result<SessionState>;
 

@@ -187,6 +187,19 @@ pub struct WritePlan {
     pub notices: Vec<String>,
 }
 
+/// How a session writes one instant.
+#[derive(Clone, Debug)]
+pub struct SessionTime {
+    /// For a string that meets a column of instants.
+    pub text: String,
+    /// The session's offset from UTC at that instant, in seconds.
+    pub offset: i32,
+    /// The server takes text that ends in an offset.
+    pub reads_offsets: bool,
+    /// The text stands for two instants, in an hour that the session's zone repeats.
+    pub is_ambiguous: bool,
+}
+
 /// The two add up to the rows that were handed in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Written {

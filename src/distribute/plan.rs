@@ -47,6 +47,7 @@ fn is_declaration(statement: &Statement) -> bool {
 
 async fn plan_statement(session: &Session, statement: &Statement, count: u32) -> Result<PlanFile> {
     let planner = session.planner();
+    let statement = &*session.in_servers_zones(statement).await?;
     let plan = match statement {
         Statement::Insert(insert) => Plan::Transfer(Box::new(planner.insert(insert).await?)),
         other => planner.plan(other).await?,

@@ -17,12 +17,28 @@ use crate::mapping::{self, Packer};
 use crate::syntax::{Fragment, Piece, TableName, Usage};
 use crate::value::{Batch, Column, Type, Value};
 
-/// The value of an expression, as a batch of one cell.
-pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Batch> {
+pub struct Evaluated {
+    /// A batch of one cell.
+    pub cell: Batch,
+    /// The instant, where the engine gave one. The cell is then its wall clock in the run's zone.
+    pub instant: Option<i64>,
+    /// The cell is an instant as its server writes one.
+    pub is_servers_instant: bool,
+    /// The link that gave the value, or a date and time that went into it.
+    pub link: Option<Arc<Link>>,
+}
+
+impl Evaluated {
+    fn of(cell: Batch, link: Option<Arc<Link>>) -> Self {
+        Self { cell, instant: None, is_servers_instant: false, link }
+    }
+}
+
+pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Evaluated> {
     let mut rest = Rest::default();
     if let Some(query) = expression.as_subquery() {
         match on_server(&query, Form::Shown, context).await? {
-            Some(cell) => return Ok(cell),
+            Some(answer) => return Ok(answer),
             None => rest.keep(&query)?,
         }
     } else {
@@ -31,17 +47,18 @@ pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Batch>
         }
     }
     if let Some(cell) = literal(&parse::expression(&rest.sql)?) {
-        return Ok(cell);
+        return Ok(Evaluated::of(cell, None));
     }
     let query = Query::plan(&format!("SELECT {} AS value", rest.sql), &rest.tables, rest.constants, context).await?;
     let mut only = OnlyCell::default();
     query.run(&mut only).await?;
-    let mut cell = only.finish()?;
+    let mut value = Evaluated::of(only.finish()?, rest.link);
     // Like `now()`, a computed moment is a wall clock in the run's zone, which every server can read.
-    if let Value::Instant(micros) = cell.get(0, 0) {
-        cell.set(0, 0, Value::DateTime(Zone::of(&context.clock).wall_clock(micros)?));
+    if let Value::Instant(micros) = value.cell.get(0, 0) {
+        value.cell.set(0, 0, Value::DateTime(Zone::of(&context.clock).wall_clock(micros)?));
+        value.instant = Some(micros);
     }
-    Ok(cell)
+    Ok(value)
 }
 
 /// What is left of an expression for the engine, once the servers have answered.
@@ -50,6 +67,8 @@ struct Rest {
     sql: String,
     tables: Vec<TableName>,
     constants: Vec<ScalarUDF>,
+    /// The last link that answered with a date and time.
+    link: Option<Arc<Link>>,
 }
 
 impl Rest {
@@ -67,7 +86,10 @@ impl Rest {
         let name = format!("subquery_{}", self.constants.len() + 1);
         self.sql +=
             &if form == Form::Exists { format!("(SELECT 1 WHERE {name}() = 1) ") } else { format!("({name}()) ") };
-        self.constants.push(constant(&name, scalar(answer, &Zone::of(&context.clock))?));
+        if matches!(answer.cell.get(0, 0), Value::DateTime(_)) {
+            self.link = answer.link;
+        }
+        self.constants.push(constant(&name, scalar(answer.cell, &Zone::of(&context.clock))?));
         Ok(())
     }
 
@@ -130,7 +152,7 @@ enum Form {
 }
 
 /// `None` leaves the query to the engine.
-async fn on_server(query: &Fragment, form: Form, context: &Context) -> Result<Option<Batch>> {
+async fn on_server(query: &Fragment, form: Form, context: &Context) -> Result<Option<Evaluated>> {
     let Some(link) = only_link(query, context)? else { return Ok(None) };
     match ask(link, query, form, context).await {
         Err(error) if error.kind() == Kind::Failed && !link.engine().full_sql => Ok(None),
@@ -144,7 +166,7 @@ fn only_link<'a>(query: &Fragment, context: &'a Context) -> Result<Option<&'a Ar
     Ok(first.filter(|first| !query.reads_files() && links.iter().all(|link| Arc::ptr_eq(link, first))))
 }
 
-async fn ask(link: &Arc<Link>, query: &Fragment, form: Form, context: &Context) -> Result<Batch> {
+async fn ask(link: &Arc<Link>, query: &Fragment, form: Form, context: &Context) -> Result<Evaluated> {
     let mut connection = link.main().await?;
     let mut sql = query.render(&connection.dialect())?;
     if form == Form::Exists {
@@ -155,12 +177,13 @@ async fn ask(link: &Arc<Link>, query: &Fragment, form: Form, context: &Context) 
         return Err(Error::failed(format_args!("a subquery must give one column, not {}", read.columns.len())));
     };
     let mut only = OnlyCell::default();
-    if form == Form::Shown && matches!(column.ty, Type::Instant { .. }) {
+    let is_servers_instant = form == Form::Shown && matches!(column.ty, Type::Instant { .. });
+    if is_servers_instant {
         connection.run(&sql, &mut only).await?;
     } else {
         connection.read(&read, &mut only).await?;
     }
-    only.finish()
+    Ok(Evaluated { is_servers_instant, ..Evaluated::of(only.finish()?, Some(link.clone())) })
 }
 
 /// Keeps a result of one row.

@@ -4,11 +4,11 @@
 use futures::future::BoxFuture;
 
 use super::file::PlainQuery;
-use super::{Context, parse, query};
+use super::{Context, Evaluated, parse, query};
 use crate::connector::RowSink;
 use crate::error::Result;
 use crate::syntax::Fragment;
-use crate::value::{Batch, Column};
+use crate::value::Column;
 
 /// A planned query. Planning reads catalogs, and no rows.
 pub type Query = dyn Planned;
@@ -52,7 +52,6 @@ pub async fn prepare_file(pattern: &str) -> Result<Box<Query>> {
     PlainQuery::whole(pattern)?.open_as_written().await
 }
 
-/// The value of an expression, as a batch of one cell.
-pub fn evaluate<'a>(expression: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Result<Batch>> {
+pub fn evaluate<'a>(expression: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Result<Evaluated>> {
     Box::pin(super::evaluate::evaluate(expression, context))
 }

@@ -18,6 +18,7 @@ mod rewrite;
 mod session;
 mod tables;
 
+pub use evaluate::Evaluated;
 pub use facade::{Query, evaluate, prepare, prepare_as_written, prepare_file};
 
 use crate::connector::{Links, ReadOptions};

@@ -11,13 +11,13 @@ use indicatif::{FormattedDuration, ProgressBar, ProgressDrawTarget, ProgressStyl
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use crate::sync::blocking;
 use super::streams::{self, Stderr, Stdout};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 use crate::exec::Progress;
 use crate::output::{Format, Printer, Style, escape_controls, escape_for_terminal};
 use crate::session::{Frontend, Results, grouped};
+use crate::sync::blocking;
 use crate::sync::lock;
 use crate::syntax::mask_passwords;
 use crate::value::{Batch, Column};

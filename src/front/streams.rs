@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::sync::blocking;
 use crate::exec::Stop;
+use crate::sync::blocking;
 use crate::sync::lock;
 
 /// A write that has taken this long has no reader.

@@ -92,11 +92,11 @@ fn text(value: &str) -> String {
 mod tests {
     use super::*;
 
-#[test]
-fn escape_strings_keep_the_key_of_plain_ones() {
-    let key = |query| transfer_work(None, Some(query), &[], (None, "t"), &[0]);
-    assert_eq!(key(r"SELECT /**/E'a\\''b\\', E'\\', /**/e'c\\'"), key(r"SELECT 'a\''b\', E'\\', 'c\\'"));
-}
+    #[test]
+    fn escape_strings_keep_the_key_of_plain_ones() {
+        let key = |query| transfer_work(None, Some(query), &[], (None, "t"), &[0]);
+        assert_eq!(key(r"SELECT /**/E'a\\''b\\', E'\\', /**/e'c\\'"), key(r"SELECT 'a\''b\', E'\\', 'c\\'"));
+    }
 
     const AWKWARD: &str = "it's \"a\\b\"\n\t\r\0\x7f é e\u{301} \u{a0}\u{200b} 订单 🙂";
 

@@ -181,7 +181,7 @@ impl Check {
     /// An expression that needs no server is worked out now, so that its uses are checked with its real value.
     async fn assign(&mut self, name: &str, expression: &Fragment, has_unknowns: bool) -> Result<()> {
         if has_unknowns || has_query(expression) {
-            self.session.variables.assigned.insert(name.to_owned(), Some(UNKNOWN_VALUE.to_owned()));
+            self.session.variables.assign(name, Some(UNKNOWN_VALUE.to_owned()));
             return Ok(());
         }
         self.session.assign(name, expression).await

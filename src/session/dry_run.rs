@@ -72,7 +72,7 @@ impl Session {
     fn skip(&mut self, statement: &Statement) {
         let defines = match statement {
             Statement::Let { name, .. } => {
-                self.variables.assigned.insert(name.clone(), Some(UNKNOWN_VALUE.to_owned()));
+                self.variables.assign(name, Some(UNKNOWN_VALUE.to_owned()));
                 false
             }
             Statement::Sql(sql) => matches!(sql.effect(), Effect::Define | Effect::Drop) || sql.may_change_session(),

@@ -173,8 +173,11 @@ impl Session {
                 return Ok(Some(Plan::Nothing("a dry run asserts nothing".into())));
             }
             Statement::Assert { condition, message } => self.assert(condition, message.as_deref()).await?,
-            Statement::Explain { statement, whole, .. } => {
-                return self.planner().explained(statement, whole).await.map(Some);
+            Statement::Explain { .. } => {
+                let statement = self.in_servers_zones(statement).await?;
+                if let Statement::Explain { statement, whole, .. } = &*statement {
+                    return self.planner().explained(statement, whole).await.map(Some);
+                }
             }
             _ => {
                 let used = links_used(statement, &self.links)?;
@@ -185,7 +188,8 @@ impl Session {
                         link.refresh_state().await?;
                     }
                 }
-                return self.planner().plan(statement).await.map(Some);
+                let statement = self.in_servers_zones(statement).await?;
+                return self.planner().plan(&statement).await.map(Some);
             }
         }
         Ok(None)

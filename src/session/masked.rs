@@ -67,8 +67,8 @@ impl RowSink for Masked<Box<dyn Results>> {
         self.inner.notice(&self.secrets.mask(text));
     }
 
-    fn bad_record(&mut self, error: Error, record: &str) -> Result<()> {
-        self.inner.bad_record(error, record)
+    async fn bad_record(&mut self, error: Error, record: &str) -> Result<()> {
+        self.inner.bad_record(error, record).await
     }
 }
 

@@ -17,10 +17,13 @@ mod script;
 mod secrets;
 mod settings;
 mod tasks;
+mod times;
 mod unfinished;
 mod variables;
+mod zones;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
 
@@ -52,6 +55,8 @@ pub struct Session {
     clock: ZonedDateTime,
     dry_run: Option<dry_run::DryRun>,
     copies: copies::Copies,
+    /// Each is given once.
+    zone_warnings: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Session {
@@ -69,6 +74,7 @@ impl Session {
             clock,
             dry_run: dry_run.then(Default::default),
             copies: Default::default(),
+            zone_warnings: Arc::default(),
         };
         session.set_frontend(frontend);
         session

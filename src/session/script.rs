@@ -5,12 +5,17 @@ use std::sync::Arc;
 use super::check::has_query;
 use super::execute::Outcome;
 use super::report::{StatementReport, StatementStatus, status_after};
+use super::times::Time;
 use super::{Recorder, Report, Session};
 use crate::connector::{Link, SessionState, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::StepRecord;
 use crate::plan::links_used;
 use crate::syntax::{Effect, Script, Splitter, Statement, StatementText, mask_passwords};
+
+/// A `LET`'s value as the journal holds it. The first release stored no time.
+#[derive(serde::Deserialize)]
+struct Assigned(Option<String>, #[serde(default)] Option<Time>);
 
 impl Session {
     /// Stops at the first failure.
@@ -116,7 +121,8 @@ impl Session {
         }
         record.effect = match &statement {
             Statement::Let { name, .. } if recorder.may_store(name) => {
-                self.variables.assigned.get(name).map(|value| serde_json::json!([value]))
+                let time = self.variables.times.get(name);
+                self.variables.assigned.get(name).map(|value| serde_json::json!([value, time]))
             }
             _ => outcome.changed_session.as_ref().and_then(|link| storable(link.state()?)),
         };
@@ -164,8 +170,8 @@ impl Session {
             (Statement::Use { link, database }, ..) => self.use_link(link, database.as_ref()).await,
             (Statement::Let { name, expression }, None, _) => self.assign(name, expression).await,
             (Statement::Let { name, .. }, Some(value), _) => {
-                let [value] = serde_json::from_value(value).map_err(unreadable)?;
-                self.variables.assigned.insert(name.clone(), value);
+                let Assigned(value, time) = serde_json::from_value(value).map_err(unreadable)?;
+                self.variables.assign_time(name, value, time);
                 Ok(())
             }
             (_, Some(state), Some(link)) => link.adopt_state(serde_json::from_value(state).map_err(unreadable)?).await,

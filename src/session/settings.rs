@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::connector::{Link, LinkSpec, Secret};
-use crate::engine;
+use crate::engine::{self, Evaluated};
 use crate::error::{Error, Result};
 use crate::syntax::{Fragment, Name, Setting, Statement};
 use crate::value::Value;
@@ -74,9 +74,13 @@ impl Session {
 
     /// The value of an expression as text, or `None` for NULL.
     pub async fn evaluate(&self, expression: &Fragment) -> Result<Option<String>> {
-        let cell = engine::evaluate(expression, &self.planner().engine_context(&self.options)).await;
-        let cell = cell.map_err(|error| self.secrets.mask_error(error))?;
-        Ok(Some(cell.get(0, 0)).filter(|value| !value.is_null()).map(Value::to_text))
+        self.compute(expression).await.map(|value| text_of(&value))
+    }
+
+    async fn compute(&self, expression: &Fragment) -> Result<Evaluated> {
+        let expression = self.expression_in_servers_zones(expression).await?;
+        let value = engine::evaluate(&expression, &self.planner().engine_context(&self.options)).await;
+        value.map_err(|error| self.secrets.mask_error(error))
     }
 
     /// NULL is not true.
@@ -94,11 +98,16 @@ impl Session {
     /// A variable that was given from outside keeps its value, and the expression is not evaluated.
     pub(super) async fn assign(&mut self, name: &str, expression: &Fragment) -> Result<()> {
         if !self.variables.given.contains_key(name) {
-            let value = self.evaluate(expression).await?;
-            self.variables.assigned.insert(name.to_owned(), value);
+            let value = self.compute(expression).await?;
+            let time = self.time_of(expression, &value).await?;
+            self.variables.assign_time(name, text_of(&value), time);
         }
         Ok(())
     }
+}
+
+fn text_of(value: &Evaluated) -> Option<String> {
+    Some(value.cell.get(0, 0)).filter(|value| !value.is_null()).map(Value::to_text)
 }
 
 fn refuse_open_transaction(link: &Link) -> Result<()> {

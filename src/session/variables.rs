@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::times::Time;
 use crate::exec::Traffic;
 use crate::journal::Counts;
 use crate::syntax::{Binding, SECRET_WORDS, Variables, mask_passwords};
@@ -14,6 +15,8 @@ pub struct Scope {
     pub given: BTreeMap<String, String>,
     /// `None` is NULL.
     pub assigned: BTreeMap<String, Option<String>>,
+    /// What is known of the assigned values that are dates or times.
+    pub(super) times: BTreeMap<String, Time>,
     /// From `[vars]`.
     pub defaults: BTreeMap<String, String>,
     /// Of the statements so far that moved rows.
@@ -25,6 +28,19 @@ pub struct Scope {
 impl Scope {
     pub fn set_clock(&mut self, clock: &jiff::ZonedDateTime) {
         self.bizdate = bizdate(clock).to_string();
+    }
+
+    /// For a value that is only text.
+    pub fn assign(&mut self, name: &str, value: Option<String>) {
+        self.assign_time(name, value, None);
+    }
+
+    pub(super) fn assign_time(&mut self, name: &str, value: Option<String>, time: Option<Time>) {
+        self.assigned.insert(name.to_owned(), value);
+        match time {
+            Some(time) => self.times.insert(name.to_owned(), time),
+            None => self.times.remove(name),
+        };
     }
 
     /// Whether the value comes from outside the script.

@@ -190,7 +190,7 @@ impl Shell {
         let value = value.trim_start();
         let value = unquoted(value.strip_prefix("= ").unwrap_or(value));
         self.session.variables.given.remove(name);
-        self.session.variables.assigned.insert(name.to_owned(), Some(value));
+        self.session.variables.assign(name, Some(value));
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 //! Numbers, names and raw SQL are spliced into the text. A value inside quotes is not: its `${name}` stays there as a
 //! [`Hole`] until the receiver is known, so no value can change where a string ends.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::lexer::is_word_byte;
@@ -23,11 +24,13 @@ pub(super) struct Hole {
 }
 
 /// Where spliced text lies, and where the statement as written resumes after it.
+#[derive(Clone)]
 struct Splice {
     bound: Range<usize>,
     written: Range<usize>,
 }
 
+#[derive(Clone)]
 pub(super) struct Bound {
     pub text: String,
     pub dialect: Dialect,
@@ -137,6 +140,17 @@ impl Bound {
             return Err(position.error("a :raw variable may not end the statement, nor change the quotes after it"));
         }
         Ok(())
+    }
+
+    /// The same text with other values, each for the hole that starts at its offset.
+    pub fn with_values(&self, values: &BTreeMap<usize, String>) -> Self {
+        let mut bound = self.clone();
+        for hole in &mut bound.holes {
+            if let Some(value) = values.get(&hole.range.start) {
+                hole.value.clone_from(value);
+            }
+        }
+        bound
     }
 
     pub fn tokens(&self) -> Tokens<'_> {

@@ -1,10 +1,14 @@
 //! A piece of the user's own SQL. Its variables are bound, but are escaped only once its receiver is known.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::bound::Bound;
+use super::operands::{self, Operand};
+use super::parser;
+use super::statement::Statement;
 use super::tables::{self, Names, Role};
 use super::tokens::Tokens;
 use super::{Dialect, Effect, Lexer, Removal, TableName, TokenKind, effect, mask_passwords, removal, render};
@@ -111,6 +115,21 @@ impl Fragment {
     /// The text for the embedded engine: standard quoting, with link names kept.
     pub fn render_for_engine(&self) -> Result<String> {
         Ok(render::for_engine(&self.bound, self.code()))
+    }
+
+    /// Each place where one of the `wanted` variables stands inside a string.
+    pub fn operands(&self, wanted: impl Fn(&str) -> bool) -> Vec<Operand> {
+        operands::find(&self.bound, self.code(), wanted)
+    }
+
+    /// The same SQL with other values, each for the [`Operand`] at its offset.
+    pub fn with_values(&self, values: &BTreeMap<usize, String>) -> Self {
+        Self { bound: Arc::new(self.bound.with_values(values)), ..self.clone() }
+    }
+
+    /// The whole statement that this is part of, with such values.
+    pub fn statement_with_values(&self, values: &BTreeMap<usize, String>) -> Result<Statement> {
+        parser::parse(self.bound.with_values(values))
     }
 
     /// For `(SELECT …)` with nothing around it, the query inside.

@@ -27,6 +27,7 @@ pub use digits::{is_shortest, significant};
 pub use interval::Interval;
 pub use json::quote as quote_json;
 pub use members::Members;
+pub use moment::parse_micros;
 pub use transform::{Recipe, Transform};
 pub use types::{Affinity, Charset, Column, DateRange, JsonStore, NativeType, TextType, Type};
 

@@ -205,3 +205,12 @@ fn write_padded(number: u64, width: usize, out: &mut String) {
     out.extend(std::iter::repeat_n('0', width.saturating_sub(digits.len())));
     out.push_str(digits);
 }
+
+/// A date or timestamp as microseconds since 1970, with any offset taken off. Years have four digits.
+pub fn parse_micros(text: &str) -> Option<i64> {
+    const YEARS: std::ops::Range<i64> = days_from_date(0, 1, 1)..days_from_date(10_000, 1, 1);
+    match Moment::parse(text) {
+        Ok(Moment::At { days, nanos }) if YEARS.contains(&days) => Some(days * (NANOS_PER_DAY / 1000) + nanos / 1000),
+        _ => None,
+    }
+}

@@ -32,3 +32,16 @@ fn each_attempt_and_the_rows_so_far_are_shown() {
     list(&xdb, &["1"]).stdout_has("),failed,20,0,").stdout_has("),killed,10,0,").stdout_has("),ok,20,0,");
     to.assert_numbered(50);
 }
+
+#[test]
+fn a_killed_archive_shows_the_rows_that_it_moved() {
+    let (from, to) = (Db::sqlite(), Db::sqlite());
+    from.numbered(30);
+    to.numbered(0);
+    let xdb = Xdb::new().link("a", &from).link("b", &to);
+    let archive = "ARCHIVE FROM a.main.t WHERE true INTO b.main.t OPTIONS (chunk_rows = 10, sleep = '1h')";
+    let mut running = xdb.script(archive).spawn();
+    running.wait_until("a chunk is listed", || list(&xdb, &[]).stdout.contains(",running,10,10,"));
+    running.kill();
+    list(&xdb, &[]).stdout_has(",killed,10,10,");
+}

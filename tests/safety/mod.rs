@@ -7,6 +7,7 @@ mod locks;
 mod other_jobs;
 mod privileges;
 mod settings;
+mod time_zones;
 
 use crate::support::*;
 

@@ -23,6 +23,7 @@ mod xdb;
 
 use std::time::{Duration, Instant};
 
+pub use account::Account;
 pub use client::Client;
 pub use db::Db;
 pub use engine::{ALL_ENGINES, Engine, MYSQLS, SQL_ENGINES, SQL_SERVERS, ca_file, pyarrow_python, spark_tools};

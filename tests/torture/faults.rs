@@ -4,7 +4,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use super::application::TABLE;
-use super::{Lane, Side};
+use super::migrations::Migration;
+use super::{LOCK_TIMEOUT, Lane, Side};
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,9 +19,17 @@ pub enum Fault {
     FailJournal,
     CorruptRow,
     CrashServer,
+    Migrate(Migration),
+    /// The network to the destination carries nothing for longer than `lock_timeout`.
+    StallDestination,
+    /// The process is stopped for that long.
+    Suspend,
+    SecondXdb,
+    /// A kill, and then the same command without `--resume`.
+    RerunWithoutResume,
 }
 
-pub const FREQUENT: [Fault; 8] = [
+pub const FREQUENT: [Fault; 17] = [
     Fault::Kill,
     Fault::KillBeforeCommit,
     Fault::KillAfterCommit,
@@ -29,7 +38,19 @@ pub const FREQUENT: [Fault; 8] = [
     Fault::CutAfterCommit,
     Fault::FailJournal,
     Fault::CorruptRow,
+    Fault::Migrate(Migration::Rewrite),
+    Fault::Migrate(Migration::Reorder),
+    Fault::Migrate(Migration::Retype),
+    Fault::Migrate(Migration::Reload),
+    Fault::Migrate(Migration::NewChild),
+    Fault::StallDestination,
+    Fault::Suspend,
+    Fault::SecondXdb,
+    Fault::RerunWithoutResume,
 ];
+
+/// Long enough that the application would wait too long, if only the end of the stall freed its rows.
+const STALL: Duration = LOCK_TIMEOUT.saturating_add(Duration::from_millis(1500));
 
 /// A trigger named `corrupt` that changes the `body` of the inserted rows for which `condition` holds.
 pub fn corrupting_trigger(engine: Engine, table: &str, condition: &str) -> String {
@@ -58,10 +79,11 @@ impl Lane {
     pub(super) fn strike(
         &self,
         fault: Fault,
-        call: Call,
+        sql: &str,
         is_archive: bool,
         random: &mut fastrand::Rng,
     ) -> (Outcome, bool) {
+        let call = self.call(&self.xdb, sql).args((!is_archive).then_some("--resume"));
         let servers: Vec<_> = self.sides.iter().filter(|side| side.proxy.is_some()).collect();
         let side = *random.choice(&servers).unwrap();
         // A copy commits only in its destination.
@@ -84,19 +106,31 @@ impl Lane {
                 (outcome, disarm(proxy))
             }
             Fault::CorruptRow => self.with_corruption(call),
-            _ => self.strike_midway(fault, call, side, random),
+            _ => match self.run_to_midway(call, random) {
+                Ok(running) => self.strike_midway(fault, running, sql, side, random),
+                Err(outcome) => (*outcome, false),
+            },
         }
     }
 
-    fn strike_midway(&self, fault: Fault, call: Call, side: &Side, random: &mut fastrand::Rng) -> (Outcome, bool) {
+    /// The error is how it ended before that.
+    fn run_to_midway(&self, call: Call, random: &mut fastrand::Rng) -> Result<Running, Box<Outcome>> {
         let cold = &self.sides[1].db;
         let before = cold.count(TABLE);
         let mut running = call.spawn();
         wait_until("it makes progress or ends", || cold.count(TABLE) > before || !running.is_running());
         sleep(Duration::from_millis(random.u64(..40)));
-        if !running.is_running() {
-            return (running.wait(), false);
-        }
+        if running.is_running() { Ok(running) } else { Err(running.wait().into()) }
+    }
+
+    fn strike_midway(
+        &self,
+        fault: Fault,
+        mut running: Running,
+        sql: &str,
+        side: &Side,
+        random: &mut fastrand::Rng,
+    ) -> (Outcome, bool) {
         let outcome = match fault {
             Fault::Kill => running.kill(),
             Fault::FailJournal => self.with_failing_journal(running, random),
@@ -104,13 +138,53 @@ impl Lane {
                 self.crash_server();
                 running.wait()
             }
+            Fault::Migrate(migration) => self.migrate(migration, running, random),
+            Fault::StallDestination => {
+                self.sides[1].proxy.iter().for_each(Proxy::freeze);
+                sleep(STALL);
+                self.sides[1].proxy.iter().for_each(Proxy::thaw);
+                running.wait()
+            }
+            Fault::Suspend => {
+                running.signal(libc::SIGSTOP);
+                sleep(STALL);
+                running.signal(libc::SIGCONT);
+                running.wait()
+            }
+            Fault::SecondXdb => self.with_second_xdb(running, sql, random),
+            Fault::RerunWithoutResume => {
+                running.kill();
+                self.call(&self.xdb, sql).run()
+            }
             _ => {
                 self.kill_connections(&side.db);
                 running.wait()
             }
         };
-        let struck = outcome.code != 0 || matches!(fault, Fault::CrashServer | Fault::KillConnections);
+        let struck = outcome.code != 0 || !matches!(fault, Fault::Kill | Fault::FailJournal);
         (outcome, struck)
+    }
+
+    /// The application waits meanwhile, as it would behind the migration's lock.
+    fn migrate(&self, migration: Migration, running: Running, random: &mut fastrand::Rng) -> Outcome {
+        let only_source = migration == Migration::NewChild || self.sides[1].db.engine == Engine::Cassandra;
+        let side = &self.sides[if only_source { 0 } else { random.usize(..2) }];
+        let without_application = |work: &mut dyn FnMut()| {
+            let _application = self.application.lock().unwrap();
+            work();
+        };
+        migration.around(&side.db, without_application, || running.wait())
+    }
+
+    /// On this machine it has to stay out. An archive on another one has its own journal, and works beside the first.
+    fn with_second_xdb(&self, running: Running, sql: &str, random: &mut fastrand::Rng) -> Outcome {
+        if sql.contains("ARCHIVE") && random.bool() {
+            self.call(&Xdb::new(), sql).run().ok();
+        } else {
+            let second = self.call(&self.xdb, sql).run();
+            assert!([0, 1].contains(&second.code), "{second}");
+        }
+        running.wait()
     }
 
     fn with_corruption(&self, call: Call) -> (Outcome, bool) {

@@ -11,8 +11,8 @@ use super::cluster::{Cluster, Sessions};
 use super::pages::Pages;
 use super::{ENGINE, failure, quote, read, tokens, write};
 use crate::connector::{
-    Activity, Connection, Hazards, NativeSplits, Read, ReadOptions, Remote, RowSink, RowSource, SessionState, Table,
-    TableKind, TablePath, Transaction, Write, WritePlan, Written,
+    Activity, Connection, Hazards, NativeSplits, Read, ReadOptions, Remote, RowSink, RowSource, SessionState,
+    SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Select};
@@ -193,6 +193,13 @@ impl Connection for CqlConnection {
         let reason = "Cassandra reclaims space by compaction, which CQL cannot start";
         Err(Error::failed(format_args!("cannot optimize {}: {reason}", table.path))
             .with_hint("it runs by itself; nodetool garbagecollect or nodetool compact starts it sooner"))
+    }
+
+    /// Text without an offset would be read in the zone of whichever node gets it. A timestamp has milliseconds.
+    async fn session_time(&mut self, instant: i64) -> Result<Option<SessionTime>> {
+        let moment = jiff::Timestamp::from_microsecond(instant).map_err(Error::failed)?;
+        let text = moment.strftime("%F %T%.3f+0000").to_string();
+        Ok(Some(SessionTime { text, offset: 0, reads_offsets: true, is_ambiguous: false }))
     }
 
     async fn capture_state(&mut self) -> Result<SessionState> {

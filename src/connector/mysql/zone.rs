@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::session::Session;
+use crate::connector::SessionTime;
 use crate::error::Result;
 use crate::sync::lock;
+use crate::value::Value;
 use crate::value::calendar::MICROS_PER_SECOND;
 
 /// Ten thousand samples this far apart cover every TIMESTAMP, and no zone changes twice between two of them.
@@ -45,6 +47,17 @@ impl Zone {
     fn repeats(&self, micros: i64) -> bool {
         let period = self.periods.get(self.period_at(micros.div_euclid(MICROS_PER_SECOND)));
         period.is_some_and(|(_, offset)| self.instant(micros.saturating_add(offset * MICROS_PER_SECOND)).is_none())
+    }
+
+    pub fn session_time(&self, micros: i64) -> SessionTime {
+        let period = self.periods.get(self.period_at(micros.div_euclid(MICROS_PER_SECOND)));
+        let offset = period.map_or(0, |(_, offset)| *offset);
+        SessionTime {
+            text: Value::DateTime(micros.saturating_add(offset * MICROS_PER_SECOND)).to_text(),
+            offset: offset as i32,
+            reads_offsets: false,
+            is_ambiguous: self.repeats(micros),
+        }
     }
 
     /// `None` unless the clock showed this time exactly once.

@@ -170,6 +170,10 @@ impl Connection for Session {
         catalog::vacuum(self, table, dry_run).await
     }
 
+    async fn session_time(&mut self, instant: i64) -> Result<Option<SessionTime>> {
+        self.show_instant(instant).await.map(Some)
+    }
+
     async fn capture_state(&mut self) -> Result<SessionState> {
         state::capture(self).await
     }

@@ -12,8 +12,10 @@ use super::remote::Backend;
 use super::server::Server;
 use super::state::Tracked;
 use super::write::Target;
-use crate::connector::{LockLimits, Transaction, Watchdog};
+use crate::connector::{LockLimits, SessionTime, Transaction, Watchdog};
 use crate::error::{Error, Kind, Result};
+use crate::value::Value;
+use crate::value::calendar::MICROS_PER_SECOND;
 
 /// Each statement of xdb's own transactions has to see what has committed, whatever the session's default level.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
@@ -110,6 +112,15 @@ impl Session {
     pub async fn show<const N: usize>(&mut self, settings: [&str; N]) -> Result<[String; N]> {
         let rows = self.rows(settings.map(|name| format!("SHOW {name}")).join("; ")).await?;
         Ok(std::array::from_fn(|at| first_text(rows.get(at)).to_owned()))
+    }
+
+    /// With the session's own offset, so that the text is right as a `timestamp` too.
+    pub async fn show_instant(&mut self, micros: i64) -> Result<SessionTime> {
+        let seconds = micros.div_euclid(MICROS_PER_SECOND);
+        let offset: i32 = self.value(&format!("extract(timezone FROM to_timestamp({seconds}))::int")).await?;
+        let wall_clock = Value::DateTime(micros.saturating_add(i64::from(offset) * MICROS_PER_SECOND)).to_text();
+        let suffix = jiff::tz::Offset::from_seconds(offset).map_err(Error::failed)?;
+        Ok(SessionTime { text: format!("{wall_clock}{suffix}"), offset, reads_offsets: true, is_ambiguous: false })
     }
 
     /// The columns that a statement would return. It is not run.

@@ -1,0 +1,154 @@
+//! The client, the source and the destination are in different time zones.
+
+use super::*;
+
+const SIX_HOURS: &str = "LET cutoff = now() - INTERVAL 6 HOUR";
+const ZONES: [&str; 3] = ["UTC", "Asia/Shanghai", "America/Los_Angeles"];
+
+/// Rows 1 to 3 are ten minutes, five hours and seven hours old. The link `a` is in the zone `+03:00`.
+fn aged_rows(db: &Db, column_type: &str) -> (Xdb, String) {
+    db.exec(&format!("CREATE TABLE t (id int PRIMARY KEY, at {column_type})"));
+    for (id, minutes) in [(1, 10), (2, 300), (3, 420)] {
+        let at = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(minutes);
+        let zone = if db.engine.is_mysql() { "" } else { "+0000" };
+        db.exec(&format!("INSERT INTO t (id, at) VALUES ({id}, '{}{zone}')", at.strftime("%F %T")));
+    }
+    let options = if db.engine == Engine::Cassandra { "" } else { "OPTIONS (time_zone = '+03:00')" };
+    (Xdb::new(), format!("CREATE LINK a AS '{}' {options}", db.url()))
+}
+
+fn instant_type(engine: Engine) -> &'static str {
+    match engine {
+        Engine::Cassandra => "timestamp",
+        _ if engine.is_mysql() => "timestamp NULL",
+        _ => "timestamptz",
+    }
+}
+
+fn ids(xdb: &Xdb, zone: &str, sql: &str) -> Outcome {
+    xdb.sql(sql).args(["--format", "csv"]).env("TZ", zone).run().ok()
+}
+
+#[test]
+fn a_cutoff_archives_the_same_rows_from_any_zone() {
+    for zone in ZONES {
+        for from in Db::each(SQL_SERVERS) {
+            let (to, (xdb, link)) = (Db::sqlite(), aged_rows(&from, instant_type(from.engine)));
+            to.exec("CREATE TABLE t (id int NOT NULL PRIMARY KEY, at text)");
+            let archive = archive_sql(&from, &to, "at < '${cutoff}'", "");
+            ids(&xdb.link("b", &to), zone, &format!("{link}; {SIX_HOURS}; {archive}")).never_says("time_zone");
+            assert_eq!((to.rows("SELECT id FROM t"), from.count("t")), (vec!["3".to_owned()], 2), "{zone}");
+        }
+    }
+}
+
+#[test]
+fn a_moment_is_followed_through_expressions_and_other_variables() {
+    for db in Db::each(SQL_SERVERS) {
+        let (xdb, link) = aged_rows(&db, instant_type(db.engine));
+        let t = db.table("a", "t");
+        for (variables, query) in [
+            (SIX_HOURS, format!("SELECT id FROM {t} x WHERE id > 0 AND '${{cutoff}}' > x.at")),
+            (SIX_HOURS, format!("SELECT id FROM {t} WHERE at BETWEEN '2020-01-01' AND '${{cutoff}}'")),
+            (
+                SIX_HOURS,
+                format!("SELECT id FROM {t} WHERE coalesce(at, at) < least(TIMESTAMP '${{cutoff}}', '2037-01-01')"),
+            ),
+            (
+                SIX_HOURS,
+                format!(
+                    "SELECT id FROM {t} JOIN (VALUES (3), (1)) v (id) USING (id) WHERE at < '${{cutoff}}' AND id IN (SELECT id FROM b.main.ids)"
+                ),
+            ),
+            (SIX_HOURS, format!("LET n = (SELECT sum(id) FROM {t} WHERE at < '${{cutoff}}'); SELECT ${{n}} AS id")),
+            (
+                "LET start = now(); LET cutoff = '${start}' - INTERVAL 6 HOUR",
+                format!("SELECT id FROM {t} WHERE at < '${{cutoff}}'"),
+            ),
+            ("LET cutoff = utc_timestamp() - INTERVAL 6 HOUR", format!("SELECT id FROM {t} WHERE at < '${{cutoff}}'")),
+        ] {
+            let other = Db::sqlite();
+            other.exec("CREATE TABLE ids AS SELECT 1 AS id UNION SELECT 3");
+            let sql = format!("{link}; {variables}; {query}");
+            ids(&xdb.clone().link("b", &other), "Asia/Shanghai", &sql).stdout_is("id\n3\n").never_says("time_zone");
+        }
+    }
+}
+
+#[test]
+fn a_moment_is_stored_as_that_instant() {
+    for db in Db::each(&[Engine::MariaDb, Engine::Postgres, Engine::Cassandra]) {
+        let (xdb, link) = aged_rows(&db, instant_type(db.engine));
+        let t = db.table("a", "t");
+        let listless = if db.engine == Engine::Cassandra { "(id, at)" } else { "" };
+        let script = format!(
+            "{link}; LET at = now(); INSERT INTO {t} (at, id) VALUES ('${{at}}', 4);
+             INSERT INTO {t} {listless} VALUES (5, '${{at}}'); UPDATE {t} SET at = '${{at}}' WHERE id = 1"
+        );
+        xdb.sql(&script).args(["--now", "2026-03-01 08:00", "--time-zone", "Asia/Shanghai"]).run().ok();
+        let midnight = if db.engine.is_mysql() { "'2026-03-01 00:00:00'" } else { "'2026-03-01 00:00:00+0000'" };
+        let filtering = if db.engine == Engine::Cassandra { "ALLOW FILTERING" } else { "" };
+        assert_eq!(db.count(&format!("t WHERE at = {midnight} {filtering}")), 3);
+    }
+}
+
+#[test]
+fn a_watermark_from_one_link_selects_the_rows_after_it_on_another() {
+    let routes = [
+        (Engine::Postgres, Engine::MariaDb, "timestamp NULL"),
+        (Engine::Postgres, Engine::MySql, "timestamp NULL"),
+        (Engine::Postgres, Engine::MySql, "datetime"),
+        (Engine::MariaDb, Engine::Postgres, "timestamptz"),
+        (Engine::Cassandra, Engine::MySql, "timestamp NULL"),
+    ];
+    for (origin, receiver, column_type) in routes {
+        let Some((marks, rows)) = Db::pair(origin, receiver) else { continue };
+        let (xdb, link) = aged_rows(&rows, column_type);
+        let (_, other_link) = aged_rows(&marks, instant_type(origin));
+        marks.exec("DELETE FROM t WHERE id = 1");
+        let script = format!(
+            "{link}; {}; LET mark = (SELECT max(at) FROM {}); SELECT id FROM {} WHERE at > '${{mark}}'",
+            other_link.replace("LINK a", "LINK marks").replace("+03:00", "-07:00"),
+            marks.table("marks", "t"),
+            rows.table("a", "t"),
+        );
+        ZONES.iter().for_each(|zone| drop(ids(&xdb, zone, &script).stdout_is("id\n1\n")));
+    }
+}
+
+#[test]
+fn where_the_zone_cannot_be_known_the_text_stays_and_xdb_warns() {
+    let Some(db) = Db::new(Engine::MariaDb) else { return };
+    let (xdb, link) = aged_rows(&db, "timestamp NULL");
+    db.exec("CREATE TABLE wall (at datetime, label text); CREATE PROCEDURE echo(at datetime) SELECT at");
+    for (statement, warns) in [
+        ("CALL echo('${cutoff}')", true),
+        ("SELECT * FROM wall WHERE at < '${cutoff}'", true),
+        ("SELECT * FROM t WHERE at < '${day}'", true),
+        ("SELECT * FROM t WHERE at < '${midnight}'", true),
+        ("SELECT * FROM t WHERE at < '${bizdate} 12:00:00'", true),
+        ("INSERT INTO wall (label) VALUES ('${bizdate}')", false),
+        ("SELECT * FROM t WHERE CONVERT_TZ(at, '+03:00', '+08:00') < '${cutoff}'", false),
+    ] {
+        let script = format!(
+            "{link}; USE a; {SIX_HOURS}; LET day = current_date; LET midnight = date_trunc('day', now()); {statement}"
+        );
+        let apart = ids(&xdb, "Asia/Shanghai", &script);
+        let warning = "written for UTC+08:00, but the sessions of link a are at UTC+03:00";
+        assert_eq!(apart.stderr.contains(warning) && apart.stderr.contains("link's time_zone"), warns, "{apart}");
+        ids(&xdb, "Europe/Istanbul", &script).never_says("time_zone");
+    }
+    let call = xdb.sql(&format!("{link}; USE a; {SIX_HOURS}; CALL echo('${{cutoff}}')"));
+    call.args(["--now", "2026-03-01 06:00", "--time-zone", "+08:00"]).run().ok().stdout_has("2026-03-01 00:00:00");
+}
+
+#[test]
+fn a_resumed_run_keeps_the_moment() {
+    let Some(db) = Db::new(Engine::MariaDb) else { return };
+    let (xdb, link) = aged_rows(&db, "timestamp NULL");
+    let script = format!("{link}; USE a; {SIX_HOURS}; DELETE FROM gate; DELETE FROM t WHERE at < '${{cutoff}}'");
+    xdb.script(&script).env("TZ", "Asia/Shanghai").run().fails(1, &["gate"]);
+    db.exec("CREATE TABLE gate (id int)");
+    xdb.script(&script).arg("--resume").run().ok();
+    assert_eq!(db.rows("SELECT id FROM t"), ["1", "2"]);
+}

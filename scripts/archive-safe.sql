@@ -20,4 +20,5 @@ CREATE TABLE IF NOT EXISTS cold.${cold_db}.orders LIKE hot.${hot_db}.orders;
 
 ARCHIVE FROM hot.${hot_db}.orders WHERE trx_time < '${cutoff}' INTO cold.${cold_db}.orders;
 
+-- This needs the INSERT privilege on MySQL, and the table's owner on PostgreSQL. Leave it out if the account has neither.
 OPTIMIZE TABLE hot.${hot_db}.orders;

@@ -158,7 +158,7 @@ fn a_frozen_network_is_an_error_after_the_stall_timeout() {
         fill(&from, 10, 10);
         to.exec(CREATE);
         let proxy = Proxy::new(&to);
-        proxy.freeze_before("INSERT", 1);
+        proxy.freeze_before("INSERT INTO", 1);
         let link = format!("CREATE LINK b AS '{}' OPTIONS (stall_timeout = '1s', connect_timeout = '2s')", proxy.url());
         Xdb::new().link("a", &from).run(&format!("{link}; {}", copy(&from, &to))).fails(1, &["link b", "stalled"]);
         assert_eq!(to.count("t"), 0);
@@ -233,7 +233,7 @@ fn a_stranger_with_the_old_connections_id_survives_a_restart() {
     fill(&from, 10, 10);
     to.exec(CREATE);
     let proxy = Proxy::new(&to);
-    proxy.freeze_before("INSERT", 1);
+    proxy.freeze_before("INSERT INTO", 1);
     let link = format!("CREATE LINK b AS '{}' OPTIONS (connect_timeout = '2m')", proxy.url());
     let chunked = format!("{link}; {} OPTIONS (chunk_rows = 100)", copy(&from, &to));
     let mut running = Xdb::new().link("a", &from).sql(&chunked).spawn();

@@ -109,7 +109,7 @@ pub struct InputColumn {
 
 pub fn columns_changed() -> Error {
     Error::failed("the query's columns changed after the statement had started")
-        .with_hint("a table was altered; check that the two sides still fit, and run the statement again")
+        .with_hint("a table was altered; check that the two sides still fit, and run it again with --resume")
 }
 
 impl Read {

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::Job;
 use super::commit::{commit, doubt_if_irreversible, settle};
 use super::cutter::{Cutter, Work};
-use super::destination::CommittedRows;
+use super::destination::{CommittedRows, check_unaltered};
 use super::intake::Shared;
 use super::meter::TimeSpent;
 use super::pump::pump;
@@ -196,7 +196,11 @@ impl Channel {
             }
             Err(error) => {
                 // If this fails, the lease ends the connection, which rolls back too.
-                let _ = writer.control(Transaction::Rollback).await;
+                let is_usable = writer.control(Transaction::Rollback).await.is_ok();
+                // A server's own words for a column that has changed its type sound like damaged data.
+                if is_usable && matches!(error.kind(), Kind::Failed | Kind::BadRow) {
+                    job.stop.or(check_unaltered(&mut writer, target)).await?;
+                }
                 Err(error)
             }
         }

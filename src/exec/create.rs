@@ -210,6 +210,8 @@ async fn by_renaming(
     drop_abandoned_drafts(link, &path, &prefix).await?;
     let draft = TablePath { name: format!("{prefix}_{:08x}", fastrand::u32(..)), ..path.clone() };
     link.main().await?.try_named_lock(&draft.name).await?;
+    // An account that could neither rename nor drop the draft learns that here, before any row is copied.
+    drop_table(link, &draft).await?;
     let work = async {
         create(&plan.creation.renamed(draft.clone())?, job).await?;
         fill(plan, &draft, job).await?;

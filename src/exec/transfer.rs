@@ -57,7 +57,7 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
     // The query holds its variables' values, so its digest is salted. The first release stored it as it is.
     let is_other_work = |earlier: SaltedDigest| earlier.0 != work && !earlier.matches(&work);
     let change = if job.step.note("work")?.is_some_and(is_other_work) {
-        Some("its query, links or split have changed")
+        Some("its query, columns, links or split have changed")
     } else if job.step.note::<Vec<String>>("key_ordering")?.is_some_and(|earlier| earlier != ordering) {
         Some("the type or collation of its split key has changed")
     } else {
@@ -65,7 +65,8 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
     };
     if let Some(change) = change {
         if job.step.chunks()?.iter().any(|chunk| chunk.state != ChunkState::Planned) {
-            return Err(Error::usage(format_args!("cannot resume: this statement is partly done, and {change}")));
+            return Err(Error::usage(format_args!("cannot resume: this statement is partly done, and {change}"))
+                .with_hint("undo that change, or take the copied rows out and run it without --resume"));
         }
         job.step.forget_chunks()?;
     }

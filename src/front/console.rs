@@ -17,8 +17,7 @@ use crate::error::{Error, Kind, Result};
 use crate::exec::Progress;
 use crate::output::{Format, Printer, Style, escape_controls, escape_for_terminal};
 use crate::session::{Frontend, Results, grouped};
-use crate::sync::blocking;
-use crate::sync::lock;
+use crate::sync::{blocking, lock};
 use crate::syntax::mask_passwords;
 use crate::value::{Batch, Column};
 

@@ -9,8 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::exec::Stop;
-use crate::sync::blocking;
-use crate::sync::lock;
+use crate::sync::{blocking, lock};
 
 /// A write that has taken this long has no reader.
 const STALL: Duration = Duration::from_secs(1);

@@ -64,7 +64,10 @@ impl Session {
     }
 
     fn changed_environment<'a>(&self, run: &'a Run) -> impl Iterator<Item = &'a String> {
-        let has_changed = |(name, digest): &(&String, &SaltedDigest)| matches!(self.variables.lookup(name), Binding::Text(value) if !digest.matches(&value));
+        let has_changed = |(name, digest): &(&String, &SaltedDigest)| match self.variables.lookup(name) {
+            Binding::Text(value) => !digest.matches(&value),
+            _ => false,
+        };
         run.environment.iter().filter(has_changed).map(|(name, _)| name)
     }
 

@@ -4,16 +4,16 @@
 //! that session. Anywhere else xdb cannot know which zone is meant: it keeps the text, and warns if the zones differ.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Session;
 use super::times::Time;
 use crate::connector::{Link, SessionTime, Table};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::plan::{Route, route};
 use crate::sync::lock;
-use crate::syntax::{Fragment, Neighbours, Operand, Piece, Relation, Statement, TableName};
+use crate::syntax::{Binding, Fragment, Neighbours, Operand, Piece, Relation, Statement, TableName, Variables};
 use crate::value::{Column, Type, Value};
 
 /// New text for the operands at these offsets.
@@ -30,7 +30,14 @@ enum Meets {
     Other,
 }
 
-#[derive(Debug, PartialEq)]
+/// A variable on its way to one receiver.
+struct Usage {
+    time: Time,
+    /// The link, and how its session writes that time. `None` is the embedded engine.
+    receiver: Option<(String, SessionTime)>,
+    run_offset: i32,
+}
+
 enum Doubt {
     /// The text is in the zone with this offset, and the session is in another.
     ZonesDiffer(i32),
@@ -66,7 +73,8 @@ impl Session {
     /// `sql` is a statement, a query, or a condition on `table`.
     async fn respell(&self, sql: &Fragment, table: Option<&TableName>, spellings: &mut Spellings) -> Result<()> {
         let operands = sql.operands(|name| self.time_in(name).is_some());
-        if operands.is_empty() {
+        // Any question to the server would change what that function gives.
+        if operands.is_empty() || sql.mentions(&["FOUND_ROWS"]) {
             return Ok(());
         }
         let server = match (table, route(sql, &self.links)) {
@@ -74,65 +82,58 @@ impl Session {
             (None, Ok(Route::Server(link))) => Some(link),
             (None, _) => None,
         };
-        let tables = self.look_up(table.into_iter().chain(sql.tables()), server.as_ref()).await?;
-        for operand in operands {
-            let Some(time) = self.time_in(&operand.variable) else { continue };
-            let meets = meets(&operand, &tables);
-            let text = match (&server, &time) {
-                (Some(link), _) => self.spell_for(link, &operand, &time, meets).await?,
-                // The embedded engine reads text in the run's zone, unless it has an offset.
-                (None, Time::Moment(moment)) if meets == Meets::Instant => {
-                    Some(Value::Instant(moment.micros).to_text())
+        let names: Vec<_> = table.into_iter().chain(sql.tables()).collect();
+        let mut tables = None;
+        for variable in operands.iter().map(|operand| &operand.variable).collect::<BTreeSet<_>>() {
+            let Some(usage) = self.usage(variable, server.as_ref()).await? else { continue };
+            if tables.is_none() {
+                tables = Some(self.look_up(&names, server.as_ref()).await?);
+            }
+            for operand in operands.iter().filter(|operand| operand.variable == *variable) {
+                let (text, doubt) = usage.decide(meets(operand, tables.as_deref().unwrap_or_default()));
+                spellings.extend(text.map(|text| (operand.offset, text)));
+                let warning = doubt.and_then(|doubt| usage.warning(variable, doubt));
+                if let Some(warning) = warning.filter(|warning| lock(&self.zone_warnings).insert(warning.clone())) {
+                    self.frontend.notice(&warning);
                 }
-                (None, _) => None,
-            };
-            spellings.extend(text.map(|text| (operand.offset, text)));
+            }
         }
         Ok(())
     }
 
-    /// Those of the tables that exist.
-    async fn look_up(&self, names: impl Iterator<Item = &TableName>, server: Option<&Arc<Link>>) -> Result<Vec<Table>> {
-        let mut tables = Vec::new();
-        for name in names.collect::<Vec<_>>() {
-            let Some(link) = server.or(self.links.of(name).ok()) else { continue };
-            let mut connection = link.main().await?;
-            tables.extend(connection.table(&link.path(name.database.as_ref(), &name.table)).await?);
-        }
-        Ok(tables)
-    }
-
-    async fn spell_for(
-        &self,
-        link: &Arc<Link>,
-        operand: &Operand,
-        time: &Time,
-        meets: Meets,
-    ) -> Result<Option<String>> {
-        let instant = match time {
+    /// `None` if the variable's text is right whatever it meets. Without a `server`, the embedded engine reads it.
+    async fn usage(&self, variable: &str, server: Option<&Arc<Link>>) -> Result<Option<Usage>> {
+        let Some(time) = self.time_in(variable) else { return Ok(None) };
+        let instant = match &time {
             Time::Moment(moment) => moment.micros,
             Time::Day | Time::WallClock(_) => self.clock.timestamp().as_microsecond(),
         };
-        let Some(session) = link.main().await?.session_time(instant).await? else { return Ok(None) };
-        let (text, doubt) = decide(time, meets, &link.name, &session, self.clock.offset().seconds());
-        let (variable, name) = (&operand.variable, &link.name);
-        let warning = match doubt {
-            None => return Ok(text),
-            Some(Doubt::RepeatedHour) => format!(
-                "{variable} is in an hour that the zone of link {name} repeats, so it may select rows up to an hour off; \
-                 set the link's time_zone to '+00:00'"
-            ),
-            Some(Doubt::ZonesDiffer(offset)) => format!(
-                "{variable} is written for {}, but the sessions of link {name} are at {}, so it may select other rows \
-                 than you mean; set the link's time_zone, or --time-zone, to the zone that the data is in",
-                zone_name(offset),
-                zone_name(session.offset),
-            ),
-        };
-        if lock(&self.zone_warnings).insert(warning.clone()) {
-            self.frontend.notice(&warning);
+        let mut receiver = None;
+        if let Some(link) = server {
+            let Some(session) = link.main().await?.session_time(instant).await? else { return Ok(None) };
+            receiver = Some((link.name.clone(), session));
         }
-        Ok(text)
+        let usage = Usage { time, receiver, run_offset: self.clock.offset().seconds() };
+        let is_right_as_it_is = |meets| match usage.decide(meets) {
+            (Some(text), None) => matches!(self.variables.lookup(variable), Binding::Text(own) if own == text),
+            (_, doubt) => doubt.is_none(),
+        };
+        let matters = ![Meets::Instant, Meets::WallClock, Meets::Unknown].into_iter().all(is_right_as_it_is);
+        Ok(matters.then_some(usage))
+    }
+
+    /// Those of the tables that exist, and whose columns the account may see.
+    async fn look_up(&self, names: &[&TableName], server: Option<&Arc<Link>>) -> Result<Vec<Table>> {
+        let mut tables = Vec::new();
+        for name in names {
+            let Some(link) = server.or(self.links.of(name).ok()) else { continue };
+            let mut connection = link.main().await?;
+            match connection.table(&link.path(name.database.as_ref(), &name.table)).await {
+                Err(error) if matches!(error.kind(), Kind::Failed | Kind::Usage) => {}
+                table => tables.extend(table?),
+            }
+        }
+        Ok(tables)
     }
 }
 
@@ -188,31 +189,62 @@ fn meets(operand: &Operand, tables: &[Table]) -> Meets {
     Meets::Unknown
 }
 
-/// The text to put in the variable's place, if not its own, and what to warn of.
-fn decide(
-    time: &Time,
-    meets: Meets,
-    link: &str,
-    session: &SessionTime,
-    run_offset: i32,
-) -> (Option<String>, Option<Doubt>) {
-    let unless_at = |offset: i32| (offset != session.offset).then_some(Doubt::ZonesDiffer(offset));
-    let in_session = || (Some(session.text.clone()), session.is_ambiguous.then_some(Doubt::RepeatedHour));
-    match (time, meets) {
-        (_, Meets::Other) => (None, None),
-        (Time::Moment(_), Meets::Instant) => in_session(),
-        (Time::Moment(moment), _) if moment.link.as_deref() == Some(link) => (None, None),
-        // A copy stores an instant in a column without a zone as its time in UTC.
-        (Time::Moment(moment), Meets::WallClock) if moment.has_offset_in_text && !session.reads_offsets => {
-            (Some(Value::DateTime(moment.micros).to_text()), unless_at(0))
+impl Usage {
+    /// The text to put in the variable's place, if not its own, and what to warn of.
+    fn decide(&self, meets: Meets) -> (Option<String>, Option<Doubt>) {
+        let Some((link, session)) = &self.receiver else {
+            // The embedded engine reads text in the run's zone, unless it has an offset.
+            return match (&self.time, meets) {
+                (Time::Moment(moment), Meets::Instant) => (Some(Value::Instant(moment.micros).to_text()), None),
+                _ => (None, None),
+            };
+        };
+        let unless_at = |offset: i32| (offset != session.offset).then_some(Doubt::ZonesDiffer(offset));
+        let in_session = || (Some(session.text.clone()), session.is_ambiguous.then_some(Doubt::RepeatedHour));
+        match (&self.time, meets) {
+            (_, Meets::Other) => (None, None),
+            (Time::Moment(_), Meets::Instant) => in_session(),
+            (Time::Moment(moment), _) if moment.link.as_ref() == Some(link) => (None, None),
+            // A copy stores an instant in a column without a zone as its time in UTC.
+            (Time::Moment(moment), Meets::WallClock) if moment.has_offset_in_text && !session.reads_offsets => {
+                (Some(Value::DateTime(moment.micros).to_text()), unless_at(0))
+            }
+            (Time::Moment(moment), Meets::WallClock) if moment.has_offset_in_text => (None, unless_at(0)),
+            (Time::Moment(moment), _) if moment.has_offset_in_text && session.reads_offsets => (None, None),
+            (Time::Moment(moment), _) if moment.has_offset_in_text => in_session(),
+            (Time::Moment(moment), _) => (None, unless_at(moment.offset)),
+            (Time::Day, _) => (None, unless_at(self.run_offset)),
+            (Time::WallClock(origin), Meets::Instant) if origin != link => (None, unless_at(0)),
+            (Time::WallClock(_), _) => (None, None),
         }
-        (Time::Moment(moment), Meets::WallClock) if moment.has_offset_in_text => (None, unless_at(0)),
-        (Time::Moment(moment), _) if moment.has_offset_in_text && session.reads_offsets => (None, None),
-        (Time::Moment(moment), _) if moment.has_offset_in_text => in_session(),
-        (Time::Moment(moment), _) => (None, unless_at(moment.offset)),
-        (Time::Day, _) => (None, unless_at(run_offset)),
-        (Time::WallClock(origin), Meets::Instant) if origin != link => (None, unless_at(0)),
-        (Time::WallClock(_), _) => (None, None),
+    }
+
+    fn warning(&self, variable: &str, doubt: Doubt) -> Option<String> {
+        let (link, session) = self.receiver.as_ref()?;
+        Some(match doubt {
+            Doubt::RepeatedHour => format!(
+                "{variable} is in an hour that the zone of link {link} repeats, so it may select rows up to an hour \
+                 off; set the link's time_zone to '+00:00'"
+            ),
+            Doubt::ZonesDiffer(offset) => {
+                let (own, theirs) = (zone_name(offset), zone_name(session.offset));
+                let remedy = format!("set time_zone on link {link}, or --time-zone, to the zone that its data is in");
+                match self.time {
+                    Time::Day => format!(
+                        "{variable} is a date in {own}, but link {link} is in {theirs}, where a day starts at another \
+                         moment; to end this notice, {remedy}"
+                    ),
+                    Time::Moment(_) => format!(
+                        "{variable} is a time in {own}, but link {link} is in {theirs}, so it may select the wrong \
+                         rows; {remedy}"
+                    ),
+                    Time::WallClock(_) => format!(
+                        "{variable} has no time zone, and link {link} reads it as {theirs}, so it may select the wrong \
+                         rows; a copy by xdb stores UTC, and for that, set time_zone = '+00:00' on link {link}"
+                    ),
+                }
+            }
+        })
     }
 }
 

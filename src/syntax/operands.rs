@@ -1,5 +1,6 @@
 //! Finds the columns that a variable's value is compared with or stored in, from the tokens around it.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::bound::Bound;
@@ -54,99 +55,115 @@ pub enum Neighbours {
 
 pub(super) fn find(bound: &Bound, code: Tokens<'_>, wanted: impl Fn(&str) -> bool) -> Vec<Operand> {
     let mut operands = Vec::new();
+    let reader = LazyCell::new(|| Reader::new(bound, code));
     for (at, token) in code.list.iter().enumerate().filter(|(_, token)| token.is_quoted()) {
         for hole in bound.holes_in(token.range()) {
-            let Some(variable) = template::parse(&bound.text[hole.range.clone()]).filter(|found| wanted(found.name))
-            else {
-                continue;
-            };
-            operands.push(Operand {
+            let variable = template::parse(&bound.text[hole.range.clone()]).filter(|found| wanted(found.name));
+            operands.extend(variable.map(|variable| Operand {
                 variable: variable.name.to_owned(),
                 offset: hole.range.start,
                 is_whole_string: bound.content(*token) == hole.value,
-                neighbours: neighbours(bound, code, at),
-            });
+                neighbours: reader.neighbours(at),
+            }));
         }
     }
     operands
 }
 
-fn neighbours(bound: &Bound, code: Tokens<'_>, at: usize) -> Neighbours {
-    let mut groups = Vec::new();
-    let mut inner = at..at + 1;
-    loop {
-        let expression = expression_around(code, inner);
-        if expression.clone().any(|at| converts_zone(code, at)) {
-            return Neighbours::ZoneConversion;
+struct Reader<'a> {
+    bound: &'a Bound,
+    code: Tokens<'a>,
+    /// For each token, the parenthesis that is open when it starts.
+    openings: Vec<Option<usize>>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(bound: &'a Bound, code: Tokens<'a>) -> Self {
+        let mut open = Vec::new();
+        let mut openings = Vec::new();
+        for at in 0..code.len() {
+            openings.push(open.last().copied());
+            if code.is_symbol(at, b'(') {
+                open.push(at);
+            } else if code.is_symbol(at, b')') {
+                open.pop();
+            }
         }
+        Self { bound, code, openings }
+    }
+
+    fn neighbours(&self, at: usize) -> Neighbours {
+        let code = self.code;
         let is_column =
             |at: &usize| code.is_name(*at) && !code.is_symbol(at + 1, b'(') && !code.is_symbol(at + 1, b'.');
-        groups.push(expression.clone().filter(is_column).map(|at| bound.name(code.list[at])).collect());
-        let is_listed = [b',', b'('].iter().any(|symbol| code.is_symbol(expression.start.wrapping_sub(1), *symbol));
-        let brackets = opening(code, expression.start).and_then(|open| Some(open..code.closing(open)? + 1));
-        let Some(brackets) = brackets.filter(|brackets| is_listed && !code.starts_query(brackets.start + 1)) else {
-            return Neighbours::Names(groups);
-        };
-        if let Some(inserted) = inserted_column(bound, code, brackets.start, expression.start) {
-            return inserted;
+        let mut groups = Vec::new();
+        let mut inner = at..at + 1;
+        loop {
+            let expression = self.expression_around(inner);
+            if expression.clone().any(|at| self.converts_zone(at)) {
+                return Neighbours::ZoneConversion;
+            }
+            groups.push(expression.clone().filter(is_column).map(|at| self.bound.name(code.list[at])).collect());
+            let is_listed = [b',', b'('].iter().any(|symbol| code.is_symbol(expression.start.wrapping_sub(1), *symbol));
+            let brackets = self.openings[expression.start].and_then(|open| Some(open..code.closing(open)? + 1));
+            let Some(brackets) = brackets.filter(|brackets| is_listed && !code.starts_query(brackets.start + 1)) else {
+                return Neighbours::Names(groups);
+            };
+            if let Some(inserted) = self.inserted_column(brackets.start, expression.start) {
+                return inserted;
+            }
+            inner = brackets;
         }
-        inner = brackets;
     }
-}
 
-fn converts_zone(code: Tokens<'_>, at: usize) -> bool {
-    code.is_any(at, &ZONE_CONVERSIONS) && (code.is_symbol(at + 1, b'(') || code.are(at + 1, &["TIME", "ZONE"]))
-}
+    fn converts_zone(&self, at: usize) -> bool {
+        let code = self.code;
+        code.is_any(at, &ZONE_CONVERSIONS) && (code.is_symbol(at + 1, b'(') || code.are(at + 1, &["TIME", "ZONE"]))
+    }
 
-/// Widens `inner` up to the nearest commas, keywords or brackets that enclose it.
-fn expression_around(code: Tokens<'_>, inner: Range<usize>) -> Range<usize> {
-    let Range { mut start, mut end } = inner;
-    while let Some(before) = start.checked_sub(1).filter(|before| !is_boundary(code, *before)) {
-        if code.is_symbol(before, b'(') {
-            break;
+    /// Widens `inner` up to the nearest commas, keywords or brackets that enclose it.
+    fn expression_around(&self, inner: Range<usize>) -> Range<usize> {
+        let code = self.code;
+        let Range { mut start, mut end } = inner;
+        while let Some(before) = start.checked_sub(1).filter(|at| !self.is_boundary(*at) && !code.is_symbol(*at, b'('))
+        {
+            start = if code.is_symbol(before, b')') { self.openings[before].unwrap_or(0) } else { before };
         }
-        start = if code.is_symbol(before, b')') { opening(code, before).unwrap_or(0) } else { before };
+        while end < code.len() && !self.is_boundary(end) && !code.is_symbol(end, b')') {
+            let last = if code.is_symbol(end, b'(') { code.closing(end) } else { Some(end) };
+            end = last.map_or(code.len(), |last| last + 1);
+        }
+        start..end
     }
-    while end < code.len() && !is_boundary(code, end) && !code.is_symbol(end, b')') {
-        end = if code.is_symbol(end, b'(') { code.closing(end).map_or(code.len(), |close| close + 1) } else { end + 1 };
-    }
-    start..end
-}
 
-/// The `AND` of a `BETWEEN` is none.
-fn is_boundary(code: Tokens<'_>, at: usize) -> bool {
-    if code.is(at, "AND") {
-        let mut depth = 0;
-        let earlier = (0..at).rev().find(|at| {
-            depth += i32::from(code.is_symbol(*at, b')')) - i32::from(code.is_symbol(*at, b'('));
-            depth < 0 || (depth == 0 && (code.is(*at, "BETWEEN") || code.is_any(*at, &BOUNDARIES)))
-        });
-        return !earlier.is_some_and(|earlier| code.is(earlier, "BETWEEN"));
+    /// The `AND` of a `BETWEEN` is none.
+    fn is_boundary(&self, at: usize) -> bool {
+        let code = self.code;
+        if !code.is(at, "AND") {
+            return code.is_symbol(at, b',') || code.is_any(at, &BOUNDARIES);
+        }
+        let opening = self.openings[at];
+        let mut earlier = (opening.unwrap_or(0)..at).rev().filter(|at| self.openings[*at] == opening);
+        let keyword = earlier.find(|at| code.is(*at, "BETWEEN") || code.is_any(*at, &BOUNDARIES));
+        !keyword.is_some_and(|at| code.is(at, "BETWEEN"))
     }
-    code.is_symbol(at, b',') || code.is_any(at, &BOUNDARIES)
-}
 
-/// The parenthesis that is open at this token.
-fn opening(code: Tokens<'_>, at: usize) -> Option<usize> {
-    let mut depth = 0;
-    (0..at).rev().find(|at| {
-        depth += i32::from(code.is_symbol(*at, b')')) - i32::from(code.is_symbol(*at, b'('));
-        depth < 0
-    })
-}
-
-/// For the value that starts at `value`, if the parenthesis at `open` starts a row of an `INSERT … VALUES`.
-fn inserted_column(bound: &Bound, code: Tokens<'_>, open: usize, value: usize) -> Option<Neighbours> {
-    let values = code.top_level().find(|at| code.is_any(*at, &["VALUES", "VALUE"]))?;
-    let starts_row = open > values && (open == values + 1 || code.is_symbol(open - 1, b','));
-    if !code.is_any(0, &["INSERT", "REPLACE"]) || !starts_row || opening(code, open).is_some() {
-        return None;
+    /// For the value that starts at `value`, if the parenthesis at `open` starts a row of an `INSERT … VALUES`.
+    fn inserted_column(&self, open: usize, value: usize) -> Option<Neighbours> {
+        let code = self.code;
+        if !code.is_any(0, &["INSERT", "REPLACE"]) || self.openings[open].is_some() {
+            return None;
+        }
+        let values = code.top_level().find(|at| code.is_any(*at, &["VALUES", "VALUE"]))?;
+        if open != values + 1 && !(open > values && code.is_symbol(open - 1, b',')) {
+            return None;
+        }
+        let row = code.slice(open + 1..value);
+        let position = row.top_level().filter(|at| row.is_symbol(*at, b',')).count();
+        if !code.is_symbol(values - 1, b')') {
+            return Some(Neighbours::Position(position));
+        }
+        let listed = code.list.get(self.openings[values - 1]? + 1 + 2 * position)?;
+        Some(Neighbours::Names(vec![vec![self.bound.name(*listed)]]))
     }
-    let row = code.slice(open + 1..value);
-    let position = row.top_level().filter(|at| row.is_symbol(*at, b',')).count();
-    if !code.is_symbol(values - 1, b')') {
-        return Some(Neighbours::Position(position));
-    }
-    let listed = code.list.get(opening(code, values - 1)? + 1 + 2 * position)?;
-    Some(Neighbours::Names(vec![vec![bound.name(*listed)]]))
 }

@@ -8,6 +8,7 @@ fn a_column_that_changes_between_chunks_is_an_error_and_can_be_resumed() {
         (Engine::MariaDb, "ALTER TABLE t MODIFY price decimal(10, 1)"),
         (Engine::MySql, "ALTER TABLE t MODIFY price decimal(10, 1)"),
         (Engine::Postgres, "ALTER TABLE t ALTER price TYPE numeric(10, 1)"),
+        (Engine::Postgres, "ALTER TABLE t ALTER id TYPE bigint, ALTER price TYPE numeric(10, 1)"),
     ] {
         let Some((from, to)) = Db::pair(engine, engine) else { continue };
         let table = "CREATE TABLE t (id int PRIMARY KEY, price decimal(10, 2))";

@@ -93,3 +93,13 @@ fn an_account_that_may_not_drop_can_still_create_a_table_in_chunks() {
     to.assert_numbered(50);
     assert_eq!(to.rows("SHOW TABLES"), ["t"]);
 }
+
+#[test]
+fn an_account_that_cannot_drop_a_draft_makes_none() {
+    let Some((from, to)) = Db::pair(Engine::Sqlite, Engine::MySql) else { return };
+    from.numbered(5);
+    let account = to.account(&["CREATE, SELECT, INSERT ON *"]);
+    let create = format!("CREATE TABLE {} AS SELECT * FROM a.main.t", to.table("b", "t"));
+    links(&from, &account).run(&create).fails(1, &["DROP command denied"]);
+    assert_eq!(to.rows("SHOW TABLES"), [""; 0]);
+}

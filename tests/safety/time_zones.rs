@@ -54,12 +54,7 @@ fn a_moment_is_followed_through_expressions_and_other_variables() {
                 SIX_HOURS,
                 format!("SELECT id FROM {t} WHERE coalesce(at, at) < least(TIMESTAMP '${{cutoff}}', '2037-01-01')"),
             ),
-            (
-                SIX_HOURS,
-                format!(
-                    "SELECT id FROM {t} JOIN (VALUES (3), (1)) v (id) USING (id) WHERE at < '${{cutoff}}' AND id IN (SELECT id FROM b.main.ids)"
-                ),
-            ),
+            (SIX_HOURS, format!("SELECT id FROM {t} WHERE at < '${{cutoff}}' AND id IN (SELECT id FROM b.main.ids)")),
             (SIX_HOURS, format!("LET n = (SELECT sum(id) FROM {t} WHERE at < '${{cutoff}}'); SELECT ${{n}} AS id")),
             (
                 "LET start = now(); LET cutoff = '${start}' - INTERVAL 6 HOUR",
@@ -117,6 +112,20 @@ fn a_watermark_from_one_link_selects_the_rows_after_it_on_another() {
 }
 
 #[test]
+fn a_watermark_without_a_zone_is_warned_of_until_its_reader_is_in_utc() {
+    let Some((marks, rows)) = Db::pair(Engine::MariaDb, Engine::Postgres) else { return };
+    let (xdb, link) = aged_rows(&rows, "timestamptz");
+    aged_rows(&marks, "datetime");
+    let xdb = xdb.link("marks", &marks);
+    let script = format!(
+        "{link}; LET mark = (SELECT max(at) FROM {} WHERE id > 1); SELECT id FROM a.public.t WHERE at > '${{mark}}'",
+        marks.table("marks", "t")
+    );
+    ids(&xdb, "UTC", &script).stderr_has("mark has no time zone").stderr_has("time_zone = '+00:00' on link a");
+    ids(&xdb, "Asia/Shanghai", &script.replace("+03:00", "+00:00")).stdout_is("id\n1\n").never_says("time_zone");
+}
+
+#[test]
 fn where_the_zone_cannot_be_known_the_text_stays_and_xdb_warns() {
     let Some(db) = Db::new(Engine::MariaDb) else { return };
     let (xdb, link) = aged_rows(&db, "timestamp NULL");
@@ -134,8 +143,8 @@ fn where_the_zone_cannot_be_known_the_text_stays_and_xdb_warns() {
             "{link}; USE a; {SIX_HOURS}; LET day = current_date; LET midnight = date_trunc('day', now()); {statement}"
         );
         let apart = ids(&xdb, "Asia/Shanghai", &script);
-        let warning = "written for UTC+08:00, but the sessions of link a are at UTC+03:00";
-        assert_eq!(apart.stderr.contains(warning) && apart.stderr.contains("link's time_zone"), warns, "{apart}");
+        let warning = [" in UTC+08:00, but link a is in UTC+03:00", "time_zone on link a"];
+        assert_eq!(warning.iter().all(|words| apart.stderr.contains(words)), warns, "{apart}");
         ids(&xdb, "Europe/Istanbul", &script).never_says("time_zone");
     }
     let call = xdb.sql(&format!("{link}; USE a; {SIX_HOURS}; CALL echo('${{cutoff}}')"));

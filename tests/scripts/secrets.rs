@@ -111,8 +111,8 @@ fn plans_and_warnings_mask_a_secret_and_results_do_not() {
             "LET loud = upper(reverse('${{{name}}}')); {} WHERE name NOT IN ('${{{name}}}', '${{loud}}')",
             copy_sql(&from, &to, "")
         );
-        assert_quiet(run(&copy, &["--dry-run"]).stdout_has("'***', '***'"));
-        assert_quiet(run(&copy.replace("INSERT", "EXPLAIN INSERT"), &[]).stdout_has("'***', '***'"));
+        assert_quiet(run(&copy, &["--dry-run"]).stdout_has("'***', /**/E'***'"));
+        assert_quiet(run(&copy.replace("INSERT", "EXPLAIN INSERT"), &[]).stdout_has("'***', /**/E'***'"));
         assert_quiet(run(&format!("USE b; SET @k = '${{{name}}}'"), &["--dry-run"]).stdout_has("@k = '***'"));
         assert_quiet(run(&format!("USE a; EXPLAIN SELECT * FROM t WHERE name = '${{{name}}}'"), &[]).stdout_has("***"));
         assert_quiet(run(&format!("USE b; DO CAST('${{{name}}}' AS SIGNED)"), &[]).stderr_has("***"));

@@ -11,7 +11,7 @@ use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::value::CqlValue;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow};
-use sqlx::postgres::{PgConnection, PgRow};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow};
 use sqlx::{AssertSqlSafe, Connection, Row};
 use tokio::runtime::Runtime;
 use url::Url;
@@ -111,7 +111,11 @@ impl Driver {
                 connection.busy_timeout(PATIENCE)?;
                 Self::Sqlite(connection)
             }
-            ("postgres" | "postgresql", _) => Self::Postgres(PgConnection::connect(url).await?),
+            ("postgres" | "postgresql", _) => {
+                // A test may give its database another default, which is meant for xdb alone.
+                let isolation = [("default_transaction_isolation", "read committed")];
+                Self::Postgres(PgConnection::connect_with(&url.parse::<PgConnectOptions>()?.options(isolation)).await?)
+            }
             ("cassandra", _) => Self::Cassandra(Box::new(connect_cassandra(&Url::parse(url)?).await?)),
             _ => {
                 let options = url.parse::<MySqlConnectOptions>()?.pipes_as_concat(false).no_engine_substitution(false);

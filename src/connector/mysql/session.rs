@@ -182,8 +182,9 @@ impl Session {
         let idle_limits = IDLE_TRANSACTION_LIMITS.iter().filter(|_| has_idle_limits);
         let idle_limits: String = idle_limits.map(|name| format!("@@{name} {name}, ")).collect();
         let sql = format!(
-            "{guard}SELECT {idle_limits}@@{isolation} isolation_level, @@sql_mode mode, @@time_zone zone, @@autocommit autocommit, @@max_error_count warnings, \
-             @@net_write_timeout timeout, @@wait_timeout idle, @@sql_select_limit most, \
+            "{guard}SELECT {idle_limits}@@{isolation} isolation_level, @@sql_mode mode, @@time_zone zone, \
+             @@autocommit autocommit, @@max_error_count warnings, @@net_write_timeout timeout, \
+             @@wait_timeout idle, @@sql_select_limit most, \
              @@character_set_client sent, @@character_set_connection parsed, @@character_set_results received LIMIT 1"
         );
         let record = self.wire.record(&sql).await?;

@@ -143,7 +143,8 @@ fn table_query(path: &TablePath) -> String {
            relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
            ARRAY(SELECT json_build_object('number', attnum, 'name', attname, 'id', ARRAY[atttypid::int8, atttypmod],
                'nullable', NOT attnotnull OR attname IN (TABLE unproven),
-                     'collation', (SELECT 'COLLATE ' || quote_ident(collname) FROM pg_collation WHERE oid = attcollation), 'default', pg_get_expr(adbin, adrelid),
+               'collation', (SELECT 'COLLATE ' || quote_ident(collname) FROM pg_collation WHERE oid = attcollation),
+               'default', pg_get_expr(adbin, adrelid),
                'generated', attgenerated <> '', 'identity', attidentity <> '')
              FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
              WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns,

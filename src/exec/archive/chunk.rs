@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Archiver;
 use super::checks::check_columns;
 use super::forms::{Form, Former, Forms, difference, digest, label};
-use super::locks::{Deadline, RowLocks};
+use super::locks::{DESTINATION, Deadline, RowLocks};
 use super::sizing::Weight;
 use super::source::weigh;
 use crate::error::{Error, Kind, Result};
@@ -123,13 +123,13 @@ impl Archiver<'_> {
             let copying = self.pace.within_runtime(self.copy_and_compare(&mut chunk, rejected));
             // In one SQLite file, the copy holds the very lock that the application waits for.
             if plan.shares_lock && rows.len() > 1 {
-                Deadline::after(plan.options.longest_lock()).limit(copying).await?;
+                Deadline::after(plan.options.longest_lock()).limit_wait(DESTINATION, copying).await?;
             } else {
                 copying.await?;
             }
             self.pace.within_runtime(self.lock_again(locks, &chunk)).await?;
         } else {
-            locks.during(self.copy_and_compare(&mut chunk, rejected)).await?;
+            locks.during(DESTINATION, self.copy_and_compare(&mut chunk, rejected)).await?;
         }
         self.rejects.keep(rejected)?;
         let (deleted, skipped) = (chunk.kept().count(), chunk.rows_to(Fate::Skip).len());

@@ -11,6 +11,8 @@ use crate::connector::{Lease, LockLimits, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::plan::Side;
 
+pub const DESTINATION: &str = "the destination";
+
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// A wait for one row keeps the chunk's other rows locked, so it is cut short. MySQL can count no less than this.
 const MAX_ROW_WAIT: Duration = Duration::from_secs(1);
@@ -46,12 +48,18 @@ impl Deadline {
         Self { at: Some(Instant::now() + lock_timeout), lock_timeout }
     }
 
+    /// For work on the source.
     pub async fn limit<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.limit_wait("the source", work).await
+    }
+
+    pub async fn limit_wait<T>(self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         let Some(at) = self.at else { return work.await };
         timeout_at(at, work).await.unwrap_or_else(|_| {
             let limit = humantime::format_duration(self.lock_timeout);
-            let message = format!("a chunk took longer than lock_timeout ({limit}), so it gave up its locks");
-            Err(Error::new(Kind::Transient, message).with_hint("a server is slow or locked; or raise lock_timeout"))
+            let message =
+                format!("a chunk was waiting for {awaited} at lock_timeout ({limit}), so it gave up its locks");
+            Err(Error::new(Kind::Transient, message).with_hint("it is slow or locked; or raise lock_timeout"))
         })
     }
 
@@ -101,12 +109,12 @@ impl RowLocks {
         Ok((deadline, &mut self.connection))
     }
 
-    /// Does `work` elsewhere while the rows are held. Should their locks be lost, the work is dropped.
-    pub async fn during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Does `work` on `awaited` while the rows are held. Should their locks be lost, the work is dropped.
+    pub async fn during<T>(&mut self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         let (deadline, _) = self.next_step().await?;
         let done = Notify::new();
         let working = async {
-            let answer = deadline.limit(work).await;
+            let answer = deadline.limit_wait(awaited, work).await;
             done.notify_one();
             Ok::<_, Error>(answer)
         };

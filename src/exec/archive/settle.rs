@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use super::Archiver;
 use super::forms::{Form, Former, digest};
-use super::locks::RowLocks;
+use super::locks::{DESTINATION, RowLocks};
 use super::source::{delete_exactly, rolling_back};
 use crate::connector::Transaction;
 use crate::error::{Error, Kind, Result};
@@ -115,7 +115,7 @@ impl Archiver<'_> {
             deadline.limit(Former::of_source(plan).each_row(source, reads, list)).await?;
         }
         let current = matching.digests.iter().copied().collect();
-        let (kept, destination) = locks.during(self.withdraw(flight, &remains, &current)).await?;
+        let (kept, destination) = locks.during(DESTINATION, self.withdraw(flight, &remains, &current)).await?;
         let (keys, count) = matching.selecting(&plan.source, |digest| kept.contains(digest))?;
         *finishing = count as u64;
         if count == 0 {

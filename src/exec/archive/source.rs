@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::Archiver;
 use super::forms::label;
-use super::locks::RowLocks;
+use super::locks::{DESTINATION, RowLocks};
 use super::sizing::{MOST_BYTES, Weight};
 use crate::connector::{Lease, RowSink, Transaction};
 use crate::error::{Error, Kind, Result};
@@ -99,13 +99,13 @@ impl Archiver<'_> {
             self.logbook.forget();
             return locks.release().await;
         }
-        locks.during(self.check_destination()).await?;
+        locks.during(DESTINATION, self.check_destination()).await?;
         let (deadline, source) = locks.next_step().await?;
         deadline.limit(delete_exactly(source, &self.plan.source, keys, count)).await?;
         let (deadline, source) = locks.next_step().await?;
         deadline.limit(self.check_source(source)).await?;
         self.logbook.mark(true);
-        locks.during(self.logbook.sync()).await.inspect_err(|_| self.logbook.mark(false))?;
+        locks.during("the journal", self.logbook.sync()).await.inspect_err(|_| self.logbook.mark(false))?;
         match locks.commit().await {
             Ok(()) => self.logbook.forget(),
             Err(error) if error.kind() == Kind::Disconnected => return Err(error),

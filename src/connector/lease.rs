@@ -58,6 +58,7 @@ impl Lease {
         fn storage_version(table: &Table) -> Option<String>;
         fn try_named_lock(name: &str) -> bool;
         fn limit_locks(limits: LockLimits) -> ();
+        fn check_deferred() -> ();
         fn key_access(table: &Table, key: &[usize]) -> KeyAccess;
         fn current_hazards(table: &Table, role: Role) -> Hazards;
         fn finish_write(write: &Write) -> ();
@@ -67,7 +68,7 @@ impl Lease {
         fn tables(database: Option<&str>) -> Vec<(String, TableKind)>;
         fn table(path: &TablePath) -> Option<Table>;
         fn optimize(table: &Table, dry_run: bool) -> String;
-        fn session_time(instant: i64) -> Option<SessionTime>;
+        fn session_time(instant: i64) -> SessionTime;
         fn capture_state() -> SessionState;
         fn native_splits(select: &Select, table: &Table, count: usize) -> NativeSplits;
         fn hazards(table: &Table) -> Hazards;

@@ -149,6 +149,11 @@ pub trait Connection: Send {
         Ok(())
     }
 
+    /// Runs now the checks that would otherwise wait for the commit.
+    async fn check_deferred(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// What makes a search by this key use its index. It matters where a scan waits for every row that is locked.
     async fn key_access(&mut self, _table: &Table, _key: &[usize]) -> Result<KeyAccess> {
         Ok(KeyAccess::default())
@@ -206,9 +211,10 @@ pub trait Connection: Send {
     /// Returns the SQL; with `dry_run` it does nothing else.
     async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String>;
 
-    /// `instant` is in microseconds since 1970. `None` where sessions have no time zone, and columns hold no instants.
-    async fn session_time(&mut self, _instant: i64) -> Result<Option<SessionTime>> {
-        Ok(None)
+    /// `instant` is in microseconds since 1970. Where sessions have no zone, an instant is stored as its text in UTC.
+    async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
+        let text = crate::value::Value::Instant(instant).to_text();
+        Ok(SessionTime { text, offset: 0, has_zone: false, reads_offsets: true, is_ambiguous: false })
     }
 
     /// What another connection needs to behave like this one.

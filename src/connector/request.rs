@@ -194,6 +194,8 @@ pub struct SessionTime {
     pub text: String,
     /// The session's offset from UTC at that instant, in seconds.
     pub offset: i32,
+    /// Otherwise the offset says nothing about the columns without a zone.
+    pub has_zone: bool,
     /// The server takes text that ends in an offset.
     pub reads_offsets: bool,
     /// The text stands for two instants, in an hour that the session's zone repeats.

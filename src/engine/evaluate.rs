@@ -15,7 +15,7 @@ use crate::connector::{Link, RowSink};
 use crate::error::{Error, Kind, Result};
 use crate::mapping::{self, Packer};
 use crate::syntax::{Fragment, Piece, TableName, Usage};
-use crate::value::{Batch, Column, Type, Value};
+use crate::value::{Batch, Column, Type, Value, parse_micros};
 
 pub struct Evaluated {
     /// A batch of one cell.
@@ -86,7 +86,11 @@ impl Rest {
         let name = format!("subquery_{}", self.constants.len() + 1);
         self.sql +=
             &if form == Form::Exists { format!("(SELECT 1 WHERE {name}() = 1) ") } else { format!("({name}()) ") };
-        if matches!(answer.cell.get(0, 0), Value::DateTime(_)) {
+        let is_wall_clock = match answer.cell.get(0, 0) {
+            Value::Text(text) => parse_micros(text).is_some(),
+            value => matches!(value, Value::DateTime(_)),
+        };
+        if is_wall_clock {
             self.link = answer.link;
         }
         self.constants.push(constant(&name, scalar(answer.cell, &Zone::of(&context.clock))?));

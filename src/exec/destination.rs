@@ -1,7 +1,7 @@
 //! Notices a destination that somebody has altered, emptied or replaced under a transfer.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::Job;
 use super::retry::retrying;
@@ -9,10 +9,12 @@ use crate::connector::{Lease, Link, OnConflict, ReadOptions, TableKind};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{Counts, Verdict};
 use crate::plan::Target;
+use crate::sync::lock;
 use crate::value::{Batch, Value};
 
 /// A predicate for a row that the statement has committed and then seen, or `None` if no such row can be seen.
 const FIRST_ROW: &str = "first_row";
+const MAX_SAMPLE: usize = 128;
 
 /// Call it between a write and its commit. The write's lock has kept the table as it is now, and values were checked
 /// against the columns of the plan.
@@ -47,36 +49,55 @@ pub async fn has_row(predicate: &str, link: &Arc<Link>, target: &Target) -> Resu
     Ok(!rows.is_empty())
 }
 
-/// Tells whether the chunks that a transfer has committed are still in its destination, by looking for one of the
-/// first rows or, without a key, by counting.
+/// Tells whether the chunks that a transfer has committed are still in its destination, by looking for a sample of
+/// their rows or, without a key, by counting.
 pub struct CommittedRows {
     storage_version: Option<String>,
     has_first_row: AtomicBool,
+    sample: Mutex<Sample>,
+}
+
+/// One row from each of some chunks, evenly spread over those that this process has committed.
+#[derive(Default)]
+struct Sample {
+    predicates: Vec<String>,
+    chunks: u64,
+    /// How often every other row has been dropped to make room.
+    halvings: u32,
+}
+
+impl Sample {
+    fn offer(&mut self, predicate: &str) {
+        if self.chunks.trailing_zeros() >= self.halvings {
+            self.predicates.push(predicate.to_owned());
+        }
+        self.chunks += 1;
+        if self.predicates.len() > MAX_SAMPLE {
+            self.predicates = self.predicates.drain(..).step_by(2).collect();
+            self.halvings += 1;
+        }
+    }
 }
 
 impl CommittedRows {
     /// `earlier` is what the journal says that earlier processes committed.
     pub async fn start(target: &Target, earlier: Counts, job: &Job) -> Result<Self> {
         let storage_version = storage_version(target, job).await?;
-        if earlier.rows_written == 0 {
-            return Ok(Self { storage_version, has_first_row: false.into() });
-        }
-        if are_missing(target, earlier, job).await? {
-            if job.step.verdict == Some(Verdict::Skip) {
-                job.step.save_note(FIRST_ROW, &None::<String>)?;
-                return Ok(Self { storage_version, has_first_row: true.into() });
+        if earlier.rows_written > 0 && are_missing(target, earlier, job).await? {
+            if job.step.verdict != Some(Verdict::Skip) {
+                let hint = "run without --resume to copy all the rows again; if they were deleted on purpose, add --in-doubt skip";
+                return Err(gone(target, earlier).context("cannot resume").with_hint(hint));
             }
-            let error = gone(target, earlier).context("cannot resume").with_hint(
-                "run without --resume to copy all the rows again; if they were deleted on purpose, add --in-doubt skip",
-            );
-            return Err(error);
+            job.step.save_note(FIRST_ROW, &None::<String>)?;
         }
-        Ok(Self { storage_version, has_first_row: job.step.note::<Option<String>>(FIRST_ROW)?.is_some().into() })
+        let has_first_row = earlier.rows_written > 0 && job.step.note::<Option<String>>(FIRST_ROW)?.is_some();
+        Ok(Self { storage_version, has_first_row: has_first_row.into(), sample: Mutex::default() })
     }
 
     /// `key` is that of a row that has just been committed through `writer`.
     pub async fn remember(&self, key: Option<Batch>, writer: &Arc<Link>, target: &Target, job: &Job) -> Result<()> {
         let Some(predicate) = key.and_then(|key| key_predicate(&key, target)) else { return Ok(()) };
+        lock(&self.sample).offer(&predicate);
         if self.has_first_row.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
@@ -91,11 +112,25 @@ impl CommittedRows {
         let committed = job.meter.committed();
         if committed.rows_written > 0
             && storage_version(target, job).await? != self.storage_version
-            && are_missing(target, committed, job).await?
+            && (are_missing(target, committed, job).await? || self.lacks_sample(target, job).await?)
         {
             return Err(gone(target, committed).with_hint("empty the table, and run the statement again"));
         }
         Ok(())
+    }
+
+    /// One partition may have been emptied, or the table swapped for an older copy.
+    async fn lacks_sample(&self, target: &Target, job: &Job) -> Result<bool> {
+        if job.step.note::<Option<String>>(FIRST_ROW)?.flatten().is_none() {
+            return Ok(false);
+        }
+        let predicates = std::mem::take(&mut lock(&self.sample).predicates);
+        for predicate in &predicates {
+            if !retrying(job, || has_row(predicate, &target.link, target)).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

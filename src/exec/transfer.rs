@@ -56,7 +56,11 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
     };
     // The query holds its variables' values, so its digest is salted. The first release stored it as it is.
     let is_other_work = |earlier: SaltedDigest| earlier.0 != work && !earlier.matches(&work);
-    let change = if job.step.note("work")?.is_some_and(is_other_work) {
+    let names: Vec<_> = plan.source.columns().iter().map(|column| column.name.as_str()).collect();
+    let names = names.join("\0");
+    // Under `SELECT *`, the same query can come to give its columns in another order.
+    let has_other_columns = job.step.note("source_columns")?.is_some_and(|it: SaltedDigest| !it.matches(&names));
+    let change = if has_other_columns || job.step.note("work")?.is_some_and(is_other_work) {
         Some("its query, columns, links or split have changed")
     } else if job.step.note::<Vec<String>>("key_ordering")?.is_some_and(|earlier| earlier != ordering) {
         Some("the type or collation of its split key has changed")
@@ -73,6 +77,7 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
     if change.is_some() || !ordering.is_empty() {
         job.step.save_note("key_ordering", &ordering)?;
     }
+    job.step.save_note("source_columns", &SaltedDigest::of(&names))?;
     job.step.save_note("work", &SaltedDigest::of(&work))
 }
 

@@ -17,7 +17,6 @@ mod script;
 mod secrets;
 mod settings;
 mod tasks;
-mod times;
 mod unfinished;
 mod variables;
 mod zones;

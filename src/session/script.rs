@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::check::has_query;
 use super::execute::Outcome;
 use super::report::{StatementReport, StatementStatus, status_after};
-use super::times::Time;
+use super::zones::Time;
 use super::{Recorder, Report, Session};
 use crate::connector::{Link, SessionState, Transaction};
 use crate::error::{Error, Kind, Result};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::times::Time;
+use super::zones::Time;
 use crate::exec::Traffic;
 use crate::journal::Counts;
 use crate::syntax::{Binding, SECRET_WORDS, Variables, mask_passwords};

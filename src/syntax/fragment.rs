@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::bound::Bound;
-use super::operands::{self, Operand};
+use super::operands::{self, Neighbours, Operand};
 use super::parser;
 use super::statement::Statement;
 use super::tables::{self, Names, Role};
@@ -120,6 +120,16 @@ impl Fragment {
     /// Each place where one of the `wanted` variables stands inside a string.
     pub fn operands(&self, wanted: impl Fn(&str) -> bool) -> Vec<Operand> {
         operands::find(&self.bound, self.code(), wanted)
+    }
+
+    /// What stands around each string whose text is `wanted`.
+    pub fn strings(&self, wanted: impl Fn(&str) -> bool) -> Vec<Neighbours> {
+        operands::strings(&self.bound, self.code(), wanted)
+    }
+
+    /// What a query's value is computed from: the names in its select list, and then all its names.
+    pub fn inputs(&self) -> Neighbours {
+        operands::inputs(&self.bound, self.code())
     }
 
     /// The same SQL with other values, each for the [`Operand`] at its offset.

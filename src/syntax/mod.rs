@@ -29,7 +29,7 @@ pub use dialect::{Blocks, Dialect};
 pub use effect::Effect;
 pub use fragment::{Fragment, Piece, Usage};
 pub use lexer::{Lexer, Token, TokenKind};
-pub use operands::{Neighbours, Operand};
+pub use operands::{Neighbours, Operand, Place};
 pub use removal::Removal;
 pub use script::Script;
 pub use secrets::{MASK, SECRET_WORDS, mask_echoes, mask_passwords};

@@ -48,9 +48,18 @@ pub enum Neighbours {
     /// The names in the expression around it, then those in each wider one, up to its condition or assignment.
     Names(Vec<Vec<Name>>),
     /// It is this value of an `INSERT` that lists no columns, from 0.
-    Position(usize),
+    Inserted(usize),
+    /// It is a whole item of the outermost select list.
+    Selected(Place),
     /// Its expression names a time zone.
     ZoneConversion,
+}
+
+/// How many other values of a row come before or after one. A `*` leaves only one of the two known.
+#[derive(Clone, Copy)]
+pub enum Place {
+    FromStart(usize),
+    FromEnd(usize),
 }
 
 pub(super) fn find(bound: &Bound, code: Tokens<'_>, wanted: impl Fn(&str) -> bool) -> Vec<Operand> {
@@ -68,6 +77,21 @@ pub(super) fn find(bound: &Bound, code: Tokens<'_>, wanted: impl Fn(&str) -> boo
         }
     }
     operands
+}
+
+pub(super) fn strings(bound: &Bound, code: Tokens<'_>, wanted: impl Fn(&str) -> bool) -> Vec<Neighbours> {
+    let reader = LazyCell::new(|| Reader::new(bound, code));
+    let is_wanted = |at: &usize| code.list[*at].is_quoted() && wanted(&bound.content(code.list[*at]));
+    (0..code.len()).filter(is_wanted).map(|at| reader.neighbours(at)).collect()
+}
+
+pub(super) fn inputs(bound: &Bound, code: Tokens<'_>) -> Neighbours {
+    let reader = Reader::new(bound, code);
+    if (0..code.len()).any(|at| reader.converts_zone(at)) {
+        return Neighbours::ZoneConversion;
+    }
+    let list_end = code.top_level().find(|at| code.is(*at, "FROM")).unwrap_or(code.len());
+    Neighbours::Names(vec![reader.names(0..list_end), reader.names(0..code.len())])
 }
 
 struct Reader<'a> {
@@ -92,10 +116,19 @@ impl<'a> Reader<'a> {
         Self { bound, code, openings }
     }
 
-    fn neighbours(&self, at: usize) -> Neighbours {
+    /// Those that may be columns.
+    fn names(&self, tokens: Range<usize>) -> Vec<Name> {
         let code = self.code;
         let is_column =
             |at: &usize| code.is_name(*at) && !code.is_symbol(at + 1, b'(') && !code.is_symbol(at + 1, b'.');
+        tokens.filter(is_column).map(|at| self.bound.name(code.list[at])).collect()
+    }
+
+    fn neighbours(&self, at: usize) -> Neighbours {
+        let code = self.code;
+        if let Some(place) = self.place_in_select_list(at) {
+            return Neighbours::Selected(place);
+        }
         let mut groups = Vec::new();
         let mut inner = at..at + 1;
         loop {
@@ -103,7 +136,7 @@ impl<'a> Reader<'a> {
             if expression.clone().any(|at| self.converts_zone(at)) {
                 return Neighbours::ZoneConversion;
             }
-            groups.push(expression.clone().filter(is_column).map(|at| self.bound.name(code.list[at])).collect());
+            groups.push(self.names(expression.clone()));
             let is_listed = [b',', b'('].iter().any(|symbol| code.is_symbol(expression.start.wrapping_sub(1), *symbol));
             let brackets = self.openings[expression.start].and_then(|open| Some(open..code.closing(open)? + 1));
             let Some(brackets) = brackets.filter(|brackets| is_listed && !code.starts_query(brackets.start + 1)) else {
@@ -114,6 +147,30 @@ impl<'a> Reader<'a> {
             }
             inner = brackets;
         }
+    }
+
+    /// For a string that is a whole item of a query's outermost select list, with or without an alias.
+    fn place_in_select_list(&self, at: usize) -> Option<Place> {
+        let code = self.code;
+        if self.openings[at].is_some() || !code.is_any(0, &["SELECT", "WITH"]) {
+            return None;
+        }
+        let item = self.expression_around(at..at + 1);
+        let starts_item = code.is(at.wrapping_sub(1), "SELECT") || code.is_symbol(at.wrapping_sub(1), b',');
+        let alias = item.end - at - 1;
+        if !starts_item || !(alias <= 1 || (alias == 2 && code.is(at + 1, "AS"))) {
+            return None;
+        }
+        let ends_list = |at: &usize| code.is_any(*at, &["SELECT", "FROM", "WHERE", "UNION"]);
+        let is_outermost = |at: &usize| self.openings[*at].is_none();
+        let start = (0..at).rev().filter(is_outermost).find(ends_list).filter(|start| code.is(*start, "SELECT"))?;
+        let end = (at..code.len()).filter(is_outermost).find(ends_list).unwrap_or(code.len());
+        let count = |tokens: Range<usize>| {
+            let ends_item = |at: usize| at == end || code.is_symbol(at, b',');
+            let has_star = tokens.clone().filter(is_outermost).any(|at| code.is_symbol(at, b'*') && ends_item(at + 1));
+            (!has_star).then(|| tokens.filter(is_outermost).filter(|at| code.is_symbol(*at, b',')).count())
+        };
+        count(start..at).map(Place::FromStart).or_else(|| count(at..end).map(Place::FromEnd))
     }
 
     fn converts_zone(&self, at: usize) -> bool {
@@ -161,7 +218,7 @@ impl<'a> Reader<'a> {
         let row = code.slice(open + 1..value);
         let position = row.top_level().filter(|at| row.is_symbol(*at, b',')).count();
         if !code.is_symbol(values - 1, b')') {
-            return Some(Neighbours::Position(position));
+            return Some(Neighbours::Inserted(position));
         }
         let listed = code.list.get(self.openings[values - 1]? + 1 + 2 * position)?;
         Some(Neighbours::Names(vec![vec![self.bound.name(*listed)]]))

@@ -116,3 +116,19 @@ fn a_trigger_on_the_destination_is_named() {
         xdb.run(&sql).ok().stderr_has("(corrupt) may change the rows");
     }
 }
+
+#[test]
+fn a_partition_that_is_emptied_is_noticed_although_the_first_row_stays() {
+    let Some((from, to)) = Db::pair(Engine::Sqlite, Engine::Postgres) else { return };
+    from.numbered(400);
+    to.exec(
+        "CREATE TABLE t (id bigint PRIMARY KEY, name text) PARTITION BY RANGE (id);
+         CREATE TABLE first PARTITION OF t FOR VALUES FROM (0) TO (11); CREATE TABLE rest PARTITION OF t DEFAULT",
+    );
+    let empty = || {
+        wait_until("the second partition has rows", || to.count("rest") > 0);
+        to.exec("TRUNCATE rest");
+    };
+    run_with_change(&links(&from, &to), &copy_sql(&from, &to, PACED), &to, empty)
+        .fails(1, &["not all of them are there"]);
+}

@@ -197,3 +197,43 @@ fn not_null_that_the_server_has_not_proved_is_not_trusted() {
         xdb.run(&format!("VERIFY a.public.t AGAINST b.main.t OPTIONS ({options})")).fails(3, &["3 missing"]);
     }
 }
+
+#[test]
+fn a_parallel_copy_follows_a_table_that_was_filled_and_swapped_in() {
+    let partitions =
+        "CREATE TABLE t (LIKE one INCLUDING ALL) PARTITION BY RANGE (id); ALTER TABLE t ATTACH PARTITION one DEFAULT";
+    for (setup, swap) in [
+        (partitions, "ALTER TABLE t DETACH PARTITION one; ALTER TABLE t ATTACH PARTITION two DEFAULT"),
+        ("CREATE VIEW t AS TABLE one", "CREATE OR REPLACE VIEW t AS TABLE two"),
+        ("CREATE VIEW t AS TABLE one; CREATE VIEW next AS TABLE two", "DROP VIEW t; ALTER VIEW next RENAME TO t"),
+        (
+            "CREATE TABLE t (LIKE one); ALTER TABLE one INHERIT t",
+            "ALTER TABLE one NO INHERIT t; ALTER TABLE two INHERIT t",
+        ),
+        (
+            "CREATE TABLE t AS TABLE one; CREATE SCHEMA next; CREATE TABLE next.t (LIKE one)",
+            "INSERT INTO next.t TABLE one; DROP TABLE t; ALTER TABLE next.t SET SCHEMA public",
+        ),
+    ] {
+        let Some((from, to)) = Db::pair(Engine::Postgres, Engine::MariaDb) else { return };
+        from.numbered(300)
+            .exec(&format!("ALTER TABLE t RENAME TO one; CREATE TABLE two (LIKE one INCLUDING ALL); {setup}"));
+        to.numbered(0);
+        let sql = copy_sql(&from, &to, &format!("{PACED}, channels = 2, split_by = 'id'"));
+        let change = || from.exec(&format!("BEGIN; LOCK t; INSERT INTO two TABLE one; {swap}; COMMIT"));
+        run_with_change(&links(&from, &to), &sql, &to, change).ok().stderr_has("newer snapshot");
+        to.assert_numbered(300);
+    }
+}
+
+#[test]
+fn a_resume_is_refused_once_the_star_gives_other_columns() {
+    let Some((from, to)) = Db::pair(Engine::MariaDb, Engine::Postgres) else { return };
+    from.exec("CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t SELECT seq, 1, 2 FROM seq_1_to_30");
+    to.exec("CREATE TABLE t (id int PRIMARY KEY, x int, y int)");
+    let xdb = links(&from, &to);
+    stop_at(&xdb, &copy_sql(&from, &to, "chunk_rows = 10, sleep = '1h'"), &to, 10);
+    from.exec("ALTER TABLE t MODIFY b int AFTER id");
+    xdb.script(&copy_sql(&from, &to, "chunk_rows = 10")).arg("--resume").run().fails(2, &["partly done", "columns"]);
+    assert_eq!(to.rows("SELECT DISTINCT x, y FROM t"), ["1|2"]);
+}

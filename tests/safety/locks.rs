@@ -171,3 +171,19 @@ fn the_limits_on_a_chunk_do_not_outlast_it() {
         assert_eq!(xdb.csv(&format!("{}; USE a; {settings}", archive_sql(&from, &to, "id > 0", ""))), before);
     }
 }
+
+#[test]
+fn a_deferred_check_counts_against_lock_timeout() {
+    let Some((from, to)) = Db::pair(Engine::Postgres, Engine::Sqlite) else { return };
+    to.numbered(0);
+    from.numbered(4).exec(
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+           'BEGIN PERFORM pg_sleep(3600) WHERE OLD.name <> ''late''; RETURN NULL; END';
+         CREATE CONSTRAINT TRIGGER slow AFTER DELETE ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION slow()",
+    );
+    let mut running = links(&from, &to).sql(&archive_sql(&from, &to, "id > 0", ONE_SECOND)).spawn();
+    running.wait_until("a chunk is copied", || to.count("t") > 0);
+    application(&from).exec("UPDATE t SET name = 'late'");
+    running.wait().ok();
+    assert_eq!((from.count("t"), to.count("t WHERE name = 'late'")), (0, 4));
+}

@@ -152,6 +152,70 @@ fn where_the_zone_cannot_be_known_the_text_stays_and_xdb_warns() {
 }
 
 #[test]
+fn a_time_that_is_computed_from_a_moment_is_one_too() {
+    let Some((marks, rows)) = Db::pair(Engine::MariaDb, Engine::Postgres) else { return };
+    let (xdb, link) = aged_rows(&marks, "timestamp NULL");
+    aged_rows(&rows, "timestamptz");
+    let (xdb, t) = (xdb.link("b", &rows), marks.table("a", "t"));
+    for cutoff in [
+        format!("(SELECT max(at) - INTERVAL 6 HOUR FROM {t})"),
+        format!("(SELECT coalesce(max(at), '1970-01-02') FROM {t} WHERE id = 2) - INTERVAL 1 HOUR"),
+        "least('${newest}', now()) - INTERVAL 6 HOUR".to_owned(),
+        "greatest('${newest}', now() - INTERVAL 1 HOUR) - INTERVAL 6 HOUR".to_owned(),
+    ] {
+        let variables = format!("{link}; LET newest = (SELECT max(at) FROM {t}); LET cutoff = {cutoff}");
+        let queries = [&t, "b.public.t"].map(|table| format!("SELECT id FROM {table} WHERE at < '${{cutoff}}'"));
+        ids(&xdb, "Asia/Shanghai", &format!("{variables}; {}", queries.join("; "))).stdout_is("id\n3\nid\n3\n");
+    }
+}
+
+#[test]
+fn sqlite_keeps_its_instants_in_utc() {
+    let Some((server, file)) = Db::pair(Engine::MariaDb, Engine::Sqlite) else { return };
+    let (xdb, link) = aged_rows(&server, "timestamp NULL");
+    let (xdb, t) = (xdb.link("b", &file), server.table("a", "t"));
+    ids(&xdb, "UTC", &format!("{link}; CREATE TABLE b.main.t AS SELECT * FROM {t}"));
+    for zone in ZONES {
+        ids(&xdb, zone, &format!("{SIX_HOURS}; SELECT id FROM b.main.t WHERE at < '${{cutoff}}'")).stdout_is("id\n3\n");
+    }
+    let newer =
+        format!("LET mark = (SELECT max(at) FROM b.main.t WHERE id > 1); SELECT id FROM {t} WHERE at > '${{mark}}'");
+    ids(&xdb, "Asia/Shanghai", &format!("{link}; {newer}")).stdout_is("id\n1\n");
+}
+
+#[test]
+fn a_moment_that_a_query_selects_is_stored_as_that_instant() {
+    let Some((db, other)) = Db::pair(Engine::MariaDb, Engine::Sqlite) else { return };
+    let (xdb, link) = aged_rows(&db, "timestamp NULL");
+    other.exec("CREATE TABLE ids AS SELECT 4 AS id");
+    let t = db.table("a", "t");
+    let script = format!(
+        "{link}; LET at = now(); INSERT INTO {t} SELECT *, '${{at}}' AS at FROM b.main.ids;
+         INSERT INTO {t} (at, id) SELECT '${{at}}', id + 1 FROM b.main.ids; INSERT INTO {t} SELECT 6, '${{at}}'"
+    );
+    xdb.link("b", &other).sql(&script).args(["--now", "2026-03-01 08:00", "--time-zone", "Asia/Shanghai"]).run().ok();
+    assert_eq!(db.count("t WHERE at = '2026-03-01 00:00:00'"), 3);
+}
+
+#[test]
+fn a_join_warns_where_it_reads_a_time_in_another_zone_than_the_server_would() {
+    let Some((db, other)) = Db::pair(Engine::MariaDb, Engine::Sqlite) else { return };
+    let (xdb, link) = aged_rows(&db, "timestamp NULL");
+    other.exec("CREATE TABLE ids AS SELECT 3 AS id");
+    let (xdb, t) = (xdb.link("b", &other), db.table("a", "t"));
+    for query in [
+        format!("SELECT t.id FROM {t} t JOIN b.main.ids i ON i.id = t.id WHERE at < '2026-01-01 12:00:00'"),
+        format!(
+            "SELECT t.id FROM (SELECT id, at AS due FROM {t}) t JOIN b.main.ids i ON i.id = t.id WHERE due < '${{mark}}'"
+        ),
+    ] {
+        let script = format!("{link}; LET mark = (SELECT max(at) FROM {t}); {query}");
+        ids(&xdb, "Asia/Shanghai", &script).stderr_has("xdb runs this query itself").stderr_has("UTC+03:00");
+        ids(&xdb, "Europe/Istanbul", &script).never_says("notice");
+    }
+}
+
+#[test]
 fn a_resumed_run_keeps_the_moment() {
     let Some(db) = Db::new(Engine::MariaDb) else { return };
     let (xdb, link) = aged_rows(&db, "timestamp NULL");

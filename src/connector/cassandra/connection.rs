@@ -196,10 +196,10 @@ impl Connection for CqlConnection {
     }
 
     /// Text without an offset would be read in the zone of whichever node gets it. A timestamp has milliseconds.
-    async fn session_time(&mut self, instant: i64) -> Result<Option<SessionTime>> {
+    async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
         let moment = jiff::Timestamp::from_microsecond(instant).map_err(Error::failed)?;
         let text = moment.strftime("%F %T%.3f+0000").to_string();
-        Ok(Some(SessionTime { text, offset: 0, reads_offsets: true, is_ambiguous: false }))
+        Ok(SessionTime { text, offset: 0, has_zone: false, reads_offsets: true, is_ambiguous: false })
     }
 
     async fn capture_state(&mut self) -> Result<SessionState> {

@@ -128,9 +128,9 @@ impl Connection for Session {
         self.rebuild(table, dry_run).await
     }
 
-    async fn session_time(&mut self, instant: i64) -> Result<Option<SessionTime>> {
+    async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
         self.settle_for(Purpose::Own).await?;
-        Ok(Some(self.zone().await?.session_time(instant)))
+        Ok(self.zone().await?.session_time(instant))
     }
 
     async fn capture_state(&mut self) -> Result<SessionState> {

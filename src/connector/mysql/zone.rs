@@ -55,6 +55,7 @@ impl Zone {
         SessionTime {
             text: Value::DateTime(micros.saturating_add(offset * MICROS_PER_SECOND)).to_text(),
             offset: offset as i32,
+            has_zone: true,
             reads_offsets: false,
             is_ambiguous: self.repeats(micros),
         }

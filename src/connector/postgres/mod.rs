@@ -115,6 +115,10 @@ impl Connection for Session {
         self.apply_lock_limits(limits).await
     }
 
+    async fn check_deferred(&mut self) -> Result<()> {
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE").await.map(drop)
+    }
+
     async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
         shape::prepare(self, sql, options).await
     }
@@ -170,8 +174,8 @@ impl Connection for Session {
         catalog::vacuum(self, table, dry_run).await
     }
 
-    async fn session_time(&mut self, instant: i64) -> Result<Option<SessionTime>> {
-        self.show_instant(instant).await.map(Some)
+    async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
+        self.show_instant(instant).await
     }
 
     async fn capture_state(&mut self) -> Result<SessionState> {

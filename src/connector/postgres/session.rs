@@ -120,7 +120,13 @@ impl Session {
         let offset: i32 = self.value(&format!("extract(timezone FROM to_timestamp({seconds}))::int")).await?;
         let wall_clock = Value::DateTime(micros.saturating_add(i64::from(offset) * MICROS_PER_SECOND)).to_text();
         let suffix = jiff::tz::Offset::from_seconds(offset).map_err(Error::failed)?;
-        Ok(SessionTime { text: format!("{wall_clock}{suffix}"), offset, reads_offsets: true, is_ambiguous: false })
+        Ok(SessionTime {
+            text: format!("{wall_clock}{suffix}"),
+            offset,
+            has_zone: true,
+            reads_offsets: true,
+            is_ambiguous: false,
+        })
     }
 
     /// The columns that a statement would return. It is not run.

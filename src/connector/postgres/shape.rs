@@ -19,16 +19,29 @@ const SAVEPOINT: u8 = u8::MAX;
 /// A row of `pg_attribute`, as an [`InputColumn`].
 const INPUT: &str = "attrelid::text AS table, attnum::text AS name, atttypid || ' ' || atttypmod AS definition";
 
-/// Names a locked table that is not the one which the transaction's snapshot knows. A query of `pg_class` sees the
-/// snapshot, and the functions see the present. Rows that a rewrite or a reload has stored are newer than the snapshot.
+/// Names a locked table or view that is not the one which the transaction's snapshot knows. Rows that a rewrite or a
+/// reload has stored are newer than the snapshot, and so are those of a table that was filled and then swapped in.
+///
+/// A query of a catalog sees the snapshot, and the functions see the present. No function shows a view's present rule or
+/// a table's present children, but the snapshot's row for them names the transaction that has deleted it since.
 const REPLACED_TABLE: &str = "
     SELECT min(present.identity)
-    FROM pg_locks LEFT JOIN pg_class c ON c.oid = relation, pg_identify_object('pg_class'::regclass, relation, 0) present
+    FROM pg_locks LEFT JOIN pg_class c ON c.oid = relation LEFT JOIN pg_namespace n ON n.oid = relnamespace,
+      pg_identify_object('pg_class'::regclass, relation, 0) present
     WHERE current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
       AND pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
-      AND present.type IN ('table', 'materialized view')
+      AND present.type IN ('table', 'view', 'materialized view')
       AND (c.oid IS NULL OR relfilenode <> coalesce(pg_relation_filenode(relation), 0)
-           OR present.name <> quote_ident(relname))";
+           OR present.name <> quote_ident(relname)
+           OR (relpersistence <> 't' AND present.schema <> quote_ident(nspname))
+           OR (SELECT relid::oid FROM pg_partition_ancestors(relation) OFFSET 1 LIMIT 1)
+              IS DISTINCT FROM (SELECT inhparent FROM pg_inherits WHERE inhrelid = relation AND relispartition)
+           OR EXISTS (
+             SELECT FROM (SELECT xmax::text::int8 FROM pg_rewrite WHERE ev_class = relation UNION ALL
+                          SELECT xmax::text::int8 FROM pg_inherits WHERE inhparent = relation AND relkind = 'r') old (xid),
+               txid_snapshot_xmax(txid_current_snapshot()) next
+             WHERE CASE WHEN xid > 2
+                   THEN txid_status(next + ((xid - next + 2147483648) & 4294967295) - 2147483648) = 'committed' END))";
 
 /// The table column that a result column stands for.
 #[derive(Deserialize)]

@@ -103,6 +103,9 @@ impl Archiver<'_> {
         let (deadline, source) = locks.next_step().await?;
         deadline.limit(delete_exactly(source, &self.plan.source, keys, count)).await?;
         let (deadline, source) = locks.next_step().await?;
+        // The commit has no deadline, so nothing slow may be left for it.
+        deadline.limit(source.check_deferred()).await?;
+        let (deadline, source) = locks.next_step().await?;
         deadline.limit(self.check_source(source)).await?;
         self.logbook.mark(true);
         locks.during("the journal", self.logbook.sync()).await.inspect_err(|_| self.logbook.mark(false))?;

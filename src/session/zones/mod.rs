@@ -1,0 +1,203 @@
+//! Makes a variable that holds a moment select the same rows on every link.
+//!
+//! A server reads a time in its session's zone. So where such a variable meets a column of instants, it is written for
+//! that session. Anywhere else xdb cannot know which zone is meant: it keeps the text, and warns if the zones differ.
+
+mod columns;
+mod times;
+mod usage;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use self::columns::Meets;
+pub use self::times::Time;
+use self::times::is_without_zone;
+use self::usage::{Usage, zone_name};
+use super::Session;
+use crate::connector::Link;
+use crate::error::Result;
+use crate::plan::{Route, route, sole_server};
+use crate::sync::lock;
+use crate::syntax::{Binding, Fragment, Insert, Neighbours, Operand, Piece, Relation, Statement, TableName, Variables};
+use crate::value::Value;
+
+/// New text for the operands at these offsets.
+type Spellings = BTreeMap<usize, String>;
+
+/// A piece of the user's SQL.
+struct Part<'a> {
+    sql: &'a Fragment,
+    /// `None` is the embedded engine.
+    server: Option<Arc<Link>>,
+    /// The table that it is a condition on.
+    table: Option<&'a TableName>,
+    /// The statement that stores its rows.
+    insert: Option<&'a Insert>,
+    /// Its rows pass through xdb on their way there.
+    is_transferred: bool,
+}
+
+impl Session {
+    /// The statement, with each variable that holds a moment written as its receiver needs it.
+    pub async fn in_servers_zones<'a>(&self, statement: &'a Statement) -> Result<Cow<'a, Statement>> {
+        let mut spellings = Spellings::new();
+        let parts = self.parts(statement);
+        for part in &parts {
+            self.respell(part, &mut spellings).await?;
+        }
+        match parts.first().filter(|_| !spellings.is_empty()) {
+            Some(part) => part.sql.statement_with_values(&spellings).map(Cow::Owned),
+            None => Ok(Cow::Borrowed(statement)),
+        }
+    }
+
+    /// The same for an expression and its subqueries.
+    pub(super) async fn expression_in_servers_zones(&self, expression: &Fragment) -> Result<Fragment> {
+        let mut spellings = self.in_common_zone(expression)?;
+        for query in subqueries(expression)? {
+            self.respell(&self.query(&query), &mut spellings).await?;
+        }
+        Ok(if spellings.is_empty() { expression.clone() } else { expression.with_values(&spellings) })
+    }
+
+    /// A link that is missing is for the planner to complain of.
+    fn parts<'a>(&self, statement: &'a Statement) -> Vec<Part<'a>> {
+        let condition = |sql, table: &'a TableName| Part {
+            server: self.links.of(table).ok().cloned(),
+            table: Some(table),
+            ..self.query(sql)
+        };
+        let stored = |sql, table, has_options| match sole_server(table, sql, has_options, &self.links) {
+            Ok(Some(link)) => Part { server: Some(link), ..self.query(sql) },
+            _ => Part { is_transferred: true, ..self.query(sql) },
+        };
+        match statement {
+            Statement::Sql(sql) | Statement::Export { query: sql, .. } => vec![self.query(sql)],
+            Statement::CreateAs(create) => vec![stored(&create.query, &create.table, !create.options.is_empty())],
+            Statement::Insert(insert) => {
+                let query = stored(&insert.query, &insert.table, !insert.options.is_empty());
+                let upsert = insert.upsert.iter().map(|clause| condition(clause, &insert.table));
+                upsert.chain([Part { insert: Some(insert), ..query }]).collect()
+            }
+            Statement::Archive(archive) => vec![condition(&archive.condition, &archive.source)],
+            Statement::Verify(verify) => [&verify.left, &verify.right]
+                .into_iter()
+                .filter_map(|side| if let Relation::Query(query) = side { Some(self.query(query)) } else { None })
+                .collect(),
+            Statement::Explain { statement, .. } => self.parts(statement),
+            _ => Vec::new(),
+        }
+    }
+
+    fn query<'a>(&self, sql: &'a Fragment) -> Part<'a> {
+        let server = if let Ok(Route::Server(link)) = route(sql, &self.links) { Some(link) } else { None };
+        Part { sql, server, table: None, insert: None, is_transferred: false }
+    }
+
+    async fn respell(&self, part: &Part<'_>, spellings: &mut Spellings) -> Result<()> {
+        // Any question to the server would change what that function gives.
+        if part.sql.mentions(&["FOUND_ROWS"]) {
+            return Ok(());
+        }
+        let (selected, operands): (Vec<_>, Vec<_>) =
+            self.timed_operands(part.sql).into_iter().partition(|it| matches!(it.neighbours, Neighbours::Selected(_)));
+        for operand in selected {
+            spellings.extend(self.spell_selected(part, &operand).await?.map(|text| (operand.offset, text)));
+        }
+        let mut tables = None;
+        for variable in operands.iter().map(|operand| &operand.variable).collect::<BTreeSet<_>>() {
+            let Some(usage) = self.usage(variable, part.server.as_ref()).await? else { continue };
+            if tables.is_none() {
+                let names: Vec<_> = part.table.into_iter().chain(part.sql.tables()).cloned().collect();
+                tables = Some(self.look_up(&names, part.server.as_ref()).await?);
+            }
+            for operand in operands.iter().filter(|operand| operand.variable == *variable) {
+                let meets = match Meets::of(&operand.neighbours, tables.as_deref().unwrap_or_default()) {
+                    Meets::Instant if !operand.is_whole_string => Meets::Unknown,
+                    meets => meets,
+                };
+                spellings.extend(self.spell(&usage, meets).map(|text| (operand.offset, text)));
+            }
+        }
+        if part.server.is_none() {
+            self.warn_of_plain_times(&part.sql.with_values(spellings)).await?;
+        }
+        Ok(())
+    }
+
+    /// For a variable that is a whole column of the query's rows.
+    async fn spell_selected(&self, part: &Part<'_>, operand: &Operand) -> Result<Option<String>> {
+        let time = self.time_in(&operand.variable);
+        let (Some(insert), Neighbours::Selected(place), Some(Time::Moment(moment)), true) =
+            (part.insert, &operand.neighbours, time, operand.is_whole_string)
+        else {
+            return Ok(None);
+        };
+        let target = self.look_up(std::slice::from_ref(&insert.table), None).await?;
+        let meets = Meets::stored_at(*place, &insert.columns, target.first());
+        if part.is_transferred {
+            return Ok((meets == Meets::Instant).then(|| Value::Instant(moment.micros).to_text()));
+        }
+        Ok(self.usage(&operand.variable, part.server.as_ref()).await?.and_then(|usage| self.spell(&usage, meets)))
+    }
+
+    /// `None` if the variable's text is right whatever it meets.
+    async fn usage<'a>(&self, variable: &'a str, link: Option<&'a Arc<Link>>) -> Result<Option<Usage<'a>>> {
+        let Some(time) = self.time_in(variable) else { return Ok(None) };
+        let mut server = None;
+        if let Some(link) = link {
+            let instant = time.instant().unwrap_or(self.clock.timestamp().as_microsecond());
+            server = Some((link.name.as_str(), link.main().await?.session_time(instant).await?));
+        }
+        let usage = Usage { variable, time, server, run_offset: self.clock.offset().seconds() };
+        let matters = |meets| {
+            let decision = usage.decide(meets);
+            let is_new = |text: String| !matches!(self.variables.lookup(variable), Binding::Text(own) if own == text);
+            decision.warning.is_some() || decision.text.is_some_and(is_new)
+        };
+        Ok([Meets::Instant, Meets::WallClock, Meets::Unknown].into_iter().any(matters).then_some(usage))
+    }
+
+    fn spell(&self, usage: &Usage<'_>, meets: Meets) -> Option<String> {
+        let decision = usage.decide(meets);
+        decision.warning.into_iter().for_each(|warning| self.warn_once(warning));
+        decision.text
+    }
+
+    /// The same condition, in a `DELETE` that follows this query, would be read in the server's zone.
+    async fn warn_of_plain_times(&self, query: &Fragment) -> Result<()> {
+        let times = query.strings(is_without_zone);
+        if times.is_empty() {
+            return Ok(());
+        }
+        for table in self.look_up(query.tables(), None).await? {
+            let is_met = |time| Meets::of(time, std::slice::from_ref(&table)) == Meets::Instant;
+            if !times.iter().any(is_met) {
+                continue;
+            }
+            let session = table.link.main().await?.session_time(self.clock.timestamp().as_microsecond()).await?;
+            let (own, theirs) = (zone_name(self.clock.offset().seconds()), zone_name(session.offset));
+            if own != theirs {
+                self.warn_once(format!(
+                    "xdb runs this query itself, and reads its times as {own}, but link {} is in {theirs}, so the same \
+                     condition selects other rows there; set --time-zone, or time_zone on that link",
+                    table.link.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn warn_once(&self, warning: String) {
+        if lock(&self.zone_warnings).insert(warning.clone()) {
+            self.frontend.notice(&warning);
+        }
+    }
+}
+
+fn subqueries(expression: &Fragment) -> Result<Vec<Fragment>> {
+    let query = |piece| if let Piece::Subquery(query, _) = piece { Some(query) } else { None };
+    Ok(expression.pieces()?.into_iter().filter_map(query).collect())
+}

@@ -99,6 +99,8 @@ struct Reader<'a> {
     code: Tokens<'a>,
     /// For each token, the parenthesis that is open when it starts.
     openings: Vec<Option<usize>>,
+    /// Each alias that `column AS alias` makes, with that column.
+    aliases: Vec<(Name, Name)>,
 }
 
 impl<'a> Reader<'a> {
@@ -113,15 +115,27 @@ impl<'a> Reader<'a> {
                 open.pop();
             }
         }
-        Self { bound, code, openings }
+        let renames_column = |at: &usize| {
+            let starts_item = code.is(at - 2, "SELECT") || code.is_symbol(at - 2, b',') || code.is_symbol(at - 2, b'.');
+            code.is(*at, "AS") && starts_item && code.is_name(at - 1) && code.is_name(at + 1)
+        };
+        let pair = |at: usize| (bound.name(code.list[at + 1]), bound.name(code.list[at - 1]));
+        Self { bound, code, openings, aliases: (2..code.len()).filter(renames_column).map(pair).collect() }
     }
 
-    /// Those that may be columns.
+    /// Those that may be columns, and the columns behind those that are aliases.
     fn names(&self, tokens: Range<usize>) -> Vec<Name> {
         let code = self.code;
         let is_column =
             |at: &usize| code.is_name(*at) && !code.is_symbol(at + 1, b'(') && !code.is_symbol(at + 1, b'.');
-        tokens.filter(is_column).map(|at| self.bound.name(code.list[at])).collect()
+        let mut names: Vec<_> = tokens.filter(is_column).map(|at| self.bound.name(code.list[at])).collect();
+        for (alias, column) in &self.aliases {
+            let is_among = |wanted: &Name| names.iter().any(|name| name.text.eq_ignore_ascii_case(&wanted.text));
+            if is_among(alias) && !is_among(column) {
+                names.push(column.clone());
+            }
+        }
+        names
     }
 
     fn neighbours(&self, at: usize) -> Neighbours {

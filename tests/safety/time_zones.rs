@@ -49,6 +49,7 @@ fn a_moment_is_followed_through_expressions_and_other_variables() {
         let t = db.table("a", "t");
         for (variables, query) in [
             (SIX_HOURS, format!("SELECT id FROM {t} x WHERE id > 0 AND '${{cutoff}}' > x.at")),
+            (SIX_HOURS, format!("SELECT id FROM (SELECT id, at AS due FROM {t}) x WHERE due < '${{cutoff}}'")),
             (SIX_HOURS, format!("SELECT id FROM {t} WHERE at BETWEEN '2020-01-01' AND '${{cutoff}}'")),
             (
                 SIX_HOURS,
@@ -206,7 +207,7 @@ fn a_join_warns_where_it_reads_a_time_in_another_zone_than_the_server_would() {
     for query in [
         format!("SELECT t.id FROM {t} t JOIN b.main.ids i ON i.id = t.id WHERE at < '2026-01-01 12:00:00'"),
         format!(
-            "SELECT t.id FROM (SELECT id, at AS due FROM {t}) t JOIN b.main.ids i ON i.id = t.id WHERE due < '${{mark}}'"
+            "SELECT t.id FROM (SELECT id, coalesce(at, at) AS due FROM {t}) t JOIN b.main.ids i ON i.id = t.id WHERE due < '${{mark}}'"
         ),
     ] {
         let script = format!("{link}; LET mark = (SELECT max(at) FROM {t}); {query}");

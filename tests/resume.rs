@@ -222,7 +222,7 @@ fn old_runs_are_pruned_and_a_newer_format_is_refused() {
     let (_from, _to, xdb) = sqlite_pair(0);
     let run = || xdb.script("DELETE FROM b.main.t").run();
     (0..12).for_each(|_| drop(run().ok()));
-    let journal = Client::connect(&format!("sqlite:{}", xdb.state_dir().join("journal.db").display()));
+    let journal = xdb.journal();
     journal.exec("UPDATE runs SET record = json_set(record, '$.started', '2001-01-01T00:00:00Z')");
     run().ok();
     assert_eq!(journal.value("SELECT min(id), count(*), (SELECT count(*) FROM steps) FROM runs"), "3|11|11");

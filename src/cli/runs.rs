@@ -117,9 +117,7 @@ fn seconds(attempt: &Attempt) -> Option<f64> {
 }
 
 fn total<'a>(steps: impl Iterator<Item = &'a StepRecord>) -> Counts {
-    let mut total = Counts::default();
-    steps.for_each(|step| total += step.counts);
-    total
+    steps.map(|step| step.counts).sum()
 }
 
 /// A task's own counts are saved only when an attempt of it ends.

@@ -79,6 +79,11 @@ pub struct TableColumn {
 }
 
 impl Table {
+    /// An engine with partition keys lists the key first and the other columns by name, however they were declared.
+    pub fn sorts_columns(&self) -> bool {
+        self.partition_key_len > 0
+    }
+
     /// The column of that exact name, or else the only one that differs from it just in letter case.
     pub fn column_index(&self, name: &str) -> Option<usize> {
         let names = || self.columns.iter().map(|column| column.column.name.as_str()).enumerate();

@@ -55,6 +55,10 @@ pub fn job_parameters<'a>(parameters: impl Iterator<Item = (&'a String, &'a Stri
 
 /// The key is made from a query's plain strings, so this undoes `Dialect::escape_string_prefix`.
 fn with_plain_strings(query: &str) -> String {
+    // Few queries have such a string, so most are spared compiling the pattern.
+    if !query.contains("/**/") {
+        return query.to_owned();
+    }
     let escape_string = Regex::new(r"/\*\*/(?:E((?:'[^']*'\s*)+)|e')").expect("the pattern is a constant");
     let plain = |found: &Captures<'_>| found.get(1).map_or("'".to_owned(), |text| text.as_str().replace(r"\\", r"\"));
     escape_string.replace_all(query, plain).into_owned()

@@ -45,9 +45,7 @@ impl Journal {
 
     /// The rows that the run has moved, in all its attempts.
     pub fn total_so_far(&self, run: i64) -> Result<Counts> {
-        let mut total = Counts::default();
-        self.steps_so_far(run)?.iter().for_each(|step| total += step.counts);
-        Ok(total)
+        Ok(self.steps_so_far(run)?.iter().map(|step| step.counts).sum())
     }
 
     /// Whether a transfer that has not finished has, or may have, committed a chunk.

@@ -1,6 +1,7 @@
 //! The statements of a run, and the chunks of a statement.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::Sum;
 use std::ops::AddAssign;
 
 use rusqlite::{OptionalExtension, params};
@@ -27,6 +28,14 @@ impl AddAssign for Counts {
         self.rows_skipped += other.rows_skipped;
         self.rows_rejected += other.rows_rejected;
         self.rows_deleted += other.rows_deleted;
+    }
+}
+
+impl Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut total = Self::default();
+        all.for_each(|counts| total += counts);
+        total
     }
 }
 

@@ -27,7 +27,7 @@ impl Pairing {
         let sources: Vec<_> = (0..source.columns().len()).filter(|at| Some(*at) != apart).collect();
         let names: Vec<_> = sources.iter().map(|at| source.columns()[*at].name.as_str()).collect();
         let mut targets = targets(table, listed, sources.len())?;
-        if listed.is_empty() && sorts_columns(table) {
+        if listed.is_empty() && table.sorts_columns() {
             // The targets move, and not the sources: the journal then tells this pairing from one by position.
             match targets_by_name(table, &names) {
                 Some(named) => targets = named,
@@ -110,11 +110,6 @@ fn targets(table: &Table, listed: &[String], width: usize) -> Result<Vec<usize>>
     }
     let (count, names) = (targets.len(), table.column_names(&targets).join(", "));
     Err(Error::failed(format_args!("the query has {width} columns, but {} takes {count}: {names}", table.path)))
-}
-
-/// An engine with partition keys lists the key first and the other columns by name, however they were declared.
-fn sorts_columns(table: &Table) -> bool {
-    table.partition_key_len > 0
 }
 
 /// The table's column for each name, if each name has one of its own.

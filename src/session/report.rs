@@ -98,9 +98,7 @@ impl Report {
 
     /// The counts of all its statements, added up.
     pub(crate) fn total(&self) -> Counts {
-        let mut total = Counts::default();
-        self.statements.iter().for_each(|statement| total += statement.counts);
-        total
+        self.statements.iter().map(|statement| statement.counts).sum()
     }
 }
 

@@ -134,6 +134,9 @@ impl Fragment {
 
     /// The same SQL with other values, each for the [`Operand`] at its offset.
     pub fn with_values(&self, values: &BTreeMap<usize, String>) -> Self {
+        if values.is_empty() {
+            return self.clone();
+        }
         Self { bound: Arc::new(self.bound.with_values(values)), ..self.clone() }
     }
 

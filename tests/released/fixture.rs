@@ -47,7 +47,7 @@ impl Fixture {
         fixture.db.exec(&fixture.xdb.read("database.sql"));
         if let Ok(dump) = fs::read_to_string(fixture.xdb.path("journal.sql")) {
             fs::create_dir(fixture.xdb.state_dir()).unwrap();
-            let journal = fixture.journal();
+            let journal = fixture.xdb.journal();
             journal.exec(&dump.replace(FOLDER, &fixture.folder()).replace(PAIR, &fixture.archive_pair()));
             // Old runs are pruned.
             journal.exec("UPDATE runs SET record = json_set(record, '$.started', strftime('%FT%TZ'))");
@@ -83,7 +83,7 @@ impl Fixture {
         if let Ok(plan) = fs::read(self.xdb.path("plan.json")) {
             return fs::write(folder.join("plan.json"), plan).unwrap();
         }
-        let pairs = self.journal().rows("SELECT pair FROM flights");
+        let pairs = self.xdb.journal().rows("SELECT pair FROM flights");
         assert!(pairs.iter().all(|pair| *pair == self.archive_pair()), "this release names a pair differently");
         let dump = self.dump_journal().replace(&self.folder(), FOLDER).replace(&self.archive_pair(), PAIR);
         fs::write(folder.join("journal.sql"), dump).unwrap();
@@ -93,10 +93,6 @@ impl Fixture {
         for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
             self.xdb.write(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
         }
-    }
-
-    fn journal(&self) -> Client {
-        Client::connect(&format!("sqlite:{}", self.xdb.state_dir().join("journal.db").display()))
     }
 
     fn folder(&self) -> String {
@@ -129,7 +125,7 @@ impl Fixture {
     }
 
     fn dump_journal(&self) -> String {
-        let journal = self.journal();
+        let journal = self.xdb.journal();
         let mut statements = vec![format!("PRAGMA user_version = {}", journal.value("PRAGMA user_version"))];
         statements.extend(journal.rows("SELECT sql FROM sqlite_schema WHERE name NOT LIKE 'sqlite%'"));
         for table in journal.rows("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'") {

@@ -162,7 +162,7 @@ fn a_cascading_child_that_appears_during_an_archive_keeps_its_rows() {
             .map(|engine| (engine, Engine::Sqlite)),
     ) {
         from.numbered(600);
-        to.exec("CREATE TABLE t (id bigint NOT NULL PRIMARY KEY, name varchar(40))");
+        to.numbered(0);
         let add_child = || {
             from.exec("CREATE TABLE child (parent bigint, FOREIGN KEY (parent) REFERENCES t (id) ON DELETE CASCADE)");
             from.exec("INSERT INTO child VALUES (600)");

@@ -24,6 +24,11 @@ fn is_locked(db: &Db, id: u32) -> bool {
     db.try_exec(&format!("SELECT 1 FROM t WHERE id = {id} FOR UPDATE NOWAIT")).is_err()
 }
 
+#[track_caller]
+fn assert_archived_with_late_change(from: &Db, to: &Db) {
+    assert_eq!((from.count("t"), to.count("t"), to.value("SELECT name FROM t WHERE id = 40")), (0, 40, "late".into()));
+}
+
 /// Returns the statement that lifts the lock.
 fn lock_table(holder: &Client, engine: Engine, lets_readers_in: bool) -> &'static str {
     let (lock, unlock) = match (engine.is_mysql(), lets_readers_in) {
@@ -73,10 +78,7 @@ fn a_stalled_network_to_the_destination_leaves_the_source_free() {
         application(&from).exec("UPDATE t SET name = 'late' WHERE id = 40");
         proxy.thaw();
         running.wait().ok();
-        assert_eq!(
-            (from.count("t"), to.count("t"), to.value("SELECT name FROM t WHERE id = 40")),
-            (0, 40, "late".into())
-        );
+        assert_archived_with_late_change(&from, &to);
     }
 }
 
@@ -94,10 +96,7 @@ fn the_server_frees_the_locks_of_a_silent_xdb() {
         running.signal(libc::SIGCONT);
         proxy.thaw();
         running.wait().ok();
-        assert_eq!(
-            (from.count("t"), to.count("t"), to.value("SELECT name FROM t WHERE id = 40")),
-            (0, 40, "late".into())
-        );
+        assert_archived_with_late_change(&from, &to);
     }
 }
 
@@ -140,7 +139,7 @@ fn a_chunk_of_a_small_innodb_table_locks_only_its_own_rows() {
     for from in Db::each(&[Engine::MariaDb, Engine::MySql, Engine::MySql57]) {
         let to = Db::sqlite();
         from.numbered(5000).exec("UPDATE t SET id = 2 * id ORDER BY id DESC; ANALYZE TABLE t");
-        to.exec("CREATE TABLE t (id bigint NOT NULL PRIMARY KEY, name varchar(40))");
+        to.numbered(0);
         let proxy = Proxy::new(&from);
         proxy.freeze_before("COMMIT", 1);
         let sql = archive_sql(&from, &to, "id % 2 = 0", "chunk_rows = 2000, lock_timeout = '2min'");

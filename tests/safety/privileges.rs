@@ -2,7 +2,6 @@
 
 use super::*;
 
-const DESTINATION: &str = "CREATE TABLE t (id bigint NOT NULL PRIMARY KEY, name varchar(40))";
 const ALL_MYSQLS: [Engine; 4] = [Engine::MariaDb, Engine::MySql, Engine::MySql57, Engine::MySql80];
 
 fn add_child(db: &Db, name: &str, rule: &str) {
@@ -13,7 +12,7 @@ fn add_child(db: &Db, name: &str, rule: &str) {
 fn an_account_that_only_reads_a_child_still_sees_its_cascade() {
     for from in Db::each(&ALL_MYSQLS) {
         let to = Db::sqlite();
-        to.exec(DESTINATION);
+        to.numbered(0);
         add_child(from.numbered(5), "plain", "ON UPDATE CASCADE");
         let account = from.account(&["SELECT ON *", "DELETE ON t"]);
         let xdb = links(&account, &to);
@@ -32,7 +31,7 @@ fn an_account_that_only_reads_a_child_still_sees_its_cascade() {
 fn an_account_that_cannot_see_every_child_is_warned_or_refused() {
     for from in Db::each(&ALL_MYSQLS) {
         let to = Db::sqlite();
-        to.exec(DESTINATION);
+        to.numbered(0);
         add_child(from.numbered(5), "hidden", "ON DELETE CASCADE");
         let account = from.account(&["SELECT, DELETE ON t"]);
         let (xdb, sql) = (links(&account, &to), archive_sql(&from, &to, "id = 1", ""));
@@ -49,7 +48,7 @@ fn an_account_that_cannot_see_every_child_is_warned_or_refused() {
 fn a_policy_that_keeps_xdb_from_locking_rows_is_named() {
     let Some(from) = Db::new(Engine::Postgres) else { return };
     let to = Db::sqlite();
-    to.exec(DESTINATION);
+    to.numbered(0);
     from.numbered(20).exec(
         "ALTER TABLE t ENABLE ROW LEVEL SECURITY;
          CREATE POLICY reads ON t FOR SELECT USING (id < 20); CREATE POLICY deletes ON t FOR DELETE USING (true);

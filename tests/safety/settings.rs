@@ -2,14 +2,12 @@
 
 use super::*;
 
-const DESTINATION: &str = "CREATE TABLE t (id bigint NOT NULL PRIMARY KEY, name varchar(40))";
-
 #[test]
 fn rows_that_another_session_has_not_committed_are_no_copies() {
     for engine in [Engine::MariaDb, Engine::MySql57] {
         let Some(server) = Server::start(engine, "--transaction-isolation=READ-UNCOMMITTED") else { continue };
         let (from, to) = (Db::sqlite(), server.db());
-        from.exec(&format!("{DESTINATION}; INSERT INTO t VALUES (1, 'n1'), (2, 'n2')"));
+        from.numbered(2);
         let other = to.numbered(0).connect();
         other.exec("BEGIN; INSERT INTO t VALUES (1, 'n1'), (2, 'n2')");
         let xdb = links(&from, &to);
@@ -39,8 +37,8 @@ fn a_log_of_statements_does_not_keep_an_archive_from_running() {
 fn a_condition_that_the_servers_own_delete_refuses_is_refused() {
     for from in Db::each(&[Engine::MariaDb, Engine::MySql, Engine::MySql57]) {
         let to = Db::sqlite();
-        from.exec(&format!("{DESTINATION}; INSERT INTO t VALUES (1, '0'), (2, 'open')"));
-        to.exec(DESTINATION);
+        from.numbered(0).exec("INSERT INTO t VALUES (1, '0'), (2, 'open')");
+        to.numbered(0);
         let xdb = links(&from, &to);
         for condition in ["name = 0", "id / 0 IS NULL", "STR_TO_DATE(name, '%Y-%m-%d') IS NULL"] {
             xdb.run(&archive_sql(&from, &to, condition, "")).fails(1, &["had to guess"]);

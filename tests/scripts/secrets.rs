@@ -36,10 +36,6 @@ fn stored_text(xdb: &Xdb) -> String {
     state_files(xdb).iter().map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()).collect()
 }
 
-fn journal(xdb: &Xdb) -> Client {
-    Client::connect(&format!("sqlite:{}", xdb.state_dir().join("journal.db").display()))
-}
-
 #[test]
 fn a_setting_that_holds_a_secret_is_resumed_without_being_stored() {
     for db in Db::each(SQL_SERVERS) {
@@ -169,7 +165,7 @@ fn the_environment_is_not_stored_and_must_not_change_before_a_resume() {
     assert!(
         !stored.contains("2031-07-09") && !stored.contains(unsalted),
         "{:?}",
-        journal(&xdb).rows("SELECT * FROM steps")
+        xdb.journal().rows("SELECT * FROM steps")
     );
     xdb.args(["runs", "1"]).run().ok().stderr_has("env:DAY = ***");
     to.exec("CREATE TABLE gate (n int)");
@@ -187,7 +183,7 @@ fn a_run_with_stored_environment_values_and_unsalted_digests_resumes() {
         copy_sql(&from, &to, "")
     );
     xdb.script(&script).env("X", "abc").run().exits(1);
-    journal(&xdb).exec(
+    xdb.journal().exec(
         r#"UPDATE runs SET record = json_set(json_remove(record, '$.environment', '$.attempts', '$.resumed',
                '$.records_writes'), '$.inputs', json('{"env:X": "abc"}'));
            UPDATE steps SET record = json_set(record, '$.values', json('{"env:X": "ba7816bf8f01cfea414140de5dae2223"}'))

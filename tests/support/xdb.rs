@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Outcome, PATIENCE, holds_within};
+use super::{Client, Outcome, PATIENCE, holds_within};
 
 /// Calls share the working folder, the links and the journal, so one can resume another.
 #[derive(Clone)]
@@ -61,6 +61,10 @@ impl Xdb {
 
     pub fn state_dir(&self) -> PathBuf {
         self.root.path().join("state")
+    }
+
+    pub fn journal(&self) -> Client {
+        Client::connect(&format!("sqlite:{}", self.state_dir().join("journal.db").display()))
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {

@@ -198,7 +198,7 @@ impl Lane {
 
     /// From a random kind of write on, as if the disk had filled.
     fn with_failing_journal(&self, running: Running, random: &mut fastrand::Rng) -> Outcome {
-        let journal = Client::connect(&format!("sqlite:{}", self.xdb.state_dir().join("journal.db").display()));
+        let journal = self.xdb.journal();
         let event = random.choice(["INSERT", "UPDATE", "DELETE"]).unwrap();
         journal.exec(&format!(
             "PRAGMA synchronous = OFF; BEGIN IMMEDIATE;

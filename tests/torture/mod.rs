@@ -208,7 +208,7 @@ impl Lane {
 
     /// A kill can come after the run's end was recorded, and `--resume` would then rightly start a new one.
     fn has_finished_a_run(&self) -> bool {
-        let journal = Client::connect(&format!("sqlite:{}", self.xdb.state_dir().join("journal.db").display()));
+        let journal = self.xdb.journal();
         journal.count("runs WHERE job = (SELECT job FROM runs ORDER BY id DESC LIMIT 1) AND record ->> 'status' = 'ok'")
             > 0
     }

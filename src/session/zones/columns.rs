@@ -54,9 +54,8 @@ impl Meets {
 
     /// For the value at this place in a row that goes into the `listed` columns, or else into all.
     pub fn stored_at(place: Place, listed: &[Name], target: Option<&LinkedTable>) -> Self {
-        // A table with a partition key has no order of columns to go by.
         let target = target.map(|target| &target.table);
-        let Some(table) = target.filter(|table| table.partition_key_len == 0 || !listed.is_empty()) else {
+        let Some(table) = target.filter(|table| !table.sorts_columns() || !listed.is_empty()) else {
             return Self::Unknown;
         };
         let columns: Vec<usize> = if listed.is_empty() {

@@ -59,7 +59,7 @@ impl Session {
         for query in subqueries(expression)? {
             self.respell(&self.query(&query), &mut spellings).await?;
         }
-        Ok(if spellings.is_empty() { expression.clone() } else { expression.with_values(&spellings) })
+        Ok(expression.with_values(&spellings))
     }
 
     /// A link that is missing is for the planner to complain of.

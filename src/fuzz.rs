@@ -1,6 +1,6 @@
 //! What `scripts/dev/fuzz` feeds with arbitrary text. Each target may refuse its input, and must not panic.
 
-use crate::connector::ENGINES;
+use crate::connector::DRIVERS;
 use crate::datax::{Job, Parameters};
 use crate::syntax::{Binding, Dialect, Lexer, Script, Select, Statement, StatementText, Variables, mask_passwords};
 
@@ -9,7 +9,7 @@ pub fn run(target: &str, input: &[u8]) {
     let [script, server, text @ ..] = input else { return };
     let Ok(text) = str::from_utf8(text) else { return };
     let rules =
-        |byte: &u8| ENGINES.get(usize::from(*byte) % (ENGINES.len() + 1)).map_or(Dialect::STANDARD, |it| it.dialect);
+        |byte: &u8| DRIVERS.get(usize::from(*byte) % (DRIVERS.len() + 1)).map_or(Dialect::STANDARD, |it| it.dialect);
     let (script, server) = (rules(script), rules(server));
     match target {
         "splitter" => splitter(text, &script),

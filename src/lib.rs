@@ -22,14 +22,12 @@
 //! # Ok(())
 //! # }
 //! ```
-#![warn(missing_docs)]
 
 mod api;
 mod cli;
 mod connector;
 mod datax;
 mod distribute;
-mod engine;
 mod error;
 mod exec;
 mod files;
@@ -42,6 +40,7 @@ mod journal;
 mod mapping;
 mod output;
 mod plan;
+mod query;
 mod session;
 mod shell;
 mod sync;

@@ -7,7 +7,7 @@ use clap::{ArgMatches, Args};
 
 use super::args::Scripts;
 use super::{input, signals};
-use crate::distribute::{self, MOST_SPLITS, PlanFile};
+use crate::distribute::{self, MAX_SPLITS, PlanFile};
 use crate::error::{Error, Result};
 use crate::front::{console, files};
 use crate::session::{Frontend, Report, Results, Session};
@@ -15,7 +15,7 @@ use crate::session::{Frontend, Report, Results, Session};
 #[derive(Args)]
 pub struct PlanArgs {
     /// How many splits to make
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_SPLITS)))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SPLITS)))]
     splits: u32,
 
     #[command(flatten)]

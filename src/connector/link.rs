@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinHandle;
 
 use super::{
-    Connection, Connector, Engine, Lease, LinkSpec, Read, Remote, RowSink, Secret, SessionState, Spool, Table,
+    Connection, Connector, Driver, Lease, LinkSpec, Read, Remote, RowSink, Secret, SessionState, Spool, Table,
     TablePath,
 };
 use crate::error::{Error, Result};
@@ -59,7 +59,7 @@ struct Known {
 impl Link {
     /// Checks the URL. Nothing connects until the first use.
     pub fn new(name: &str, spec: LinkSpec) -> Result<Arc<Self>> {
-        let connector = (spec.engine.open)(spec.config.clone()).map_err(|error| error.on_link(name))?;
+        let connector = (spec.driver.open)(spec.config.clone()).map_err(|error| error.on_link(name))?;
         let shared = Shared::new((connector, false));
         Ok(Arc::new(Self { name: name.to_owned(), spec, shared, main: Arc::default(), known: Mutex::default() }))
     }
@@ -87,8 +87,8 @@ impl Link {
         })
     }
 
-    pub fn engine(&self) -> &'static Engine {
-        self.spec.engine
+    pub fn driver(&self) -> &'static Driver {
+        self.spec.driver
     }
 
     pub fn connector(&self) -> Arc<dyn Connector> {
@@ -115,7 +115,7 @@ impl Link {
 
     /// The server's rules if it has been asked, and otherwise its engine's.
     pub fn dialect(&self) -> Dialect {
-        lock(&self.known).dialect.unwrap_or(self.engine().dialect)
+        lock(&self.known).dialect.unwrap_or(self.driver().dialect)
     }
 
     /// Whether the user has a transaction open.
@@ -186,7 +186,7 @@ impl Link {
     pub fn set_password(&self, password: Secret) -> Result<()> {
         let mut config = self.spec.config.clone();
         config.password = Some(password);
-        *lock(&self.shared.connector) = ((self.engine().open)(config)?, true);
+        *lock(&self.shared.connector) = ((self.driver().open)(config)?, true);
         Ok(())
     }
 

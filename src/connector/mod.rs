@@ -1,5 +1,5 @@
 //! What xdb needs from a database, and a folder for each engine that provides it.
-//! Nothing outside those folders knows an engine's name: a connector declares what it can do in its [`Engine`].
+//! Nothing outside those folders knows an engine's name: a connector declares what it can do in its [`Driver`].
 
 mod cassandra;
 mod catalog;
@@ -36,11 +36,11 @@ use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Select};
 use crate::value::{Batch, Column, Value};
 
-pub static ENGINES: [&Engine; 4] = [&mysql::ENGINE, &postgres::ENGINE, &sqlite::ENGINE, &cassandra::ENGINE];
+pub static DRIVERS: [&Driver; 4] = [&mysql::DRIVER, &postgres::DRIVER, &sqlite::DRIVER, &cassandra::DRIVER];
 
 /// What a kind of database can do.
 #[derive(Debug)]
-pub struct Engine {
+pub struct Driver {
     pub name: &'static str,
     pub schemes: &'static [&'static str],
     /// A default server's quoting rules. A live connection knows its own.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use percent_encoding::percent_decode_str;
 
-use super::{ENGINES, Engine, LinkConfig, Secret};
+use super::{DRIVERS, Driver, LinkConfig, Secret};
 use crate::error::{Error, Result};
 
 pub const LINK_OPTIONS: [&str; 6] =
@@ -18,7 +18,7 @@ const LONGEST_DURATION: Duration = Duration::from_secs(366 * 86_400);
 
 #[derive(Clone, Debug)]
 pub struct LinkSpec {
-    pub engine: &'static Engine,
+    pub driver: &'static Driver,
     pub config: LinkConfig,
     password_store: Option<PasswordStore>,
 }
@@ -31,10 +31,10 @@ enum PasswordStore {
 
 impl LinkSpec {
     pub fn new(url: &str, run_time_zone: TimeZone) -> Result<Self> {
-        let schemes = || ENGINES.iter().flat_map(|engine| engine.schemes).copied().collect::<Vec<_>>().join(", ");
+        let schemes = || DRIVERS.iter().flat_map(|driver| driver.schemes).copied().collect::<Vec<_>>().join(", ");
         let (scheme, rest) = url.trim().split_once(':').unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
-        let Some(engine) = ENGINES.iter().find(|engine| engine.schemes.contains(&scheme.as_str())) else {
+        let Some(driver) = DRIVERS.iter().find(|driver| driver.schemes.contains(&scheme.as_str())) else {
             let error = Error::usage("the link's URL does not start with a known scheme");
             return Err(error.with_hint(format_args!("the schemes are {}", schemes())));
         };
@@ -49,7 +49,7 @@ impl LinkSpec {
             connect_timeout: CONNECT_TIMEOUT,
             stall_timeout: STALL_TIMEOUT,
         };
-        Ok(Self { engine, config, password_store: None })
+        Ok(Self { driver, config, password_store: None })
     }
 
     pub fn set(&mut self, option: &str, value: &str) -> Result<()> {

@@ -8,14 +8,14 @@ use super::jdbc;
 use super::job::{Link, Read, Reader, Table, Target, Writer};
 use super::json::Node;
 use super::sql::{self, Sql};
-use crate::connector::{ENGINES, Secret};
+use crate::connector::{DRIVERS, Secret};
 use crate::error::Result;
 use crate::syntax::Dialect;
 
-const MOST_TABLES: u64 = 100_000;
+const MAX_TABLES: u64 = 100_000;
 
 pub fn dialect(scheme: &str) -> Dialect {
-    ENGINES.iter().find(|engine| engine.schemes.contains(&scheme)).map_or(Dialect::STANDARD, |engine| engine.dialect)
+    DRIVERS.iter().find(|driver| driver.schemes.contains(&scheme)).map_or(Dialect::STANDARD, |driver| driver.dialect)
 }
 
 /// `kind` is the plugin's name without "reader", which is also the scheme of its URLs.
@@ -210,8 +210,8 @@ fn tables<'a>(list: &Node<'a>) -> Result<Vec<(Node<'a>, String)>> {
             let mut bounds = [first, last].map(|digits| (digits.parse::<u64>().unwrap_or_default(), digits));
             bounds.sort();
             let [(low, digits), (high, _)] = bounds;
-            if tables.len() as u64 + (high - low) >= MOST_TABLES {
-                return Err(node.error(format_args!("it makes more than {MOST_TABLES} tables")));
+            if tables.len() as u64 + (high - low) >= MAX_TABLES {
+                return Err(node.error(format_args!("it makes more than {MAX_TABLES} tables")));
             }
             let width = if digits.starts_with('0') { digits.len() } else { 0 };
             tables.extend((low..=high).map(|number| (node.clone(), format!("{prefix}{number:0width$}{suffix}"))));

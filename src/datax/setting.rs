@@ -8,7 +8,7 @@ use super::sql::step;
 use crate::error::Result;
 use crate::value::Recipe;
 
-const MOST_CHANNELS: u64 = 256;
+const MAX_CHANNELS: u64 = 256;
 
 pub struct Setting {
     pub channels: u64,
@@ -68,7 +68,7 @@ impl Setting {
 }
 
 pub fn within_limit(channels: u64) -> u64 {
-    channels.min(MOST_CHANNELS)
+    channels.min(MAX_CHANNELS)
 }
 
 fn error_limit(node: &Node) -> Result<ErrorLimit> {

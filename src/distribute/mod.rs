@@ -18,7 +18,7 @@ use crate::session::Session;
 
 /// A released format is read by every later release. Add fields with defaults, or raise this and migrate in `parse`.
 const FORMAT: u32 = 1;
-pub const MOST_SPLITS: u32 = 65_536;
+pub const MAX_SPLITS: u32 = 65_536;
 
 /// The JSON of [`Contents`], with the secrets taken out. Links are named and never described.
 #[derive(Serialize)]

@@ -43,7 +43,7 @@ pub async fn create_and_fill(mut plan: CreateAndFill, job: &Job) -> Result<()> {
     }
     // Of two jobs that have both come this far, only the one that makes the table may fill it.
     plan.creation = Creation::new(link.clone(), NewTable { if_not_exists: false, ..table.clone() })?;
-    let outcome = if plan.options.is_chunked(link.engine()) {
+    let outcome = if plan.options.is_chunked(link.driver()) {
         match create_marked(&plan.creation, &note, job).await {
             Ok(()) => return fill_marked(plan, &note, job).await,
             Err(error) => Err(error),
@@ -150,7 +150,7 @@ async fn create_whole(plan: CreateAndFill, note: &str, job: &Job) -> Result<()> 
     // The table's presence is the witness here, so the transfer needs none of its own.
     let unrecorded = Job { step: job.step.journal.unrecorded_step(), ..job.clone() };
     let announce = || job.step.save_note(note, &Found::Whole);
-    if link.engine().transactional_ddl {
+    if link.driver().transactional_ddl {
         in_transaction(plan, &link, &unrecorded, announce).await
     } else {
         by_renaming(plan, &link, &unrecorded, announce).await

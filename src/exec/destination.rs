@@ -21,7 +21,7 @@ const MAX_SAMPLE: usize = 128;
 pub async fn check_unaltered(writer: &mut Lease, target: &Target) -> Result<()> {
     let path = &target.write.table.path;
     // Cassandra cannot change a column's type.
-    if !target.link.engine().transactions || writer.table(path).await?.is_some_and(|now| target.fits(&now)) {
+    if !target.link.driver().transactions || writer.table(path).await?.is_some_and(|now| target.fits(&now)) {
         return Ok(());
     }
     let error = Error::failed(format_args!("the columns or keys of {path} changed after the statement had started"));

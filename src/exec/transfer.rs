@@ -19,7 +19,7 @@ const WHOLE_TRANSFER: u8 = 0;
 pub async fn transfer(mut plan: Transfer, job: &Job) -> Result<()> {
     plan.notices.iter().for_each(|notice| job.notice(notice));
     refuse_changed_work(&plan, job)?;
-    if !plan.target.link.engine().transactions && plan.keeps_rows_apart {
+    if !plan.target.link.driver().transactions && plan.keeps_rows_apart {
         plan.target.write.options.unset_nulls |= job.stop.or(was_empty(&plan, job)).await?;
     }
     let pace = Pace::new(&plan.options, plan.replica.as_ref());
@@ -32,7 +32,7 @@ pub async fn transfer(mut plan: Transfer, job: &Job) -> Result<()> {
         None => in_one_transaction(&plan, &shared).await,
     };
     let Target { link, write, .. } = &plan.target;
-    let is_undone = link.engine().transactions && write.table.transactional;
+    let is_undone = link.driver().transactions && write.table.transactional;
     if outcome.as_ref().is_err_and(|error| error.kind() != Kind::OutOfTime) && !is_undone {
         job.meter.leave_strays();
     }

@@ -14,7 +14,7 @@ use crate::error::{Error, Kind, Result};
 /// Stands for bytes that the file's encoding does not allow. UTF-8 never has it, so only its own row is refused.
 pub const MALFORMED: u8 = 0xFF;
 const BUFFER_BYTES: usize = 64 << 10;
-const MOST_ROW_BYTES: usize = 256 << 20;
+const MAX_ROW_BYTES: usize = 256 << 20;
 
 pub fn unreadable(name: impl Display, cause: impl Display) -> Error {
     Error::failed(format_args!("cannot read {name}: {cause}"))
@@ -121,7 +121,7 @@ impl<'a> Lines<'a> {
             let taken = ending.map_or(text.len(), |at| at + 1);
             row.extend_from_slice(&text[..taken]);
             self.unread.start += taken;
-            if row.len() > MOST_ROW_BYTES {
+            if row.len() > MAX_ROW_BYTES {
                 let why = "the row is over the limit of 256 MiB; a quote may be left open";
                 return Err(self.failure(self.number + 1, why));
             }

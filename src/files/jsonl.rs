@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::value::RawValue;
 
-use super::MOST_COLUMNS;
+use super::MAX_COLUMNS;
 use super::infer::Guess;
 use super::input::{Lines, each_text};
 use super::options::FileOptions;
@@ -92,9 +92,9 @@ pub fn survey(
             rows += 1;
             for Member { key, json, content } in members {
                 let at = places.get(&*key).copied().unwrap_or(columns.len());
-                if at == MOST_COLUMNS {
+                if at == MAX_COLUMNS {
                     return Err(
-                        lines.failure(lines.number, format_args!("there are more than {MOST_COLUMNS} different keys"))
+                        lines.failure(lines.number, format_args!("there are more than {MAX_COLUMNS} different keys"))
                     );
                 } else if at == columns.len() {
                     places.insert(key.to_string(), at);

@@ -21,7 +21,7 @@ pub use source::{FileSource, Reading, Typing};
 use crate::error::{Error, Result};
 
 /// More than any database allows in a table.
-const MOST_COLUMNS: usize = 10_000;
+const MAX_COLUMNS: usize = 10_000;
 
 /// Runs file work off the threads that serve the network.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

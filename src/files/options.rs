@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::MOST_COLUMNS;
+use super::MAX_COLUMNS;
 use crate::error::{Error, Result};
 use crate::syntax::flag;
 
@@ -111,7 +111,7 @@ file_options! {
     trim, &[Read], CSV, "drop the spaces around each field", |v| Some(flag(v)?);
     empty_rows, &[Read], CSV, "'skip', 'skip_blank' or 'keep'", |v| empty_rows(v)?;
     columns, &[Read], CSV, "read this many fields of each row, and no more", |v|
-        Some(v.parse().ok().filter(|count| (1..=MOST_COLUMNS).contains(count)).ok_or("it is not a number of columns")?);
+        Some(v.parse().ok().filter(|count| (1..=MAX_COLUMNS).contains(count)).ok_or("it is not a number of columns")?);
     infer, &[Read], TEXT, "false leaves numbers and dates as text", |v| flag(v)?;
     spreadsheet, &[Write], CSV, "write CSV for Excel, with no cell a formula", |v| flag(v)?;
     force_quote, &[Write], CSV, "quote every field but NULL", |v| flag(v)?;

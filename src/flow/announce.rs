@@ -13,7 +13,7 @@ use crate::session::Report;
 
 /// A command that hangs must not hold up the scheduler.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
-const MOST_OUTPUT_SHOWN: u64 = 64 << 10;
+const MAX_OUTPUT_SHOWN: u64 = 64 << 10;
 
 pub struct Announcer {
     pub report: Option<PathBuf>,
@@ -89,7 +89,7 @@ async fn run_command(command: &str, report: &Report, messages: &Messages) -> io:
     let status = tokio::time::timeout(COMMAND_TIMEOUT, shell.status()).await;
     let mut printed = Vec::new();
     output.rewind()?;
-    output.take(MOST_OUTPUT_SHOWN).read_to_end(&mut printed)?;
+    output.take(MAX_OUTPUT_SHOWN).read_to_end(&mut printed)?;
     String::from_utf8_lossy(&printed).lines().for_each(|line| messages.status(line));
     let too_slow = |_| io::Error::other(format!("it was ended after {}", humantime::format_duration(COMMAND_TIMEOUT)));
     let status = status.map_err(too_slow)??;

@@ -15,7 +15,7 @@ use crate::front::console::Messages;
 use crate::journal::{Origin, RunStatus, Verdict};
 use crate::session::{Outline, bizdate};
 
-const MOST_RUNS: usize = 10_000;
+const MAX_RUNS: usize = 10_000;
 
 #[derive(clap::Args)]
 pub struct Backfill {
@@ -114,18 +114,18 @@ impl Backfill {
         let first = from.tomorrow().map_err(Error::usage)?;
         let clocks: Vec<_> = match (schedule, self.all_times) {
             (Some(schedule), true) => {
-                schedule.all_from(first).take_while(|clock| bizdate(clock) <= to).take(MOST_RUNS + 1).collect()
+                schedule.all_from(first).take_while(|clock| bizdate(clock) <= to).take(MAX_RUNS + 1).collect()
             }
             (None, true) => return Err(Error::usage("--all-times needs a SCHEDULE in the script")),
             (_, false) => std::iter::successors(Some(first), |day| day.tomorrow().ok().filter(|_| *day <= to))
-                .take(MOST_RUNS + 1)
+                .take(MAX_RUNS + 1)
                 .map(|day| clock_of(day, schedule, now.time_zone()))
                 .collect::<Result<_>>()?,
         };
         match clocks.len() {
             0 => Err(Error::usage("the schedule has no time for those days")),
-            1..=MOST_RUNS => Ok(clocks),
-            _ => Err(Error::usage(format_args!("a backfill may have at most {MOST_RUNS} runs"))),
+            1..=MAX_RUNS => Ok(clocks),
+            _ => Err(Error::usage(format_args!("a backfill may have at most {MAX_RUNS} runs"))),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::session::TaskOutline;
 use crate::syntax::Setting;
 
 const OPTIONS: [&str; 3] = ["retries", "retry_delay", "timeout"];
-const MOST_RETRIES: u32 = 1000;
+const MAX_RETRIES: u32 = 1000;
 const DEFAULT_RETRY_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Graph {
@@ -114,9 +114,9 @@ impl Node {
         let refuse = |why: String| Error::usage(format_args!("option {name}: {why}"));
         match name.as_str() {
             "retries" => {
-                let count = value.trim().parse().ok().filter(|count| *count <= MOST_RETRIES);
+                let count = value.trim().parse().ok().filter(|count| *count <= MAX_RETRIES);
                 self.retries =
-                    count.ok_or_else(|| refuse(format!("'{value}' is not a whole number from 0 to {MOST_RETRIES}")))?;
+                    count.ok_or_else(|| refuse(format!("'{value}' is not a whole number from 0 to {MAX_RETRIES}")))?;
             }
             "retry_delay" => self.retry_delay = parse_duration(value).map_err(refuse)?,
             "timeout" => match parse_duration(value).map_err(refuse)? {

@@ -11,7 +11,7 @@ use crate::error::{Error, Kind, Result};
 use crate::journal::{Journal, TaskRecord, TaskStatus};
 use crate::session::{OpenRun, Recorder, Report, Session, rows};
 
-const MOST_AT_ONCE: usize = 16;
+const MAX_AT_ONCE: usize = 16;
 
 /// A record for each task of the graph, with what earlier processes of this run left in it.
 pub fn records(graph: &Graph, run: i64, journal: &Journal) -> Result<Vec<TaskRecord>> {
@@ -53,7 +53,7 @@ pub async fn run(
     let (mut succeeded, mut running) = (BTreeSet::new(), JoinSet::new());
     let (mut errors, mut is_halted) = (Vec::new(), false);
     loop {
-        while running.len() < MOST_AT_ONCE
+        while running.len() < MAX_AT_ONCE
             && !is_halted
             && session.stop.check().is_ok()
             && let Some(next) =

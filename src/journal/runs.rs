@@ -11,9 +11,9 @@ use crate::error::{Error, Result};
 /// A job keeps its newest runs, whatever their age, so that a yearly job still has its history.
 const RUNS_ALWAYS_KEPT: u32 = 10;
 const DAYS_KEPT: u32 = 90;
-const MOST_RUNS_OF_A_JOB: u32 = 1000;
+const MAX_RUNS_OF_A_JOB: u32 = 1000;
 /// A scheduler can try one run again every minute.
-const MOST_ATTEMPTS_KEPT: usize = 100;
+const MAX_ATTEMPTS_KEPT: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -124,7 +124,7 @@ impl Run {
 
     pub fn begin_attempt(&mut self, total: Counts) {
         self.attempts.push(self.latest_attempt(total));
-        self.attempts.drain(..self.attempts.len().saturating_sub(MOST_ATTEMPTS_KEPT));
+        self.attempts.drain(..self.attempts.len().saturating_sub(MAX_ATTEMPTS_KEPT));
         self.resumed = Some(jiff::Timestamp::now().to_string());
         self.status = RunStatus::Running;
         self.ended = None;
@@ -165,7 +165,7 @@ impl Journal {
                      WHERE (is_final OR origin <> 'schedule')
                        AND (newness > ?1 AND origin <> 'backfill'
                         OR julianday('now') - julianday(started) > ?2 AND (newness > ?3 OR job NOT LIKE '/%')))",
-                [MOST_RUNS_OF_A_JOB, DAYS_KEPT, RUNS_ALWAYS_KEPT],
+                [MAX_RUNS_OF_A_JOB, DAYS_KEPT, RUNS_ALWAYS_KEPT],
             )?;
             journal.execute("INSERT INTO runs (job, record) VALUES (?1, ?2)", params![run.job, to_json(run)?])?;
             Ok(journal.last_insert_rowid())

@@ -79,7 +79,7 @@ impl Planner<'_> {
         writable(&link)?;
         let source = self.source(&create.query, &options).await?.transformed(&options, self.clock.time_zone())?;
         // Only an engine that needs a key gets one: a query's rows are otherwise free to repeat.
-        let key = source_key(&source).filter(|_| !link.engine().transactions);
+        let key = source_key(&source).filter(|_| !link.driver().transactions);
         let (primary_key, partition_key_len) = key.unwrap_or_default();
         let mut columns = defined_columns(&source);
         columns.iter_mut().enumerate().for_each(|(index, column)| column.nullable = !primary_key.contains(&index));
@@ -117,7 +117,7 @@ async fn has_trailing_spaces(link: &Arc<Link>, model: &Table, table: &NewTable) 
     let texts = key.filter(|column| matches!(column.intended_type(), Type::Text(_)));
     let names: Vec<_> = texts.map(|column| dialect.quote_name(&column.name)).collect();
     let mut sql = format!("SELECT {} FROM {}", names.join(", "), model.path.quoted(&dialect));
-    if link.engine().full_sql {
+    if link.driver().full_sql {
         let tests: Vec<_> = names.iter().map(|name| format!("{name} LIKE '% '")).collect();
         sql += &format!(" WHERE {} LIMIT 1", tests.join(" OR "));
     }

@@ -25,13 +25,13 @@ pub use transfer::{Chunking, Target, Transfer};
 pub use verify::Verification;
 
 use crate::connector::{Link, Links, Table};
-use crate::engine;
 use crate::error::{Error, Result};
+use crate::query;
 use crate::syntax::{Effect, Fragment, Statement, TableName};
 
 pub enum Plan {
     Server(ServerStatement),
-    Query(Box<engine::Query>),
+    Query(Box<query::Query>),
     Transfer(Box<Transfer>),
     Create(Creation),
     CreateAndFill(Box<CreateAndFill>),
@@ -102,7 +102,7 @@ impl Planner<'_> {
             Plan::Server(server) => server,
             plan => return Ok(plan),
         };
-        if server.link.engine().full_sql || server.written.effect() != Effect::Query {
+        if server.link.driver().full_sql || server.written.effect() != Effect::Query {
             return ServerStatement::plan(server.link, whole).await.map(Plan::Server);
         }
         match self.source(&server.written, self.options).await?.reader {
@@ -130,11 +130,11 @@ impl Planner<'_> {
     }
 
     pub async fn query(&self, query: &Fragment) -> Result<Plan> {
-        engine::prepare(query, &self.engine_context(self.options)).await.map(Plan::Query)
+        query::prepare(query, &self.engine_context(self.options)).await.map(Plan::Query)
     }
 
-    pub fn engine_context(&self, options: &Options) -> engine::Context {
-        engine::Context {
+    pub fn engine_context(&self, options: &Options) -> query::Context {
+        query::Context {
             clock: self.clock.clone(),
             links: self.links.clone(),
             memory_limit: options.memory_limit,

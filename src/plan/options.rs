@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::connector::{CONSISTENCY_LEVELS, Engine, OnConflict, Preserve, ReadOptions, parse_duration};
+use crate::connector::{CONSISTENCY_LEVELS, Driver, OnConflict, Preserve, ReadOptions, parse_duration};
 use crate::error::{Error, Result};
 use crate::syntax::{Setting, flag};
 use crate::value::{CoercionRules, Leniency, Recipe};
 
-const MOST_CHANNELS: u64 = 256;
+const MAX_CHANNELS: u64 = 256;
 const DEFAULT_LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 const MIN_LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -92,7 +92,7 @@ macro_rules! options {
 }
 
 options! {
-    channels, &[Transfer, Verify], "parallel reader and writer pairs", |v| channels = Some(count(v, MOST_CHANNELS)? as usize);
+    channels, &[Transfer, Verify], "parallel reader and writer pairs", |v| channels = Some(count(v, MAX_CHANNELS)? as usize);
     split_by, &[Transfer, Verify], "the columns that work is cut by", |v| split_by = list(v).map(str::to_owned).collect();
     chunk_rows, &[Transfer, Archive, Verify], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
     batch_rows, WRITES, "rows in each write", |v| batch_rows = Some(count(v, u32::MAX.into())? as usize);
@@ -162,7 +162,7 @@ impl Options {
     }
 
     /// Whether a transfer into this engine commits in chunks.
-    pub fn is_chunked(&self, destination: &Engine) -> bool {
+    pub fn is_chunked(&self, destination: &Driver) -> bool {
         !destination.transactions
             || self.channels.unwrap_or(destination.default_channels) > 1
             || self.chunk_rows.is_some()

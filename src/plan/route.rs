@@ -59,7 +59,7 @@ pub fn sole_server(
     let destination = links.of(target)?;
     let sources = links_of(query.tables(), links)?;
     let is_local = !query.reads_files() && sources.iter().all(|source| Arc::ptr_eq(source, destination));
-    Ok((is_local && !has_options && destination.engine().full_sql).then(|| destination.clone()))
+    Ok((is_local && !has_options && destination.driver().full_sql).then(|| destination.clone()))
 }
 
 /// Every link that a statement reads or writes.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::route::{Route, links_of, route};
 use super::{Options, Planner};
 use crate::connector::{Link, Read, ReadOptions, RowSink, Table, TablePath};
-use crate::engine;
 use crate::error::{Error, Kind, Result};
+use crate::query;
 use crate::syntax::{Dialect, Fragment, Select, SelectItem, may_select_star};
 use crate::value::{Column, Transform};
 
@@ -24,7 +24,7 @@ pub struct Source {
 
 pub enum Reader {
     Server(Box<ServerRead>),
-    Engine(Box<engine::Query>),
+    Engine(Box<query::Query>),
 }
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ pub struct ServerRead {
 impl Planner<'_> {
     /// For a destination that has types of its own, or none: where it can, a file's text arrives as it is written.
     pub async fn source_as_written(&self, query: &Fragment, options: &Options) -> Result<Source> {
-        match engine::prepare_as_written(query) {
+        match query::prepare_as_written(query) {
             Some(planned) => Source::of_engine(planned.await?, query, Vec::new()),
             None => self.source(query, options).await,
         }
@@ -59,13 +59,13 @@ impl Planner<'_> {
                     return Ok(Source::of_server(read, selects_star));
                 }
                 // The engine reads no cell metadata, so with `preserve` the link's reason is the one to show.
-                Err(error) if error.kind() == Kind::Failed && !link.engine().full_sql && !options.preserve.any() => {
+                Err(error) if error.kind() == Kind::Failed && !link.driver().full_sql && !options.preserve.any() => {
                     refusal = Some(error);
                 }
                 Err(error) => return Err(error),
             }
         }
-        let planned = engine::prepare(query, &self.engine_context(options)).await;
+        let planned = query::prepare(query, &self.engine_context(options)).await;
         Source::of_engine(planned.map_err(|error| refusal.unwrap_or(error))?, query, links)
     }
 }
@@ -115,11 +115,11 @@ impl Source {
     }
 
     pub async fn of_file(pattern: &str) -> Result<Self> {
-        let reader = Reader::Engine(engine::prepare_file(pattern).await?);
+        let reader = Reader::Engine(query::prepare_file(pattern).await?);
         Ok(Self::new(reader, Vec::new(), true))
     }
 
-    fn of_engine(planned: Box<engine::Query>, query: &Fragment, links: Vec<Arc<Link>>) -> Result<Self> {
+    fn of_engine(planned: Box<query::Query>, query: &Fragment, links: Vec<Arc<Link>>) -> Result<Self> {
         let sql = query.render_for_engine()?;
         let selects_star = selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql);
         Ok(Self::new(Reader::Engine(planned), links, selects_star))
@@ -193,6 +193,6 @@ impl ServerRead {
     pub fn narrowed(&self, predicate: &str) -> Result<Read> {
         let select = Select::find(&self.read.sql, &self.link.dialect())
             .ok_or_else(|| crate::error::Error::failed("this query cannot be split"))?;
-        Ok(Read { sql: select.with_predicate(predicate, self.link.engine().full_sql), ..self.read.clone() })
+        Ok(Read { sql: select.with_predicate(predicate, self.link.driver().full_sql), ..self.read.clone() })
     }
 }

@@ -11,7 +11,7 @@ const LARGEST_CHUNK: u64 = 100_000;
 const SMALLEST_CHUNK: u64 = 5_000;
 /// Several chunks for each channel, so that the channels finish together.
 const CHUNKS_PER_CHANNEL: u64 = 4;
-const MOST_NATIVE_SPLITS: u64 = 65_536;
+const MAX_NATIVE_SPLITS: u64 = 65_536;
 
 #[derive(Clone, Debug)]
 pub enum Splits {
@@ -50,12 +50,8 @@ impl Splits {
         chunk_rows: u64,
     ) -> Result<Self> {
         let rows = source.table.as_ref().and_then(|table| table.estimated_rows).unwrap_or(0);
-        Self::plan(
-            source,
-            split_by,
-            (rows / chunk_rows).clamp(channels as u64 * CHUNKS_PER_CHANNEL, MOST_NATIVE_SPLITS),
-        )
-        .await
+        Self::plan(source, split_by, (rows / chunk_rows).clamp(channels as u64 * CHUNKS_PER_CHANNEL, MAX_NATIVE_SPLITS))
+            .await
     }
 
     /// `count` is about how many ranges to make, on an engine that fixes them in advance.

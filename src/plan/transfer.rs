@@ -94,7 +94,7 @@ impl Transfer {
             .map_err(|error| link.blame(error))?;
         let mut notices = source.notices();
         let apart = pairing.keeps_rows_apart(&source, &table, options.leniency);
-        if !link.engine().transactions && options.on_conflict == OnConflict::Error {
+        if !link.driver().transactions && options.on_conflict == OnConflict::Error {
             notices.extend(check_upsert(apart, &table).map_err(|error| link.blame(error))?);
             notices.extend(pairing.shared_columns(&source, &link, &table));
         }
@@ -136,9 +136,9 @@ impl Transfer {
 
     async fn plan_chunking(&mut self) -> Result<Option<Chunking>> {
         let Target { link, write, .. } = &self.target;
-        let engine = link.engine();
-        let mut channels = self.options.channels.unwrap_or(engine.default_channels);
-        if !self.options.is_chunked(engine) {
+        let driver = link.driver();
+        let mut channels = self.options.channels.unwrap_or(driver.default_channels);
+        if !self.options.is_chunked(driver) {
             if !self.options.sleep.is_zero() || self.options.max_lag.is_some() {
                 self.notices.push("sleep and max_lag act between chunks, and this is one: add chunk_rows".to_owned());
             }
@@ -149,7 +149,7 @@ impl Transfer {
             self.notices.push(format!("link {} has {private}, so there is one writer and no chunks", link.name));
             return Ok(None);
         }
-        if !engine.parallel_writes {
+        if !driver.parallel_writes {
             channels = 1;
         }
         let table = self.source.server().and_then(|server| server.table.as_ref());
@@ -197,20 +197,20 @@ impl Target {
         options: &Options,
         notices: &mut Vec<String>,
     ) -> Result<Self> {
-        let same_engine = source.server().is_some_and(|server| std::ptr::eq(server.link.engine(), link.engine()));
-        if options.preserve.any() && (link.engine().transactions || !same_engine) {
+        let same_engine = source.server().is_some_and(|server| std::ptr::eq(server.link.driver(), link.driver()));
+        if options.preserve.any() && (link.driver().transactions || !same_engine) {
             return Err(Error::failed(
                 "preserve needs a plain query on, and a table in, links that keep cell metadata",
             ));
         }
-        if options.ttl.is_some() && link.engine().transactions {
+        if options.ttl.is_some() && link.driver().transactions {
             return Err(link.blame(Error::failed("option ttl needs a link whose rows can expire")));
         }
         let width = source.columns().len();
         if options.preserve.any() && (source.transform.is_some() || options.writetime_column.is_some()) {
             return Err(Error::failed("preserve goes with neither transform nor writetime_column"));
         }
-        if options.writetime_column.is_some_and(|at| at >= width || link.engine().transactions) {
+        if options.writetime_column.is_some_and(|at| at >= width || link.driver().transactions) {
             let needs = "option writetime_column needs a column of the query, and a link that keeps writetimes";
             return Err(link.blame(Error::failed(needs)));
         }
@@ -275,7 +275,7 @@ impl Target {
         let is_whole = |key: &Vec<usize>| key.iter().all(|at| !table.columns[self.write.columns[*at]].column.nullable);
         let upserts =
             matches!(self.write.options.on_conflict, OnConflict::Ignore | OnConflict::Update | OnConflict::Replace);
-        !self.link.engine().transactions || (upserts && self.key.as_ref().is_some_and(is_whole))
+        !self.link.driver().transactions || (upserts && self.key.as_ref().is_some_and(is_whole))
     }
 
     /// Whether a written key, found in the table later, proves that its transaction committed.

@@ -89,11 +89,11 @@ impl Side {
     async fn plan(source: Source, order: Vec<usize>, options: &Options) -> Result<Self> {
         let mut chunking = None;
         if let Some(server) = source.server() {
-            let channels = options.channels.unwrap_or(server.link.engine().default_channels);
+            let channels = options.channels.unwrap_or(server.link.driver().default_channels);
             let chunk_rows =
                 split::chunk_rows(options, server.table.as_ref().and_then(|table| table.estimated_rows), channels);
             if channels > 1 || options.chunk_rows.is_some() {
-                let split_by = if server.link.engine().full_sql { options.split_by.as_slice() } else { &[] };
+                let split_by = if server.link.driver().full_sql { options.split_by.as_slice() } else { &[] };
                 let splits = Splits::for_channels(server, split_by, channels, chunk_rows).await?;
                 chunking = Some(Chunking { channels, chunk_rows, splits });
             }

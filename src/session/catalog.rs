@@ -22,7 +22,7 @@ impl Session {
             Show::Links => {
                 let row = |link: &Arc<Link>| {
                     let config = &link.spec.config;
-                    [&link.name, link.engine().name, &config.url, yes_or_no(config.read_only)]
+                    [&link.name, link.driver().name, &config.url, yes_or_no(config.read_only)]
                         .map(|text| Some(text.to_owned()))
                 };
                 self.list(["link", "kind", "url", "read_only"], self.links.iter().map(row).collect()).await

@@ -34,7 +34,7 @@ pub struct Outline {
     pub schedule: Option<Place>,
 }
 
-const MOST_TASKS: usize = 1000;
+const MAX_TASKS: usize = 1000;
 
 struct Check {
     /// A copy that takes the declarations, and never writes.
@@ -99,8 +99,8 @@ impl Check {
             (None, Some(preamble)) => *preamble = preamble.up_to(start),
             (None, None) => {}
         }
-        if self.outline.tasks.len() == MOST_TASKS {
-            return Err(Error::usage(format_args!("a flow may have at most {MOST_TASKS} tasks")));
+        if self.outline.tasks.len() == MAX_TASKS {
+            return Err(Error::usage(format_args!("a flow may have at most {MAX_TASKS} tasks")));
         }
         self.session = self.shared.get_or_insert_with(|| self.session.clone()).clone();
         let Some(Statement::Task(head)) = self.statement(text).await? else {

@@ -86,7 +86,7 @@ impl Session {
         self.list(["plan"], lines.iter().map(|line| [Some(self.secrets.mask(line))]).collect()).await
     }
 
-    async fn run_query(&self, query: &crate::engine::Query, job: &Job, outcome: &mut Outcome) -> Result<()> {
+    async fn run_query(&self, query: &crate::query::Query, job: &Job, outcome: &mut Outcome) -> Result<()> {
         let mut tally = Tally::new(Some(self.frontend.results()));
         tally.begin(query.columns()).await?;
         job.stop.or(query.run(&mut tally)).await?;
@@ -109,7 +109,7 @@ impl Session {
             Err(error)
                 if error.kind() == Kind::Failed
                     && effect == Effect::Query
-                    && !link.engine().full_sql
+                    && !link.driver().full_sql
                     && !tally.begun =>
             {
                 let Ok(Plan::Query(query)) = self.planner().query(&server.written).await else { return Err(error) };

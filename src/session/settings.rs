@@ -2,8 +2,8 @@
 
 use super::Session;
 use crate::connector::{Link, LinkSpec, Secret};
-use crate::engine::{self, Evaluated};
 use crate::error::{Error, Result};
+use crate::query::{self, Evaluated};
 use crate::syntax::{Fragment, Name, Setting, Statement};
 use crate::value::Value;
 
@@ -79,7 +79,7 @@ impl Session {
 
     async fn compute(&self, expression: &Fragment) -> Result<Evaluated> {
         let expression = self.expression_in_servers_zones(expression).await?;
-        let value = engine::evaluate(&expression, &self.planner().engine_context(&self.options)).await;
+        let value = query::evaluate(&expression, &self.planner().engine_context(&self.options)).await;
         value.map_err(|error| self.secrets.mask_error(error))
     }
 

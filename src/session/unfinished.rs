@@ -8,7 +8,7 @@ use crate::journal::{Origin, Run, RunStatus, SaltedDigest, StepRecord, StepStatu
 use crate::syntax::{Binding, Variables};
 
 /// Older ones show up as these are finished or abandoned.
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 impl Session {
     /// With `--resume`, adopts the job's last run with these `--var` values, if that did not finish.
@@ -98,7 +98,7 @@ impl Session {
     fn with_partial_copy<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Result<Vec<&'a Run>> {
         let mut found = Vec::new();
         for run in runs.filter(|run| !run.status.is_final()) {
-            if found.len() < MOST_NAMED && self.journal.has_partial_copy(run.id)? {
+            if found.len() < MAX_NAMED && self.journal.has_partial_copy(run.id)? {
                 found.push(run);
             }
         }

@@ -1,6 +1,6 @@
 //! Tells backslash commands from SQL, and a finished input from one that needs more lines.
 
-use crate::connector::ENGINES;
+use crate::connector::DRIVERS;
 use crate::syntax::{Dialect, Lexer, Script, TokenKind};
 
 /// A backslash command in a text.
@@ -51,7 +51,7 @@ pub fn is_complete(text: &str, dialect: &Dialect, delimiter: &str) -> bool {
     };
     bare_command(text).is_some()
         || ends_under(dialect)
-        || (changes_link() && ENGINES.iter().any(|engine| ends_under(&engine.dialect)))
+        || (changes_link() && DRIVERS.iter().any(|driver| ends_under(&driver.dialect)))
 }
 
 #[cfg(test)]

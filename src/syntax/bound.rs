@@ -12,9 +12,9 @@ use super::tokens::Tokens;
 use super::{Dialect, Lexer, Name, Position, StatementText, Token, TokenKind, Variables, quoted};
 use crate::error::Result;
 
-const MOST_TOKENS: usize = 20_000_000;
+const MAX_TOKENS: usize = 20_000_000;
 /// Without a limit, a few `LET`s that each repeat the last would fill any memory.
-const MOST_VALUE_BYTES: usize = 64 << 20;
+const MAX_VALUE_BYTES: usize = 64 << 20;
 const DEEPEST_NESTING: usize = 256;
 
 #[derive(Clone)]
@@ -62,8 +62,8 @@ impl Bound {
                 Found::Variable(template) => {
                     let value = template::value_of(template.name, variables, &position)?;
                     value_bytes += value.len();
-                    if value_bytes > MOST_VALUE_BYTES {
-                        let limit = MOST_VALUE_BYTES >> 20;
+                    if value_bytes > MAX_VALUE_BYTES {
+                        let limit = MAX_VALUE_BYTES >> 20;
                         return Err(
                             position.error(format_args!("the statement's variables hold more than {limit} MiB"))
                         );
@@ -123,8 +123,8 @@ impl Bound {
                 return refuse(&"a variable's value leaves a quote or a comment open");
             } else if depth > DEEPEST_NESTING {
                 return refuse(&format_args!("brackets are nested more than {DEEPEST_NESTING} deep"));
-            } else if code.len() == MOST_TOKENS {
-                return refuse(&format_args!("the statement has more than {MOST_TOKENS} tokens"));
+            } else if code.len() == MAX_TOKENS {
+                return refuse(&format_args!("the statement has more than {MAX_TOKENS} tokens"));
             } else if token.is_code() {
                 code.push(token);
             }

@@ -6,7 +6,7 @@ use super::{Token, TokenKind};
 
 /// Code tokens, without comments, and the text that they point into.
 #[derive(Clone, Copy)]
-pub(super) struct Tokens<'a> {
+pub struct Tokens<'a> {
     pub text: &'a str,
     pub list: &'a [Token],
 }

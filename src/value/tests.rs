@@ -67,7 +67,7 @@ fn types() -> Vec<(&'static str, Type)> {
 
 fn column(name: &str) -> Column {
     let ty = types().into_iter().find(|(known, _)| *known == name).expect(name).1;
-    let native = (name != "file").then(|| NativeType { engine: "test", name: name.to_owned() });
+    let native = (name != "file").then(|| NativeType { driver: "test", name: name.to_owned() });
     Column { native, declared: (name == "BLOB").then_some(Type::BYTES), ..Column::new("c", ty) }
 }
 

@@ -130,7 +130,7 @@ pub enum JsonStore {
 /// A type as its engine spells it in `CREATE TABLE`, such as `decimal(10,2) unsigned`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NativeType {
-    pub engine: &'static str,
+    pub driver: &'static str,
     pub name: String,
 }
 
@@ -175,7 +175,7 @@ impl Column {
 
     /// For a column that no catalog describes, and that no file holds: its text is only ever text.
     pub fn computed(self) -> Self {
-        let unnamed = matches!(self.ty, Type::Text(_)).then(|| NativeType { engine: "", name: String::new() });
+        let unnamed = matches!(self.ty, Type::Text(_)).then(|| NativeType { driver: "", name: String::new() });
         Self { native: self.native.or(unnamed), ..self }
     }
 

@@ -18,6 +18,7 @@ mod engine;
 mod numbered;
 mod outcome;
 mod proxy;
+mod self_test;
 mod server;
 mod xdb;
 

@@ -6,7 +6,7 @@ use scylla::deserialize::row::DeserializeRow;
 use scylla::statement::Statement;
 use uuid::Uuid;
 
-use super::ENGINE;
+use super::DRIVER;
 use super::cluster::Cluster;
 use super::pages::Pages;
 use super::type_parser::{self, UserTypes};
@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 const COLUMN_KINDS: [&str; 4] = ["partition_key", "clustering", "static", "regular"];
 
 fn text(name: &str) -> String {
-    ENGINE.dialect.quote_text(name)
+    DRIVER.dialect.quote_text(name)
 }
 
 fn about(keyspace: &str, table: &str) -> String {
@@ -164,7 +164,7 @@ impl Cluster {
                     "the keyspace {keyspace} has replication factor 1, so an acknowledged write may not be on disk yet"
                 )
             }),
-            server_id: format!("{}:{}", ENGINE.name, self.session.get_cluster_state().cluster_name()),
+            server_id: format!("{}:{}", DRIVER.name, self.session.get_cluster_state().cluster_name()),
             table_ids: vec![settings.map_or_else(|| path.to_string(), |(id, _)| id.to_string())],
             ..Hazards::default()
         })

@@ -29,7 +29,7 @@ use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
 
 const WRITES_PER_NODE: usize = 32;
-const MOST_WRITES: usize = 256;
+const MAX_WRITES: usize = 256;
 /// A node that answers keepalives ends every request itself, well within this.
 const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
@@ -85,7 +85,7 @@ impl Sessions {
         if let Some(keyspace) = keyspace {
             session.use_keyspace(keyspace, true).await.map_err(failure::of_use)?;
         }
-        let automatic = (WRITES_PER_NODE * session.get_cluster_state().get_nodes_info().len()).clamp(1, MOST_WRITES);
+        let automatic = (WRITES_PER_NODE * session.get_cluster_state().get_nodes_info().len()).clamp(1, MAX_WRITES);
         let max_in_flight = self.address.max_in_flight.map_or(automatic, NonZeroUsize::get);
         Ok(Cluster {
             session,

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::cluster::{Cluster, Sessions};
 use super::pages::Pages;
-use super::{ENGINE, failure, quote, read, tokens, write};
+use super::{DRIVER, failure, quote, read, tokens, write};
 use crate::connector::{
     Activity, Connection, Hazards, NativeSplits, Read, ReadOptions, Remote, RowSink, RowSource, SessionState,
     SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
@@ -107,7 +107,7 @@ fn only_reads(word: &str) -> bool {
 #[async_trait]
 impl Connection for CqlConnection {
     fn dialect(&self) -> Dialect {
-        ENGINE.dialect
+        DRIVER.dialect
     }
 
     fn remote(&self) -> Arc<dyn Remote> {

@@ -1,7 +1,7 @@
 //! `CREATE TABLE`, after the `CREATE TYPE` statements that it needs.
 
 use super::types::{CqlType, Definition, Scalar, Spelling};
-use super::{ENGINE, quote};
+use super::{DRIVER, quote};
 use crate::connector::{NewTable, TablePath};
 use crate::error::{Error, Result};
 
@@ -32,7 +32,7 @@ pub fn statements(table: &NewTable) -> Result<Vec<String>> {
     statements.push(format!(
         "CREATE TABLE {}{} ({}){}",
         table.guard(),
-        table.path.quoted(&ENGINE.dialect),
+        table.path.quoted(&DRIVER.dialect),
         lines.join(", "),
         options(descends.then(|| order.join(", ")), table.table_options.as_deref().unwrap_or_default()),
     ));
@@ -59,7 +59,7 @@ fn create_types(ty: &CqlType, table: &TablePath, statements: &mut Vec<String>) {
     };
     (0..distinct_parts).filter_map(|at| ty.part(at)).for_each(|part| create_types(part, table, statements));
     let CqlType::Udt { name, fields } = ty else { return };
-    let path = TablePath { database: table.database.clone(), name: name.clone() }.quoted(&ENGINE.dialect);
+    let path = TablePath { database: table.database.clone(), name: name.clone() }.quoted(&DRIVER.dialect);
     let fields: Vec<_> =
         fields.iter().map(|(name, ty)| format!("{} {}", quote(name), ty.spell(Spelling::Cql, true))).collect();
     let statement = format!("CREATE TYPE IF NOT EXISTS {path} ({})", fields.join(", "));

@@ -2,7 +2,7 @@
 
 use super::types::{CqlType, Definition, Scalar, scalar_name};
 use super::wire::{self, Cell};
-use super::{ENGINE, quote, scalar};
+use super::{DRIVER, quote, scalar};
 use crate::error::{Error, Result};
 use crate::value::{Column, Value};
 
@@ -41,7 +41,7 @@ fn of_scalar(ty: &CqlType, scalar: &Scalar, bytes: &[u8]) -> String {
         Ok(Value::Text(text)) if matches!(scalar, Scalar::Uuid | Scalar::Timeuuid | Scalar::Duration) => {
             text.to_owned()
         }
-        Ok(Value::Text(text)) => ENGINE.dialect.quote_text(text),
+        Ok(Value::Text(text)) => DRIVER.dialect.quote_text(text),
         Ok(Value::Bool(truth)) => truth.to_string(),
         // The server parses dates of some years only, and numbers of all.
         Ok(Value::Instant(micros)) => (micros / 1000).to_string(),

@@ -30,12 +30,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Connection, Connector, Engine, LinkConfig, NewTable};
+use super::{Connection, Connector, Driver, LinkConfig, NewTable};
 use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
 use crate::value::{Column, Value};
 
-pub static ENGINE: Engine = Engine {
+pub static DRIVER: Driver = Driver {
     name: "cassandra",
     schemes: &["cassandra", "scylla"],
     dialect: Dialect {
@@ -61,7 +61,7 @@ fn open(config: LinkConfig) -> Result<Arc<dyn Connector>> {
 }
 
 fn quote(name: &str) -> String {
-    ENGINE.dialect.quote_name(name)
+    DRIVER.dialect.quote_name(name)
 }
 
 #[async_trait]

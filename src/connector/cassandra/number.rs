@@ -5,7 +5,7 @@ use std::fmt::Write;
 use num_bigint::BigInt;
 
 /// More than PostgreSQL's `numeric` holds. A `decimal` of eight bytes can spell out to two billion digits.
-const MOST_DIGITS: usize = 200_000;
+const MAX_DIGITS: usize = 200_000;
 
 /// A number as `digits` times ten to the power of minus `scale`.
 #[derive(Debug, PartialEq)]
@@ -16,13 +16,13 @@ pub struct Scaled {
 }
 
 fn too_long() -> String {
-    format!("the number has more than {MOST_DIGITS} digits")
+    format!("the number has more than {MAX_DIGITS} digits")
 }
 
 /// Appends a two's complement integer, divided by ten to the power of `scale`, in plain notation.
 pub fn write_plain(unscaled: &[u8], scale: i32, out: &mut String) -> Result<(), String> {
     let places = scale.unsigned_abs() as usize;
-    if unscaled.len() > MOST_DIGITS / 2 || places > MOST_DIGITS {
+    if unscaled.len() > MAX_DIGITS / 2 || places > MAX_DIGITS {
         return Err(too_long());
     }
     let negative = unscaled.first().is_some_and(|byte| *byte >= 0x80);
@@ -55,7 +55,7 @@ impl Scaled {
             return Err(invalid());
         }
         let scale = fraction.len() as i64 - i64::from(exponent.parse::<i32>().map_err(|_| invalid())?);
-        if digits.len() > MOST_DIGITS || scale.unsigned_abs() > MOST_DIGITS as u64 {
+        if digits.len() > MAX_DIGITS || scale.unsigned_abs() > MAX_DIGITS as u64 {
             return Err(too_long());
         }
         Ok(Self { negative: mantissa.starts_with('-'), digits, scale: scale as i32 })

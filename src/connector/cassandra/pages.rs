@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 const PAGE_BYTES: RangeInclusive<usize> = 256 * 1024..=1024 * 1024;
 const BYTES_PER_MICROSECOND: usize = 50;
 const FIRST_ROWS: usize = 2;
-const MOST_ROWS: usize = 5000;
+const MAX_ROWS: usize = 5000;
 const GROWTH: usize = 16;
 
 /// The server also reads an aggregate's input in pages of the size asked for, so small ones would make it crawl.
@@ -37,12 +37,12 @@ pub struct Pages<'a> {
 impl<'a> Pages<'a> {
     /// The statement must be safe to repeat.
     pub fn new(cluster: &'a Cluster, statement: Statement) -> Self {
-        let rows = if AGGREGATES.is_match(&statement.contents) { MOST_ROWS } else { FIRST_ROWS };
+        let rows = if AGGREGATES.is_match(&statement.contents) { MAX_ROWS } else { FIRST_ROWS };
         Self { rows, ..Self::of_small_rows(cluster, statement) }
     }
 
     pub fn of_small_rows(cluster: &'a Cluster, statement: Statement) -> Self {
-        Self { cluster, statement, position: Some(PagingState::start()), rows: MOST_ROWS }
+        Self { cluster, statement, position: Some(PagingState::start()), rows: MAX_ROWS }
     }
 
     /// A page that times out is asked for again from the same place, in a smaller size.
@@ -67,7 +67,7 @@ impl<'a> Pages<'a> {
         }
         let page = result.into_rows_result().map_err(Error::failed)?;
         if let Some(row_bytes) = page.rows_bytes_size().checked_div(page.rows_num()) {
-            self.rows = (self.page_bytes() / row_bytes.max(1)).clamp(1, MOST_ROWS.min(self.rows * GROWTH));
+            self.rows = (self.page_bytes() / row_bytes.max(1)).clamp(1, MAX_ROWS.min(self.rows * GROWTH));
         }
         Ok(Some(page))
     }

@@ -12,7 +12,7 @@ use super::cluster::{Cluster, consistency};
 use super::pages::Pages;
 use super::types::{CqlType, Definition};
 use super::wire::{self, Cell};
-use super::{ENGINE, json, quote, scalar, stamps};
+use super::{DRIVER, json, quote, scalar, stamps};
 use crate::connector::{Preserve, Read, ReadOptions, RowSink, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Select, SelectItem};
@@ -57,14 +57,14 @@ pub async fn prepare(cluster: &Cluster, cql: &str, options: &ReadOptions) -> Res
 
 /// Adds `writetime()` and `ttl()` of each column outside the key, and notes in `helpers` where they start.
 async fn select_stamps(cluster: &Cluster, path: &TablePath, read: &mut Read) -> Result<()> {
-    let select = Select::find(&read.sql, &ENGINE.dialect).filter(|select| !select.merges_rows());
+    let select = Select::find(&read.sql, &DRIVER.dialect).filter(|select| !select.merges_rows());
     let select = select.ok_or_else(|| Error::failed("the query does not give the table's own rows"))?;
     let table = cluster.table(path).await?.ok_or_else(|| Error::failed(format_args!("{path} stores none")))?;
     let key = table.column_names(&table.primary_key);
     let (mut items, mut extra) = (Vec::new(), Vec::new());
     for (index, column) in read.columns.iter().enumerate() {
         let name = match select.items().get(index) {
-            Some(SelectItem::Expression { column: Some(name), .. }) => ENGINE.dialect.resolve(name),
+            Some(SelectItem::Expression { column: Some(name), .. }) => DRIVER.dialect.resolve(name),
             Some(SelectItem::Expression { text, .. }) => return Err(Error::failed(format!("{text} is not a column"))),
             _ => column.name.clone(),
         };

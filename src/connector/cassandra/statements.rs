@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::types::{CqlType, Definition};
-use super::{ENGINE, quote};
+use super::{DRIVER, quote};
 use crate::connector::{TableKind, Write, WriteOptions, WritePlan};
 use crate::error::{Error, Result};
 
@@ -74,7 +74,7 @@ impl Layout {
             };
             targets.push(Target { name: column.name.clone(), definition, role });
         }
-        let table = write.table.path.quoted(&ENGINE.dialect);
+        let table = write.table.path.quoted(&DRIVER.dialect);
         let options = write.options.clone();
         let mut layout = Self { targets, options, statements: Vec::new(), forms: HashMap::new(), table };
         layout.check(write)?;
@@ -168,7 +168,7 @@ impl Layout {
 
     fn insert(&self, cells: Vec<usize>) -> (String, Vec<Marker>) {
         let (using, stamp) = self.using();
-        let names = ENGINE.dialect.quote_names(cells.iter().map(|at| &self.targets[*at].name));
+        let names = DRIVER.dialect.quote_names(cells.iter().map(|at| &self.targets[*at].name));
         let cql =
             format!("INSERT INTO {} ({names}) VALUES ({}) {using}", self.table, vec!["?"; cells.len()].join(", "));
         (cql, cells.into_iter().map(Marker::Cell).chain(stamp).collect())

@@ -1,20 +1,20 @@
 //! Cuts a scan into ranges of the token ring.
 
-use super::ENGINE;
+use super::DRIVER;
 use crate::connector::{NativeSplits, Table};
 use crate::syntax::Select;
 
-const MOST_RANGES: usize = 1 << 20;
+const MAX_RANGES: usize = 1 << 20;
 
 pub fn splits(select: &Select, table: &Table, partitioner: &str, count: usize) -> NativeSplits {
     let key = table.column_names(&table.primary_key[..table.partition_key_len]);
     if select.condition_calls("token") {
         return NativeSplits::Single("the query already names tokens".to_owned());
     }
-    if select.pinned_columns().iter().any(|name| key.contains(&ENGINE.dialect.resolve(name).as_str())) {
+    if select.pinned_columns().iter().any(|name| key.contains(&DRIVER.dialect.resolve(name).as_str())) {
         return NativeSplits::Single("the query already names partitions".to_owned());
     }
-    match predicates(&format!("token({})", ENGINE.dialect.quote_names(key)), partitioner, count) {
+    match predicates(&format!("token({})", DRIVER.dialect.quote_names(key)), partitioner, count) {
         Some(predicates) => NativeSplits::Predicates(predicates),
         None => NativeSplits::Single(format!("the tokens of {partitioner} cannot be cut into even ranges")),
     }
@@ -27,7 +27,7 @@ fn predicates(token: &str, partitioner: &str, count: usize) -> Option<Vec<String
         "RandomPartitioner" => (-1, 1 << 127),
         _ => return None,
     };
-    let count = count.clamp(1, MOST_RANGES) as u128;
+    let count = count.clamp(1, MAX_RANGES) as u128;
     let bound = |index: u128| lowest + (span / count * index) as i128;
     let range = |index: u128| match index + 1 {
         next if next < count => format!("{token} > {} AND {token} <= {}", bound(index), bound(next)),

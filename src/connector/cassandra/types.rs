@@ -6,7 +6,7 @@
 pub use scylla::frame::response::result::NativeType as Scalar;
 use scylla::frame::response::result::{CollectionType, ColumnType};
 
-use super::{ENGINE, quote, type_parser, wire};
+use super::{DRIVER, quote, type_parser, wire};
 use crate::error::{Error, Result};
 use crate::value::calendar::NANOS_PER_DAY;
 use crate::value::{Affinity, Charset, Column, DateRange, NativeType, TextType, Type};
@@ -196,7 +196,7 @@ impl Definition {
 
     /// A Cassandra column's own, or else one that holds the column's values.
     pub fn of(column: &Column) -> Result<Self> {
-        let is_own = column.native.as_ref().is_some_and(|native| native.engine == ENGINE.name);
+        let is_own = column.native.as_ref().is_some_and(|native| native.driver == DRIVER.name);
         match column.definition.as_deref().filter(|_| is_own) {
             Some(text) => type_parser::parse(text, &type_parser::UserTypes::new()),
             None => Ok(Self::new(CqlType::Scalar(scalar_for(column.intended_type())))),
@@ -236,7 +236,7 @@ impl Definition {
             _ => "",
         };
         Column {
-            native: Some(NativeType { engine: ENGINE.name, name: self.ty.name() }),
+            native: Some(NativeType { driver: DRIVER.name, name: self.ty.name() }),
             definition: Some(self.ty.spell(Spelling::Complete, self.frozen) + role),
             sorts_elements: matches!(self.ty, CqlType::Set(_)),
             ..Column::new(name, ty)

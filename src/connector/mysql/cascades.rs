@@ -115,7 +115,7 @@ fn may_cascade(tokens: &[&str], constraint: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::ENGINE;
+    use super::super::DRIVER;
     use super::*;
 
     #[test]
@@ -124,7 +124,7 @@ mod tests {
             CONSTRAINT `a` FOREIGN KEY (`a`) REFERENCES `ON DELETE CASCADE` (`id`) ON UPDATE CASCADE,
             CONSTRAINT `b` FOREIGN KEY (`a`) REFERENCES `p` (`id`) ON DELETE SET NULL,
             CONSTRAINT `c``d` FOREIGN KEY (`a`) REFERENCES `p` (`id`) ON DELETE NO ACTION)";
-        let tokens: Vec<&str> = Statement::new(definition, &ENGINE.dialect).tokens().collect();
+        let tokens: Vec<&str> = Statement::new(definition, &DRIVER.dialect).tokens().collect();
         assert_eq!(["a", "b", "c`d", "unseen"].map(|name| may_cascade(&tokens, name)), [false, true, false, true]);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::failure::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
 use super::session::{Purpose, Session};
 use super::wire::Record;
-use super::{ENGINE, types};
+use super::{DRIVER, types};
 use crate::connector::{Connection, Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
 use crate::value::{Column, JsonStore, NativeType};
@@ -140,7 +140,7 @@ fn column(record: &Record, definition: &str) -> TableColumn {
     if let Some(collation) = collation {
         declared = format!("{declared} COLLATE {collation}");
     }
-    let native = Some(NativeType { engine: ENGINE.name, name: declared });
+    let native = Some(NativeType { driver: DRIVER.name, name: declared });
     TableColumn {
         column: Column { native, json, nullable: record.text("Null") == "YES", ..Column::new(name, ty) },
         default: record.get("Default"),

@@ -3,7 +3,7 @@
 use super::failure::Attempt;
 use super::session::{Flavor, Session};
 use super::statement::Statement;
-use super::{ENGINE, types};
+use super::{DRIVER, types};
 use crate::connector::NewTable;
 use crate::error::{Kind, Result};
 use crate::syntax::Dialect;
@@ -97,7 +97,7 @@ pub fn always_pads(flavor: Flavor) -> bool {
 
 /// Whether a source's column tells `'a'` from `'a '`, or would if it held both.
 fn counts_trailing_spaces(column: &Column) -> bool {
-    match column.native.as_ref().filter(|native| native.engine == ENGINE.name) {
+    match column.native.as_ref().filter(|native| native.driver == DRIVER.name) {
         Some(native) => native.name.rsplit_once(" COLLATE ").is_some_and(|(_, name)| is_no_pad(name)),
         None => true,
     }
@@ -139,7 +139,7 @@ fn key_bytes(ty: &Type) -> u64 {
 
 impl Chooser<'_> {
     fn choose(&mut self, column: &Column, in_key: bool) -> String {
-        let native = column.native.as_ref().filter(|native| native.engine == ENGINE.name);
+        let native = column.native.as_ref().filter(|native| native.driver == DRIVER.name);
         let declared = native
             .and_then(|native| self.own(&native.name, &column.ty, in_key))
             .unwrap_or_else(|| self.home(column.intended_type(), in_key));

@@ -34,12 +34,12 @@ use async_trait::async_trait;
 
 use self::options::Endpoint;
 use self::session::{Flavor, Session};
-use super::{Connection, Connector, Engine, LinkConfig, NewTable, TablePath};
+use super::{Connection, Connector, Driver, LinkConfig, NewTable, TablePath};
 use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
 use crate::value::{Column, Value};
 
-pub static ENGINE: Engine = Engine {
+pub static DRIVER: Driver = Driver {
     name: "mysql",
     schemes: &["mysql", "mariadb"],
     dialect: Dialect {

@@ -14,7 +14,7 @@ use crate::error::{Error, Kind, Result};
 use crate::value::{Batch, Charset, Type, Value};
 
 /// Larger statements gain nothing and take memory. A single row may still be as large as the server allows.
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 const PACKET_HEADER: usize = 64;
 
 /// Remainders are cut to a multiple of this.
@@ -70,7 +70,7 @@ impl<'a> Pending<'a> {
 
     /// The next statement's rows: `full` of them, unless they are large or the last.
     pub async fn next(&mut self, full: usize, remainders: &mut Remainders) -> Result<Option<Parcel>> {
-        let room = self.max_packet.saturating_sub(PACKET_HEADER).min(MOST_BYTES);
+        let room = self.max_packet.saturating_sub(PACKET_HEADER).min(MAX_BYTES);
         while self.sizes.len() < full && self.bytes < room {
             let Some(source) = &mut self.source else { break };
             match source.next().await? {

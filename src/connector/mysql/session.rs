@@ -12,7 +12,7 @@ use super::run::Diagnostics;
 use super::state::Traces;
 use super::wire::{Record, Wire};
 use super::write::Pace;
-use super::{ENGINE, Server};
+use super::{DRIVER, Server};
 use crate::connector::{Transaction, Watchdog};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::Dialect;
@@ -30,7 +30,7 @@ const WRITE_MODE: &str = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_
 const SYNTAX_MODES: [&str; 5] =
     ["ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE", "SIMULTANEOUS_ASSIGNMENT"];
 
-const MOST_WARNINGS: u64 = 65_535;
+const MAX_WARNINGS: u64 = 65_535;
 /// The servers' old default.
 const FEWEST_WARNINGS: u64 = 64;
 pub const READ_UNCOMMITTED: &str = "READ-UNCOMMITTED";
@@ -108,7 +108,7 @@ impl Settings {
     }
 
     fn assignments(&self, flavor: Flavor) -> Vec<String> {
-        let text = |text: &str| ENGINE.dialect.quote_text(text);
+        let text = |text: &str| DRIVER.dialect.quote_text(text);
         let mut assignments = vec![
             format!("sql_mode = {}", text(&self.sql_mode)),
             format!("time_zone = {}", text(&self.time_zone)),
@@ -151,11 +151,11 @@ impl Session {
         if facts.flag("foreign_mode") {
             let modes = facts.text("mode");
             let modes: Vec<&str> = modes.split(',').filter(|mode| *mode != "IGNORE_SPACE").collect();
-            session.wire.execute(&format!("SET sql_mode = {}", ENGINE.dialect.quote_text(&modes.join(",")))).await?;
+            session.wire.execute(&format!("SET sql_mode = {}", DRIVER.dialect.quote_text(&modes.join(",")))).await?;
         }
         if let Some(zone) = &session.server.config.time_zone {
             let zone = if zone.eq_ignore_ascii_case("UTC") { "+00:00" } else { zone };
-            let set = session.wire.execute(&format!("SET time_zone = {}", ENGINE.dialect.quote_text(zone))).await;
+            let set = session.wire.execute(&format!("SET time_zone = {}", DRIVER.dialect.quote_text(zone))).await;
             set.map_err(|failure| {
                 let error = failure.error.context("link option time_zone");
                 error.with_hint("a server knows zone names once its time zone tables are loaded; '+08:00' always works")
@@ -169,7 +169,7 @@ impl Session {
         Dialect {
             backslash_escapes: !self.user.has_mode("NO_BACKSLASH_ESCAPES"),
             double_quoted_strings: !self.user.has_mode("ANSI_QUOTES"),
-            ..ENGINE.dialect
+            ..DRIVER.dialect
         }
     }
 
@@ -261,7 +261,7 @@ impl Session {
             }
             // MySQL keeps enough by default, and wants a privilege for this.
             if self.flavor.mariadb {
-                settings.max_error_count = MOST_WARNINGS;
+                settings.max_error_count = MAX_WARNINGS;
             }
         }
         settings

@@ -1,7 +1,7 @@
 //! Makes sure that a query's tables are as they were when it was prepared. The description of a result leaves out a
 //! decimal's scale, a character set and an enum's labels, so the catalog is asked, under the lock that the read keeps.
 
-use super::ENGINE;
+use super::DRIVER;
 use super::failure::{Attempt, Failure};
 use super::session::{Purpose, Session};
 use super::wire::Record;
@@ -12,7 +12,7 @@ use crate::value::Column;
 pub fn input_column(table: &TablePath, column: &Column) -> InputColumn {
     let declared = column.native.as_ref().map_or("", |native| &native.name);
     InputColumn {
-        table: table.quoted(&ENGINE.dialect),
+        table: table.quoted(&DRIVER.dialect),
         name: column.name.clone(),
         definition: definition(declared, column.nullable),
     }

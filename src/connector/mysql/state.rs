@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use sqlx::Row as _;
 use sqlx::mysql::MySqlRow;
 
-use super::ENGINE;
+use super::DRIVER;
 use super::cell::{Layout, Shape};
 use super::failure::unless_refused;
 use super::session::{Purpose, Session};
@@ -119,7 +119,7 @@ impl Session {
         self.settle_for(Purpose::User).await?;
         let settings = self.changed_settings().await?;
         self.settle_for(Purpose::Own).await?;
-        let database = self.current_database().await?.map(|name| format!("USE {}", ENGINE.dialect.quote_name(&name)));
+        let database = self.current_database().await?.map(|name| format!("USE {}", DRIVER.dialect.quote_name(&name)));
         // A role may be what allows the rest. Settings go last, since they change how statements are read.
         let mut statements: Vec<String> = self.traces.role.clone().into_iter().chain(database).collect();
         statements.extend(self.user_variables().await?);
@@ -131,7 +131,7 @@ impl Session {
         self.settle_for(Purpose::User).await?;
         for sql in &state.statements {
             self.wire.execute(sql).await.map_err(|failure| failure.error.context("restoring the link's settings"))?;
-            let statement = Statement::new(sql, &ENGINE.dialect);
+            let statement = Statement::new(sql, &DRIVER.dialect);
             self.traces.note(&statement, false);
             self.note_private_state(&statement).await?;
         }
@@ -203,7 +203,7 @@ impl Session {
         let listed = unless_refused(self.wire.records(listing).await)?.unwrap_or_default();
         self.traces.variables.extend(listed.iter().filter_map(|record| record.at(0)).map(|name| name.to_lowercase()));
         let names: Vec<String> =
-            self.traces.variables.iter().map(|name| format!("@{}", ENGINE.dialect.quote_name(name))).collect();
+            self.traces.variables.iter().map(|name| format!("@{}", DRIVER.dialect.quote_name(name))).collect();
         let mut statements = Vec::new();
         for names in names.chunks(VARIABLES_PER_QUERY) {
             let items =
@@ -232,7 +232,7 @@ impl Session {
 
 /// Reads the same under any `sql_mode`.
 fn setting_text(text: &str) -> String {
-    if text.contains('\\') { format!("_utf8mb4 X'{}'", hex::encode(text)) } else { ENGINE.dialect.quote_text(text) }
+    if text.contains('\\') { format!("_utf8mb4 X'{}'", hex::encode(text)) } else { DRIVER.dialect.quote_text(text) }
 }
 
 /// A literal of the same kind, if the cell holds a number.

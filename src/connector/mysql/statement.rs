@@ -163,13 +163,13 @@ pub fn unquote(token: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::ENGINE;
+    use super::super::DRIVER;
     use super::*;
 
     #[test]
     fn comments_and_strings_hide_their_words() {
         let sql = "-- a\n/* b */ /*!50000 set @`x y` = 'it\\'s; returning', @@a.b = \"c\" */ # d";
-        let statement = Statement::new(sql, &ENGINE.dialect);
+        let statement = Statement::new(sql, &DRIVER.dialect);
         assert_eq!(statement.tokens().collect::<Vec<_>>(), ["set", "@`x y`", "'it\\'s; returning'", "@@a.b", "\"c\""]);
         assert!(statement.starts_with(&["SET"]) && !statement.compound && !statement.may_return_rows());
     }
@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn only_real_calls_are_replaced() {
         let statement =
-            Statement::new("select row_count ( ), 'row_count()', row_count, d.row_count()", &ENGINE.dialect);
+            Statement::new("select row_count ( ), 'row_count()', row_count, d.row_count()", &DRIVER.dialect);
         assert_eq!(
             statement.with_calls_replaced("ROW_COUNT", "3"),
             "select 3, 'row_count()', row_count, d.row_count()"

@@ -16,7 +16,7 @@ use crate::value::Type;
 /// The fastest size where the round trip costs nothing. The server makes several passes over a statement's
 /// placeholders, and more of them do not stay in its processor's cache.
 const BASE_PLACEHOLDERS: usize = 3_500;
-const MOST_PLACEHOLDERS: usize = 65_535;
+const MAX_PLACEHOLDERS: usize = 65_535;
 
 /// Statements grow until they take this many round trips' time.
 const WORK_PER_ROUND_TRIP: u32 = 8;
@@ -103,7 +103,7 @@ impl Session {
         let width = insert.write.columns.len().max(1);
         let wanted = insert.write.options.batch_rows.unwrap_or((BASE_PLACEHOLDERS << self.pace.doublings) / width);
         // The statement's text has to fit in a packet too, at two bytes a placeholder.
-        let placeholders = MOST_PLACEHOLDERS.min(self.max_packet / 8);
+        let placeholders = MAX_PLACEHOLDERS.min(self.max_packet / 8);
         wanted.min(placeholders / width).min(insert.listed_rows.unwrap_or(usize::MAX)).max(1)
     }
 
@@ -122,7 +122,7 @@ impl Session {
         };
         // Several doublings at once, since each size on the way would have to be prepared.
         let mut work = took.saturating_sub(round_trip).max(round_trip / WORK_PER_ROUND_TRIP);
-        while work < round_trip * WORK_PER_ROUND_TRIP && BASE_PLACEHOLDERS << self.pace.doublings < MOST_PLACEHOLDERS {
+        while work < round_trip * WORK_PER_ROUND_TRIP && BASE_PLACEHOLDERS << self.pace.doublings < MAX_PLACEHOLDERS {
             (work, self.pace.doublings) = (work * 2, self.pace.doublings + 1);
         }
         Ok(())

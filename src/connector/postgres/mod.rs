@@ -41,7 +41,7 @@ const NAME: &str = "postgres";
 const DIALECT: Dialect =
     Dialect { folds_names: true, nested_comments: true, blocks: Blocks::Atomic, ..Dialect::STANDARD };
 
-pub static ENGINE: Engine = Engine {
+pub static DRIVER: Driver = Driver {
     name: NAME,
     schemes: &["postgres", "postgresql"],
     dialect: DIALECT,

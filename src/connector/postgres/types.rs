@@ -120,7 +120,7 @@ impl Types {
         } else {
             format!("{} /* {base_name} */", declared.name)
         };
-        let native = Some(NativeType { engine: NAME, name: native });
+        let native = Some(NativeType { driver: NAME, name: native });
         Ok(Column { native, array: self.array_type(base)?, ..Column::new(name, base.logical()) })
     }
 
@@ -156,7 +156,7 @@ impl PgType {
 
 /// The type as it was declared, and with its domains taken away. Both are empty for another engine's column.
 pub fn native_names(column: &Column) -> (&str, &str) {
-    let name = column.native.as_ref().filter(|native| native.engine == NAME).map_or("", |native| &native.name);
+    let name = column.native.as_ref().filter(|native| native.driver == NAME).map_or("", |native| &native.name);
     name.strip_suffix(" */").and_then(|name| name.rsplit_once(" /* ")).unwrap_or((name, name))
 }
 
@@ -187,7 +187,7 @@ pub fn shown_array(column: &PgColumn) -> Option<Column> {
         _ => return None,
     };
     let array = Some(Arc::new(ArrayType { element: Column::new("", logical(element, -1)), delimiter: ',' }));
-    let native = Some(NativeType { engine: NAME, name: column.type_info().to_string() });
+    let native = Some(NativeType { driver: NAME, name: column.type_info().to_string() });
     Some(Column { array, native, ..Column::new(column.name(), Type::Other) })
 }
 

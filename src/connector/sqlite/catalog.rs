@@ -1,7 +1,7 @@
 //! Tables, their columns and their keys.
 
 use super::worker::Db;
-use super::{ENGINE, types};
+use super::{DRIVER, types};
 use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
 use crate::syntax::Lexer;
@@ -16,7 +16,7 @@ pub fn databases(db: &Db) -> Result<Vec<String>> {
 /// connection has changed it.
 pub fn refresh(db: &Db) -> Result<()> {
     databases(db)?.iter().try_for_each(|database| {
-        db.list::<i64>(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 0", ENGINE.dialect.quote_name(database)), &[])
+        db.list::<i64>(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 0", DRIVER.dialect.quote_name(database)), &[])
             .map(drop)
     })
 }
@@ -73,13 +73,13 @@ pub fn table(db: &Db, path: &TablePath) -> Result<Option<Table>> {
 /// The catalog keeps only a trigger's text, in which its event is the first of these three words.
 pub fn write_triggers(db: &Db, write: &Write) -> Result<Vec<String>> {
     let path = &write.table.path;
-    let schema = ENGINE.dialect.quote_name(path.database.as_deref().unwrap_or("main"));
+    let schema = DRIVER.dialect.quote_name(path.database.as_deref().unwrap_or("main"));
     let sql = format!(
         "SELECT name, sql FROM (SELECT * FROM {schema}.sqlite_schema UNION SELECT * FROM temp.sqlite_schema)
          WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE ORDER BY name"
     );
     let fires = |text: &str| {
-        let mut words = Lexer::new(text, &ENGINE.dialect).map(|token| text[token.range()].to_ascii_uppercase());
+        let mut words = Lexer::new(text, &DRIVER.dialect).map(|token| text[token.range()].to_ascii_uppercase());
         let event = words.find(|word| ["INSERT", "UPDATE", "DELETE"].contains(&word.as_str()));
         event.is_some_and(|event| event == "INSERT" || (event == "UPDATE" && write.may_update()))
     };
@@ -88,7 +88,7 @@ pub fn write_triggers(db: &Db, write: &Write) -> Result<Vec<String>> {
 }
 
 pub fn pragma<T: rusqlite::types::FromSql>(db: &Db, database: &str, name: &str) -> Result<Option<T>> {
-    Ok(db.list(&format!("PRAGMA {}.{name}", ENGINE.dialect.quote_name(database)), &[])?.pop())
+    Ok(db.list(&format!("PRAGMA {}.{name}", DRIVER.dialect.quote_name(database)), &[])?.pop())
 }
 
 /// `place` is the table's name, then its database.
@@ -145,7 +145,7 @@ fn add_keys(db: &Db, table: &mut Table, [name, database]: [&str; 2]) -> Result<b
 
 /// There are statistics only after an `ANALYZE`.
 fn estimated_rows(db: &Db, database: &str, name: &str) -> Option<u64> {
-    let database = ENGINE.dialect.quote_name(database);
+    let database = DRIVER.dialect.quote_name(database);
     let sql = format!("SELECT max(CAST(stat AS INTEGER)) FROM {database}.sqlite_stat1 WHERE tbl = ?");
     db.list::<Option<i64>>(&sql, &[name]).ok()?.pop()??.try_into().ok()
 }

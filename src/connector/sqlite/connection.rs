@@ -10,7 +10,7 @@ use super::location::Location;
 use super::read::{self, Output, Purpose};
 use super::worker::{Db, Worker};
 use super::write::Writer;
-use super::{ENGINE, catalog, hazards, settings, sql};
+use super::{DRIVER, catalog, hazards, settings, sql};
 use crate::connector::{
     Connection, Hazards, QueryShape, Read, ReadOptions, Remote, RowSink, RowSource, SessionState, Table, TableKind,
     TablePath, Transaction, Write, WritePlan, Written,
@@ -56,7 +56,7 @@ impl SqliteConnection {
 #[async_trait]
 impl Connection for SqliteConnection {
     fn dialect(&self) -> Dialect {
-        ENGINE.dialect
+        DRIVER.dialect
     }
 
     fn remote(&self) -> Arc<dyn Remote> {
@@ -178,7 +178,7 @@ impl Connection for SqliteConnection {
     }
 
     async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String> {
-        let sql = format!("VACUUM {}", ENGINE.dialect.quote_name(table.path.database.as_deref().unwrap_or("main")));
+        let sql = format!("VACUUM {}", DRIVER.dialect.quote_name(table.path.database.as_deref().unwrap_or("main")));
         if !dry_run {
             let sql = sql.clone();
             self.0.call(move |db| db.impatiently(VACUUM_PATIENCE, || read::run(db, &sql, Purpose::Discard))).await?;

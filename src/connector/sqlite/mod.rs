@@ -19,12 +19,12 @@ use async_trait::async_trait;
 
 use self::connection::SqliteConnection;
 use self::location::Location;
-use super::{Connection, Connector, Engine, LinkConfig, NewTable};
+use super::{Connection, Connector, Driver, LinkConfig, NewTable};
 use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
 use crate::value::{Column, Value};
 
-pub static ENGINE: Engine = Engine {
+pub static DRIVER: Driver = Driver {
     name: "sqlite",
     schemes: &["sqlite"],
     dialect: Dialect {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use rusqlite::ffi;
 
-use super::ENGINE;
+use super::DRIVER;
 use super::worker::Db;
 use crate::connector::SessionState;
 use crate::error::Result;
@@ -102,7 +102,7 @@ unsafe extern "C" fn authorize(
 }
 
 pub fn capture(db: &Db) -> Result<SessionState> {
-    let dialect = ENGINE.dialect;
+    let dialect = DRIVER.dialect;
     let mut state = SessionState::default();
     let mut shared = vec!["main".to_owned()];
     for (_, name, file) in db.rows::<(i64, String, String)>("PRAGMA database_list", &[])? {

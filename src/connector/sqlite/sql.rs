@@ -1,6 +1,6 @@
 //! SQL that needs no connection.
 
-use super::{ENGINE, types};
+use super::{DRIVER, types};
 use crate::connector::{NewTable, OnConflict, Transaction, Write};
 use crate::error::{Error, Result};
 use crate::value::{Batch, Column, Conversion, Leniency, Type, Value};
@@ -13,10 +13,10 @@ pub fn literal(value: Value<'_>, column: &Column) -> Result<String> {
         // With digits to spare, since SQLite does not promise the nearest double.
         Value::Double(double) if !double.is_nan() => format!("{double:.17e}"),
         Value::Text(text) if text.contains('\0') => {
-            let parts: Vec<_> = text.split('\0').map(|part| ENGINE.dialect.quote_text(part)).collect();
+            let parts: Vec<_> = text.split('\0').map(|part| DRIVER.dialect.quote_text(part)).collect();
             format!("({})", parts.join(" || char(0) || "))
         }
-        Value::Text(text) => ENGINE.dialect.quote_text(text),
+        Value::Text(text) => DRIVER.dialect.quote_text(text),
         Value::Bytes(bytes) => format!("x'{}'", hex::encode(bytes)),
         // Not a cast, which would bring an affinity of its own to the comparison.
         Value::Wire(text) => format!("(x'{}' || '')", hex::encode(text)),
@@ -37,7 +37,7 @@ fn stored(value: Value<'_>, column: &Column) -> Result<Batch> {
 }
 
 pub fn create_table(table: &NewTable) -> String {
-    let dialect = ENGINE.dialect;
+    let dialect = DRIVER.dialect;
     let define = |column: &Column| {
         let typed = format!("{} {}", dialect.quote_name(&column.name), types::declaration(column));
         format!("{}{}", typed.trim_end(), if column.nullable { "" } else { " NOT NULL" })
@@ -74,7 +74,7 @@ impl Insert {
     /// `OR ABORT` overrules a table's own `ON CONFLICT` clauses. It overrules those in its triggers' statements too,
     /// so it is used only where the table may have one.
     pub fn new(write: &Write, has_conflict_clause: bool) -> Result<Self> {
-        let dialect = ENGINE.dialect;
+        let dialect = DRIVER.dialect;
         let verb = match write.options.on_conflict {
             OnConflict::Replace => "INSERT OR REPLACE",
             _ if has_conflict_clause => "INSERT OR ABORT",
@@ -98,7 +98,7 @@ impl Insert {
 
 /// It names one key, so that a collision on another is an error and not the overwriting of an unrelated row.
 fn upsert(write: &Write) -> Result<String> {
-    let (dialect, table) = (ENGINE.dialect, &write.table);
+    let (dialect, table) = (DRIVER.dialect, &write.table);
     let Some(key) = table.keys().find(|key| key.iter().all(|index| write.columns.contains(index))) else {
         let path = &table.path;
         return Err(Error::failed(format_args!(

@@ -1,6 +1,6 @@
 //! Declared types, both ways. A declaration only sets a column's affinity, and hints at what it was meant to hold.
 
-use super::ENGINE;
+use super::DRIVER;
 use crate::value::calendar::NANOS_PER_DAY;
 use crate::value::{Affinity, Column, DateRange, NativeType, TextType, Type};
 
@@ -13,7 +13,7 @@ pub fn dynamic_column(name: &str, declaration: Option<&str>) -> Column {
     let upper = declaration.unwrap_or_default().to_ascii_uppercase();
     let affinity = affinity(&upper);
     Column {
-        native: declaration.map(|name| NativeType { engine: ENGINE.name, name: name.to_owned() }),
+        native: declaration.map(|name| NativeType { driver: DRIVER.name, name: name.to_owned() }),
         declared: suggested(&upper, affinity),
         ..Column::new(name, Type::Dynamic(affinity))
     }
@@ -73,7 +73,7 @@ fn suggested(upper: &str, affinity: Affinity) -> Option<Type> {
 
 /// A declaration whose affinity keeps the column's values.
 pub fn declaration(column: &Column) -> String {
-    if let Some(native) = column.native.as_ref().filter(|native| native.engine == ENGINE.name) {
+    if let Some(native) = column.native.as_ref().filter(|native| native.driver == DRIVER.name) {
         return own_declaration(&native.name);
     }
     let name = match column.intended_type() {
@@ -107,6 +107,6 @@ fn own_declaration(name: &str) -> String {
         // Outside a `STRICT` table, this one has numeric affinity.
         _ if name.eq_ignore_ascii_case("ANY") => String::new(),
         _ if is_plain => name.to_owned(),
-        _ => ENGINE.dialect.quote_name(name),
+        _ => DRIVER.dialect.quote_name(name),
     }
 }

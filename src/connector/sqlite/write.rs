@@ -6,7 +6,7 @@ use std::ops::Range;
 use rusqlite::ErrorCode;
 use rusqlite::types::ValueRef;
 
-use super::ENGINE;
+use super::DRIVER;
 use super::borrowing::Borrowing;
 use super::sql::Insert;
 use super::worker::Db;
@@ -36,7 +36,7 @@ impl<'a> Writer<'a> {
             return Err(Error::failed("the link is read-only"));
         }
         let table = &write.table;
-        let schema = ENGINE.dialect.quote_name(table.path.database.as_deref().unwrap_or("main"));
+        let schema = DRIVER.dialect.quote_name(table.path.database.as_deref().unwrap_or("main"));
         let sql = format!(
             "SELECT type, coalesce(sql, '') LIKE '%conflict%' FROM {schema}.sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE \
              UNION ALL SELECT type, 0 FROM temp.sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE"

@@ -216,7 +216,7 @@ impl Archiver<'_> {
         let Some((row, how)) = first_difference.or_else(missing) else { return Ok(()) };
         self.check_destination().await?;
         // What a trigger made of xdb's insert is still xdb's copy. After an upsert it could be somebody else's row.
-        if plan.destination.link.engine().transactions {
+        if plan.destination.link.driver().transactions {
             let mut flight = chunk.flight();
             flight.inserted.iter_mut().for_each(|digest| *digest = *altered.get(digest).unwrap_or(digest));
             self.logbook.record(flight);

@@ -83,7 +83,7 @@ impl Archiver<'_> {
     /// Tells a row that was refused for its content from one whose key has been taken since the look.
     async fn check_key_is_free(&self, chunk: &Chunk<'_>, row: usize) -> Result<()> {
         let side = &self.plan.destination;
-        if !side.link.engine().transactions {
+        if !side.link.driver().transactions {
             return Ok(());
         }
         let reads = side.selecting(chunk.converted, &side.key, [row])?.iter().map(|key| side.rows(key)).collect();

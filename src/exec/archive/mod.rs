@@ -148,7 +148,7 @@ impl Archiver<'_> {
             self.count(attempt.counts);
             scan.advance(keys.len());
             backoff = Backoff::default();
-            if !self.plan.source.link.engine().parallel_writes {
+            if !self.plan.source.link.driver().parallel_writes {
                 tokio::time::sleep((started.elapsed() / 5).min(LONGEST_GAP)).await;
             }
         }
@@ -195,7 +195,7 @@ impl Archiver<'_> {
         let side = &self.plan.destination;
         let _pause = self.job.meter.pause("waiting for the destination");
         let mut reader = self.reader.main().await?;
-        if side.link.engine().transactions {
+        if side.link.driver().transactions {
             reader.execute(&side.await_table()).await?;
         }
         check_columns(&mut reader, side).await

@@ -12,9 +12,9 @@ use crate::value::Batch;
 
 /// A server that finds the rows through another index sorts all that are left each time, so it is asked seldom.
 const CHUNKS_AHEAD: usize = 16;
-const MOST_KEYS: usize = 200_000;
-const MOST_BYTES: usize = 8 << 20;
-const MAX_UNSORTED_BYTES: usize = 4 * MOST_BYTES;
+const MAX_KEYS: usize = 200_000;
+const MAX_BYTES: usize = 8 << 20;
+const MAX_UNSORTED_BYTES: usize = 4 * MAX_BYTES;
 
 pub struct Scan<'a> {
     plan: &'a Archive,
@@ -41,7 +41,7 @@ impl<'a> Scan<'a> {
     /// The next keys, at most `count`. Empty once every key is dealt with.
     pub async fn peek(&mut self, count: usize, pace: &Pace, job: &Job) -> Result<Batch> {
         while self.done == self.page.len() && !self.is_last_page {
-            pace.within_runtime(self.turn_page(count.saturating_mul(CHUNKS_AHEAD).min(MOST_KEYS), job)).await?;
+            pace.within_runtime(self.turn_page(count.saturating_mul(CHUNKS_AHEAD).min(MAX_KEYS), job)).await?;
         }
         Ok(self.page.select_rows((self.done..self.page.len()).take(count)))
     }
@@ -53,7 +53,7 @@ impl<'a> Scan<'a> {
     async fn turn_page(&mut self, count: usize, job: &Job) -> Result<()> {
         let (ranges, link) = (&self.plan.ranges, &self.plan.source.link);
         let after = self.through.take();
-        let mut page = self.fetch(&self.plan.next_keys(after.as_deref(), count), MOST_BYTES, job).await?;
+        let mut page = self.fetch(&self.plan.next_keys(after.as_deref(), count), MAX_BYTES, job).await?;
         self.is_last_page = !page.is_cut && page.keys.len() < count;
         if self.is_last_page {
             job.meter.start(Some(job.meter.committed().rows_read + page.keys.len() as u64));

@@ -5,14 +5,14 @@ use std::time::Duration;
 use crate::plan::Options;
 
 /// A chunk whose rows take more memory is given up for a smaller one, unless it is a single row.
-pub const MOST_BYTES: usize = 16 << 20;
+pub const MAX_BYTES: usize = 16 << 20;
 const FIRST_ROWS: usize = 1_000;
-const MOST_ROWS: usize = 20_000;
+const MAX_ROWS: usize = 20_000;
 /// Chunks grow while they take less than half of this, and shrink while they take more. A short `lock_timeout`
 /// lowers it.
 const HOLD: Duration = Duration::from_millis(800);
 /// A small chunk says little about one that is far larger.
-const MOST_GROWTH: u32 = 8;
+const MAX_GROWTH: u32 = 8;
 const CHUNKS_PER_SECOND: u64 = 5;
 
 /// The size of some rows.
@@ -48,7 +48,7 @@ impl Sizing {
     }
 
     pub fn rows(&self) -> usize {
-        let by_memory = (MOST_BYTES / 2 * self.last.rows).checked_div(self.last.memory).unwrap_or(usize::MAX);
+        let by_memory = (MAX_BYTES / 2 * self.last.rows).checked_div(self.last.memory).unwrap_or(usize::MAX);
         // Until a row has been weighed, a limit on bytes allows just one.
         let by_bytes = self.bytes_per_second.map(|limit| limit.checked_div(self.payload(1) as u64).unwrap_or(0));
         let per_second = self.rows_per_second.into_iter().chain(by_bytes).min().unwrap_or(u64::MAX);
@@ -75,8 +75,8 @@ impl Sizing {
         if took > hold {
             self.wanted = (self.wanted / 2).max(FIRST_ROWS);
         } else if took < hold / 2 {
-            let growth = (2..=MOST_GROWTH).rfind(|growth| took * *growth <= hold / 2).unwrap_or(2);
-            self.wanted = self.wanted.max(weight.rows * growth as usize).min(MOST_ROWS);
+            let growth = (2..=MAX_GROWTH).rfind(|growth| took * *growth <= hold / 2).unwrap_or(2);
+            self.wanted = self.wanted.max(weight.rows * growth as usize).min(MAX_ROWS);
         }
     }
 

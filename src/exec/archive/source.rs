@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::Archiver;
 use super::forms::label;
 use super::locks::{DESTINATION, RowLocks};
-use super::sizing::{MOST_BYTES, Weight};
+use super::sizing::{MAX_BYTES, Weight};
 use crate::connector::{Lease, RowSink, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::plan::Side;
@@ -44,7 +44,7 @@ impl Archiver<'_> {
         let side = &self.plan.source;
         let cells: Vec<usize> = (0..keys.width()).collect();
         let predicates = side.selecting(keys, &cells, 0..keys.len())?;
-        let most_bytes = if keys.len() > 1 { MOST_BYTES } else { usize::MAX };
+        let most_bytes = if keys.len() > 1 { MAX_BYTES } else { usize::MAX };
         locks.begin(side, keys.len()).await?;
         for _ in 0..POLICY_TRIES {
             let mut gathered = Gathered { rows: Batch::new(side.read.columns.len()), most_bytes };
@@ -127,7 +127,7 @@ pub async fn delete_exactly(connection: &mut Lease, side: &Side, keys: &[String]
         deleted += connection.execute(&side.delete(predicate, Some(count))).await?;
     }
     // An engine without transactions does not count what it deletes.
-    if deleted != count as u64 && side.link.engine().transactions {
+    if deleted != count as u64 && side.link.driver().transactions {
         let path = &side.table.path;
         let error =
             Error::failed(format_args!("deleting {count} rows of {path} deleted {deleted}, and was rolled back"));

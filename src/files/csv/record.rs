@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::ESCAPES;
 use crate::error::Result;
-use crate::files::MOST_COLUMNS;
+use crate::files::MAX_COLUMNS;
 use crate::files::input::{Lines, without_ending};
 use crate::files::options::FileOptions;
 
@@ -113,10 +113,10 @@ impl<'a> Records<'a> {
             if !record.raw[at..].starts_with(self.delimiter.as_bytes()) {
                 return Ok(());
             }
-            if record.fields.len() == MOST_COLUMNS {
+            if record.fields.len() == MAX_COLUMNS {
                 return Err(self
                     .lines
-                    .failure(record.line, format_args!("it is over the limit of {MOST_COLUMNS} fields")));
+                    .failure(record.line, format_args!("it is over the limit of {MAX_COLUMNS} fields")));
             }
             at += self.delimiter.len();
         }

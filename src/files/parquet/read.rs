@@ -7,12 +7,10 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, StringBuilder};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
 use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
-use datafusion::parquet::arrow::ProjectionMask;
-use datafusion::parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
-use datafusion::parquet::basic::Type as Physical;
-use datafusion::parquet::errors::ParquetError;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type as Physical;
+use parquet::errors::ParquetError;
 
 use crate::error::{Error, Result};
 use crate::files::input::unreadable;
@@ -21,7 +19,7 @@ use crate::files::source::positions;
 use crate::mapping::{from_arrow, value_type};
 use crate::value::{BATCH_BYTES, Column, NativeType, Type};
 
-const MOST_BATCH_ROWS: i64 = 4096;
+const MAX_BATCH_ROWS: i64 = 4096;
 
 struct Opened {
     file: File,
@@ -58,7 +56,7 @@ fn metadata(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
 fn column(field: &Field) -> Result<Column> {
     let ty = if field.data_type().is_nested() { Type::Json } else { value_type(field.data_type())? };
     // Unlike a text file's, this text is never the spelling of bytes.
-    let native = matches!(ty, Type::Text(_)).then(|| NativeType { engine: "parquet", name: "string".to_owned() });
+    let native = matches!(ty, Type::Text(_)).then(|| NativeType { driver: "parquet", name: "string".to_owned() });
     Ok(Column { native, ..Column::new(field.name(), ty) })
 }
 
@@ -116,7 +114,7 @@ impl Opened {
         roots.dedup();
         let groups = self.metadata.metadata().row_groups().iter();
         let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(0);
-        let batch_rows = (BATCH_BYTES as i64 / row_bytes.max(1)).clamp(1, MOST_BATCH_ROWS) as usize;
+        let batch_rows = (BATCH_BYTES as i64 / row_bytes.max(1)).clamp(1, MAX_BATCH_ROWS) as usize;
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), roots.iter().copied());
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file, self.metadata)
             .with_projection(mask)

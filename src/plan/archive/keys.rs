@@ -51,7 +51,7 @@ impl Side {
             groups.entry(prefix).or_default().push(rows.get(row, *last_cell));
         }
 
-        let mut predicates = Predicates::new(self.link.engine().full_sql);
+        let mut predicates = Predicates::new(self.link.driver().full_sql);
         for (prefix, mut values) in groups {
             let subject = prefix + &dialect.quote_name(&last.name);
             if predicates.has_or && matches!(last.ty, Type::Int { .. }) {

@@ -29,7 +29,7 @@ pub(super) fn check_places(from: &Place, into: &Place, options: &Options) -> Res
     }
     check_apart(from, into)?;
     let mut levels = options.write_consistency.iter().chain(&options.read_consistency);
-    if let Some(level) = levels.find(|level| !into.link.engine().transactions && !QUORUMS.contains(&level.as_str())) {
+    if let Some(level) = levels.find(|level| !into.link.driver().transactions && !QUORUMS.contains(&level.as_str())) {
         return Err(into.refuse(format_args!("consistency {level} is below quorum")));
     }
     let is_one_server = from.hazards.server_id == into.hazards.server_id;

@@ -42,7 +42,7 @@ impl Side {
     }
 
     pub fn locking(&self, predicate: &str) -> Read {
-        self.rows(&format!("{predicate}{}", self.link.engine().lock_clause))
+        self.rows(&format!("{predicate}{}", self.link.driver().lock_clause))
     }
 
     /// Waits for whatever keeps readers out of the whole table, and reads no row.
@@ -52,7 +52,7 @@ impl Side {
 
     /// Keeps the table from being altered until the transaction ends, and locks no row.
     pub fn hold_table(&self) -> String {
-        self.await_table() + self.link.engine().lock_clause
+        self.await_table() + self.link.driver().lock_clause
     }
 
     /// `rows` is the most that it should delete. Any limit is one higher, so that a row too many shows in the count.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::Meets;
 use super::{Spellings, subqueries};
 use crate::connector::Link;
-use crate::engine::{self, Evaluated};
 use crate::error::Result;
+use crate::query::{self, Evaluated};
 use crate::session::{BIZDATE, Session};
 use crate::syntax::{Binding, Fragment, Operand, Variables};
 use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND};
@@ -200,7 +200,7 @@ impl Session {
         let mut context = self.planner().engine_context(&self.options);
         let Ok(later) = context.clock.checked_add(jiff::SignedDuration::from_secs(3661)) else { return false };
         context.clock = later;
-        let value = engine::evaluate(expression, &context).await;
+        let value = query::evaluate(expression, &context).await;
         value.is_ok_and(|value| parse_micros(&value.cell.get(0, 0).to_text()).is_some_and(is_midnight))
     }
 }

@@ -11,14 +11,14 @@ mod statements;
 mod variables;
 
 use super::*;
-use crate::connector::ENGINES;
+use crate::connector::DRIVERS;
 use crate::error::{Kind, Result};
 
 fn dialect(engine: &str) -> Dialect {
     match engine {
         "none" => Dialect::STANDARD,
         "mysql without escapes" => Dialect { backslash_escapes: false, ..dialect("mysql") },
-        _ => ENGINES.iter().find(|known| known.name == engine).unwrap().dialect,
+        _ => DRIVERS.iter().find(|known| known.name == engine).unwrap().dialect,
     }
 }
 

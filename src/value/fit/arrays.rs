@@ -8,7 +8,7 @@ use super::{Converter, Scratch};
 use crate::value::text::hex_digits;
 use crate::value::{ArrayType, Column, Leniency, Type, Value, Why, json};
 
-const MOST_DIMENSIONS: usize = 6;
+const MAX_DIMENSIONS: usize = 6;
 
 /// Writes a JSON array in the notation of an array column, with each element converted exactly.
 #[derive(Clone, Debug)]
@@ -37,8 +37,8 @@ impl ArrayBuilder {
         out: &mut String,
     ) -> Result<Vec<usize>, Why> {
         let items: Vec<&RawValue> = serde_json::from_str(json).map_err(|_| "it is not a JSON array")?;
-        if depth > MOST_DIMENSIONS {
-            return Err(format!("an array column has at most {MOST_DIMENSIONS} dimensions").into());
+        if depth > MAX_DIMENSIONS {
+            return Err(format!("an array column has at most {MAX_DIMENSIONS} dimensions").into());
         }
         if depth > 1 && items.is_empty() {
             return Err("an array column cannot hold an empty array inside another".into());

@@ -7,7 +7,7 @@ use std::fmt;
 /// A double's neighbours are told apart by 17 digits.
 const SEARCHED_DIGITS: u32 = 18;
 /// Each zero is one more chance of about a half. With more of them, the digits alone could overflow a double.
-const MOST_ZEROS: u32 = 280;
+const MAX_ZEROS: u32 = 280;
 
 /// Numbers that take each path through the fast method, and that it reads wrongly.
 const SAMPLES: [Spelling; 5] = [
@@ -75,7 +75,7 @@ fn search(double: f64) -> Option<Spelling> {
     if usual.read_fast(&Scale::new(exponent)) == double {
         return Some(usual);
     }
-    (length..=SEARCHED_DIGITS + MOST_ZEROS).find_map(|total| {
+    (length..=SEARCHED_DIGITS + MAX_ZEROS).find_map(|total| {
         let digits = usual.digits * 10_u64.pow(total.min(SEARCHED_DIGITS) - length);
         let exponent = exponent - (total - length).cast_signed();
         Spelling { digits, zeros: total.saturating_sub(SEARCHED_DIGITS), exponent, ..usual }.adjusted_to(double)

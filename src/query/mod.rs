@@ -1,0 +1,34 @@
+//! The embedded engine: queries over several links, over files or over no table, and the expressions of `LET`,
+//! `ASSERT` and `WHEN`.
+
+mod evaluate;
+mod expansion;
+mod explain;
+mod facade;
+mod failure;
+mod file;
+mod functions;
+mod generate;
+mod link;
+mod memory;
+mod origin;
+mod parse;
+mod prepared;
+mod rewrite;
+mod session;
+mod tables;
+
+pub use evaluate::Evaluated;
+pub use facade::{Query, evaluate, prepare, prepare_as_written, prepare_file};
+
+use crate::connector::{Links, ReadOptions};
+
+#[derive(Clone)]
+pub struct Context {
+    /// The run's frozen clock, in the run's zone.
+    pub clock: jiff::ZonedDateTime,
+    pub links: Links,
+    pub memory_limit: Option<u64>,
+    pub pushdown: bool,
+    pub read_options: ReadOptions,
+}

@@ -1,0 +1,7 @@
+//! Cassandra.
+
+mod copy;
+mod preserve;
+mod runbooks;
+mod session;
+mod values;

@@ -1,0 +1,6 @@
+//! PostgreSQL.
+
+mod session;
+mod trust;
+mod values;
+mod writes;

@@ -1,0 +1,5 @@
+//! Queries and expressions that xdb's embedded query engine runs.
+
+mod across_links;
+mod differential;
+mod expressions;

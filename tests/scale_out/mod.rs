@@ -1,0 +1,4 @@
+//! One transfer on several machines.
+
+mod plan_work;
+mod spark;

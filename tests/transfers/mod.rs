@@ -1,0 +1,5 @@
+//! Copying rows between tables, and checking the copy.
+
+mod chunks;
+mod splitting;
+mod verify;

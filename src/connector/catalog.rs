@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::syntax::Dialect;
-use crate::value::Column;
+use crate::value::{Column, find_unique_name};
 
 /// A table within a link, spelled as its server stores it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -58,7 +58,7 @@ pub struct Table {
     /// The other unique keys that cover every row and are made of whole columns.
     pub unique_keys: Vec<Vec<usize>>,
     /// A query of it also gives the rows of other tables, which its keys do not cover.
-    pub has_heirs: bool,
+    pub has_inheritance_children: bool,
     /// A rollback undoes writes to it.
     pub transactional: bool,
     /// From the server's statistics.
@@ -86,11 +86,7 @@ impl Table {
 
     /// The column of that exact name, or else the only one that differs from it just in letter case.
     pub fn column_index(&self, name: &str) -> Option<usize> {
-        let names = || self.columns.iter().map(|column| column.column.name.as_str()).enumerate();
-        let lower = name.to_lowercase();
-        let mut alike = names().filter(|(_, other)| other.to_lowercase() == lower);
-        let only_alike = alike.next().filter(|_| alike.next().is_none());
-        names().find(|(_, other)| *other == name).or(only_alike).map(|(index, _)| index)
+        find_unique_name(self.columns.iter().map(|column| column.column.name.as_str()), name)
     }
 
     /// The primary key, then the other unique keys.

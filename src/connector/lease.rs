@@ -118,7 +118,7 @@ impl Lease {
 
     fn start(&mut self) -> Result<&mut Box<dyn Connection>> {
         let usable = !std::mem::replace(&mut self.unsettled, true);
-        let lost = || self.link.blame(Error::new(Kind::Disconnected, "the connection was lost"));
+        let lost = || self.link.with_link_name(Error::new(Kind::Disconnected, "the connection was lost"));
         self.connection.as_mut().filter(|_| usable).ok_or_else(lost)
     }
 
@@ -126,7 +126,7 @@ impl Lease {
         // An error that already names a link came through a sink or a source, not from this connection.
         self.unsettled =
             answer.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected && error.link().is_none());
-        answer.map_err(|error| self.link.blame(error))
+        answer.map_err(|error| self.link.with_link_name(error))
     }
 }
 

@@ -70,7 +70,7 @@ impl Link {
     }
 
     /// A fork that settles only its own connections, for work that runs beside this link's.
-    pub fn fork_apart(&self) -> Arc<Self> {
+    pub fn fork_independent(&self) -> Arc<Self> {
         let connector = lock(&self.shared.connector).clone();
         self.fork_with(Shared::new(connector))
     }
@@ -146,7 +146,7 @@ impl Link {
     }
 
     /// Any statement can change a setting, through a function or a trigger, without looking as if it did.
-    pub fn doubt_state(&self) {
+    pub fn mark_state_stale(&self) {
         lock(&self.known).state_may_be_stale = true;
     }
 
@@ -191,7 +191,7 @@ impl Link {
     }
 
     /// Names this link in an error.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn with_link_name(&self, error: Error) -> Error {
         error.on_link(&self.name)
     }
 
@@ -210,7 +210,7 @@ impl Link {
             self.connection_lost();
         }
         self.report_loss()?;
-        let connection = self.connect().await.map_err(|error| self.blame(error))?;
+        let connection = self.connect().await.map_err(|error| self.with_link_name(error))?;
         lock(&self.known).dialect = Some(connection.dialect());
         Ok(Lease::new(self.clone(), connection, slot))
     }
@@ -222,22 +222,22 @@ impl Link {
 
     /// Waits until the server has ended every connection that this link and its forks abandoned. After `Ok`, none
     /// of them can still commit or hold a lock.
-    pub async fn settle(&self) -> Result<()> {
+    pub async fn await_killed_connections(&self) -> Result<()> {
         let endings = std::mem::take(&mut *lock(&self.shared.endings));
         let mut outcome = Ok(());
         for ending in endings {
             outcome = outcome.and(ending.await.unwrap_or_else(|error| Err(Error::failed(error))));
         }
-        outcome.map_err(|error| self.blame(error))
+        outcome.map_err(|error| self.with_link_name(error))
     }
 
-    /// Like [`Link::settle`], but also asks again about each connection whose end was never confirmed.
-    pub async fn settle_all(&self) -> Result<()> {
+    /// Like [`Link::await_killed_connections`], but also asks again about each connection whose end was never confirmed.
+    pub async fn confirm_all_killed(&self) -> Result<()> {
         // Whatever fails here is among the unconfirmed.
-        let _ = self.settle().await;
+        let _ = self.await_killed_connections().await;
         let unconfirmed = std::mem::take(&mut *lock(&self.shared.unconfirmed));
         unconfirmed.into_iter().for_each(|remote| self.end_on_server(remote));
-        self.settle().await
+        self.await_killed_connections().await
     }
 
     /// A missing table is an error that suggests the nearest name.
@@ -248,7 +248,7 @@ impl Link {
         }
         let others = connection.tables(path.database.as_deref()).await.unwrap_or_default();
         let error = Error::failed(format_args!("table {path} does not exist"));
-        Err(self.blame(error.suggesting(&path.name, others.iter().map(|(name, _)| name))))
+        Err(self.with_link_name(error.suggesting(&path.name, others.iter().map(|(name, _)| name))))
     }
 
     /// Reads without holding the main connection while `out` is busy, so that any number of scans, and a writer,
@@ -279,10 +279,12 @@ impl Link {
         let mut known = lock(&self.known);
         if known.lost_transaction {
             let error = Error::failed("the connection was lost inside a transaction, and the transaction with it");
-            return Err(self.blame(error.with_hint("run ROLLBACK to go on")));
+            return Err(self.with_link_name(error.with_hint("run ROLLBACK to go on")));
         }
         match known.lost_data.take() {
-            Some(what) => Err(self.blame(Error::failed(format_args!("the connection was lost, and with it {what}")))),
+            Some(what) => {
+                Err(self.with_link_name(Error::failed(format_args!("the connection was lost, and with it {what}"))))
+            }
             None => Ok(()),
         }
     }

@@ -81,7 +81,7 @@ impl Links {
 
     /// The same links, each on a connection of its own.
     pub fn fork(&self) -> Self {
-        Self { all: self.all.iter().map(|link| link.fork_apart()).collect(), in_use: self.in_use.clone() }
+        Self { all: self.all.iter().map(|link| link.fork_independent()).collect(), in_use: self.in_use.clone() }
     }
 }
 

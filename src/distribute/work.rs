@@ -76,7 +76,7 @@ async fn open(session: &Session, query: &Query, predicate: Option<&str>, options
         (None, _) => query.sql.clone(),
         (Some(predicate), Some(select)) => select.with_predicate(predicate, link.driver().full_sql),
         (Some(_), None) => {
-            return Err(link.blame(Error::usage("the plan's query is not one SELECT on this kind of link")));
+            return Err(link.with_link_name(Error::usage("the plan's query is not one SELECT on this kind of link")));
         }
     };
     Ok(Source::of_server(ServerRead::prepare(link, &sql, &options.read_options()).await?, query.star))

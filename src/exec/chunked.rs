@@ -6,7 +6,7 @@ use std::time::Instant;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use super::Job;
+use super::Context;
 use super::commit::{commit, doubt_if_irreversible, settle};
 use super::cutter::{Cutter, Work};
 use super::destination::{CommittedRows, check_unaltered};
@@ -34,9 +34,9 @@ struct Channel {
 
 pub async fn run(plan: Arc<Transfer>, shared: Arc<Shared>) -> Result<()> {
     let Some(chunking) = &plan.chunking else { return Ok(()) };
-    let job = &shared.job;
+    let context = &shared.context;
     let cutter = Arc::new(Mutex::new(cutter(&plan, chunking, &shared).await?));
-    let committed = Arc::new(CommittedRows::start(&plan.target, job.meter.committed(), job).await?);
+    let committed = Arc::new(CommittedRows::start(&plan.target, context.meter.committed(), context).await?);
     let source = plan.source.server().filter(|_| !matches!(chunking.splits, Splits::Single(_)));
     let snapshot = source.map(|source| Arc::new(Snapshot::new(&source.link, chunking.channels)));
     shared.rejects.set_hopeful(plan.target.write.table.transactional);
@@ -58,26 +58,26 @@ pub async fn run(plan: Arc<Transfer>, shared: Arc<Shared>) -> Result<()> {
         let Err(error) = ended.unwrap_or_else(|panic| Err(Error::failed(panic))) else { continue };
         // At `max_runtime` the other channels finish their chunks. After anything else they stop at once.
         if error.kind() != Kind::OutOfTime {
-            job.stop.trigger(error.clone());
+            context.stop.trigger(error.clone());
         }
-        outcome = job.stop.check().and(Err(error));
+        outcome = context.stop.check().and(Err(error));
     }
     cutter.lock().await.close().await;
     if let Some(snapshot) = snapshot {
         snapshot.release().await;
     }
     outcome?;
-    check_split_key(&plan, chunking, job).await?;
-    committed.check_at_end(&plan.target, job).await?;
-    retrying(job, || async { plan.target.link.main().await?.finish_write(&plan.target.write).await }).await?;
-    shared.rejects.check_total(job.meter.committed())
+    check_split_key(&plan, chunking, context).await?;
+    committed.check_at_end(&plan.target, context).await?;
+    retrying(context, || async { plan.target.link.main().await?.finish_write(&plan.target.write).await }).await?;
+    shared.rejects.check_total(context.meter.committed())
 }
 
 /// A read notices a change to the columns that it selects, and the key need not be one of them.
-async fn check_split_key(plan: &Transfer, chunking: &Chunking, job: &Job) -> Result<()> {
+async fn check_split_key(plan: &Transfer, chunking: &Chunking, context: &Context) -> Result<()> {
     let (Splits::Keys(ranges), Some(source)) = (&chunking.splits, plan.source.server()) else { return Ok(()) };
     let Some(table) = &source.table else { return Ok(()) };
-    let now = retrying(job, || async { source.link.main().await?.table(&table.path).await }).await?;
+    let now = retrying(context, || async { source.link.main().await?.table(&table.path).await }).await?;
     if now.is_none_or(|now| ranges.is_ordered_as_in(&now)) {
         return Ok(());
     }
@@ -85,26 +85,26 @@ async fn check_split_key(plan: &Transfer, chunking: &Chunking, job: &Job) -> Res
         "the type or collation of ({}) changed during the copy, so its chunks may have missed or repeated rows",
         ranges.names()
     ));
-    Err(source.link.blame(error.with_hint("empty the destination, and run the statement again")))
+    Err(source.link.with_link_name(error.with_hint("empty the destination, and run the statement again")))
 }
 
 /// Picks up after whatever an earlier process of this run has done.
 async fn cutter(plan: &Arc<Transfer>, chunking: &Chunking, shared: &Shared) -> Result<Cutter> {
-    let (job, target) = (&shared.job, &plan.target);
-    let mut earlier = job.step.chunks()?;
+    let (context, target) = (&shared.context, &plan.target);
+    let mut earlier = context.step.chunks()?;
     for chunk in &mut earlier {
-        settle(chunk, &target.link, target, job).await?;
+        settle(chunk, &target.link, target, context).await?;
     }
     let is_under_way = earlier.iter().any(|chunk| chunk.state == ChunkState::Done);
     let done = earlier.iter().filter(|chunk| chunk.state == ChunkState::Done);
     match (&chunking.splits, plan.source.server()) {
         (Splits::Keys(ranges), Some(source)) => {
-            done.for_each(|chunk| job.meter.inherit(chunk.counts));
+            done.for_each(|chunk| context.meter.inherit(chunk.counts));
             Ok(Cutter::by_key(ranges, &source.link, chunking.chunk_rows, earlier))
         }
         (Splits::Fixed(predicates), _) => {
-            done.for_each(|chunk| job.meter.inherit(chunk.counts));
-            Cutter::fixed(predicates, earlier, job)
+            done.for_each(|chunk| context.meter.inherit(chunk.counts));
+            Cutter::fixed(predicates, earlier, context)
         }
         _ if is_under_way && plan.reads_destination().await? => Err(Error::failed(
             "cannot resume: this query reads the table that it writes, and part of its rows are there already",
@@ -115,30 +115,30 @@ async fn cutter(plan: &Arc<Transfer>, chunking: &Chunking, shared: &Shared) -> R
         )
         .with_hint("add OPTIONS (on_conflict = 'ignore') to copy it again over those rows")),
         _ => {
-            job.step.forget_chunks()?;
-            Ok(Cutter::of_stream(fetch(plan, job).await?, chunking.chunk_rows))
+            context.step.forget_chunks()?;
+            Ok(Cutter::of_stream(fetch(plan, context).await?, chunking.chunk_rows))
         }
     }
 }
 
 impl Channel {
     async fn run(self) -> Result<()> {
-        let job = &self.shared.job;
+        let context = &self.shared.context;
         let mut is_first = true;
         loop {
             let started = Instant::now();
             let Some(mut work) = self.next_work().await? else { return Ok(()) };
             let waiting_for_rows = started.elapsed();
-            self.shared.pace.before_chunk(std::mem::take(&mut is_first), job).await?;
+            self.shared.pace.before_chunk(std::mem::take(&mut is_first), context).await?;
             let total = started.elapsed();
-            job.meter.spend(TimeSpent {
+            context.meter.spend(TimeSpent {
                 waiting_for_rows,
                 throttled: total - waiting_for_rows,
                 total,
                 ..TimeSpent::default()
             });
             self.copy(&mut work).await.map_err(|error| match (&work.chunk.predicate, error.kind()) {
-                (Some(predicate), Kind::Failed | Kind::BadRow) if job.stop.check().is_ok() => {
+                (Some(predicate), Kind::Failed | Kind::BadRow) if context.stop.check().is_ok() => {
                     error.context(format_args!("in the chunk where {predicate}"))
                 }
                 _ => error,
@@ -149,13 +149,13 @@ impl Channel {
     /// The stop is triggered under the lock, so that the next channel to take it does not report a later error.
     async fn next_work(&self) -> Result<Option<Work>> {
         let mut cutter = self.cutter.lock().await;
-        let job = &self.shared.job;
-        job.stop.check()?;
-        cutter.next(job).await.inspect_err(|error| job.stop.trigger(error.clone()))
+        let context = &self.shared.context;
+        context.stop.check()?;
+        cutter.next(context).await.inspect_err(|error| context.stop.trigger(error.clone()))
     }
 
     async fn copy(&self, work: &mut Work) -> Result<()> {
-        let (job, target) = (&self.shared.job, &self.plan.target);
+        let (context, target) = (&self.shared.context, &self.plan.target);
         let mut backoff = Backoff::default();
         let mut may_sift = self.shared.rejects.allows_any() && !self.shared.rejects.must_sift();
         while let Err(error) = self.attempt(work).await {
@@ -167,39 +167,39 @@ impl Channel {
             if error.kind() != Kind::Disconnected && work.chunk.state != ChunkState::Planned {
                 return Err(error);
             }
-            settle(&mut work.chunk, &self.writer, target, job).await?;
+            settle(&mut work.chunk, &self.writer, target, context).await?;
             if work.chunk.state == ChunkState::Done {
-                job.meter.advance(work.chunk.counts.rows_read);
-                job.meter.commit(work.chunk.counts);
+                context.meter.advance(work.chunk.counts.rows_read);
+                context.meter.commit(work.chunk.counts);
                 break;
             }
-            self.shared.pace.within_runtime(backoff.after(error, job)).await?;
+            self.shared.pace.within_runtime(backoff.after(error, context)).await?;
         }
         Ok(())
     }
 
     async fn attempt(&self, work: &mut Work) -> Result<()> {
-        let (job, target) = (&self.shared.job, &self.plan.target);
+        let (context, target) = (&self.shared.context, &self.plan.target);
         let begin = async {
             let queue = self.fetch(work).await?;
             let mut writer = self.writer.main().await?;
             writer.control(Transaction::Begin).await?;
             Ok((queue, writer))
         };
-        let (queue, mut writer) = job.stop.or(begin).await?;
-        doubt_if_irreversible(&mut work.chunk, target, job)?;
+        let (queue, mut writer) = context.stop.or(begin).await?;
+        doubt_if_irreversible(&mut work.chunk, target, context)?;
         match pump(queue, &mut writer, target, &self.shared, work.first_row).await {
             Ok(pumped) => {
                 let key = pumped.witness.clone();
                 commit(writer, pumped, &mut work.chunk, target, &self.shared).await?;
-                self.committed.remember(key, &self.writer, target, job).await
+                self.committed.remember(key, &self.writer, target, context).await
             }
             Err(error) => {
                 // If this fails, the lease ends the connection, which rolls back too.
                 let is_usable = writer.control(Transaction::Rollback).await.is_ok();
                 // A server's own words for a column that has changed its type sound like damaged data.
                 if is_usable && matches!(error.kind(), Kind::Failed | Kind::BadRow) {
-                    job.stop.or(check_unaltered(&mut writer, target)).await?;
+                    context.stop.or(check_unaltered(&mut writer, target)).await?;
                 }
                 Err(error)
             }
@@ -207,18 +207,18 @@ impl Channel {
     }
 
     async fn fetch(&self, Work { chunk: Chunk { predicate, .. }, items, .. }: &Work) -> Result<Queue> {
-        let job = &self.shared.job;
+        let context = &self.shared.context;
         let (Some(predicate), Some(source), Some((snapshot, reader))) =
             (predicate, self.plan.source.server(), self.reader.clone())
         else {
-            return Ok(Queue::from_items(items.clone(), job));
+            return Ok(Queue::from_items(items.clone(), context));
         };
         let read = source.narrowed(predicate)?;
         if self.plan.must_spool() {
             let mut spool = Spool::new()?;
             snapshot.read(&reader, &read, &mut spool).await?;
-            return Queue::from_spool(spool, job);
+            return Queue::from_spool(spool, context);
         }
-        Ok(Queue::fill(job, |mut feed| async move { snapshot.read(&reader, &read, &mut feed).await }))
+        Ok(Queue::fill(context, |mut feed| async move { snapshot.read(&reader, &read, &mut feed).await }))
     }
 }

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use super::destination::{has_row, key_predicate};
 use super::intake::Shared;
 use super::pump::Pumped;
-use super::{Job, retry};
+use super::{Context, retry};
 use crate::connector::{Lease, Link, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{Chunk, ChunkState, Verdict};
 use crate::plan::Target;
 
 /// In a table without transactions each row commits as it is written, so the doubt starts before the first.
-pub fn doubt_if_irreversible(chunk: &mut Chunk, target: &Target, job: &Job) -> Result<()> {
+pub fn doubt_if_irreversible(chunk: &mut Chunk, target: &Target, context: &Context) -> Result<()> {
     if target.write.table.transactional || target.is_repeatable() {
         return Ok(());
     }
     chunk.state = ChunkState::Committing { witness: None };
-    job.step.save_chunk(chunk)
+    context.step.save_chunk(chunk)
 }
 
 /// After an error, the chunk's state says whether it is in doubt.
@@ -29,33 +29,35 @@ pub async fn commit(
     target: &Target,
     shared: &Shared,
 ) -> Result<()> {
-    let job = &shared.job;
+    let context = &shared.context;
     shared.rejects.keep(&mut pumped.rejected)?;
     chunk.counts = pumped.counts;
     if !target.is_repeatable() {
         let witness = pumped.witness.filter(|_| target.leaves_witness()).and_then(|key| key_predicate(&key, target));
-        job.step.save_chunk(&Chunk { state: ChunkState::Committing { witness: witness.clone() }, ..chunk.clone() })?;
+        context
+            .step
+            .save_chunk(&Chunk { state: ChunkState::Committing { witness: witness.clone() }, ..chunk.clone() })?;
         chunk.state = ChunkState::Committing { witness };
     }
     if let Err(error) = writer.control(Transaction::Commit).await {
-        job.meter.retreat(chunk.counts.rows_read);
+        context.meter.retreat(chunk.counts.rows_read);
         if error.kind() != Kind::Disconnected {
             chunk.state = ChunkState::Planned;
-            job.step.save_chunk(chunk)?;
+            context.step.save_chunk(chunk)?;
         }
         return Err(error);
     }
-    job.meter.commit(chunk.counts);
+    context.meter.commit(chunk.counts);
     chunk.state = ChunkState::Done;
-    job.step.save_chunk(chunk)
+    context.step.save_chunk(chunk)
 }
 
 /// Turns a chunk in doubt into one that is done or still to do, by looking at the destination through `link`.
-pub async fn settle(chunk: &mut Chunk, link: &Arc<Link>, target: &Target, job: &Job) -> Result<()> {
+pub async fn settle(chunk: &mut Chunk, link: &Arc<Link>, target: &Target, context: &Context) -> Result<()> {
     let ChunkState::Committing { witness } = &chunk.state else { return Ok(()) };
-    let committed = match (witness, job.step.verdict) {
+    let committed = match (witness, context.step.verdict) {
         _ if chunk.counts.rows_written == 0 && target.write.table.transactional => true,
-        (Some(witness), _) => retry::retrying(job, || is_present(witness, link, target)).await?,
+        (Some(witness), _) => retry::retrying(context, || is_present(witness, link, target)).await?,
         (None, Some(verdict)) => verdict == Verdict::Skip,
         (None, None) => {
             let rows = chunk
@@ -66,18 +68,18 @@ pub async fn settle(chunk: &mut Chunk, link: &Arc<Link>, target: &Target, job: &
                 "it is not known whether {rows} were committed, and no unique key of {} can show it",
                 target.write.table.path
             ));
-            return Err(
-                link.blame(error.with_hint("look, then run with --resume --in-doubt skip, or --in-doubt repeat"))
-            );
+            return Err(link.with_link_name(
+                error.with_hint("look, then run with --resume --in-doubt skip, or --in-doubt repeat"),
+            ));
         }
     };
     chunk.state = if committed { ChunkState::Done } else { ChunkState::Planned };
-    job.step.save_chunk(chunk)
+    context.step.save_chunk(chunk)
 }
 
 async fn is_present(witness: &str, link: &Arc<Link>, target: &Target) -> Result<bool> {
     // The old connection's commit might still be on its way. If the server could not be asked to end it, it is down
     // or cut off; should that commit land after all, the unique key stops the repeat.
-    let _ = link.settle().await;
+    let _ = link.await_killed_connections().await;
     has_row(witness, link, target).await
 }

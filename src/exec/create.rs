@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, transfer};
+use super::{Context, transfer};
 use crate::connector::{Link, NewTable, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{digest, keys};
@@ -22,43 +22,43 @@ enum Found {
     Whole,
 }
 
-pub async fn create(creation: &Creation, job: &Job) -> Result<()> {
+pub async fn create(creation: &Creation, context: &Context) -> Result<()> {
     let mut connection = creation.link.main().await?;
     for sql in &creation.statements {
-        job.stop.or(connection.create_table(sql)).await?;
+        context.stop.or(connection.create_table(sql)).await?;
     }
     Ok(())
 }
 
-pub async fn create_and_fill(mut plan: CreateAndFill, job: &Job) -> Result<()> {
+pub async fn create_and_fill(mut plan: CreateAndFill, context: &Context) -> Result<()> {
     let (link, table) = (plan.creation.link.clone(), plan.creation.table.clone());
     let note = keys::created_table(&link.address(), table.path.parts());
-    let was_remade = job.step.others_note::<Found>(&note)?.is_some_and(|other| other.is_newer);
-    let found = job.step.note(&note)?.filter(|_| !was_remade).unwrap_or_default();
+    let was_remade = context.step.others_note::<Found>(&note)?.is_some_and(|other| other.is_newer);
+    let found = context.step.note(&note)?.filter(|_| !was_remade).unwrap_or_default();
     match (exists(&link, &table.path).await?, found) {
-        (true, Found::PartlyFilled) => return fill_marked(plan, &note, job).await,
+        (true, Found::PartlyFilled) => return fill_marked(plan, &note, context).await,
         (true, Found::Whole) => return remove_marker(&link, &table.path).await,
-        (true, Found::SomebodyElses) => return accept_existing(&link, &table, &note, job).await,
-        (false, _) => job.step.forget_chunks()?,
+        (true, Found::SomebodyElses) => return accept_existing(&link, &table, &note, context).await,
+        (false, _) => context.step.forget_chunks()?,
     }
     // Of two jobs that have both come this far, only the one that makes the table may fill it.
     plan.creation = Creation::new(link.clone(), NewTable { if_not_exists: false, ..table.clone() })?;
     let outcome = if plan.options.is_chunked(link.driver()) {
-        match create_marked(&plan.creation, &note, job).await {
-            Ok(()) => return fill_marked(plan, &note, job).await,
+        match create_marked(&plan.creation, &note, context).await {
+            Ok(()) => return fill_marked(plan, &note, context).await,
             Err(error) => Err(error),
         }
     } else {
-        create_whole(plan, &note, job).await
+        create_whole(plan, &note, context).await
     };
     let Err(error) = outcome else { return Ok(()) };
     // After anything else, the table may be this statement's own.
     if !matches!(error.kind(), Kind::Failed | Kind::BadRow) {
         return Err(error);
     }
-    job.step.save_note(&note, &Found::SomebodyElses)?;
+    context.step.save_note(&note, &Found::SomebodyElses)?;
     if exists(&link, &table.path).await.unwrap_or(false) {
-        return accept_existing(&link, &table, &note, job).await;
+        return accept_existing(&link, &table, &note, context).await;
     }
     Err(error)
 }
@@ -68,9 +68,9 @@ async fn exists(link: &Arc<Link>, path: &TablePath) -> Result<bool> {
 }
 
 /// The table is not this statement's.
-async fn accept_existing(link: &Arc<Link>, table: &NewTable, note: &str, job: &Job) -> Result<()> {
+async fn accept_existing(link: &Arc<Link>, table: &NewTable, note: &str, context: &Context) -> Result<()> {
     let (path, marker) = (&table.path, marker(&table.path));
-    let unfinished = job.step.others_note::<Found>(note)?;
+    let unfinished = context.step.others_note::<Found>(note)?;
     let error = if let Some(other) = unfinished.filter(|other| other.value == Found::PartlyFilled && !other.has_ended) {
         Error::failed(format_args!("table {path} already exists, but run {} has filled only part of it", other.run))
             .with_hint("finish that run with --resume, or drop the table and run this again")
@@ -78,12 +78,12 @@ async fn accept_existing(link: &Arc<Link>, table: &NewTable, note: &str, job: &J
         Error::failed(format_args!("table {path} already exists, but the xdb that made it has not finished filling it"))
             .with_hint(format_args!("let that job finish, or drop the table; if it is complete, drop {marker}"))
     } else if table.if_not_exists {
-        job.notice(format!("table {path} already exists on {}, so no rows were copied", link.name));
+        context.notice(format!("table {path} already exists on {}, so no rows were copied", link.name));
         return Ok(());
     } else {
         Error::failed(format_args!("table {path} already exists"))
     };
-    Err(link.blame(error))
+    Err(link.with_link_name(error))
 }
 
 /// An empty table whose presence says, to a job on any machine, that the table at `path` is not yet full.
@@ -101,7 +101,7 @@ async fn remove_marker(link: &Arc<Link>, path: &TablePath) -> Result<()> {
 }
 
 /// An account that may not make and drop the marker goes without, and only the journal then knows.
-async fn create_marked(creation: &Creation, note: &str, job: &Job) -> Result<()> {
+async fn create_marked(creation: &Creation, note: &str, context: &Context) -> Result<()> {
     let (link, path) = (&creation.link, marker(&creation.table.path));
     let marking = async {
         // In the user's transaction, a refusal would fail all of it.
@@ -117,39 +117,39 @@ async fn create_marked(creation: &Creation, note: &str, job: &Job) -> Result<()>
             partition_key_len: 0,
             table_options: None,
         };
-        create(&Creation::new(link.clone(), table)?, job).await
+        create(&Creation::new(link.clone(), table)?, context).await
     };
     if let Err(error) = marking.await
         && !matches!(error.kind(), Kind::Failed | Kind::BadRow)
     {
         return Err(error);
     }
-    job.step.save_note(note, &Found::PartlyFilled)?;
-    let created = create(creation, job).await;
+    context.step.save_note(note, &Found::PartlyFilled)?;
+    let created = create(creation, context).await;
     if created.is_err() && !exists(link, &creation.table.path).await? {
         remove_marker(link, &creation.table.path).await?;
     }
     created
 }
 
-async fn fill_marked(plan: CreateAndFill, note: &str, job: &Job) -> Result<()> {
+async fn fill_marked(plan: CreateAndFill, note: &str, context: &Context) -> Result<()> {
     let (link, path) = (plan.creation.link.clone(), plan.creation.table.path.clone());
-    fill(plan, &path, job).await?;
+    fill(plan, &path, context).await?;
     // Rows in the user's transaction may yet be rolled back.
     if !link.in_transaction() {
-        job.step.save_note(note, &Found::Whole)?;
+        context.step.save_note(note, &Found::Whole)?;
     }
     remove_marker(&link, &path).await
 }
 
-async fn create_whole(plan: CreateAndFill, note: &str, job: &Job) -> Result<()> {
+async fn create_whole(plan: CreateAndFill, note: &str, context: &Context) -> Result<()> {
     let (link, path) = (plan.creation.link.clone(), plan.creation.table.path.clone());
-    job.step.save_note(note, &Found::SomebodyElses)?;
+    context.step.save_note(note, &Found::SomebodyElses)?;
     // It may be left from a partial table that has been dropped since.
     remove_marker(&link, &path).await?;
     // The table's presence is the witness here, so the transfer needs none of its own.
-    let unrecorded = Job { step: job.step.journal.unrecorded_step(), ..job.clone() };
-    let announce = || job.step.save_note(note, &Found::Whole);
+    let unrecorded = Context { step: context.step.journal.unrecorded_step(), ..context.clone() };
+    let announce = || context.step.save_note(note, &Found::Whole);
     if link.driver().transactional_ddl {
         in_transaction(plan, &link, &unrecorded, announce).await
     } else {
@@ -157,17 +157,17 @@ async fn create_whole(plan: CreateAndFill, note: &str, job: &Job) -> Result<()> 
     }
 }
 
-async fn fill(plan: CreateAndFill, path: &TablePath, job: &Job) -> Result<()> {
+async fn fill(plan: CreateAndFill, path: &TablePath, context: &Context) -> Result<()> {
     let link = plan.creation.link;
     let table = link.table(path).await?;
-    transfer(Transfer::plan(plan.source, link, table, &[], plan.options, plan.replica).await?, job).await
+    transfer(Transfer::plan(plan.source, link, table, &[], plan.options, plan.replica).await?, context).await
 }
 
 /// `announce` is called just before the table can appear.
 async fn in_transaction(
     plan: CreateAndFill,
     link: &Arc<Link>,
-    job: &Job,
+    context: &Context,
     announce: impl Fn() -> Result<()> + Sync,
 ) -> Result<()> {
     let is_nested = link.in_transaction();
@@ -178,8 +178,8 @@ async fn in_transaction(
     run(link, begin).await?;
     let path = plan.creation.table.path.clone();
     let work = async {
-        create(&plan.creation, job).await?;
-        fill(plan, &path, job).await?;
+        create(&plan.creation, context).await?;
+        fill(plan, &path, context).await?;
         if !is_nested {
             announce()?;
         }
@@ -187,7 +187,7 @@ async fn in_transaction(
     };
     let outcome = work.await;
     if outcome.is_err() {
-        job.meter.undo_commits();
+        context.meter.undo_commits();
         for sql in undo {
             // This fails only if the transaction has already gone, or the connection with it.
             let _ = run(link, sql).await;
@@ -202,7 +202,7 @@ async fn in_transaction(
 async fn by_renaming(
     plan: CreateAndFill,
     link: &Arc<Link>,
-    job: &Job,
+    context: &Context,
     announce: impl Fn() -> Result<()> + Sync,
 ) -> Result<()> {
     let (path, dialect) = (plan.creation.table.path.clone(), link.dialect());
@@ -213,16 +213,16 @@ async fn by_renaming(
     // An account that could neither rename nor drop the draft learns that here, before any row is copied.
     drop_table(link, &draft).await?;
     let work = async {
-        create(&plan.creation.renamed(draft.clone())?, job).await?;
-        fill(plan, &draft, job).await?;
+        create(&plan.creation.renamed(draft.clone())?, context).await?;
+        fill(plan, &draft, context).await?;
         announce()?;
         run(link, &format!("ALTER TABLE {} RENAME TO {}", draft.quoted(&dialect), path.quoted(&dialect))).await
     };
     let outcome = work.await;
     if outcome.is_err() {
-        job.meter.undo_commits();
+        context.meter.undo_commits();
         if let Err(error) = drop_table(link, &draft).await {
-            job.notice(format!("table {draft} is left behind until this statement runs again: {error}"));
+            context.notice(format!("table {draft} is left behind until this statement runs again: {error}"));
         }
     }
     outcome.map_err(|error| error.map_text(|text| text.replace(&draft.name, &path.name)))

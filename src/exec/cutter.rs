@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::queue::{Item, Queue};
-use super::{Job, retry};
+use super::{Context, retry};
 use crate::connector::{Link, ReadOptions};
 use crate::error::{Error, Result};
 use crate::journal::{Chunk, ChunkState};
@@ -36,10 +36,10 @@ pub struct Work {
 
 impl Cutter {
     /// `earlier` is what the journal holds, with no chunk left in doubt.
-    pub fn fixed(predicates: &[String], earlier: Vec<Chunk>, job: &Job) -> Result<Self> {
+    pub fn fixed(predicates: &[String], earlier: Vec<Chunk>, context: &Context) -> Result<Self> {
         let mut cutter = Self::continuing(earlier, 0);
         if cutter.next_number == 0 {
-            cutter.record(predicates.iter().map(|predicate| (predicate.clone(), None)), job)?;
+            cutter.record(predicates.iter().map(|predicate| (predicate.clone(), None)), context)?;
         }
         Ok(cutter)
     }
@@ -64,14 +64,14 @@ impl Cutter {
         Self { waiting, next_number, chunk_rows, rest: Rest::Nothing }
     }
 
-    pub async fn next(&mut self, job: &Job) -> Result<Option<Work>> {
+    pub async fn next(&mut self, context: &Context) -> Result<Option<Work>> {
         if self.waiting.is_empty() {
-            self.cut_range(job).await?;
+            self.cut_range(context).await?;
         }
         if let Some(chunk) = self.waiting.pop_front() {
             return Ok(Some(Work { chunk, items: Vec::new(), first_row: 0 }));
         }
-        job.stop.or(self.cut_stream()).await
+        context.stop.or(self.cut_stream()).await
     }
 
     /// Returns once any reader has let go of its connection.
@@ -81,19 +81,19 @@ impl Cutter {
         }
     }
 
-    async fn cut_range(&mut self, job: &Job) -> Result<()> {
+    async fn cut_range(&mut self, context: &Context) -> Result<()> {
         let Rest::Keys { ranges, link, after } = &mut self.rest else { return Ok(()) };
-        let through = retry::retrying(job, || next_bound(ranges, link, after.as_deref(), self.chunk_rows)).await?;
+        let through = retry::retrying(context, || next_bound(ranges, link, after.as_deref(), self.chunk_rows)).await?;
         let range = (ranges.range(after.as_deref(), through.as_deref()), through.clone());
         let null_keys = ranges.null_keys().filter(|_| through.is_none()).map(|predicate| (predicate, None));
         match through {
             Some(bound) => *after = Some(bound),
             None => self.rest = Rest::Nothing,
         }
-        self.record(std::iter::once(range).chain(null_keys), job)
+        self.record(std::iter::once(range).chain(null_keys), context)
     }
 
-    fn record(&mut self, parts: impl Iterator<Item = (String, Option<Vec<String>>)>, job: &Job) -> Result<()> {
+    fn record(&mut self, parts: impl Iterator<Item = (String, Option<Vec<String>>)>, context: &Context) -> Result<()> {
         let chunk = |((predicate, upper_bound), number)| Chunk {
             number,
             predicate: Some(predicate),
@@ -101,7 +101,7 @@ impl Cutter {
             ..Chunk::default()
         };
         let chunks: Vec<_> = parts.zip(self.next_number..).map(chunk).collect();
-        job.step.save_chunks(&chunks)?;
+        context.step.save_chunks(&chunks)?;
         self.next_number += chunks.len() as u32;
         self.waiting.extend(chunks);
         Ok(())
@@ -146,10 +146,10 @@ pub async fn next_bound(
     if keys.is_empty() {
         return Ok(None);
     }
-    let bound = ranges.bound(link, &keys, 0).map_err(|error| link.blame(error))?;
+    let bound = ranges.bound(link, &keys, 0).map_err(|error| link.with_link_name(error))?;
     if after == Some(&bound) {
         let error = Error::failed(format_args!("the server does not order ({}) as it compares them", ranges.names()));
-        return Err(link.blame(error.with_hint("choose other columns with split_by")));
+        return Err(link.with_link_name(error.with_hint("choose other columns with split_by")));
     }
     Ok(Some(bound))
 }

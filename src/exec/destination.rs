@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::Job;
+use super::Context;
 use super::retry::retrying;
 use crate::connector::{Lease, Link, OnConflict, ReadOptions, TableKind};
 use crate::error::{Error, Kind, Result};
@@ -25,7 +25,9 @@ pub async fn check_unaltered(writer: &mut Lease, target: &Target) -> Result<()> 
         return Ok(());
     }
     let error = Error::failed(format_args!("the columns or keys of {path} changed after the statement had started"));
-    Err(target.link.blame(error.with_hint("check that the two sides still fit, and run it again with --resume")))
+    Err(target
+        .link
+        .with_link_name(error.with_hint("check that the two sides still fit, and run it again with --resume")))
 }
 
 /// `None` for a key that has no literal.
@@ -81,38 +83,44 @@ impl Sample {
 
 impl CommittedRows {
     /// `earlier` is what the journal says that earlier processes committed.
-    pub async fn start(target: &Target, earlier: Counts, job: &Job) -> Result<Self> {
-        let storage_version = storage_version(target, job).await?;
-        if earlier.rows_written > 0 && are_missing(target, earlier, job).await? {
-            if job.step.verdict != Some(Verdict::Skip) {
+    pub async fn start(target: &Target, earlier: Counts, context: &Context) -> Result<Self> {
+        let storage_version = storage_version(target, context).await?;
+        if earlier.rows_written > 0 && are_missing(target, earlier, context).await? {
+            if context.step.verdict != Some(Verdict::Skip) {
                 let hint = "run without --resume to copy all the rows again; if they were deleted on purpose, add --in-doubt skip";
                 return Err(gone(target, earlier).context("cannot resume").with_hint(hint));
             }
-            job.step.save_note(FIRST_ROW, &None::<String>)?;
+            context.step.save_note(FIRST_ROW, &None::<String>)?;
         }
-        let has_first_row = earlier.rows_written > 0 && job.step.note::<Option<String>>(FIRST_ROW)?.is_some();
+        let has_first_row = earlier.rows_written > 0 && context.step.note::<Option<String>>(FIRST_ROW)?.is_some();
         Ok(Self { storage_version, has_first_row: has_first_row.into(), sample: Mutex::default() })
     }
 
     /// `key` is that of a row that has just been committed through `writer`.
-    pub async fn remember(&self, key: Option<Batch>, writer: &Arc<Link>, target: &Target, job: &Job) -> Result<()> {
+    pub async fn remember(
+        &self,
+        key: Option<Batch>,
+        writer: &Arc<Link>,
+        target: &Target,
+        context: &Context,
+    ) -> Result<()> {
         let Some(predicate) = key.and_then(|key| key_predicate(&key, target)) else { return Ok(()) };
         lock(&self.sample).offer(&predicate);
         if self.has_first_row.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
         // The account may only insert, or a trigger may have changed the key.
-        let is_seen = job.stop.or(has_row(&predicate, writer, target)).await;
-        job.stop.check()?;
-        job.step.save_note(FIRST_ROW, &is_seen.unwrap_or(false).then_some(predicate))
+        let is_seen = context.stop.or(has_row(&predicate, writer, target)).await;
+        context.stop.check()?;
+        context.step.save_note(FIRST_ROW, &is_seen.unwrap_or(false).then_some(predicate))
     }
 
     /// An application may delete rows as they arrive, so missing ones count only if the table may have been reset.
-    pub async fn check_at_end(&self, target: &Target, job: &Job) -> Result<()> {
-        let committed = job.meter.committed();
+    pub async fn check_at_end(&self, target: &Target, context: &Context) -> Result<()> {
+        let committed = context.meter.committed();
         if committed.rows_written > 0
-            && storage_version(target, job).await? != self.storage_version
-            && (are_missing(target, committed, job).await? || self.lacks_sample(target, job).await?)
+            && storage_version(target, context).await? != self.storage_version
+            && (are_missing(target, committed, context).await? || self.lacks_sample(target, context).await?)
         {
             return Err(gone(target, committed).with_hint("empty the table, and run the statement again"));
         }
@@ -120,13 +128,13 @@ impl CommittedRows {
     }
 
     /// One partition may have been emptied, or the table swapped for an older copy.
-    async fn lacks_sample(&self, target: &Target, job: &Job) -> Result<bool> {
-        if job.step.note::<Option<String>>(FIRST_ROW)?.flatten().is_none() {
+    async fn lacks_sample(&self, target: &Target, context: &Context) -> Result<bool> {
+        if context.step.note::<Option<String>>(FIRST_ROW)?.flatten().is_none() {
             return Ok(false);
         }
         let predicates = std::mem::take(&mut lock(&self.sample).predicates);
         for predicate in &predicates {
-            if !retrying(job, || has_row(predicate, &target.link, target)).await? {
+            if !retrying(context, || has_row(predicate, &target.link, target)).await? {
                 return Ok(true);
             }
         }
@@ -134,18 +142,18 @@ impl CommittedRows {
     }
 }
 
-async fn storage_version(target: &Target, job: &Job) -> Result<Option<String>> {
-    retrying(job, || async { target.link.main().await?.storage_version(&target.write.table).await }).await
+async fn storage_version(target: &Target, context: &Context) -> Result<Option<String>> {
+    retrying(context, || async { target.link.main().await?.storage_version(&target.write.table).await }).await
 }
 
-async fn are_missing(target: &Target, committed: Counts, job: &Job) -> Result<bool> {
+async fn are_missing(target: &Target, committed: Counts, context: &Context) -> Result<bool> {
     let table = &target.write.table;
-    let are_there = match job.step.note::<Option<String>>(FIRST_ROW)? {
-        Some(Some(predicate)) => retrying(job, || has_row(&predicate, &target.link, target)).await,
+    let are_there = match context.step.note::<Option<String>>(FIRST_ROW)? {
+        Some(Some(predicate)) => retrying(context, || has_row(&predicate, &target.link, target)).await,
         None if table.kind == TableKind::Table && table.transactional => {
             // An upsert may write one row many times.
             let adds_rows = matches!(target.write.options.on_conflict, OnConflict::Error | OnConflict::Ignore);
-            retrying(job, || has_at_least(if adds_rows { committed.rows_written } else { 1 }, target)).await
+            retrying(context, || has_at_least(if adds_rows { committed.rows_written } else { 1 }, target)).await
         }
         _ => Ok(true),
     };
@@ -165,7 +173,7 @@ async fn has_at_least(rows: u64, target: &Target) -> Result<bool> {
 
 fn gone(target: &Target, committed: Counts) -> Error {
     let (count, path) = (committed.rows_written, &target.write.table.path);
-    target.link.blame(Error::failed(format_args!(
+    target.link.with_link_name(Error::failed(format_args!(
         "{count} rows were committed to {path}, and not all of them are there now: it was emptied or made again"
     )))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Job;
+use super::Context;
 use super::intake::Shared;
 use super::pace::Pace;
 use super::queue::{Item, Queue};
@@ -13,16 +13,19 @@ use crate::journal::Counts;
 use crate::plan::Export;
 use crate::value::{Batch, Refusal};
 
-pub async fn export(plan: Export, job: &Job) -> Result<()> {
+pub async fn export(plan: Export, context: &Context) -> Result<()> {
     let notices = plan.source.notices();
-    notices.iter().for_each(|notice| job.notice(notice));
-    let shared =
-        Shared { job: job.clone(), pace: Pace::new(&plan.options, None), rejects: Rejects::new(&plan.options)? };
+    notices.iter().for_each(|notice| context.notice(notice));
+    let shared = Shared {
+        context: context.clone(),
+        pace: Pace::new(&plan.options, None),
+        rejects: Rejects::new(&plan.options)?,
+    };
     let writer = plan.destination.create()?;
-    job.meter.start(plan.source.estimated_rows());
+    context.meter.start(plan.source.estimated_rows());
     let plan = Arc::new(plan);
     let reader = plan.clone();
-    let mut queue = Queue::fill(job, |mut feed| async move { reader.source.read(&mut feed).await });
+    let mut queue = Queue::fill(context, |mut feed| async move { reader.source.read(&mut feed).await });
     let mut outflow =
         Outflow { plan: &plan, shared: &shared, counts: Counts::default(), rejected: Rejected::default() };
     let outcome = outflow.drain(&mut queue, writer).await;
@@ -31,8 +34,8 @@ pub async fn export(plan: Export, job: &Job) -> Result<()> {
     shared.rejects.keep(&mut rejected)?;
     let (writer, counts) = (outcome?, Counts { rows_rejected: rejected.count, ..counts });
     shared.rejects.check_total(counts)?;
-    writer.publish().await?.iter().for_each(|notice| job.notice(notice));
-    job.meter.commit(counts);
+    writer.publish().await?.iter().for_each(|notice| context.notice(notice));
+    context.meter.commit(counts);
     Ok(())
 }
 
@@ -46,12 +49,12 @@ struct Outflow<'a> {
 impl Outflow<'_> {
     /// A write is never dropped, so that a stop finds the draft here to delete.
     async fn drain(&mut self, queue: &mut Queue, mut writer: FileWriter) -> Result<FileWriter> {
-        let Shared { job, pace, rejects } = self.shared;
-        while let Some(item) = job.stop.or(queue.next()).await? {
+        let Shared { context, pace, rejects } = self.shared;
+        while let Some(item) = context.stop.or(queue.next()).await? {
             match item {
                 Item::Bad(error, record) => {
                     self.counts.rows_read += 1;
-                    rejects.add(&mut self.rejected, error, record.into(), job)?;
+                    rejects.add(&mut self.rejected, error, record.into(), context)?;
                 }
                 Item::Rows(batch) => {
                     let rows = pace.piece_rows(&batch);
@@ -65,18 +68,18 @@ impl Outflow<'_> {
     }
 
     async fn write(&mut self, mut batch: Batch, writer: FileWriter) -> Result<FileWriter> {
-        let Shared { job, pace, .. } = self.shared;
+        let Shared { context, pace, .. } = self.shared;
         let admitted = async {
-            pace.admit(batch.len(), batch.payload(), job).await;
+            pace.admit(batch.len(), batch.payload(), context).await;
             Ok(())
         };
-        job.stop.or(admitted).await?;
+        context.stop.or(admitted).await?;
         let (before, rows) = (self.counts.rows_read, batch.len() as u64);
         self.counts.rows_read += rows;
-        job.meter.advance(rows);
+        context.meter.advance(rows);
         let traffic =
             self.shared.transform(self.plan.source.transform.as_ref(), &mut batch, before, &mut self.rejected)?;
-        job.meter.add_traffic(traffic);
+        context.meter.add_traffic(traffic);
         self.counts.rows_skipped += traffic.dropped;
         let kept = batch.len();
         let (writer, refusals) = writer.write(batch).await?;
@@ -91,6 +94,6 @@ impl Outflow<'_> {
             || format!("row {} ({} = {})", rows_before + *row as u64 + 1, columns[0].name, values.get(0, 0).excerpt());
         let error = Error::new(Kind::BadRow, format_args!("{}: {reason}", values.origin(0).unwrap_or_else(label)));
         let row = row_json(columns.iter().map(|column| column.name.as_str()), values.row(0));
-        self.shared.rejects.add(&mut self.rejected, error, row, &self.shared.job)
+        self.shared.rejects.add(&mut self.rejected, error, row, &self.shared.context)
     }
 }

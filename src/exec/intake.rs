@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
-use super::Job;
+use super::Context;
 use super::meter::{TimeSpent, Traffic};
 use super::pace::Pace;
 use super::queue::{Item, Queue};
@@ -20,7 +20,7 @@ const KEY_SHOWN: usize = 60;
 
 /// What the channels of a transfer share.
 pub struct Shared {
-    pub job: Job,
+    pub context: Context,
     pub pace: Pace,
     pub rejects: Rejects,
 }
@@ -41,7 +41,7 @@ impl Shared {
             let number = first_row + refusal.row as u64 + 1;
             let place = refusal.values.origin(0).unwrap_or_else(|| format!("row {number}"));
             let error = Error::new(Kind::BadRow, format_args!("{place}: {}", refusal.reason));
-            self.rejects.add(rejected, error, row_json(transform.input(), refusal.values.row(0)), &self.job)?;
+            self.rejects.add(rejected, error, row_json(transform.input(), refusal.values.row(0)), &self.context)?;
         }
         Ok(Traffic { bytes, dropped: losses.dropped, refused: losses.refusals.len() as u64 })
     }
@@ -81,8 +81,8 @@ impl<'a> Intake<'a> {
 
     pub fn reject(&mut self, error: Error, rows: &Batch, row: usize) -> Result<()> {
         let names = self.target.write.targets().map(|column| column.name.as_str());
-        let error = self.target.link.blame(rows.origin(row).into_iter().fold(error, Error::context));
-        self.shared.rejects.add(&mut self.rejected, error, row_json(names, rows.row(row)), &self.shared.job)
+        let error = self.target.link.with_link_name(rows.origin(row).into_iter().fold(error, Error::context));
+        self.shared.rejects.add(&mut self.rejected, error, row_json(names, rows.row(row)), &self.shared.context)
     }
 
     /// Names a row by its key, or else by its first column.
@@ -114,7 +114,7 @@ impl<'a> Intake<'a> {
     pub async fn converted(&mut self) -> Result<Option<Batch>> {
         while let Some(mut batch) = self.piece().await? {
             let started = Instant::now();
-            self.shared.pace.admit(batch.len(), batch.payload(), &self.shared.job).await;
+            self.shared.pace.admit(batch.len(), batch.payload(), &self.shared.context).await;
             let admitted = Instant::now();
             let before = self.count(batch.len() as u64);
             let Target { transform, .. } = self.target;
@@ -140,7 +140,7 @@ impl<'a> Intake<'a> {
 
     /// Returns the number of rows before these.
     fn count(&mut self, rows: u64) -> u64 {
-        self.shared.job.meter.advance(rows);
+        self.shared.context.meter.advance(rows);
         self.read += rows;
         self.read - rows
     }
@@ -154,7 +154,7 @@ impl<'a> Intake<'a> {
                 None => break,
                 Some(Item::Bad(error, record)) => {
                     self.count(1);
-                    self.shared.rejects.add(&mut self.rejected, error, record.into(), &self.shared.job)?;
+                    self.shared.rejects.add(&mut self.rejected, error, record.into(), &self.shared.context)?;
                 }
                 Some(Item::Rows(batch)) => {
                     let rows = self.shared.pace.piece_rows(&batch);
@@ -178,7 +178,7 @@ impl RowSource for Intake<'_> {
     }
 
     fn notice(&mut self, text: &str) {
-        self.shared.job.notice(text);
+        self.shared.context.notice(text);
     }
 
     fn wants_refused_row(&self) -> bool {

@@ -24,7 +24,7 @@ struct State {
     total: Option<u64>,
     pause: Option<String>,
     committed: Counts,
-    has_strays: bool,
+    has_uncommitted_writes: bool,
     time: TimeSpent,
     traffic: Traffic,
 }
@@ -122,12 +122,12 @@ impl Meter {
     }
 
     /// Unfinished work could not be rolled back, so the destination may hold more rows than were counted.
-    pub fn leave_strays(&self) {
-        lock(&self.state).has_strays = true;
+    pub fn note_uncommitted_writes(&self) {
+        lock(&self.state).has_uncommitted_writes = true;
     }
 
-    pub fn has_strays(&self) -> bool {
-        lock(&self.state).has_strays
+    pub fn has_uncommitted_writes(&self) -> bool {
+        lock(&self.state).has_uncommitted_writes
     }
 
     pub fn committed(&self) -> Counts {

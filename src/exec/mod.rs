@@ -36,14 +36,14 @@ use crate::sync::lock;
 
 /// What every operator of one statement shares. Cheap to clone.
 #[derive(Clone)]
-pub struct Job {
+pub struct Context {
     pub stop: Stop,
     pub meter: Arc<Meter>,
     pub step: Step,
     pub notify: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
-impl Job {
+impl Context {
     pub fn notice(&self, text: impl AsRef<str>) {
         (self.notify)(text.as_ref());
     }

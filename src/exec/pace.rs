@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Job, lock};
+use super::{Context, lock};
 use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
 use crate::plan::Options;
@@ -43,7 +43,7 @@ impl Pace {
     }
 
     /// Waits for these rows' turn. Time that went unused is not saved up, so there is no burst after a pause.
-    pub async fn admit(&self, rows: usize, bytes: usize, job: &Job) {
+    pub async fn admit(&self, rows: usize, bytes: usize, context: &Context) {
         let cost = |amount: usize, limit: Option<u64>| limit.map_or(0.0, |limit| amount as f64 / limit as f64);
         let seconds = cost(rows, self.options.max_rows_per_second).max(cost(bytes, self.options.max_bytes_per_second));
         if seconds == 0.0 {
@@ -55,20 +55,20 @@ impl Pace {
             *due = turn + Duration::from_secs_f64(seconds);
             turn
         };
-        let _pause = job.meter.pause("held to the rate limit");
+        let _pause = context.meter.pause("held to the rate limit");
         sleep_until(turn).await;
     }
 
     /// Call it before each chunk, with no transaction open.
-    pub async fn before_chunk(&self, is_first: bool, job: &Job) -> Result<()> {
+    pub async fn before_chunk(&self, is_first: bool, context: &Context) -> Result<()> {
         let wait = async {
             if !is_first && !self.options.sleep.is_zero() {
-                let _pause = job.meter.pause("sleeping between chunks");
+                let _pause = context.meter.pause("sleeping between chunks");
                 sleep(self.options.sleep).await;
             }
-            self.wait_for_replica(job).await
+            self.wait_for_replica(context).await
         };
-        job.stop.or(self.within_runtime(wait)).await
+        context.stop.or(self.within_runtime(wait)).await
     }
 
     /// Drops `work` when `max_runtime` is over.
@@ -81,7 +81,7 @@ impl Pace {
         tokio::time::timeout_at(deadline, work).await.unwrap_or_else(|_| Err(out_of_time()))
     }
 
-    async fn wait_for_replica(&self, job: &Job) -> Result<()> {
+    async fn wait_for_replica(&self, context: &Context) -> Result<()> {
         let Some((replica, limit)) = self.replica.as_ref().zip(self.options.max_lag) else { return Ok(()) };
         let mut told = false;
         loop {
@@ -93,9 +93,9 @@ impl Pace {
                 Err(error) => return Err(error),
             };
             if !std::mem::replace(&mut told, true) {
-                job.notice(format!("paused: {reason}"));
+                context.notice(format!("paused: {reason}"));
             }
-            let _pause = job.meter.pause(reason);
+            let _pause = context.meter.pause(reason);
             sleep(LAG_POLL).await;
         }
     }

@@ -54,20 +54,20 @@ pub async fn pump(
         }
         Ok(written)
     };
-    let outcome = shared.job.stop.or(writing).await;
+    let outcome = shared.context.stop.or(writing).await;
     let Intake { queue, read, mut rejected, time, traffic, witness, .. } = intake;
     queue.close().await;
-    shared.job.meter.spend(TimeSpent { total: started.elapsed(), ..time });
+    shared.context.meter.spend(TimeSpent { total: started.elapsed(), ..time });
     let outcome = outcome.and_then(|Written { written, skipped }| {
         account(read, Written { written, skipped: skipped + traffic.dropped }, rejected.count)
     });
     match outcome {
         Ok(counts) => {
-            shared.job.meter.add_traffic(traffic);
+            shared.context.meter.add_traffic(traffic);
             Ok(Pumped { counts, rejected, witness })
         }
         Err(error) => {
-            shared.job.meter.retreat(read);
+            shared.context.meter.retreat(read);
             if error.kind() == Kind::Failed {
                 shared.rejects.keep(&mut rejected)?;
             }

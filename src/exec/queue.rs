@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::Job;
+use super::Context;
 use crate::connector::{RowSink, Spool};
 use crate::error::{Error, Result};
 use crate::value::Batch;
@@ -38,7 +38,7 @@ enum Message {
 pub struct Feed {
     sender: mpsc::UnboundedSender<Message>,
     room: Arc<Semaphore>,
-    job: Job,
+    context: Context,
 }
 
 /// The reader is stopped when this is dropped.
@@ -50,13 +50,16 @@ pub struct Queue {
 
 impl Queue {
     /// Starts `read` in a task of its own, so that reading overlaps with writing.
-    pub fn fill<F>(job: &Job, read: impl FnOnce(Feed) -> F) -> Self
+    pub fn fill<F>(context: &Context, read: impl FnOnce(Feed) -> F) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let reading =
-            read(Feed { sender: sender.clone(), room: Arc::new(Semaphore::new(QUEUE_BYTES)), job: job.clone() });
+        let reading = read(Feed {
+            sender: sender.clone(),
+            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
+            context: context.clone(),
+        });
         let mut reader = JoinSet::new();
         reader.spawn(async move {
             // Nobody is left to tell if the writer has gone.
@@ -65,13 +68,13 @@ impl Queue {
         Self { receiver, reader, ended: false }
     }
 
-    pub fn from_spool(spool: Spool, job: &Job) -> Result<Self> {
+    pub fn from_spool(spool: Spool, context: &Context) -> Result<Self> {
         let replay = spool.replay()?;
-        Ok(Self::fill(job, |mut feed| async move { replay.pour(&mut feed).await }))
+        Ok(Self::fill(context, |mut feed| async move { replay.pour(&mut feed).await }))
     }
 
-    pub fn from_items(items: Vec<Item>, job: &Job) -> Self {
-        Self::fill(job, |mut feed| async move {
+    pub fn from_items(items: Vec<Item>, context: &Context) -> Self {
+        Self::fill(context, |mut feed| async move {
             for item in items {
                 feed.send(item).await?;
             }
@@ -115,7 +118,7 @@ impl RowSink for Feed {
     }
 
     fn notice(&mut self, text: &str) {
-        self.job.notice(text);
+        self.context.notice(text);
     }
 
     async fn bad_record(&mut self, error: Error, record: &str) -> Result<()> {
@@ -133,9 +136,9 @@ mod tests {
     #[tokio::test]
     async fn bad_records_wait_for_room_as_rows_do() {
         let step = Journal::new(None).unrecorded_step();
-        let job = Job { stop: Default::default(), meter: Arc::default(), step, notify: Arc::new(|_| {}) };
+        let context = Context { stop: Default::default(), meter: Arc::default(), step, notify: Arc::new(|_| {}) };
         let (sender, _unread) = mpsc::unbounded_channel();
-        let mut feed = Feed { sender, room: Arc::new(Semaphore::new(QUEUE_BYTES)), job };
+        let mut feed = Feed { sender, room: Arc::new(Semaphore::new(QUEUE_BYTES)), context };
         let record = "x".repeat(QUEUE_BYTES / 4);
         let taken = (0..10).map_while(|_| feed.bad_record(Error::failed("bad"), &record).now_or_never());
         assert_eq!(taken.count(), 3);

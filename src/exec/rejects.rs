@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use serde_json::{Map, json};
 
-use super::{Job, lock};
+use super::{Context, lock};
 use crate::error::{Error, Kind, Result};
 use crate::journal::Counts;
 use crate::plan::{Allowance, Options};
@@ -60,19 +60,19 @@ impl Rejects {
     }
 
     /// Counts a row as rejected, or returns its error if no more may be.
-    pub fn add(&self, held: &mut Rejected, error: Error, row: serde_json::Value, job: &Job) -> Result<()> {
+    pub fn add(&self, held: &mut Rejected, error: Error, row: serde_json::Value, context: &Context) -> Result<()> {
         held.count += 1;
         if self.file.is_some() {
             held.append(&json!({ "reason": error.message(), "row": row })).map_err(|error| self.failure(error))?;
         }
         match self.allowance {
             Allowance::None => Err(error.with_kind(Kind::Failed)),
-            Allowance::Rows(most) if job.meter.committed().rows_rejected + held.count > most => Err(error
+            Allowance::Rows(most) if context.meter.committed().rows_rejected + held.count > most => Err(error
                 .with_kind(Kind::Failed)
                 .context(format_args!("more than max_errors = {most} rows were rejected"))),
             _ => {
                 if self.shown.fetch_add(1, Ordering::Relaxed) < REASONS_SHOWN {
-                    job.notice(format!("rejected {}", error.message()));
+                    context.notice(format!("rejected {}", error.message()));
                 }
                 Ok(())
             }

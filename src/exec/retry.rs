@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Job;
+use super::Context;
 use crate::error::{Error, Kind, Result};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
@@ -35,36 +35,36 @@ pub struct Backoff {
 
 impl Backoff {
     /// Waits before another try, or gives the error back if there will be none.
-    pub async fn after(&mut self, error: Error, job: &Job) -> Result<()> {
+    pub async fn after(&mut self, error: Error, context: &Context) -> Result<()> {
         if may_pass(&error) && self.retries >= RETRIES {
             return Err(error.context(format_args!("gave up after {} retries", self.retries)));
         }
-        self.wait(error, job).await
+        self.wait(error, context).await
     }
 
     /// The same for work that gives way to other sessions' locks at once, and so needs more tries to outlast them.
-    pub async fn after_giving_way(&mut self, error: Error, job: &Job) -> Result<()> {
+    pub async fn after_giving_way(&mut self, error: Error, context: &Context) -> Result<()> {
         let is_early = self.since.is_none_or(|since| since.elapsed() < LOCK_PATIENCE);
         if error.kind() == Kind::Transient && is_early {
-            self.wait(error, job).await
+            self.wait(error, context).await
         } else {
-            self.after(error, job).await
+            self.after(error, context).await
         }
     }
 
-    async fn wait(&mut self, error: Error, job: &Job) -> Result<()> {
+    async fn wait(&mut self, error: Error, context: &Context) -> Result<()> {
         if !may_pass(&error) {
             return Err(error);
         }
         if self.since.is_none() {
             self.since = Some(Instant::now());
-            job.notice(format!("retrying after: {error}"));
+            context.notice(format!("retrying after: {error}"));
         }
         // Jitter keeps the two sides of a deadlock from meeting again.
         let delay = (FIRST_DELAY * 2u32.pow(self.retries.min(RETRIES))).min(LONGEST_DELAY);
         self.retries += 1;
-        let _pause = job.meter.pause(format!("retry {} after: {error}", self.retries));
-        match tokio::time::timeout(delay.mul_f64(0.75 + fastrand::f64() / 2.0), job.stop.stopped()).await {
+        let _pause = context.meter.pause(format!("retry {} after: {error}", self.retries));
+        match tokio::time::timeout(delay.mul_f64(0.75 + fastrand::f64() / 2.0), context.stop.stopped()).await {
             Ok(reason) => Err(reason),
             Err(_) => Ok(()),
         }
@@ -72,12 +72,15 @@ impl Backoff {
 }
 
 /// For work that is safe both to repeat and to drop.
-pub async fn retrying<T, F: Future<Output = Result<T>>>(job: &Job, mut attempt: impl FnMut() -> F) -> Result<T> {
+pub async fn retrying<T, F: Future<Output = Result<T>>>(
+    context: &Context,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T> {
     let mut backoff = Backoff::default();
     loop {
-        match job.stop.or(attempt()).await {
+        match context.stop.or(attempt()).await {
             Ok(answer) => return Ok(answer),
-            Err(error) => backoff.after(error, job).await?,
+            Err(error) => backoff.after(error, context).await?,
         }
     }
 }

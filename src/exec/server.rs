@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Job;
+use super::Context;
 use crate::connector::RowSink;
 use crate::error::{Kind, Result};
 use crate::plan::ServerStatement;
@@ -21,7 +21,7 @@ pub struct Answer {
 }
 
 /// A stop cancels the statement and waits for the answer, which keeps the connection and leaves no doubt.
-pub async fn run_on_server(statement: &ServerStatement, out: &mut dyn RowSink, job: &Job) -> Answer {
+pub async fn run_on_server(statement: &ServerStatement, out: &mut dyn RowSink, context: &Context) -> Answer {
     let settled = |rows_changed| Answer { rows_changed, in_doubt: false };
     let answered = |rows_changed: Result<_>| Answer {
         in_doubt: rows_changed
@@ -29,7 +29,7 @@ pub async fn run_on_server(statement: &ServerStatement, out: &mut dyn RowSink, j
             .is_err_and(|error| matches!(error.kind(), Kind::Disconnected | Kind::OutputClosed)),
         rows_changed,
     };
-    let mut connection = match job.stop.or(statement.link.main()).await {
+    let mut connection = match context.stop.or(statement.link.main()).await {
         Ok(connection) => connection,
         Err(error) => return settled(Err(error)),
     };
@@ -39,7 +39,7 @@ pub async fn run_on_server(statement: &ServerStatement, out: &mut dyn RowSink, j
     let reason = tokio::select! {
         biased;
         answer = &mut running => return answered(answer),
-        reason = job.stop.stopped(), if effect != Effect::Commit => reason,
+        reason = context.stop.stopped(), if effect != Effect::Commit => reason,
     };
     let cancel = async {
         if let Some(remote) = remote {

@@ -8,7 +8,7 @@ use super::pace::Pace;
 use super::pump::{Pumped, pump};
 use super::queue::Queue;
 use super::rejects::Rejects;
-use super::{Job, chunked};
+use super::{Context, chunked};
 use crate::connector::{Lease, Link, ReadOptions, Spool, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{ChunkState, SaltedDigest, keys};
@@ -16,16 +16,19 @@ use crate::plan::{Chunking, Splits, Target, Transfer};
 
 const WHOLE_TRANSFER: u8 = 0;
 
-pub async fn transfer(mut plan: Transfer, job: &Job) -> Result<()> {
-    plan.notices.iter().for_each(|notice| job.notice(notice));
-    refuse_changed_work(&plan, job)?;
+pub async fn transfer(mut plan: Transfer, context: &Context) -> Result<()> {
+    plan.notices.iter().for_each(|notice| context.notice(notice));
+    refuse_changed_work(&plan, context)?;
     if !plan.target.link.driver().transactions && plan.keeps_rows_apart {
-        plan.target.write.options.unset_nulls |= job.stop.or(was_empty(&plan, job)).await?;
+        plan.target.write.options.unset_nulls |= context.stop.or(was_empty(&plan, context)).await?;
     }
     let pace = Pace::new(&plan.options, plan.replica.as_ref());
-    let shared =
-        Shared { job: Job { stop: job.stop.child(), ..job.clone() }, pace, rejects: Rejects::new(&plan.options)? };
-    job.meter.start(plan.estimated_rows);
+    let shared = Shared {
+        context: Context { stop: context.stop.child(), ..context.clone() },
+        pace,
+        rejects: Rejects::new(&plan.options)?,
+    };
+    context.meter.start(plan.estimated_rows);
     let plan = Arc::new(plan);
     let outcome = match &plan.chunking {
         Some(_) => chunked::run(plan.clone(), Arc::new(shared)).await,
@@ -34,13 +37,13 @@ pub async fn transfer(mut plan: Transfer, job: &Job) -> Result<()> {
     let Target { link, write, .. } = &plan.target;
     let is_undone = link.driver().transactions && write.table.transactional;
     if outcome.as_ref().is_err_and(|error| error.kind() != Kind::OutOfTime) && !is_undone {
-        job.meter.leave_strays();
+        context.meter.note_uncommitted_writes();
     }
     outcome
 }
 
 /// The journal's chunks mean something only for the same rows, cut the same way, going to the same place.
-fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
+fn refuse_changed_work(plan: &Transfer, context: &Context) -> Result<()> {
     let cut = plan.chunking.as_ref().map(|chunking| match &chunking.splits {
         Splits::Keys(ranges) => ranges.names(),
         Splits::Fixed(_) => "fixed".to_owned(),
@@ -59,31 +62,31 @@ fn refuse_changed_work(plan: &Transfer, job: &Job) -> Result<()> {
     let names: Vec<_> = plan.source.columns().iter().map(|column| column.name.as_str()).collect();
     let names = names.join("\0");
     // Under `SELECT *`, the same query can come to give its columns in another order.
-    let has_other_columns = job.step.note("source_columns")?.is_some_and(|it: SaltedDigest| !it.matches(&names));
-    let change = if has_other_columns || job.step.note("work")?.is_some_and(is_other_work) {
+    let has_other_columns = context.step.note("source_columns")?.is_some_and(|it: SaltedDigest| !it.matches(&names));
+    let change = if has_other_columns || context.step.note("work")?.is_some_and(is_other_work) {
         Some("its query, columns, links or split have changed")
-    } else if job.step.note::<Vec<String>>("key_ordering")?.is_some_and(|earlier| earlier != ordering) {
+    } else if context.step.note::<Vec<String>>("key_ordering")?.is_some_and(|earlier| earlier != ordering) {
         Some("the type or collation of its split key has changed")
     } else {
         None
     };
     if let Some(change) = change {
-        if job.step.chunks()?.iter().any(|chunk| chunk.state != ChunkState::Planned) {
+        if context.step.chunks()?.iter().any(|chunk| chunk.state != ChunkState::Planned) {
             return Err(Error::usage(format_args!("cannot resume: this statement is partly done, and {change}"))
                 .with_hint("undo that change, or take the copied rows out and run it without --resume"));
         }
-        job.step.forget_chunks()?;
+        context.step.forget_chunks()?;
     }
     if change.is_some() || !ordering.is_empty() {
-        job.step.save_note("key_ordering", &ordering)?;
+        context.step.save_note("key_ordering", &ordering)?;
     }
-    job.step.save_note("source_columns", &SaltedDigest::of(&names))?;
-    job.step.save_note("work", &SaltedDigest::of(&work))
+    context.step.save_note("source_columns", &SaltedDigest::of(&names))?;
+    context.step.save_note("work", &SaltedDigest::of(&work))
 }
 
 /// Decided once: a resumed statement finds its own rows there.
-async fn was_empty(plan: &Transfer, job: &Job) -> Result<bool> {
-    if let Some(was_empty) = job.step.note("destination_was_empty")? {
+async fn was_empty(plan: &Transfer, context: &Context) -> Result<bool> {
+    if let Some(was_empty) = context.step.note("destination_was_empty")? {
         return Ok(was_empty);
     }
     let (link, table) = (&plan.target.link, &plan.target.write.table);
@@ -92,40 +95,40 @@ async fn was_empty(plan: &Transfer, job: &Job) -> Result<bool> {
     let options = ReadOptions { consistency: plan.options.read_consistency.clone(), ..ReadOptions::default() };
     // Writing the NULLs is always right, so a table that cannot be read counts as one with rows.
     let is_empty = link.main().await?.query(&sql, &options).await.is_ok_and(|(_, rows)| rows.is_empty());
-    job.step.save_note("destination_was_empty", &is_empty)?;
+    context.step.save_note("destination_was_empty", &is_empty)?;
     Ok(is_empty)
 }
 
 /// Starts reading the whole source.
-pub(super) async fn fetch(plan: &Arc<Transfer>, job: &Job) -> Result<Queue> {
+pub(super) async fn fetch(plan: &Arc<Transfer>, context: &Context) -> Result<Queue> {
     if plan.must_spool() {
         let mut spool = Spool::new()?;
-        job.stop.or(plan.source.read(&mut spool)).await?;
-        return Queue::from_spool(spool, job);
+        context.stop.or(plan.source.read(&mut spool)).await?;
+        return Queue::from_spool(spool, context);
     }
     let plan = plan.clone();
-    Ok(Queue::fill(job, |mut feed| async move { plan.source.read(&mut feed).await }))
+    Ok(Queue::fill(context, |mut feed| async move { plan.source.read(&mut feed).await }))
 }
 
 async fn in_one_transaction(plan: &Arc<Transfer>, shared: &Shared) -> Result<()> {
-    let (job, target) = (&shared.job, &plan.target);
-    let mut chunk = job.step.chunks()?.pop().unwrap_or_default();
-    settle(&mut chunk, &target.link, target, job).await?;
+    let (context, target) = (&shared.context, &plan.target);
+    let mut chunk = context.step.chunks()?.pop().unwrap_or_default();
+    settle(&mut chunk, &target.link, target, context).await?;
     if chunk.state == ChunkState::Done {
-        job.meter.inherit(chunk.counts);
+        context.meter.inherit(chunk.counts);
         return Ok(());
     }
-    shared.pace.before_chunk(true, job).await?;
+    shared.pace.before_chunk(true, context).await?;
     // The reader has the link's own connection, so a writer on the same link needs another.
     let is_shared = plan.source.links.iter().any(|link| Arc::ptr_eq(link, &target.link)) && !plan.must_spool();
     let link = if is_shared { target.link.fork() } else { target.link.clone() };
-    let queue = fetch(plan, job).await?;
+    let queue = fetch(plan, context).await?;
     if link.in_transaction() {
         return in_users_transaction(queue, &link, plan, shared).await;
     }
-    let mut writer = job.stop.or(link.main()).await?;
-    job.stop.or(writer.control(Transaction::Begin)).await?;
-    doubt_if_irreversible(&mut chunk, target, job)?;
+    let mut writer = context.stop.or(link.main()).await?;
+    context.stop.or(writer.control(Transaction::Begin)).await?;
+    doubt_if_irreversible(&mut chunk, target, context)?;
     let pumped = match write_all(queue, &mut writer, plan, shared).await {
         Ok(pumped) => pumped,
         Err(error) => {
@@ -138,12 +141,12 @@ async fn in_one_transaction(plan: &Arc<Transfer>, shared: &Shared) -> Result<()>
     if error.kind() != Kind::Disconnected {
         return Err(error);
     }
-    settle(&mut chunk, &link, target, job).await?;
+    settle(&mut chunk, &link, target, context).await?;
     if chunk.state != ChunkState::Done {
         return Err(error.context("at the commit"));
     }
-    job.notice("the connection was lost at the commit, but the destination shows that it went through");
-    job.meter.commit(chunk.counts);
+    context.notice("the connection was lost at the commit, but the destination shows that it went through");
+    context.meter.commit(chunk.counts);
     Ok(())
 }
 
@@ -155,7 +158,7 @@ async fn in_users_transaction(queue: Queue, link: &Arc<Link>, plan: &Transfer, s
         Ok(mut pumped) => {
             shared.rejects.keep(&mut pumped.rejected)?;
             writer.control(Transaction::Release(WHOLE_TRANSFER)).await?;
-            shared.job.meter.commit(pumped.counts);
+            shared.context.meter.commit(pumped.counts);
             Ok(())
         }
         Err(error) => {
@@ -174,7 +177,7 @@ async fn write_all(queue: Queue, writer: &mut Lease, plan: &Transfer, shared: &S
             shared.rejects.keep(&mut pumped.rejected)?;
             return Err(error);
         }
-        shared.job.stop.or(writer.finish_write(&plan.target.write)).await?;
+        shared.context.stop.or(writer.finish_write(&plan.target.write)).await?;
         Ok(pumped)
     };
     shared.pace.within_runtime(writing).await.map_err(|error| match error.kind() {

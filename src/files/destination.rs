@@ -49,7 +49,7 @@ impl Destination {
         if [STANDARD_OUTPUT, NOWHERE].contains(&self.path.as_str()) {
             return Ok(());
         }
-        draft::check(&self.path, &self.options).map_err(|error| self.blame(Error::failed(error)))
+        draft::check(&self.path, &self.options).map_err(|error| self.with_file_name(Error::failed(error)))
     }
 
     pub fn create(&self) -> Result<FileWriter> {
@@ -62,7 +62,7 @@ impl Destination {
             };
             Ok(FileWriter { destination: self.clone(), encoder, draft })
         };
-        create().map_err(|error| self.blame(error))
+        create().map_err(|error| self.with_file_name(error))
     }
 
     fn open(&self) -> io::Result<(File, Option<Draft>)> {
@@ -73,7 +73,7 @@ impl Destination {
         }
     }
 
-    fn blame(&self, error: Error) -> Error {
+    fn with_file_name(&self, error: Error) -> Error {
         error.context(format_args!("cannot write {}", self.path))
     }
 }
@@ -82,7 +82,7 @@ impl FileWriter {
     /// Gives itself back, with the rows that the format cannot hold.
     pub async fn write(mut self, batch: Batch) -> Result<(Self, Vec<Refusal>)> {
         blocking(move || {
-            let refusals = self.encoder.write(batch).map_err(|error| self.destination.blame(error))?;
+            let refusals = self.encoder.write(batch).map_err(|error| self.destination.with_file_name(error))?;
             Ok((self, refusals))
         })
         .await
@@ -92,8 +92,8 @@ impl FileWriter {
     pub async fn publish(self) -> Result<Vec<String>> {
         let Self { destination, encoder, draft } = self;
         blocking(move || {
-            let notices = encoder.finish().map_err(|error| destination.blame(error))?;
-            draft.map_or(Ok(()), Draft::publish).map_err(|error| destination.blame(Error::failed(error)))?;
+            let notices = encoder.finish().map_err(|error| destination.with_file_name(error))?;
+            draft.map_or(Ok(()), Draft::publish).map_err(|error| destination.with_file_name(Error::failed(error)))?;
             let (path, prefix) = (&destination.path, destination.options.replace_prefix.as_ref());
             prefix.map_or(Ok(()), |prefix| draft::remove_others(prefix, path)).map_err(|error| {
                 Error::failed(format_args!("{path} is written, but a file that it replaces cannot be deleted: {error}"))

@@ -167,7 +167,7 @@ pub async fn run_body(session: &mut Session, node: &Node, recorder: &mut Recorde
 
 async fn settle(links: &Links) -> Result<()> {
     for link in links.iter() {
-        link.settle_all().await.map_err(|error| error.context("the last attempt may still be running"))?;
+        link.confirm_all_killed().await.map_err(|error| error.context("the last attempt may still be running"))?;
     }
     Ok(())
 }

@@ -27,7 +27,8 @@ pub struct CreateAndFill {
 
 impl Creation {
     pub fn new(link: Arc<Link>, table: NewTable) -> Result<Self> {
-        let statements = link.connector().create_table(&table, &link.dialect()).map_err(|error| link.blame(error))?;
+        let statements =
+            link.connector().create_table(&table, &link.dialect()).map_err(|error| link.with_link_name(error))?;
         Ok(Self { link, table, statements })
     }
 

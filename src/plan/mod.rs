@@ -173,7 +173,7 @@ impl ServerStatement {
         if effect == Effect::Rollback {
             link.forget_lost_transaction();
         }
-        let sql = written.render(&link.main().await?.dialect()).map_err(|error| link.blame(error))?;
+        let sql = written.render(&link.main().await?.dialect()).map_err(|error| link.with_link_name(error))?;
         Ok(Self { link, sql, written: written.clone() })
     }
 }
@@ -205,7 +205,7 @@ impl Plan {
 
 pub fn writable(link: &Link) -> Result<()> {
     if link.spec.config.read_only {
-        return Err(link.blame(Error::failed("this link is read-only")));
+        return Err(link.with_link_name(Error::failed("this link is read-only")));
     }
     Ok(())
 }

@@ -67,7 +67,8 @@ impl Pairing {
         };
         let (key_origins, select): (Vec<_>, _) = (in_key.map(origin).collect(), server.select.as_ref()?);
         if source_table.keys().any(|key| key.iter().all(|column| key_origins.contains(&Some(*column)))) {
-            let may_repeat = source_table.has_heirs || !select.merges_rows() && select.calls_unknown_function();
+            let may_repeat =
+                source_table.has_inheritance_children || !select.merges_rows() && select.calls_unknown_function();
             return (!may_repeat).then_some(true);
         }
         let is_plain = !key_origins.contains(&None) && !select.merges_rows();

@@ -91,11 +91,11 @@ impl Transfer {
         replica: Option<Arc<Link>>,
     ) -> Result<Self> {
         let pairing = Pairing::by_position(&source, &table, listed, options.writetime_column)
-            .map_err(|error| link.blame(error))?;
+            .map_err(|error| link.with_link_name(error))?;
         let mut notices = source.notices();
         let apart = pairing.keeps_rows_apart(&source, &table, options.leniency);
         if !link.driver().transactions && options.on_conflict == OnConflict::Error {
-            notices.extend(check_upsert(apart, &table).map_err(|error| link.blame(error))?);
+            notices.extend(check_upsert(apart, &table).map_err(|error| link.with_link_name(error))?);
             notices.extend(pairing.shared_columns(&source, &link, &table));
         }
         let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
@@ -204,7 +204,7 @@ impl Target {
             ));
         }
         if options.ttl.is_some() && link.driver().transactions {
-            return Err(link.blame(Error::failed("option ttl needs a link whose rows can expire")));
+            return Err(link.with_link_name(Error::failed("option ttl needs a link whose rows can expire")));
         }
         let width = source.columns().len();
         if options.preserve.any() && (source.transform.is_some() || options.writetime_column.is_some()) {
@@ -212,7 +212,7 @@ impl Target {
         }
         if options.writetime_column.is_some_and(|at| at >= width || link.driver().transactions) {
             let needs = "option writetime_column needs a column of the query, and a link that keeps writetimes";
-            return Err(link.blame(Error::failed(needs)));
+            return Err(link.with_link_name(Error::failed(needs)));
         }
         let from: Vec<Column> = pairing.from.iter().map(|index| source.columns()[*index].clone()).collect();
         let to: Vec<Column> = pairing.to.iter().map(|index| table.columns[*index].column.clone()).collect();

@@ -262,5 +262,5 @@ pub(super) fn is_unknown(value: &Binding) -> bool {
 fn check_quoting(sql: &Fragment, link: &crate::connector::Link) -> Result<()> {
     let usual = link.dialect();
     let other = crate::syntax::Dialect { backslash_escapes: !usual.backslash_escapes, ..usual };
-    sql.render(&usual).or_else(|error| sql.render(&other).map_err(|_| link.blame(error))).map(drop)
+    sql.render(&usual).or_else(|error| sql.render(&other).map_err(|_| link.with_link_name(error))).map(drop)
 }

@@ -9,7 +9,7 @@ use super::report::{StatementStatus, describe_counts, grouped};
 use super::{Frontend, Report, Session};
 use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
-use crate::exec::{Job, Meter};
+use crate::exec::{Context, Meter};
 use crate::journal::{Counts, Step};
 use crate::plan::{Plan, links_used};
 use crate::syntax::{Fragment, Statement};
@@ -42,19 +42,20 @@ impl Session {
         step: Step,
         before: BeforeRunning<'_>,
     ) -> (Outcome, Result<()>) {
-        let (job, frontend, mut outcome) = (self.job(step), self.frontend.clone(), Outcome::default());
+        let (context, frontend, mut outcome) = (self.context(step), self.frontend.clone(), Outcome::default());
         let result =
-            with_progress(Box::pin(self.dispatch(statement, &job, before, &mut outcome)), &job, &*frontend).await;
+            with_progress(Box::pin(self.dispatch(statement, &context, before, &mut outcome)), &context, &*frontend)
+                .await;
         let result = match result {
             // The front end gave up on a reader because of the stop, perhaps after the server ran the statement.
-            Err(error) if error.kind() == Kind::OutputClosed && job.stop.check().is_err() => {
+            Err(error) if error.kind() == Kind::OutputClosed && context.stop.check().is_err() => {
                 outcome.in_doubt |= matches!(statement, Statement::Sql(_));
-                job.stop.check()
+                context.stop.check()
             }
             result => result,
         };
-        self.conclude(&job, &result, &mut outcome).await;
-        self.variables.traffic += job.meter.traffic();
+        self.conclude(&context, &result, &mut outcome).await;
+        self.variables.traffic += context.meter.traffic();
         if result.is_ok() {
             self.count_moved(statement, outcome.counts);
         }
@@ -67,15 +68,15 @@ impl Session {
         if self.is_dry_run() {
             return self.list_plan(plan.explain()).await;
         }
-        let (job, frontend, mut outcome) =
-            (self.job(self.journal.unrecorded_step()), self.frontend.clone(), Outcome::default());
-        let result = with_progress(Box::pin(self.run_plan(plan, &job, &mut outcome)), &job, &*frontend).await;
-        self.conclude(&job, &result, &mut outcome).await;
+        let (context, frontend, mut outcome) =
+            (self.context(self.journal.unrecorded_step()), self.frontend.clone(), Outcome::default());
+        let result = with_progress(Box::pin(self.run_plan(plan, &context, &mut outcome)), &context, &*frontend).await;
+        self.conclude(&context, &result, &mut outcome).await;
         report.add(file, 1, &result.clone().map(|()| StatementStatus::Ok), &outcome);
         result
     }
 
-    fn job(&self, step: Step) -> Job {
+    fn context(&self, step: Step) -> Context {
         let frontend = self.frontend.clone();
         // Every chunk may have the same thing to say.
         let last = std::sync::Mutex::new(String::new());
@@ -84,22 +85,22 @@ impl Session {
                 frontend.notice(text);
             }
         });
-        Job { stop: self.stop.clone(), meter: Arc::default(), step, notify }
+        Context { stop: self.stop.clone(), meter: Arc::default(), step, notify }
     }
 
-    async fn conclude(&self, job: &Job, result: &Result<()>, outcome: &mut Outcome) {
-        outcome.counts += job.meter.committed();
-        outcome.seconds = job.meter.elapsed().as_secs_f64();
-        if job.meter.progress().is_some() {
+    async fn conclude(&self, context: &Context, result: &Result<()>, outcome: &mut Outcome) {
+        outcome.counts += context.meter.committed();
+        outcome.seconds = context.meter.elapsed().as_secs_f64();
+        if context.meter.progress().is_some() {
             self.frontend.progress(None);
             if !outcome.only_read
-                && let Some(line) = closing_line(&job.meter, result.is_ok())
+                && let Some(line) = closing_line(&context.meter, result.is_ok())
             {
                 self.frontend.status(&line);
             }
         }
         for link in self.links.iter() {
-            if let Err(error) = link.settle().await {
+            if let Err(error) = link.await_killed_connections().await {
                 self.frontend.notice(&format!("the statement may still be running: {error}"));
             }
         }
@@ -119,13 +120,13 @@ impl Session {
     async fn dispatch(
         &mut self,
         statement: &Statement,
-        job: &Job,
+        context: &Context,
         before: BeforeRunning<'_>,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        job.stop.check()?;
+        context.stop.check()?;
         let plan = loop {
-            match job.stop.or(Box::pin(self.prepare(statement))).await {
+            match context.stop.or(Box::pin(self.prepare(statement))).await {
                 Ok(Some(plan)) => break plan,
                 Ok(None) => return Ok(()),
                 Err(error) if self.log_in(&error)? => {}
@@ -139,16 +140,16 @@ impl Session {
         // An export waits for each write, so that it can delete its draft. Standard output has no draft, and may have
         // no reader.
         if matches!(&plan, Plan::Export(export) if export.destination.path == "-") {
-            return job.stop.or(Box::pin(self.run_or_explain(statement, plan, job, outcome))).await;
+            return context.stop.or(Box::pin(self.run_or_explain(statement, plan, context, outcome))).await;
         }
-        self.run_or_explain(statement, plan, job, outcome).await
+        self.run_or_explain(statement, plan, context, outcome).await
     }
 
     async fn run_or_explain(
         &mut self,
         statement: &Statement,
         plan: Plan,
-        job: &Job,
+        context: &Context,
         outcome: &mut Outcome,
     ) -> Result<()> {
         match statement {
@@ -156,9 +157,9 @@ impl Session {
                 self.list_plan(plan.explain()).await
             }
             Statement::Explain { .. } if !matches!(plan, Plan::Server(_)) => {
-                Box::pin(self.analyze(plan, job, outcome)).await
+                Box::pin(self.analyze(plan, context, outcome)).await
             }
-            _ => Box::pin(self.run_plan(plan, job, outcome)).await,
+            _ => Box::pin(self.run_plan(plan, context, outcome)).await,
         }
     }
 
@@ -215,18 +216,22 @@ impl Session {
     }
 }
 
-async fn with_progress(mut running: BoxFuture<'_, Result<()>>, job: &Job, frontend: &dyn Frontend) -> Result<()> {
+async fn with_progress(
+    mut running: BoxFuture<'_, Result<()>>,
+    context: &Context,
+    frontend: &dyn Frontend,
+) -> Result<()> {
     loop {
         match tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
             Ok(result) => return result,
-            Err(_) => job.meter.progress().iter().for_each(|progress| frontend.progress(Some(progress))),
+            Err(_) => context.meter.progress().iter().for_each(|progress| frontend.progress(Some(progress))),
         }
     }
 }
 
 fn closing_line(meter: &Meter, succeeded: bool) -> Option<String> {
     let (counts, progress) = (meter.committed(), meter.progress()?);
-    if meter.has_strays() {
+    if meter.has_uncommitted_writes() {
         let counts = describe_counts(counts);
         return Some(format!(
             "{counts}; the destination has no transactions, so it may also hold rows of unfinished chunks"

@@ -23,7 +23,7 @@ impl LostIds {
         };
         if !is_skipped && self.0.contains(&link.name) && sql.mentions(&FUNCTIONS) {
             let error = Error::usage("cannot resume: the last generated id went with the earlier process");
-            return Err(link.blame(error.with_hint("look it up, and write it into this statement")));
+            return Err(link.with_link_name(error.with_hint("look it up, and write it into this statement")));
         }
         if sql.effect() == Effect::Other && !matches!(statement, Statement::Let { .. }) {
             match is_skipped {

@@ -7,35 +7,35 @@ use super::report::{describe_counts, grouped, rows};
 use super::{Results, Secrets, Session};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
-use crate::exec::{self, Job};
+use crate::exec::{self, Context};
 use crate::plan::{Plan, ServerStatement, Verification};
 use crate::syntax::{Effect, mask_echoes};
 use crate::value::{Batch, Column, Value};
 
 impl Session {
-    pub(super) async fn run_plan(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {
+    pub(super) async fn run_plan(&mut self, plan: Plan, context: &Context, outcome: &mut Outcome) -> Result<()> {
         match plan {
-            Plan::Server(server) => self.run_on_server(&server, job, outcome).await,
-            Plan::Query(query) => self.run_query(query.as_ref(), job, outcome).await,
-            Plan::Transfer(transfer) => exec::transfer(*transfer, job).await,
-            Plan::CreateAndFill(plan) => exec::create_and_fill(*plan, job).await,
+            Plan::Server(server) => self.run_on_server(&server, context, outcome).await,
+            Plan::Query(query) => self.run_query(query.as_ref(), context, outcome).await,
+            Plan::Transfer(transfer) => exec::transfer(*transfer, context).await,
+            Plan::CreateAndFill(plan) => exec::create_and_fill(*plan, context).await,
             Plan::Create(creation) => {
-                exec::create(&creation, job).await?;
+                exec::create(&creation, context).await?;
                 self.frontend.status(&format!("created {}.{}", creation.link.name, creation.table.path));
                 Ok(())
             }
             Plan::Optimize(plans) => {
                 for plan in plans {
-                    job.stop.or(async { plan.link.main().await?.optimize(&plan.table, false).await }).await?;
+                    context.stop.or(async { plan.link.main().await?.optimize(&plan.table, false).await }).await?;
                     self.frontend.status(&format!("optimized {}.{}", plan.link.name, plan.table.path));
                 }
                 Ok(())
             }
-            Plan::Archive(plan) => exec::archive(&plan, job).await,
-            Plan::Export(plan) => exec::export(*plan, job).await,
+            Plan::Archive(plan) => exec::archive(&plan, context).await,
+            Plan::Export(plan) => exec::export(*plan, context).await,
             Plan::Verify(plan) => {
                 outcome.only_read = true;
-                self.verify(*plan, job).await
+                self.verify(*plan, context).await
             }
             Plan::Nothing(why) => {
                 self.frontend.status(&why);
@@ -44,10 +44,10 @@ impl Session {
         }
     }
 
-    async fn verify(&self, plan: Verification, job: &Job) -> Result<()> {
-        let findings = exec::verify(plan, job).await?;
+    async fn verify(&self, plan: Verification, context: &Context) -> Result<()> {
+        let findings = exec::verify(plan, context).await?;
         if findings.listed.is_empty() {
-            let seconds = job.meter.elapsed().as_secs_f64();
+            let seconds = context.meter.elapsed().as_secs_f64();
             self.frontend.status(&format!("verified: {} equal on both sides, in {seconds:.2} s", rows(findings.equal)));
             return Ok(());
         }
@@ -65,19 +65,19 @@ impl Session {
             .with_hint("missing rows are only on the left, extra rows only on the right"))
     }
 
-    pub(super) async fn analyze(&mut self, plan: Plan, job: &Job, outcome: &mut Outcome) -> Result<()> {
+    pub(super) async fn analyze(&mut self, plan: Plan, context: &Context, outcome: &mut Outcome) -> Result<()> {
         if let Plan::Query(query) = &plan {
             let mut discarded = Tally::new(None);
-            job.stop.or(query.run(&mut discarded)).await?;
+            context.stop.or(query.run(&mut discarded)).await?;
             outcome.counts.rows_read = discarded.rows;
             return self.list_plan(query.explain()).await;
         }
         let mut lines = plan.explain();
-        self.run_plan(plan, job, outcome).await?;
+        self.run_plan(plan, context, outcome).await?;
         lines.push(format!(
             "Actual: {} in {:.2} s",
-            describe_counts(job.meter.committed()),
-            job.meter.elapsed().as_secs_f64()
+            describe_counts(context.meter.committed()),
+            context.meter.elapsed().as_secs_f64()
         ));
         self.list_plan(lines).await
     }
@@ -86,24 +86,24 @@ impl Session {
         self.list(["plan"], lines.iter().map(|line| [Some(self.secrets.mask(line))]).collect()).await
     }
 
-    async fn run_query(&self, query: &crate::query::Query, job: &Job, outcome: &mut Outcome) -> Result<()> {
+    async fn run_query(&self, query: &crate::query::Query, context: &Context, outcome: &mut Outcome) -> Result<()> {
         let mut tally = Tally::new(Some(self.frontend.results()));
         tally.begin(query.columns()).await?;
-        job.stop.or(query.run(&mut tally)).await?;
+        context.stop.or(query.run(&mut tally)).await?;
         outcome.counts.rows_read = tally.rows;
         tally.finish()
     }
 
-    async fn run_on_server(&self, server: &ServerStatement, job: &Job, outcome: &mut Outcome) -> Result<()> {
+    async fn run_on_server(&self, server: &ServerStatement, context: &Context, outcome: &mut Outcome) -> Result<()> {
         let (link, effect) = (&server.link, server.written.effect());
-        job.stop.or(Box::pin(self.guard(server))).await?;
+        context.stop.or(Box::pin(self.guard(server))).await?;
         self.warn_if_outside_transaction(server);
         let mut tally = Tally::new(Some(self.frontend.results()));
         if server.written.starts_with(&["EXPLAIN", "DESCRIBE", "DESC"]) {
             tally.masks = Some(self.secrets.clone());
         }
-        link.doubt_state();
-        let answer = exec::run_on_server(server, &mut tally, job).await;
+        link.mark_state_stale();
+        let answer = exec::run_on_server(server, &mut tally, context).await;
         (outcome.in_doubt, outcome.counts.rows_read) = (answer.in_doubt, tally.rows);
         let changed = match answer.rows_changed {
             Err(error)
@@ -113,7 +113,7 @@ impl Session {
                     && !tally.begun =>
             {
                 let Ok(Plan::Query(query)) = self.planner().query(&server.written).await else { return Err(error) };
-                return self.run_query(query.as_ref(), job, outcome).await;
+                return self.run_query(query.as_ref(), context, outcome).await;
             }
             changed => changed.map_err(|error| error.map_text(|text| mask_echoes(text, &server.sql)))?,
         };
@@ -156,7 +156,9 @@ impl Session {
         if let Some(copied) = self.copies.incomplete_for(&server.written, &server.link).await {
             let (path, rejected) = (copied.path, rows(copied.rows_rejected));
             let error = Error::failed(format_args!("refused, because this run's copy of {path} rejected {rejected}"));
-            return Err(server.link.blame(error.with_hint("ARCHIVE deletes only the rows that it has copied")));
+            return Err(server
+                .link
+                .with_link_name(error.with_hint("ARCHIVE deletes only the rows that it has copied")));
         }
         let danger = server.written.effects().into_iter().find_map(|effect| match effect {
             Effect::Drop => Some("DROP"),

@@ -182,7 +182,9 @@ impl Recorder {
             reopened.filter(|_| earlier.status == StepStatus::Done && self.verdict != Some(Verdict::Skip))
         {
             let error = Error::failed("cannot resume: these rows were copied out of a transaction that did not commit");
-            return Err(link.blame(error.with_hint("if the copy is still good, run with --resume --in-doubt skip")));
+            return Err(
+                link.with_link_name(error.with_hint("if the copy is still good, run with --resume --in-doubt skip"))
+            );
         }
         match (earlier.status, self.verdict) {
             (StepStatus::InDoubt, None) => Err(Error::failed(

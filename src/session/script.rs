@@ -101,7 +101,9 @@ impl Session {
             return Ok(StatementStatus::Skipped);
         }
         if let Some((link, what)) = used.iter().find_map(|link| Some((link, link.left_behind()?))) {
-            return Err(link.blame(Error::usage(format_args!("cannot resume: {what} went with the earlier process"))));
+            return Err(
+                link.with_link_name(Error::usage(format_args!("cannot resume: {what} went with the earlier process")))
+            );
         }
         let (step, result);
         step = recorder.step(&record);

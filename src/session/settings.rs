@@ -112,7 +112,7 @@ fn text_of(value: &Evaluated) -> Option<String> {
 
 fn refuse_open_transaction(link: &Link) -> Result<()> {
     if link.in_transaction() {
-        return Err(link.blame(Error::failed("a transaction is open").with_hint("COMMIT or ROLLBACK first")));
+        return Err(link.with_link_name(Error::failed("a transaction is open").with_hint("COMMIT or ROLLBACK first")));
     }
     Ok(())
 }

@@ -108,7 +108,7 @@ impl Session {
             link.refresh_state().await?;
             if let Some(what) = link.private_data().or_else(|| link.left_behind()) {
                 let error = Error::failed(format_args!("no task could see {what}: each has its own connections"));
-                return Err(link.blame(error.with_hint("make it inside the task that uses it")));
+                return Err(link.with_link_name(error.with_hint("make it inside the task that uses it")));
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ mod json;
 mod locale;
 mod members;
 mod moment;
+mod names;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -28,6 +29,7 @@ pub use interval::Interval;
 pub use json::quote as quote_json;
 pub use members::Members;
 pub use moment::parse_micros;
+pub use names::{find_name, find_unique_name};
 pub use transform::{Recipe, Transform};
 pub use types::{Affinity, Charset, Column, DateRange, JsonStore, NativeType, TextType, Type};
 

@@ -118,7 +118,7 @@ impl Cluster {
             primary_key: (0..partition + clustering).collect(),
             partition_key_len: partition,
             unique_keys: Vec::new(),
-            has_heirs: false,
+            has_inheritance_children: false,
             transactional: false,
             estimated_rows,
         }))

@@ -76,7 +76,7 @@ impl Session {
             primary_key,
             partition_key_len: 0,
             unique_keys,
-            has_heirs: false,
+            has_inheritance_children: false,
             transactional,
             estimated_rows,
         };

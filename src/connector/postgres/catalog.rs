@@ -27,7 +27,7 @@ struct Relation {
     #[serde(flatten)]
     listed: Listed,
     estimated_rows: Option<u64>,
-    has_heirs: bool,
+    has_inheritance_children: bool,
     columns: Vec<Attribute>,
     keys: Vec<Key>,
 }
@@ -118,7 +118,7 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
         primary_key: keys(true).next().unwrap_or_default(),
         partition_key_len: 0,
         unique_keys: keys(false).collect(),
-        has_heirs: relation.has_heirs,
+        has_inheritance_children: relation.has_inheritance_children,
         transactional: true,
         estimated_rows: relation.estimated_rows,
     }))
@@ -140,7 +140,7 @@ fn table_query(path: &TablePath) -> String {
            relname AS name, {KIND} AS kind,
            (SELECT sum(reltuples::int8) FROM pg_class WHERE reltuples >= 0 AND relkind NOT IN ('p', 'v')
              AND oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))) AS estimated_rows,
-           relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
+           relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_inheritance_children,
            ARRAY(SELECT json_build_object('number', attnum, 'name', attname, 'id', ARRAY[atttypid::int8, atttypmod],
                'nullable', NOT attnotnull OR attname IN (TABLE unproven),
                'collation', (SELECT 'COLLATE ' || quote_ident(collname) FROM pg_collation WHERE oid = attcollation),

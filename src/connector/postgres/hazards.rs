@@ -30,8 +30,11 @@ pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
     let either = when(table.kind == TableKind::View, "is a view")
         .or(found.foreign.map(|part| format!("{part} is a foreign table")))
         .or(when(found.standby, "is on a read-only replica"));
-    let as_source = when(table.has_heirs, "is an inheritance parent, and its key does not cover its children's rows")
-        .or(when(found.delete_rule, "has a rule that rewrites DELETE"));
+    let as_source = when(
+        table.has_inheritance_children,
+        "is an inheritance parent, and its key does not cover its children's rows",
+    )
+    .or(when(found.delete_rule, "has a rule that rewrites DELETE"));
     // Only a superuser may see where a subscription's changes come from, so any one of them counts.
     let replayed =
         |by| format!("{name} is a logical replica (subscription {by}), and may receive the source's deletes");

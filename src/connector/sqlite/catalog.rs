@@ -56,7 +56,7 @@ pub fn table(db: &Db, path: &TablePath) -> Result<Option<Table>> {
         primary_key: Vec::new(),
         partition_key_len: 0,
         unique_keys: Vec::new(),
-        has_heirs: false,
+        has_inheritance_children: false,
         transactional: pragma::<String>(db, &database, "journal_mode")?.as_deref() != Some("off"),
         estimated_rows: estimated_rows(db, &database, &name),
         path: TablePath { database: Some(database.clone()), name: name.clone() },

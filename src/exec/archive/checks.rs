@@ -11,7 +11,7 @@ pub async fn check_columns(connection: &mut Lease, side: &Side) -> Result<()> {
     }
     let path = &side.table.path;
     let error = Error::failed(format_args!("the columns, keys or storage of {path} changed during the archive"));
-    Err(side.link.blame(error.with_hint("make the two tables alike, and run it again")))
+    Err(side.link.with_link_name(error.with_hint("make the two tables alike, and run it again")))
 }
 
 impl Archiver<'_> {

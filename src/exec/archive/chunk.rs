@@ -88,7 +88,7 @@ impl Chunk<'_> {
 
 impl Archiver<'_> {
     pub(super) async fn archive_chunk(&self, keys: &Batch, attempt: &mut Attempt) -> Result<Outcome> {
-        let mut locks = self.job.stop.or(self.pace.within_runtime(self.connect_source())).await?;
+        let mut locks = self.context.stop.or(self.pace.within_runtime(self.connect_source())).await?;
         let mut rejected = Rejected::default();
         let outcome = self.in_transaction(&mut locks, keys, &mut rejected, attempt).await;
         attempt.was_too_slow = locks.has_run_out();
@@ -107,7 +107,7 @@ impl Archiver<'_> {
         attempt: &mut Attempt,
     ) -> Result<Outcome> {
         let plan = self.plan;
-        let locked = match self.job.stop.or(self.pace.within_runtime(self.lock(locks, keys))).await? {
+        let locked = match self.context.stop.or(self.pace.within_runtime(self.lock(locks, keys))).await? {
             Ok(locked) => locked,
             Err(weight) => return locks.release().await.map(|()| Outcome::TooLarge(weight)),
         };
@@ -162,8 +162,8 @@ impl Archiver<'_> {
 
     pub(super) fn reject(&self, error: Error, rows: &Batch, row: usize, rejected: &mut Rejected) -> Result<()> {
         let names = self.plan.source.read.columns.iter().map(|column| column.name.as_str());
-        let error = self.writer.blame(error.context(format_args!("row ({})", label(self.plan, rows, row))));
-        self.rejects.add(rejected, error, row_json(names, rows.row(row)), self.job)
+        let error = self.writer.with_link_name(error.context(format_args!("row ({})", label(self.plan, rows, row))));
+        self.rejects.add(rejected, error, row_json(names, rows.row(row)), self.context)
     }
 
     async fn copy_and_compare(&self, chunk: &mut Chunk<'_>, rejected: &mut Rejected) -> Result<()> {
@@ -251,6 +251,6 @@ impl Archiver<'_> {
     }
 
     fn mismatch(&self, message: String) -> Error {
-        self.writer.blame(Error::new(Kind::CheckFailed, message))
+        self.writer.with_link_name(Error::new(Kind::CheckFailed, message))
     }
 }

@@ -24,7 +24,7 @@ use self::logbook::Logbook;
 use self::scan::Scan;
 use self::settle::{Leftovers, Settled};
 use self::sizing::Sizing;
-use super::Job;
+use super::Context;
 use super::meter::TimeSpent;
 use super::pace::Pace;
 use super::rejects::Rejects;
@@ -43,7 +43,7 @@ const LONGEST_GAP: Duration = Duration::from_millis(100);
 
 struct Archiver<'a> {
     plan: &'a Archive,
-    job: &'a Job,
+    context: &'a Context,
     writer: Arc<Link>,
     /// Reads the destination on a connection of its own, which sees only what has committed.
     reader: Arc<Link>,
@@ -54,24 +54,24 @@ struct Archiver<'a> {
     moved_earlier: Counts,
 }
 
-pub async fn archive(plan: &Archive, job: &Job) -> Result<()> {
-    let journal = &job.step.journal;
+pub async fn archive(plan: &Archive, context: &Context) -> Result<()> {
+    let journal = &context.step.journal;
     let Some(_lock) = journal.lock(&plan.pair)? else {
         let (source, destination) = (&plan.source.table.path, &plan.destination.table.path);
         return Err(Error::failed(format_args!("another xdb is already archiving {source} into {destination}")));
     };
-    plan.notices.iter().for_each(|notice| job.notice(notice));
+    plan.notices.iter().for_each(|notice| context.notice(notice));
     let archiver = Archiver {
         plan,
-        job,
+        context,
         writer: plan.destination.link.fork(),
         reader: plan.destination.link.fork(),
         pace: Pace::new(&plan.options, plan.replica.as_ref()),
         rejects: Rejects::new(&plan.options)?,
         logbook: Logbook::open(journal, &plan.pair, plan.overwrite.is_some())?,
-        moved_earlier: job.step.note(MOVED_NOTE)?.unwrap_or_default(),
+        moved_earlier: context.step.note(MOVED_NOTE)?.unwrap_or_default(),
     };
-    job.meter.start(None);
+    context.meter.start(None);
     let outcome = archiver.run().await;
     let synced = archiver.logbook.sync().await;
     outcome.and(synced)
@@ -85,9 +85,9 @@ impl Archiver<'_> {
             self.withdraw_copies().await;
         }
         outcome?;
-        let committed = self.job.meter.committed();
+        let committed = self.context.meter.committed();
         if committed.rows_written > 0 {
-            retrying(self.job, || async { self.writer.main().await?.finish_write(&self.plan.target.write).await })
+            retrying(self.context, || async { self.writer.main().await?.finish_write(&self.plan.target.write).await })
                 .await?;
         }
         self.rejects.check_total(committed)
@@ -97,8 +97,8 @@ impl Archiver<'_> {
         if self.logbook.flight().is_none() {
             return Ok(());
         }
-        self.job.notice("settling the chunk that an earlier run left in flight");
-        self.pace.before_chunk(true, self.job).await?;
+        self.context.notice("settling the chunk that an earlier run left in flight");
+        self.pace.before_chunk(true, self.context).await?;
         if let Settled::Finished(rows) = self.settle_patiently().await? {
             self.count(Counts { rows_read: rows, rows_skipped: rows, rows_deleted: rows, ..Counts::default() });
         }
@@ -112,7 +112,7 @@ impl Archiver<'_> {
         // Even one row takes longer to copy than it may stay locked.
         let mut are_rows_slow = false;
         loop {
-            let keys = scan.peek(sizing.rows(), &self.pace, self.job).await?;
+            let keys = scan.peek(sizing.rows(), &self.pace, self.context).await?;
             if keys.is_empty() {
                 return Ok(());
             }
@@ -124,7 +124,7 @@ impl Archiver<'_> {
             // Of the advice that the meter can give, only that about pauses suits an archive.
             let (throttled, total) = (started - waiting, waiting.elapsed());
             if throttled > total / 2 {
-                self.job.meter.spend(TimeSpent { throttled, total, ..TimeSpent::default() });
+                self.context.meter.spend(TimeSpent { throttled, total, ..TimeSpent::default() });
             }
             match outcome {
                 Ok(Outcome::Archived(weight)) => {
@@ -156,12 +156,12 @@ impl Archiver<'_> {
 
     /// Every wait that the user asked for happens here, where no transaction is open.
     async fn pause(&self, skips_sleep: bool, rows: usize, bytes: usize) -> Result<()> {
-        self.pace.before_chunk(skips_sleep, self.job).await?;
+        self.pace.before_chunk(skips_sleep, self.context).await?;
         let turn = async {
-            self.pace.admit(rows, bytes, self.job).await;
+            self.pace.admit(rows, bytes, self.context).await;
             Ok(())
         };
-        self.job.stop.or(self.pace.within_runtime(turn)).await
+        self.context.stop.or(self.pace.within_runtime(turn)).await
     }
 
     /// Prepares for another try at a chunk that failed. Returns true if its delete turns out to have committed.
@@ -173,10 +173,10 @@ impl Archiver<'_> {
             self.end_old_connections().await;
             // With the copy out of the way, a row that is still too slow will not get quicker.
             if attempt.copies_unlocked && attempt.was_too_slow {
-                return backoff.after(error, self.job).await;
+                return backoff.after(error, self.context).await;
             }
-            backoff.after_giving_way(error, self.job).await?;
-            if attempt.was_too_slow { retrying(self.job, || self.await_destination()).await } else { Ok(()) }
+            backoff.after_giving_way(error, self.context).await?;
+            if attempt.was_too_slow { retrying(self.context, || self.await_destination()).await } else { Ok(()) }
         };
         self.pace.within_runtime(waiting).await?;
         match self.settle_patiently().await? {
@@ -193,7 +193,7 @@ impl Archiver<'_> {
     /// Waits, with no row locked, until the destination answers and can be read.
     async fn await_destination(&self) -> Result<()> {
         let side = &self.plan.destination;
-        let _pause = self.job.meter.pause("waiting for the destination");
+        let _pause = self.context.meter.pause("waiting for the destination");
         let mut reader = self.reader.main().await?;
         if side.link.driver().transactions {
             reader.execute(&side.await_table()).await?;
@@ -210,7 +210,7 @@ impl Archiver<'_> {
                     Ok(settled) => return Ok(settled),
                     Err(error) => {
                         self.end_old_connections().await;
-                        backoff.after_giving_way(error, self.job).await?;
+                        backoff.after_giving_way(error, self.context).await?;
                     }
                 }
             }
@@ -223,7 +223,8 @@ impl Archiver<'_> {
         let Some(flight) = self.logbook.flight() else { return };
         if let Some(count @ 1..) = flight.keys.overwritten {
             let path = &self.plan.destination.table.path;
-            self.job.notice(format!("up to {count} older rows of {path} were overwritten, and keep their new values"));
+            self.context
+                .notice(format!("up to {count} older rows of {path} were overwritten, and keep their new values"));
         }
         let withdrawing = async {
             self.end_old_connections().await;
@@ -233,7 +234,7 @@ impl Archiver<'_> {
         let patience = self.plan.options.longest_lock() + WITHDRAWAL_GRACE;
         let outcome = tokio::time::timeout(patience, self.until_stopped(withdrawing)).await.unwrap_or_else(silence);
         if let Err(error) = outcome {
-            self.job.notice(format!("the last chunk's rows may be in both tables until the next run: {error}"));
+            self.context.notice(format!("the last chunk's rows may be in both tables until the next run: {error}"));
         }
     }
 
@@ -243,13 +244,13 @@ impl Archiver<'_> {
 
     /// If the server cannot be asked to end them, whatever they still hold makes the next look wait.
     async fn end_old_connections(&self) {
-        let _ = tokio::join!(self.plan.source.link.settle(), self.writer.settle());
+        let _ = tokio::join!(self.plan.source.link.await_killed_connections(), self.writer.await_killed_connections());
     }
 
     /// Drops work that goes on for too long after a signal.
     async fn until_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let overdue = async {
-            let reason = self.job.stop.stopped().await;
+            let reason = self.context.stop.stopped().await;
             tokio::time::sleep(STOP_GRACE).await;
             reason
         };
@@ -261,10 +262,10 @@ impl Archiver<'_> {
     }
 
     fn count(&self, counts: Counts) {
-        self.job.meter.advance(counts.rows_read);
-        self.job.meter.commit(counts);
+        self.context.meter.advance(counts.rows_read);
+        self.context.meter.commit(counts);
         let mut moved = self.moved_earlier;
-        moved += self.job.meter.committed();
-        self.logbook.note_moved(&self.job.step, moved);
+        moved += self.context.meter.committed();
+        self.logbook.note_moved(&self.context.step, moved);
     }
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use crate::connector::{Read, RowSink};
 use crate::error::{Error, Result};
-use crate::exec::Job;
+use crate::exec::Context;
 use crate::exec::pace::Pace;
 use crate::exec::retry::retrying;
 use crate::plan::Archive;
@@ -39,9 +39,9 @@ impl<'a> Scan<'a> {
     }
 
     /// The next keys, at most `count`. Empty once every key is dealt with.
-    pub async fn peek(&mut self, count: usize, pace: &Pace, job: &Job) -> Result<Batch> {
+    pub async fn peek(&mut self, count: usize, pace: &Pace, context: &Context) -> Result<Batch> {
         while self.done == self.page.len() && !self.is_last_page {
-            pace.within_runtime(self.turn_page(count.saturating_mul(CHUNKS_AHEAD).min(MAX_KEYS), job)).await?;
+            pace.within_runtime(self.turn_page(count.saturating_mul(CHUNKS_AHEAD).min(MAX_KEYS), context)).await?;
         }
         Ok(self.page.select_rows((self.done..self.page.len()).take(count)))
     }
@@ -50,24 +50,28 @@ impl<'a> Scan<'a> {
         self.done += count;
     }
 
-    async fn turn_page(&mut self, count: usize, job: &Job) -> Result<()> {
+    async fn turn_page(&mut self, count: usize, context: &Context) -> Result<()> {
         let (ranges, link) = (&self.plan.ranges, &self.plan.source.link);
         let after = self.through.take();
-        let mut page = self.fetch(&self.plan.next_keys(after.as_deref(), count), MAX_BYTES, job).await?;
+        let mut page = self.fetch(&self.plan.next_keys(after.as_deref(), count), MAX_BYTES, context).await?;
         self.is_last_page = !page.is_cut && page.keys.len() < count;
         if self.is_last_page {
-            job.meter.start(Some(job.meter.committed().rows_read + page.keys.len() as u64));
+            context.meter.start(Some(context.meter.committed().rows_read + page.keys.len() as u64));
         } else {
-            let through = ranges.bound(link, &page.keys, page.keys.len() - 1).map_err(|error| link.blame(error))?;
+            let through =
+                ranges.bound(link, &page.keys, page.keys.len() - 1).map_err(|error| link.with_link_name(error))?;
             let is_stuck = after.as_ref() == Some(&through);
             // The next page starts after this key, so this one needs every key below it, however the server sorts.
             if ranges.may_sort_by_prefix() {
-                page = self.fetch(&self.plan.keys_between(after.as_deref(), &through), MAX_UNSORTED_BYTES, job).await?;
+                page = self
+                    .fetch(&self.plan.keys_between(after.as_deref(), &through), MAX_UNSORTED_BYTES, context)
+                    .await?;
             }
             if is_stuck || (ranges.may_sort_by_prefix() && page.is_cut) {
                 let error =
                     Error::failed(format_args!("the server does not order ({}) as it compares them", ranges.names()));
-                return Err(link.blame(error.with_hint("MySQL sorts by the first max_sort_length bytes of a key only")));
+                return Err(link
+                    .with_link_name(error.with_hint("MySQL sorts by the first max_sort_length bytes of a key only")));
             }
             self.through = Some(through);
         }
@@ -76,13 +80,13 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    async fn fetch(&self, read: &Read, max_bytes: usize, job: &Job) -> Result<Page> {
+    async fn fetch(&self, read: &Read, max_bytes: usize, context: &Context) -> Result<Page> {
         let fetch = || async {
             let mut page = Page { keys: Batch::new(read.columns.len()), max_bytes, is_cut: false };
             self.plan.source.link.main().await?.read(read, &mut page).await?;
             Ok(page)
         };
-        retrying(job, fetch).await
+        retrying(context, fetch).await
     }
 }
 

@@ -94,7 +94,7 @@ impl Archiver<'_> {
         // A row that somebody has put back looks unchanged too, so a few such rows do not outweigh many that are gone.
         if flight.marked && remains.unchanged < remains.gone.max(1) {
             if !remains.keys.is_empty() {
-                self.job.notice("the interrupted chunk may have been deleted, so all its copies stay as they are");
+                self.context.notice("the interrupted chunk may have been deleted, so all its copies stay as they are");
             }
             self.logbook.forget();
             return locks.release().await.map(|()| Settled::Deleted);
@@ -177,7 +177,8 @@ impl Archiver<'_> {
                 false => format!("move to {}", self.set_aside(&orphans)?.display()),
             };
             let count = orphans.len();
-            self.job.notice(format!("{count} of the interrupted chunk's rows left the source, so their copies {fate}"));
+            self.context
+                .notice(format!("{count} of the interrupted chunk's rows left the source, so their copies {fate}"));
         }
         let (stale, count) = copies.selecting(side, |digest| !current.contains(digest))?;
         if count > 0 {
@@ -193,7 +194,7 @@ impl Archiver<'_> {
 
     /// That the application deleted these rows is likely but not certain, and these may be their only copies.
     fn set_aside(&self, rows: &Batch) -> Result<PathBuf> {
-        let path = self.job.step.journal.folder()?.join(format!("withdrawn-{}.jsonl", self.plan.pair));
+        let path = self.context.step.journal.folder()?.join(format!("withdrawn-{}.jsonl", self.plan.pair));
         let names = || self.plan.source.read.columns.iter().map(|column| column.name.as_str());
         let lines: String = (0..rows.len()).map(|row| format!("{}\n", row_json(names(), rows.row(row)))).collect();
         let append = || {

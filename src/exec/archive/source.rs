@@ -68,7 +68,9 @@ impl Archiver<'_> {
         let path = &side.table.path;
         let error =
             Error::failed(format_args!("a row security policy of {path} shows rows that it does not let xdb lock"));
-        Err(side.link.blame(error.with_hint("locking a row takes an UPDATE policy that allows it, or BYPASSRLS")))
+        Err(side
+            .link
+            .with_link_name(error.with_hint("locking a row takes an UPDATE policy that allows it, or BYPASSRLS")))
     }
 
     async fn count_matching(&self, locks: &mut RowLocks, predicates: &[String]) -> Result<usize> {
@@ -87,7 +89,7 @@ impl Archiver<'_> {
             if let Some(rows) = found.iter().find(|rows| !rows.is_empty()) {
                 let key = label(self.plan, rows, 0);
                 let message = format!("row ({key}): column {column} holds bytes that Unicode has no character for");
-                return Err(source.link().blame(Error::failed(message)));
+                return Err(source.link().with_link_name(Error::failed(message)));
             }
         }
         Ok(())
@@ -133,7 +135,7 @@ pub async fn delete_exactly(connection: &mut Lease, side: &Side, keys: &[String]
             Error::failed(format_args!("deleting {count} rows of {path} deleted {deleted}, and was rolled back"));
         return Err(side
             .link
-            .blame(error.with_hint("a trigger, a policy or a foreign key may be changing the delete")));
+            .with_link_name(error.with_hint("a trigger, a policy or a foreign key may be changing the delete")));
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::sorter::{Entry, Store, failure};
 use crate::connector::RowSink;
 use crate::error::Result;
-use crate::exec::Job;
+use crate::exec::Context;
 use crate::plan::Verification;
 use crate::sync::blocking;
 use crate::value::compare::Canonicaliser;
@@ -25,7 +25,7 @@ pub struct Digester {
     plan: Arc<Verification>,
     side: usize,
     store: Arc<Store>,
-    job: Job,
+    context: Context,
     columns: Vec<Canonicaliser>,
     /// The positions and names of the columns that a label shows.
     shown: Vec<(usize, String)>,
@@ -40,14 +40,23 @@ pub struct Label {
 }
 
 impl Digester {
-    pub fn new(plan: &Arc<Verification>, side: usize, readers: usize, store: &Arc<Store>, job: &Job) -> Self {
+    pub fn new(plan: &Arc<Verification>, side: usize, readers: usize, store: &Arc<Store>, context: &Context) -> Self {
         let pairs =
             plan.sides[0].columns().zip(plan.sides[1].columns()).map(|(left, right)| Canonicaliser::pair(left, right));
         let columns = pairs.map(|(left, right)| if side == 0 { left } else { right }).collect();
         let names = plan.sides[side].columns().map(|column| column.name.clone()).enumerate();
         let shown = names.filter(|(at, _)| plan.key.is_empty() || plan.key.contains(at)).take(COLUMNS_SHOWN).collect();
-        let (plan, store, job) = (plan.clone(), store.clone(), job.clone());
-        Self { plan, side, store, job, columns, shown, entries: Vec::new(), most_entries: ENTRIES_IN_MEMORY / readers }
+        let (plan, store, context) = (plan.clone(), store.clone(), context.clone());
+        Self {
+            plan,
+            side,
+            store,
+            context,
+            columns,
+            shown,
+            entries: Vec::new(),
+            most_entries: ENTRIES_IN_MEMORY / readers,
+        }
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -107,7 +116,7 @@ impl RowSink for Digester {
         }
         let offset = blocking(|| self.store.append(&labels)).map_err(failure)?;
         self.entries[first..].iter_mut().for_each(|entry| entry.move_label(offset));
-        self.job.meter.advance(batch.len() as u64);
+        self.context.meter.advance(batch.len() as u64);
         if self.entries.len() >= self.most_entries {
             blocking(|| self.store.add_run(&mut self.entries)).map_err(failure)?;
         }
@@ -115,7 +124,7 @@ impl RowSink for Digester {
     }
 
     fn notice(&mut self, text: &str) {
-        self.job.notice(text);
+        self.context.notice(text);
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use self::digester::Digester;
 use self::sorter::{Entry, Store, failure};
-use super::Job;
+use super::Context;
 use super::cutter::Cutter;
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
@@ -48,15 +48,15 @@ struct Unmatched {
     samples: [Vec<Entry>; 2],
 }
 
-pub async fn verify(plan: Verification, job: &Job) -> Result<Findings> {
-    plan.notices.iter().for_each(|notice| job.notice(notice));
-    let job = Job { step: job.step.journal.unrecorded_step(), ..job.clone() };
-    job.meter.start(None);
+pub async fn verify(plan: Verification, context: &Context) -> Result<Findings> {
+    plan.notices.iter().for_each(|notice| context.notice(notice));
+    let context = Context { step: context.step.journal.unrecorded_step(), ..context.clone() };
+    context.meter.start(None);
     let (plan, store) = (Arc::new(plan), Arc::new(Store::new().map_err(failure)?));
     let mut readers = JoinSet::new();
     let mut snapshots = Vec::new();
     for side in 0..2 {
-        snapshots.extend(start_readers(&plan, side, &store, &mut readers, &job)?);
+        snapshots.extend(start_readers(&plan, side, &store, &mut readers, &context)?);
     }
     let reading = async {
         while let Some(ended) = readers.join_next().await {
@@ -64,13 +64,13 @@ pub async fn verify(plan: Verification, job: &Job) -> Result<Findings> {
         }
         Ok(())
     };
-    let outcome = job.stop.or(reading).await;
+    let outcome = context.stop.or(reading).await;
     readers.shutdown().await;
     for snapshot in snapshots {
         snapshot.release().await;
     }
     outcome?;
-    tokio::task::spawn_blocking(move || compare(&plan, &store, &job)).await.map_err(Error::failed)?
+    tokio::task::spawn_blocking(move || compare(&plan, &store, &context)).await.map_err(Error::failed)?
 }
 
 fn start_readers(
@@ -78,7 +78,7 @@ fn start_readers(
     side: usize,
     store: &Arc<Store>,
     readers: &mut JoinSet<Result<()>>,
-    job: &Job,
+    context: &Context,
 ) -> Result<Option<Arc<Snapshot>>> {
     let (server, chunking) = (plan.sides[side].source.server().cloned(), &plan.sides[side].chunking);
     let (cutter, server, channels) = match (chunking, server) {
@@ -86,10 +86,10 @@ fn start_readers(
             (Cutter::by_key(ranges, &server.link, *chunk_rows, Vec::new()), server, *channels)
         }
         (Some(Chunking { splits: Splits::Fixed(predicates), channels, .. }), Some(server)) => {
-            (Cutter::fixed(predicates, Vec::new(), job)?, server, *channels)
+            (Cutter::fixed(predicates, Vec::new(), context)?, server, *channels)
         }
         (_, server) => {
-            let (mut digester, plan) = (Digester::new(plan, side, 1, store, job), plan.clone());
+            let (mut digester, plan) = (Digester::new(plan, side, 1, store, context), plan.clone());
             readers.spawn(async move {
                 match server {
                     Some(server) => server.link.scan(&server.read, &mut digester).await?,
@@ -102,12 +102,12 @@ fn start_readers(
     };
     let (cutter, snapshot) = (Arc::new(Mutex::new(cutter)), Arc::new(Snapshot::new(&server.link, channels)));
     for _ in 0..channels {
-        let mut digester = Digester::new(plan, side, channels, store, job);
-        let (cutter, snapshot, server, job) = (cutter.clone(), snapshot.clone(), server.clone(), job.clone());
+        let mut digester = Digester::new(plan, side, channels, store, context);
+        let (cutter, snapshot, server, context) = (cutter.clone(), snapshot.clone(), server.clone(), context.clone());
         readers.spawn(async move {
             let link = server.link.fork();
             loop {
-                let work = cutter.lock().await.next(&job).await?;
+                let work = cutter.lock().await.next(&context).await?;
                 let Some(predicate) = work.and_then(|work| work.chunk.predicate) else { return digester.finish() };
                 snapshot.read(&link, &server.narrowed(&predicate)?, &mut digester).await?;
             }
@@ -116,7 +116,7 @@ fn start_readers(
     Ok(Some(snapshot))
 }
 
-fn compare(plan: &Verification, store: &Store, job: &Job) -> Result<Findings> {
+fn compare(plan: &Verification, store: &Store, context: &Context) -> Result<Findings> {
     let (mut findings, mut unmatched, mut rows_read) = (Findings::default(), Unmatched::default(), 0);
     let mut entries = store.sorted().map_err(failure)?;
     // How many rows with the current key and content each side has, and the last of them.
@@ -133,10 +133,10 @@ fn compare(plan: &Verification, store: &Store, job: &Job) -> Result<Findings> {
         }
         rows_read += 1;
         if rows_read % ENTRIES_BETWEEN_STOP_CHECKS == 0 {
-            job.stop.check()?;
+            context.stop.check()?;
         }
     }
-    job.meter.commit(Counts { rows_read: rows_read as u64, ..Counts::default() });
+    context.meter.commit(Counts { rows_read: rows_read as u64, ..Counts::default() });
     findings.listed.sort_by_key(|difference| (difference.kind, difference.row.len(), difference.row.clone()));
     Ok(findings)
 }

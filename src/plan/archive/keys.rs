@@ -38,7 +38,7 @@ impl Side {
         let key: Vec<(usize, &Column)> = cells.iter().copied().zip(self.key_columns()).collect();
         let Some(((last_cell, last), leading)) = key.split_last() else { return Ok(Vec::new()) };
         let literal = |value: Value<'_>, column: &Column| {
-            connector.literal(value, column, &dialect).map_err(|error| self.link.blame(error))
+            connector.literal(value, column, &dialect).map_err(|error| self.link.with_link_name(error))
         };
 
         let mut groups = BTreeMap::<String, Vec<Value<'_>>>::new();

@@ -52,7 +52,8 @@ impl Planner<'_> {
         }
         let into = self.place(&statement.destination).await?;
         refusals::check_places(&from, &into, &options)?;
-        let condition = statement.condition.render(&from.link.dialect()).map_err(|error| from.link.blame(error))?;
+        let condition =
+            statement.condition.render(&from.link.dialect()).map_err(|error| from.link.with_link_name(error))?;
         if let Some(other) = statement.condition.tables().iter().find(|table| self.is_elsewhere(table, &from.link)) {
             let name = &other.table.text;
             return Err(from.refuse(format_args!("the condition reads {name}, which is not on the source's link")));
@@ -80,7 +81,7 @@ impl Planner<'_> {
         writable(&link)?;
         if link.in_transaction() {
             let error = refusals::because("a transaction is open, and each chunk has to commit by itself");
-            return Err(link.blame(error.with_hint("run COMMIT or ROLLBACK first")));
+            return Err(link.with_link_name(error.with_hint("run COMMIT or ROLLBACK first")));
         }
         let table = link.table(&path).await?;
         let hazards = link.main().await?.hazards(&table).await?;
@@ -161,16 +162,18 @@ impl Archive {
     /// Refuses a source that has come to be one which the statement would not have started with.
     pub fn check_source(&self, now: &Hazards) -> Result<()> {
         if let Some(reason) = &now.as_source {
-            return Err(self.source.link.blame(refusals::because(reason)));
+            return Err(self.source.link.with_link_name(refusals::because(reason)));
         }
         let is_one_server = self.source.hazards.server_id == self.destination.hazards.server_id;
         let destination = is_one_server.then_some(&self.destination.table.path);
         refusals::check_cascades(&now.cascades_to, destination, &self.options)
-            .map_err(|error| self.source.link.blame(error))
+            .map_err(|error| self.source.link.with_link_name(error))
     }
 
     pub fn check_destination(&self, now: &Hazards) -> Result<()> {
-        now.as_destination.as_ref().map_or(Ok(()), |reason| Err(self.destination.link.blame(refusals::because(reason))))
+        now.as_destination
+            .as_ref()
+            .map_or(Ok(()), |reason| Err(self.destination.link.with_link_name(refusals::because(reason))))
     }
 
     /// Finds a row among these whose content a read would change, which reading it back could never show.
@@ -249,6 +252,6 @@ impl Place {
     }
 
     fn refuse(&self, reason: impl std::fmt::Display) -> Error {
-        self.link.blame(refusals::because(reason))
+        self.link.with_link_name(refusals::because(reason))
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn check_places(from: &Place, into: &Place, options: &Options) -> Res
     }
     let is_one_server = from.hazards.server_id == into.hazards.server_id;
     let destination = is_one_server.then_some(&into.table.path);
-    check_cascades(&from.hazards.cascades_to, destination, options).map_err(|error| from.link.blame(error))
+    check_cascades(&from.hazards.cascades_to, destination, options).map_err(|error| from.link.with_link_name(error))
 }
 
 /// What the account cannot see of the source.

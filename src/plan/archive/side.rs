@@ -69,7 +69,7 @@ impl Side {
         let shape = |table: &Table| {
             let columns: Vec<_> =
                 table.columns.iter().map(|column| (column.column.clone(), column.generated)).collect();
-            (columns, table.kind, table.transactional, table.has_heirs)
+            (columns, table.kind, table.transactional, table.has_inheritance_children)
         };
         shape(now) == shape(&self.table) && self.table.identifying_keys().all(|key| now.keys().any(|kept| kept == key))
     }

@@ -148,7 +148,7 @@ impl Reader {
         let timer = self.metrics.elapsed_compute().timer();
         let outcome = self.read(work).await;
         drop(timer);
-        let _ = self.sender.send(outcome.map(|()| None).map_err(|error| self.link.blame(error))).await;
+        let _ = self.sender.send(outcome.map(|()| None).map_err(|error| self.link.with_link_name(error))).await;
     }
 
     async fn read(&self, work: Work) -> Result<()> {

@@ -4,7 +4,7 @@
 use futures::future::BoxFuture;
 
 use super::file::PlainQuery;
-use super::{Context, Evaluated, parse, query};
+use super::{Context, Evaluated, parse, prepared};
 use crate::connector::RowSink;
 use crate::error::Result;
 use crate::syntax::Fragment;
@@ -23,7 +23,7 @@ pub trait Planned: Send + Sync {
     fn run<'a>(&'a self, out: &'a mut dyn RowSink) -> BoxFuture<'a, Result<()>>;
 }
 
-impl Planned for query::Query {
+impl Planned for prepared::Query {
     fn columns(&self) -> &[Column] {
         self.columns()
     }
@@ -38,7 +38,7 @@ impl Planned for query::Query {
 }
 
 pub fn prepare<'a>(sql: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Result<Box<Query>>> {
-    Box::pin(async move { Ok(Box::new(query::Query::prepare(sql, context).await?) as Box<Query>) })
+    Box::pin(async move { Ok(Box::new(prepared::Query::prepare(sql, context).await?) as Box<Query>) })
 }
 
 /// For a query that only picks columns from a file, a read that leaves text as the file has it.

@@ -37,4 +37,4 @@ pub use select::{Select, SelectItem, may_select_star};
 pub use splitter::{Splitter, StatementText};
 pub use statement::*;
 pub use template::{Binding, Variables, escape_variables};
-pub use tokens::Tokens;
+pub use tokens::{TokenList, Tokens};

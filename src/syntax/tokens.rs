@@ -2,7 +2,23 @@
 
 use std::ops::Range;
 
-use super::{Token, TokenKind};
+use super::{Dialect, Lexer, Token, TokenKind};
+
+/// Owns the code tokens of a text, so that [`Tokens`] can answer questions about them.
+pub struct TokenList<'a> {
+    text: &'a str,
+    list: Vec<Token>,
+}
+
+impl<'a> TokenList<'a> {
+    pub fn new(text: &'a str, dialect: &Dialect) -> Self {
+        Self { text, list: Lexer::new(text, dialect).filter(Token::is_code).collect() }
+    }
+
+    pub fn tokens(&self) -> Tokens<'_> {
+        Tokens { text: self.text, list: &self.list }
+    }
+}
 
 /// Code tokens, without comments, and the text that they point into.
 #[derive(Clone, Copy)]

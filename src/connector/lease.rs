@@ -7,15 +7,21 @@ use std::time::{Duration, Instant};
 use tokio::sync::OwnedMutexGuard;
 
 use super::link::Slot;
-use super::*;
-use crate::error::Kind;
+use super::{
+    Connection, Hazards, KeyAccess, Link, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink,
+    RowSource, SessionState, SessionTime, Table, TableKind, TablePath, TableScan, Transaction, Write, WritePlan,
+    Written,
+};
+use crate::error::{Error, Kind, Result};
+use crate::syntax::{Dialect, Select};
+use crate::value::{Batch, Value};
 
 pub struct Lease {
     link: Arc<Link>,
     connection: Option<Box<dyn Connection>>,
     slot: OwnedMutexGuard<Slot>,
     /// A call is under way, or ended with the connection gone.
-    unsettled: bool,
+    state_unknown: bool,
     /// xdb's own transaction, which must never reach the user's next statement.
     own_transaction: bool,
 }
@@ -29,9 +35,22 @@ macro_rules! forward {
     )*};
 }
 
+/// Forwards a call to an optional trait. The expression after `else` is the answer of a driver without that trait.
+macro_rules! forward_optional {
+    ($($part:ident fn $name:ident($($argument:ident: $ty:ty),*) -> $answer:ty, else $missing:expr;)*) => {$(
+        pub async fn $name(&mut self, $($argument: $ty),*) -> Result<$answer> {
+            let answer = match self.start()?.$part() {
+                Some(part) => part.$name($($argument),*).await,
+                None => $missing,
+            };
+            self.end(answer)
+        }
+    )*};
+}
+
 impl Lease {
     pub(super) fn new(link: Arc<Link>, connection: Box<dyn Connection>, slot: OwnedMutexGuard<Slot>) -> Self {
-        Self { link, connection: Some(connection), slot, unsettled: false, own_transaction: false }
+        Self { link, connection: Some(connection), slot, state_unknown: false, own_transaction: false }
     }
 
     pub fn link(&self) -> &Arc<Link> {
@@ -50,29 +69,38 @@ impl Lease {
         fn run(sql: &str, out: &mut dyn RowSink) -> Option<u64>;
         fn execute(sql: &str) -> u64;
         fn create_table(sql: &str) -> ();
-        fn prepare_read(sql: &str, options: &ReadOptions) -> Read;
-        fn read(read: &Read, out: &mut dyn RowSink) -> ();
-        fn prepare_write(write: &Write) -> WritePlan;
-        fn write(write: &Write, rows: &mut dyn RowSource) -> Written;
-        fn write_triggers(write: &Write) -> Vec<String>;
-        fn storage_version(table: &Table) -> Option<String>;
-        fn try_named_lock(name: &str) -> bool;
-        fn limit_locks(limits: LockLimits) -> ();
-        fn check_deferred() -> ();
-        fn key_access(table: &Table, key: &[usize]) -> KeyAccess;
-        fn current_hazards(table: &Table, role: Role) -> Hazards;
-        fn finish_write(write: &Write) -> ();
-        fn databases() -> Vec<String>;
         fn current_database() -> Option<String>;
         fn use_database(database: &str) -> ();
-        fn tables(database: Option<&str>) -> Vec<(String, TableKind)>;
-        fn table(path: &TablePath) -> Option<Table>;
-        fn optimize(table: &Table, dry_run: bool) -> String;
         fn session_time(instant: i64) -> SessionTime;
         fn capture_state() -> SessionState;
-        fn native_splits(select: &Select, table: &Table, count: usize) -> NativeSplits;
+
+        fn databases() -> Vec<String>;
+        fn tables(database: Option<&str>) -> Vec<(String, TableKind)>;
+        fn table(path: &TablePath) -> Option<Table>;
         fn hazards(table: &Table) -> Hazards;
-        fn replica_lag() -> Option<Duration>;
+        fn current_hazards(table: &Table, role: Role) -> Hazards;
+        fn write_triggers(write: &Write) -> Vec<String>;
+        fn storage_version(table: &Table) -> Option<String>;
+
+        fn query_refusal(sql: &str) -> Option<Error>;
+        fn prepare_read(sql: &str, options: &ReadOptions) -> Read;
+        fn read(read: &Read, out: &mut dyn RowSink) -> ();
+        fn native_splits(select: &Select, table: &Table, count: usize) -> NativeSplits;
+
+        fn prepare_write(write: &Write) -> WritePlan;
+        fn write(write: &Write, rows: &mut dyn RowSource) -> Written;
+        fn finish_write(write: &Write) -> ();
+    }
+
+    forward_optional! {
+        locking fn limit_locks(limits: LockLimits) -> (), else Ok(());
+        locking fn check_deferred() -> (), else Ok(());
+        locking fn key_access(table: &Table, key: &[usize]) -> KeyAccess, else Ok(KeyAccess::default());
+        locking fn try_named_lock(name: &str) -> bool, else Ok(true);
+        maintenance fn optimize(table: &Table, sql: &str) -> (),
+            else Err(Error::failed("this kind of link cannot optimize a table"));
+        replication fn replica_lag() -> Option<Duration>,
+            else Err(Error::failed("this kind of link has no replication lag to read"));
     }
 
     pub async fn control(&mut self, step: Transaction) -> Result<()> {
@@ -81,50 +109,83 @@ impl Lease {
         self.end(answer)
     }
 
+    /// Opens a transaction that will lock rows, and as few others as the server allows.
     pub async fn begin_locking(&mut self) -> Result<()> {
         self.own_transaction = true;
-        let answer = self.start()?.begin_locking().await;
+        let connection = self.start()?;
+        let answer = match connection.locking() {
+            Some(locking) => locking.begin_locking().await,
+            None => connection.control(Transaction::Begin).await,
+        };
         self.end(answer)
     }
 
+    /// Returns `None` if the server cannot share a snapshot.
     pub async fn export_snapshot(&mut self) -> Result<Option<String>> {
         self.own_transaction = true;
-        let answer = self.start()?.export_snapshot().await;
+        let answer = match self.start()?.snapshots() {
+            Some(snapshots) => snapshots.export_snapshot().await,
+            None => Ok(None),
+        };
         self.end(answer)
     }
 
     pub async fn import_snapshot(&mut self, snapshot: &str) -> Result<()> {
         self.own_transaction = true;
-        let answer = self.start()?.import_snapshot(snapshot).await;
+        let answer = match self.start()?.snapshots() {
+            Some(snapshots) => snapshots.import_snapshot(snapshot).await,
+            None => Err(Error::failed("this kind of link cannot share a snapshot")),
+        };
         self.end(answer)
     }
 
     /// Ends the connection, and with it any transaction that it has open.
     pub fn abandon(mut self) {
-        self.unsettled = true;
+        self.state_unknown = true;
     }
 
-    /// All the rows of a small query of xdb's own.
-    pub async fn query(&mut self, sql: &str, options: &ReadOptions) -> Result<(Vec<Column>, Batch)> {
+    /// Prepares a scan once. [`Read::for_scan`] then gives it other filters.
+    pub async fn prepare_scan(&mut self, scan: &TableScan, options: &ReadOptions) -> Result<Read> {
+        self.prepare_read(&self.link.renderer().select(scan), options).await
+    }
+
+    /// Returns all the rows of a scan that has few.
+    pub async fn fetch(&mut self, scan: &TableScan, options: &ReadOptions) -> Result<Batch> {
+        self.fetch_sql(&self.link.renderer().select(scan), options).await
+    }
+
+    pub async fn count(&mut self, scan: &TableScan) -> Result<u64> {
+        let rows = self.fetch_sql(&self.link.renderer().count(scan), &ReadOptions::default()).await?;
+        match (0..rows.len()).flat_map(|row| rows.row(row)).next() {
+            Some(Value::Int(count)) => Ok(count.unsigned_abs()),
+            _ => Ok(0),
+        }
+    }
+
+    async fn fetch_sql(&mut self, sql: &str, options: &ReadOptions) -> Result<Batch> {
         let read = self.prepare_read(sql, options).await?;
         let mut batches = Vec::new();
         self.read(&read, &mut batches).await?;
         let mut all = Batch::new(read.columns.len());
         for batch in &batches {
-            (0..batch.len()).for_each(|row| all.push_row(batch.row(row)));
+            for row in 0..batch.len() {
+                all.push_row(batch.row(row));
+            }
         }
-        Ok((read.columns, all))
+        Ok(all)
     }
 
     fn start(&mut self) -> Result<&mut Box<dyn Connection>> {
-        let usable = !std::mem::replace(&mut self.unsettled, true);
-        let lost = || self.link.with_link_name(Error::new(Kind::Disconnected, "the connection was lost"));
-        self.connection.as_mut().filter(|_| usable).ok_or_else(lost)
+        let was_unknown = std::mem::replace(&mut self.state_unknown, true);
+        match &mut self.connection {
+            Some(connection) if !was_unknown => Ok(connection),
+            _ => Err(self.link.with_link_name(Error::new(Kind::Disconnected, "the connection was lost"))),
+        }
     }
 
     fn end<T>(&mut self, answer: Result<T>) -> Result<T> {
         // An error that already names a link came through a sink or a source, not from this connection.
-        self.unsettled =
+        self.state_unknown =
             answer.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected && error.link().is_none());
         answer.map_err(|error| self.link.with_link_name(error))
     }
@@ -133,7 +194,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let Some(connection) = self.connection.take() else { return };
-        if self.unsettled || (self.own_transaction && connection.in_transaction()) {
+        if self.state_unknown || (self.own_transaction && connection.in_transaction()) {
             self.link.connection_abandoned(connection);
         } else {
             self.link.connection_returned(connection.as_ref());

@@ -1,13 +1,14 @@
 //! A named database and the one connection that it keeps. Further connections get that one's settings by value.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinHandle;
 
 use super::{
-    Connection, Connector, Driver, Lease, LinkSpec, Read, Remote, RowSink, Secret, SessionState, Spool, Table,
-    TablePath,
+    Capabilities, Connection, Connector, Driver, Lease, LinkSpec, Read, Remote, RowSink, Secret, SessionState, Spool,
+    SqlRenderer, Table, TablePath,
 };
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -91,13 +92,26 @@ impl Link {
         self.spec.driver
     }
 
-    pub fn connector(&self) -> Arc<dyn Connector> {
+    pub fn capabilities(&self) -> &'static Capabilities {
+        &self.spec.driver.capabilities
+    }
+
+    pub fn renderer(&self) -> Box<dyn SqlRenderer> {
+        self.connector().renderer(self.dialect())
+    }
+
+    /// The database's file, if it is a file that a reader and a writer cannot both hold.
+    pub fn exclusive_file(&self) -> Option<PathBuf> {
+        self.connector().exclusive_file()
+    }
+
+    fn connector(&self) -> Arc<dyn Connector> {
         lock(&self.shared.connector).0.clone()
     }
 
     /// Where the link points, with no secret in it.
     pub fn address(&self) -> String {
-        match self.connector().exclusive_file() {
+        match self.exclusive_file() {
             Some(file) => file.display().to_string(),
             None => self.spec.config.url.split('?').next().unwrap_or_default().to_owned(),
         }
@@ -240,6 +254,15 @@ impl Link {
         self.await_killed_connections().await
     }
 
+    /// Returns the server's reason if it cannot run this query. A server with all of SQL is not asked.
+    pub async fn query_refusal(self: &Arc<Self>, sql: &str) -> Result<Option<Error>> {
+        if self.capabilities().relational_queries {
+            return Ok(None);
+        }
+        let refusal = self.main().await?.query_refusal(sql).await?;
+        Ok(refusal.map(|error| self.with_link_name(error)))
+    }
+
     /// A missing table is an error that suggests the nearest name.
     pub async fn table(self: &Arc<Self>, path: &TablePath) -> Result<Table> {
         let mut connection = self.main().await?;
@@ -259,7 +282,7 @@ impl Link {
         }
         let mut spool = Spool::new()?;
         self.main().await?.read(read, &mut spool).await?;
-        spool.replay()?.pour(out).await
+        spool.replay()?.send_to(out).await
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>> {

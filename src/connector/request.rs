@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Table;
+use super::{ScanItem, SqlRenderer, Table, TableScan};
 use crate::error::Error;
 use crate::value::Column;
 
@@ -67,9 +67,11 @@ impl Preserve {
 
 #[derive(Clone, Debug)]
 pub struct Read {
-    /// What the server gets: the user's query, plus whatever an exact read needs. Callers may add a predicate or a
-    /// lock clause, which leave the columns as they are.
+    /// What the server gets: the user's query, plus whatever an exact read needs. A caller may replace it with a query
+    /// of the same select list.
     pub sql: String,
+    /// The expressions that the reader added to the end of the select list.
+    pub helper_items: Vec<String>,
     /// The user's columns. With `preserve`, each row has one more cell after them, a `Wire` of its metadata.
     pub columns: Vec<Column>,
     /// Set by the caller for each column whose destination has the same native type: the reader may then pass it as
@@ -116,6 +118,7 @@ impl Read {
     pub fn new(sql: String, columns: Vec<Column>, options: &ReadOptions) -> Self {
         Self {
             sql,
+            helper_items: Vec::new(),
             columns,
             verbatim: Vec::new(),
             helpers: Vec::new(),
@@ -127,6 +130,12 @@ impl Read {
             options: options.clone(),
             notices: Vec::new(),
         }
+    }
+
+    /// The same read for other rows. `scan` must have the items of the scan that this read was prepared for.
+    pub fn for_scan(&self, mut scan: TableScan, renderer: &dyn SqlRenderer) -> Self {
+        scan.items.extend(self.helper_items.iter().cloned().map(ScanItem::Expression));
+        Self { sql: renderer.select(&scan), ..self.clone() }
     }
 }
 
@@ -221,8 +230,6 @@ pub struct SessionState {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum NativeSplits {
-    /// Cut by ranges of a key, as on any SQL engine.
-    ByKey,
     Predicates(Vec<String>),
     /// The reason why this query needs a single reader.
     Single(String),

@@ -35,7 +35,7 @@ impl Spool {
 }
 
 impl Replay {
-    pub async fn pour(mut self, out: &mut dyn RowSink) -> Result<()> {
+    pub async fn send_to(mut self, out: &mut dyn RowSink) -> Result<()> {
         while let Some(batch) = self.next().await? {
             out.rows(batch).await?;
         }

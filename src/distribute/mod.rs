@@ -1,8 +1,8 @@
 //! `xdb plan` and `xdb work`: one statement cut into splits that any scheduler can run on any machines, in any order
 //! and any number of times.
 
-mod cut;
 mod plan;
+mod splits;
 mod work;
 
 use std::collections::BTreeMap;
@@ -97,7 +97,7 @@ impl PlanFile {
         let mut json = serde_json::to_value(contents).map_err(Error::failed)?;
         for variable in session.secrets.redact_secrets(&mut json) {
             let Some(variable) = variable else {
-                return Err(Error::usage("a setting holds a password, which a plan must not")
+                return Err(Error::usage("a setting holds a password, and a plan must not store one")
                     .with_hint("put it in a variable, and give that to each worker"));
             };
             session

@@ -1,6 +1,6 @@
 //! Makes a plan from a script: declarations, and then one transfer or `VERIFY`.
 
-use super::{Contents, Destination, FORMAT, PlanFile, Query, Task, cut};
+use super::{Contents, Destination, FORMAT, PlanFile, Query, Task, splits};
 use crate::connector::OnConflict;
 use crate::error::{Error, Result};
 use crate::plan::{Options, Plan, ServerRead, Source, Transfer, Verification};
@@ -31,7 +31,7 @@ pub async fn plan(session: &mut Session, scripts: &[Script], splits: u32) -> Res
 }
 
 fn wrong_script() -> Error {
-    Error::usage("a plan is of one INSERT…SELECT, REPLACE or VERIFY")
+    Error::usage("xdb plan takes exactly one INSERT…SELECT, REPLACE or VERIFY")
         .with_hint("only CREATE LINK, USE, LET and SET may come before it")
 }
 
@@ -61,15 +61,15 @@ async fn plan_statement(session: &Session, statement: &Statement, count: u32) ->
                 )
                 .with_hint("work out its bounds first, with LET"));
             }
-            let splits = cut::transfer(server(&transfer.source)?, &transfer.options, count).await?;
+            let splits = splits::transfer(server(&transfer.source)?, &transfer.options, count).await?;
             (task, splits, &transfer.options, [&server(&transfer.source)?.link, &transfer.target.link])
         }
         Plan::Verify(verification) => {
             let [left, right] = [server(&verification.sides[0].source)?, server(&verification.sides[1].source)?];
-            let splits = cut::verification(verification, [left, right], count).await?;
+            let splits = splits::verification(verification, [left, right], count).await?;
             if count > 1 && splits.iter().flat_map(|split| &split.ranges).any(|range| range.share.is_some()) {
                 session.frontend.notice(
-                    "the sides have no ranges in common, so every split reads both whole, and compares its share",
+                    "the two sides have no ranges in common, so every split reads all rows, and compares only its share of them",
                 );
             }
             (verify_task(verification)?, splits, &verification.options, [&left.link, &right.link])
@@ -90,15 +90,16 @@ async fn plan_statement(session: &Session, statement: &Statement, count: u32) ->
             return Err(Error::usage(format_args!("no other machine can see {private}")).on_link(link));
         }
         if state.statements.iter().any(|sql| mask_passwords(sql) != *sql) {
-            return Err(Error::usage("a setting holds a password, which a plan must not").on_link(link));
+            return Err(Error::usage("a setting holds a password, and a plan must not store one").on_link(link));
         }
     }
     PlanFile::new(&file, session)
 }
 
 fn transfer_task(transfer: &Transfer, statement: &Statement) -> Result<Task> {
-    let (target, write) = (&transfer.target, &transfer.target.write);
-    if !target.is_repeatable() {
+    let target = &transfer.target;
+    let write = &target.write;
+    if !target.is_idempotent() {
         let hint = match write.options.on_conflict {
             OnConflict::Error | OnConflict::Clause(_) => "use OPTIONS (on_conflict = 'ignore') or 'update'",
             _ => "on_conflict needs a unique key in the destination, of written columns that are NOT NULL",

@@ -74,7 +74,7 @@ async fn open(session: &Session, query: &Query, predicate: Option<&str>, options
     let dialect = link.main().await?.dialect();
     let sql = match (predicate, Select::find(&query.sql, &dialect)) {
         (None, _) => query.sql.clone(),
-        (Some(predicate), Some(select)) => select.with_predicate(predicate, link.driver().full_sql),
+        (Some(predicate), Some(select)) => link.renderer().narrow(&select, predicate),
         (Some(_), None) => {
             return Err(link.with_link_name(Error::usage("the plan's query is not one SELECT on this kind of link")));
         }

@@ -1,25 +1,43 @@
 //! Creates tables. `IF NOT EXISTS` must never mistake a half-filled table for a finished one. So an unchunked
-//! `CREATE TABLE … AS` shows no table under its name until that holds every row, and a chunked one keeps a marker
-//! beside its table until then.
+//! `CREATE TABLE … AS` shows no table under its name until that table holds every row, and a chunked one keeps a
+//! marker table beside it until then.
+//!
+//! The statement has two steps in the journal: `create` records how full the table is, and the main step is the copy.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, transfer};
-use crate::connector::{Link, NewTable, TablePath};
+use super::context::Context;
+use super::transfer::transfer;
+use crate::connector::{Link, NewTable, TablePath, Transaction};
 use crate::error::{Error, Kind, Result};
-use crate::journal::{digest, keys};
-use crate::plan::{CreateAndFill, Creation, Transfer};
+use crate::journal::{Step, digest, keys};
+use crate::plan::{CreateAndFill, Creation, Publication};
 use crate::value::{Column, Type};
 
-/// What a table that is found under the statement's name is, going by the journal.
+const CREATE_STEP: &str = "create";
+const SAVEPOINT: u8 = 0;
+
+/// What the journal says about a table that is found under the statement's name.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-enum Found {
+enum TableState {
     #[default]
-    SomebodyElses,
+    #[serde(rename = "SomebodyElses")]
+    NotOurs,
     PartlyFilled,
-    Whole,
+    #[serde(rename = "Whole")]
+    Full,
+}
+
+struct Creator<'a> {
+    link: Arc<Link>,
+    path: TablePath,
+    if_not_exists: bool,
+    step: Step,
+    /// The name of the note that holds the [`TableState`].
+    note: String,
+    context: &'a Context,
 }
 
 pub async fn create(creation: &Creation, context: &Context) -> Result<()> {
@@ -30,220 +48,235 @@ pub async fn create(creation: &Creation, context: &Context) -> Result<()> {
     Ok(())
 }
 
-pub async fn create_and_fill(mut plan: CreateAndFill, context: &Context) -> Result<()> {
-    let (link, table) = (plan.creation.link.clone(), plan.creation.table.clone());
-    let note = keys::created_table(&link.address(), table.path.parts());
-    let was_remade = context.step.others_note::<Found>(&note)?.is_some_and(|other| other.is_newer);
-    let found = context.step.note(&note)?.filter(|_| !was_remade).unwrap_or_default();
-    match (exists(&link, &table.path).await?, found) {
-        (true, Found::PartlyFilled) => return fill_marked(plan, &note, context).await,
-        (true, Found::Whole) => return remove_marker(&link, &table.path).await,
-        (true, Found::SomebodyElses) => return accept_existing(&link, &table, &note, context).await,
-        (false, _) => context.step.forget_chunks()?,
-    }
-    // Of two jobs that have both come this far, only the one that makes the table may fill it.
-    plan.creation = Creation::new(link.clone(), NewTable { if_not_exists: false, ..table.clone() })?;
-    let outcome = if plan.options.is_chunked(link.driver()) {
-        match create_marked(&plan.creation, &note, context).await {
-            Ok(()) => return fill_marked(plan, &note, context).await,
-            Err(error) => Err(error),
+pub async fn create_and_fill(plan: CreateAndFill, context: &Context) -> Result<()> {
+    let link = plan.creation.link.clone();
+    let path = plan.creation.table.path.clone();
+    let note = keys::created_table(&link.address(), path.parts());
+    let step = context.step.named(CREATE_STEP);
+    Creator { link, path, if_not_exists: plan.if_not_exists, step, note, context }.run(plan).await
+}
+
+/// Whether the server refused the statement, so that it certainly had no effect.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), Kind::Failed | Kind::BadRow)
+}
+
+impl Creator<'_> {
+    async fn run(&self, plan: CreateAndFill) -> Result<()> {
+        let state = self.recorded_state()?;
+        if self.exists(&self.path).await? {
+            return match state {
+                TableState::PartlyFilled => self.fill_in_chunks(plan).await,
+                TableState::Full => self.remove_marker().await,
+                TableState::NotOurs => self.accept_existing().await,
+            };
         }
-    } else {
-        create_whole(plan, &note, context).await
-    };
-    let Err(error) = outcome else { return Ok(()) };
-    // After anything else, the table may be this statement's own.
-    if !matches!(error.kind(), Kind::Failed | Kind::BadRow) {
-        return Err(error);
+        self.context.step.forget_chunks()?;
+        let outcome = match plan.publication {
+            Publication::Marker => match self.create_with_marker(&plan.creation).await {
+                Ok(()) => return self.fill_in_chunks(plan).await,
+                Err(error) => Err(error),
+            },
+            Publication::Transaction => self.publish_by_commit(plan).await,
+            Publication::Rename => self.publish_by_rename(plan).await,
+        };
+        let Err(error) = outcome else { return Ok(()) };
+        // After any other error, the table may be this statement's own.
+        if is_refusal(&error) {
+            self.record(TableState::NotOurs)?;
+            if self.exists(&self.path).await.unwrap_or(false) {
+                return self.accept_existing().await;
+            }
+        }
+        Err(error)
     }
-    context.step.save_note(&note, &Found::SomebodyElses)?;
-    if exists(&link, &table.path).await.unwrap_or(false) {
-        return accept_existing(&link, &table, &note, context).await;
+
+    fn recorded_state(&self) -> Result<TableState> {
+        let was_recreated = self.step.others_note::<TableState>(&self.note)?.is_some_and(|other| other.is_newer);
+        if was_recreated {
+            return Ok(TableState::NotOurs);
+        }
+        Ok(self.step.note(&self.note)?.unwrap_or_default())
     }
-    Err(error)
-}
 
-async fn exists(link: &Arc<Link>, path: &TablePath) -> Result<bool> {
-    Ok(link.main().await?.table(path).await?.is_some())
-}
+    fn record(&self, state: TableState) -> Result<()> {
+        self.step.save_note(&self.note, &state)
+    }
 
-/// The table is not this statement's.
-async fn accept_existing(link: &Arc<Link>, table: &NewTable, note: &str, context: &Context) -> Result<()> {
-    let (path, marker) = (&table.path, marker(&table.path));
-    let unfinished = context.step.others_note::<Found>(note)?;
-    let error = if let Some(other) = unfinished.filter(|other| other.value == Found::PartlyFilled && !other.has_ended) {
-        Error::failed(format_args!("table {path} already exists, but run {} has filled only part of it", other.run))
-            .with_hint("finish that run with --resume, or drop the table and run this again")
-    } else if is_marked(link, path).await? {
-        Error::failed(format_args!("table {path} already exists, but the xdb that made it has not finished filling it"))
+    /// Decides about a table that this statement did not create.
+    async fn accept_existing(&self) -> Result<()> {
+        let path = &self.path;
+        let other = self.step.others_note::<TableState>(&self.note)?;
+        let error = if let Some(other) =
+            other.filter(|other| other.value == TableState::PartlyFilled && !other.has_ended)
+        {
+            Error::failed(format_args!("table {path} already exists, but run {} has filled only part of it", other.run))
+                .with_hint("finish that run with --resume, or drop the table and run this again")
+        } else if self.has_marker().await? {
+            let marker = self.marker();
+            Error::failed(format_args!(
+                "table {path} already exists, but the xdb that made it has not finished filling it"
+            ))
             .with_hint(format_args!("let that job finish, or drop the table; if it is complete, drop {marker}"))
-    } else if table.if_not_exists {
-        context.notice(format!("table {path} already exists on {}, so no rows were copied", link.name));
-        return Ok(());
-    } else {
-        Error::failed(format_args!("table {path} already exists"))
-    };
-    Err(link.with_link_name(error))
-}
+        } else if self.if_not_exists {
+            self.context.notice(format!("table {path} already exists on {}, so no rows were copied", self.link.name));
+            return Ok(());
+        } else {
+            Error::failed(format_args!("table {path} already exists"))
+        };
+        Err(self.link.with_link_name(error))
+    }
 
-/// An empty table whose presence says, to a job on any machine, that the table at `path` is not yet full.
-fn marker(path: &TablePath) -> TablePath {
-    TablePath { name: format!("xdb_filling_{}", digest(&path.name)), ..path.clone() }
-}
+    /// The marker is an empty table. It tells a job on any machine that the table beside it is not yet full.
+    fn marker(&self) -> TablePath {
+        TablePath { name: format!("xdb_filling_{}", digest(&self.path.name)), ..self.path.clone() }
+    }
 
-/// An account that may not look for the marker cannot have made one.
-async fn is_marked(link: &Arc<Link>, path: &TablePath) -> Result<bool> {
-    exists(link, &marker(path)).await.or_else(|error| if error.kind() == Kind::Failed { Ok(false) } else { Err(error) })
-}
+    /// An account that may not look for the marker cannot have made one.
+    async fn has_marker(&self) -> Result<bool> {
+        match self.exists(&self.marker()).await {
+            Err(error) if error.kind() == Kind::Failed => Ok(false),
+            answer => answer,
+        }
+    }
 
-async fn remove_marker(link: &Arc<Link>, path: &TablePath) -> Result<()> {
-    if is_marked(link, path).await? { drop_table(link, &marker(path)).await } else { Ok(()) }
-}
-
-/// An account that may not make and drop the marker goes without, and only the journal then knows.
-async fn create_marked(creation: &Creation, note: &str, context: &Context) -> Result<()> {
-    let (link, path) = (&creation.link, marker(&creation.table.path));
-    let marking = async {
-        // In the user's transaction, a refusal would fail all of it.
-        if link.in_transaction() || exists(link, &path).await? {
+    async fn create_marker(&self) -> Result<()> {
+        let path = self.marker();
+        // In the user's transaction, a refusal would fail the whole transaction.
+        if self.link.in_transaction() || self.exists(&path).await? {
             return Ok(());
         }
-        drop_table(link, &path).await?;
+        // This shows that the account will be allowed to drop the marker again.
+        self.drop_table(&path).await?;
         let table = NewTable {
-            path: path.clone(),
+            path,
             if_not_exists: true,
             columns: vec![Column { nullable: false, ..Column::new("id", Type::BIGINT) }],
             primary_key: vec![0],
             partition_key_len: 0,
             table_options: None,
         };
-        create(&Creation::new(link.clone(), table)?, context).await
-    };
-    if let Err(error) = marking.await
-        && !matches!(error.kind(), Kind::Failed | Kind::BadRow)
-    {
-        return Err(error);
+        create(&Creation::new(self.link.clone(), table)?, self.context).await
     }
-    context.step.save_note(note, &Found::PartlyFilled)?;
-    let created = create(creation, context).await;
-    if created.is_err() && !exists(link, &creation.table.path).await? {
-        remove_marker(link, &creation.table.path).await?;
+
+    async fn remove_marker(&self) -> Result<()> {
+        if self.has_marker().await? { self.drop_table(&self.marker()).await } else { Ok(()) }
     }
-    created
-}
 
-async fn fill_marked(plan: CreateAndFill, note: &str, context: &Context) -> Result<()> {
-    let (link, path) = (plan.creation.link.clone(), plan.creation.table.path.clone());
-    fill(plan, &path, context).await?;
-    // Rows in the user's transaction may yet be rolled back.
-    if !link.in_transaction() {
-        context.step.save_note(note, &Found::Whole)?;
-    }
-    remove_marker(&link, &path).await
-}
-
-async fn create_whole(plan: CreateAndFill, note: &str, context: &Context) -> Result<()> {
-    let (link, path) = (plan.creation.link.clone(), plan.creation.table.path.clone());
-    context.step.save_note(note, &Found::SomebodyElses)?;
-    // It may be left from a partial table that has been dropped since.
-    remove_marker(&link, &path).await?;
-    // The table's presence is the witness here, so the transfer needs none of its own.
-    let unrecorded = Context { step: context.step.journal.unrecorded_step(), ..context.clone() };
-    let announce = || context.step.save_note(note, &Found::Whole);
-    if link.driver().transactional_ddl {
-        in_transaction(plan, &link, &unrecorded, announce).await
-    } else {
-        by_renaming(plan, &link, &unrecorded, announce).await
-    }
-}
-
-async fn fill(plan: CreateAndFill, path: &TablePath, context: &Context) -> Result<()> {
-    let link = plan.creation.link;
-    let table = link.table(path).await?;
-    transfer(Transfer::plan(plan.source, link, table, &[], plan.options, plan.replica).await?, context).await
-}
-
-/// `announce` is called just before the table can appear.
-async fn in_transaction(
-    plan: CreateAndFill,
-    link: &Arc<Link>,
-    context: &Context,
-    announce: impl Fn() -> Result<()> + Sync,
-) -> Result<()> {
-    let is_nested = link.in_transaction();
-    let (begin, commit, undo): (_, _, &[_]) = match is_nested {
-        true => ("SAVEPOINT xdb_create", "RELEASE xdb_create", &["ROLLBACK TO xdb_create", "RELEASE xdb_create"]),
-        false => ("BEGIN", "COMMIT", &["ROLLBACK"]),
-    };
-    run(link, begin).await?;
-    let path = plan.creation.table.path.clone();
-    let work = async {
-        create(&plan.creation, context).await?;
-        fill(plan, &path, context).await?;
-        if !is_nested {
-            announce()?;
+    /// An account that may not create and drop the marker goes without it, and then only the journal knows.
+    async fn create_with_marker(&self, creation: &Creation) -> Result<()> {
+        if let Err(error) = self.create_marker().await
+            && !is_refusal(&error)
+        {
+            return Err(error);
         }
-        run(link, commit).await
-    };
-    let outcome = work.await;
-    if outcome.is_err() {
-        context.meter.undo_commits();
-        for sql in undo {
-            // This fails only if the transaction has already gone, or the connection with it.
-            let _ = run(link, sql).await;
+        self.record(TableState::PartlyFilled)?;
+        let created = create(creation, self.context).await;
+        if created.is_err() && !self.exists(&self.path).await? {
+            self.remove_marker().await?;
         }
-        if !is_nested {
-            link.forget_lost_transaction();
-        }
+        created
     }
-    outcome
-}
 
-async fn by_renaming(
-    plan: CreateAndFill,
-    link: &Arc<Link>,
-    context: &Context,
-    announce: impl Fn() -> Result<()> + Sync,
-) -> Result<()> {
-    let (path, dialect) = (plan.creation.table.path.clone(), link.dialect());
-    let prefix = format!("xdb_draft_{}", digest(&path.name));
-    drop_abandoned_drafts(link, &path, &prefix).await?;
-    let draft = TablePath { name: format!("{prefix}_{:08x}", fastrand::u32(..)), ..path.clone() };
-    link.main().await?.try_named_lock(&draft.name).await?;
-    // An account that could neither rename nor drop the draft learns that here, before any row is copied.
-    drop_table(link, &draft).await?;
-    let work = async {
-        create(&plan.creation.renamed(draft.clone())?, context).await?;
-        fill(plan, &draft, context).await?;
-        announce()?;
-        run(link, &format!("ALTER TABLE {} RENAME TO {}", draft.quoted(&dialect), path.quoted(&dialect))).await
-    };
-    let outcome = work.await;
-    if outcome.is_err() {
-        context.meter.undo_commits();
-        if let Err(error) = drop_table(link, &draft).await {
-            context.notice(format!("table {draft} is left behind until this statement runs again: {error}"));
+    async fn fill_in_chunks(&self, plan: CreateAndFill) -> Result<()> {
+        transfer(plan.plan_transfer(&self.path).await?, self.context).await?;
+        // Rows in the user's transaction may yet be rolled back.
+        if !self.link.in_transaction() {
+            self.record(TableState::Full)?;
         }
+        self.remove_marker().await
     }
-    outcome.map_err(|error| error.map_text(|text| text.replace(&draft.name, &path.name)))
-}
 
-/// Each job has a draft of its own, and holds the lock of that name for as long as it lives.
-async fn drop_abandoned_drafts(link: &Arc<Link>, path: &TablePath, prefix: &str) -> Result<()> {
-    let tables = link.main().await?.tables(path.database.as_deref()).await?;
-    for (name, _) in tables.into_iter().filter(|(name, _)| name.starts_with(prefix)) {
-        if link.main().await?.try_named_lock(&name).await? {
-            drop_table(link, &TablePath { name, ..path.clone() }).await?;
+    /// Clears what is left from a partial table that has been dropped since.
+    async fn forget_partial_table(&self) -> Result<()> {
+        self.record(TableState::NotOurs)?;
+        self.remove_marker().await
+    }
+
+    /// The table's presence shows that all its rows committed, so the copy needs no checkpoint.
+    async fn fill_at_once(&self, plan: CreateAndFill, path: &TablePath) -> Result<()> {
+        transfer(plan.plan_transfer(path).await?, &self.context.unrecorded()).await
+    }
+
+    async fn publish_by_commit(&self, plan: CreateAndFill) -> Result<()> {
+        self.forget_partial_table().await?;
+        let is_nested = self.link.in_transaction();
+        let [begin, commit, roll_back] = if is_nested {
+            [Transaction::Savepoint, Transaction::Release, Transaction::RollbackTo].map(|step| step(SAVEPOINT))
+        } else {
+            [Transaction::Begin, Transaction::Commit, Transaction::Rollback]
+        };
+        self.control(begin).await?;
+        let work = async {
+            create(&plan.creation, self.context).await?;
+            self.fill_at_once(plan, &self.path).await?;
+            if !is_nested {
+                self.record(TableState::Full)?;
+            }
+            self.control(commit).await
+        };
+        let outcome = work.await;
+        if outcome.is_err() {
+            self.context.meter.undo_commits();
+            // This fails only if the transaction has already ended, or the connection is lost.
+            let _ = self.control(roll_back).await;
+            if !is_nested {
+                self.link.forget_lost_transaction();
+            }
         }
+        outcome
     }
-    Ok(())
-}
 
-async fn drop_table(link: &Arc<Link>, path: &TablePath) -> Result<()> {
-    run(link, &format!("DROP TABLE IF EXISTS {}", path.quoted(&link.dialect()))).await
-}
+    async fn publish_by_rename(&self, plan: CreateAndFill) -> Result<()> {
+        self.forget_partial_table().await?;
+        let prefix = format!("xdb_draft_{}", digest(&self.path.name));
+        self.drop_abandoned_staging_tables(&prefix).await?;
+        let staging = TablePath { name: format!("{prefix}_{:08x}", fastrand::u32(..)), ..self.path.clone() };
+        self.link.main().await?.try_named_lock(&staging.name).await?;
+        // An account that could neither rename nor drop the staging table learns that here, before any row is copied.
+        self.drop_table(&staging).await?;
+        let work = async {
+            create(&plan.creation.renamed(staging.clone())?, self.context).await?;
+            self.fill_at_once(plan, &staging).await?;
+            self.record(TableState::Full)?;
+            self.run_as_user(&self.link.renderer().rename_table(&staging, &self.path)).await
+        };
+        let Err(error) = work.await else { return Ok(()) };
+        self.context.meter.undo_commits();
+        if let Err(error) = self.drop_table(&staging).await {
+            self.context.notice(format!("table {staging} is left behind until this statement runs again: {error}"));
+        }
+        Err(error.map_text(|text| text.replace(&staging.name, &self.path.name)))
+    }
 
-/// Runs a statement as if it were the user's, so that the link knows of any transaction that it opens.
-async fn run(link: &Arc<Link>, sql: &str) -> Result<()> {
-    link.main().await?.run(sql, &mut Vec::new()).await.map(drop)
+    /// Each job has a staging table of its own, and holds the lock of that name for as long as it lives.
+    async fn drop_abandoned_staging_tables(&self, prefix: &str) -> Result<()> {
+        let tables = self.link.main().await?.tables(self.path.database.as_deref()).await?;
+        for (name, _) in tables.into_iter().filter(|(name, _)| name.starts_with(prefix)) {
+            if self.link.main().await?.try_named_lock(&name).await? {
+                self.drop_table(&TablePath { name, ..self.path.clone() }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn exists(&self, path: &TablePath) -> Result<bool> {
+        Ok(self.link.main().await?.table(path).await?.is_some())
+    }
+
+    async fn drop_table(&self, path: &TablePath) -> Result<()> {
+        self.run_as_user(&self.link.renderer().drop_table_if_exists(path)).await
+    }
+
+    async fn control(&self, step: Transaction) -> Result<()> {
+        for sql in self.link.renderer().transaction(step) {
+            self.run_as_user(&sql).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs a statement as if it were the user's, so that a transaction which it opens outlasts the lease.
+    async fn run_as_user(&self, sql: &str) -> Result<()> {
+        self.link.main().await?.run(sql, &mut Vec::new()).await.map(drop)
+    }
 }

@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::lock;
 use crate::journal::Counts;
+use crate::sync::lock;
 
 /// Shorter statements get no advice about their speed.
 const SLOW: Duration = Duration::from_secs(5);
@@ -26,6 +26,7 @@ struct State {
     committed: Counts,
     has_uncommitted_writes: bool,
     time: TimeSpent,
+    is_advice_off: bool,
     traffic: Traffic,
 }
 
@@ -57,7 +58,7 @@ pub struct TimeSpent {
 
 #[derive(Clone, Debug)]
 pub struct Progress {
-    /// Including those not yet committed, and those of the process that this one resumes.
+    /// This includes the rows that are not yet committed, and those of the process that this one resumes.
     pub rows: u64,
     /// An estimate.
     pub total: Option<u64>,
@@ -73,7 +74,7 @@ impl Progress {
     }
 }
 
-/// Shows a reason for as long as it lives.
+/// The progress line shows the reason for a pause until this is dropped.
 pub struct Pause<'a>(&'a Meter);
 
 impl Drop for Pause<'_> {
@@ -92,7 +93,8 @@ impl Meter {
     /// From now on the statement shows progress.
     pub fn start(&self, estimated_rows: Option<u64>) {
         let mut state = lock(&self.state);
-        (state.moving, state.total) = (true, estimated_rows);
+        state.moving = true;
+        state.total = estimated_rows;
     }
 
     pub fn advance(&self, rows: u64) {
@@ -116,7 +118,7 @@ impl Meter {
         state.earlier_rows += counts.rows_read;
     }
 
-    /// For when the transaction around the counted commits is rolled back.
+    /// Call it when the transaction around the counted commits is rolled back.
     pub fn undo_commits(&self) {
         lock(&self.state).committed = Counts::default();
     }
@@ -161,7 +163,8 @@ impl Meter {
 
     /// `None` for a statement that moves no rows.
     pub fn progress(&self) -> Option<Progress> {
-        let (state, elapsed) = (lock(&self.state), self.elapsed());
+        let state = lock(&self.state);
+        let elapsed = self.elapsed();
         state.moving.then(|| Progress {
             rows: state.earlier_rows + state.rows,
             total: state.total,
@@ -171,10 +174,15 @@ impl Meter {
         })
     }
 
-    /// What held a slow transfer back, and what to try.
+    /// The advice is about channels and indexes, so a statement that writes a file turns it off.
+    pub fn turn_advice_off(&self) {
+        lock(&self.state).is_advice_off = true;
+    }
+
+    /// Says what held a slow transfer back, and what to try.
     pub fn bottleneck(&self) -> Option<&'static str> {
-        let time = lock(&self.state).time;
-        if self.elapsed() < SLOW || time.total.is_zero() {
+        let State { time, is_advice_off, .. } = *lock(&self.state);
+        if is_advice_off || self.elapsed() < SLOW || time.total.is_zero() {
             return None;
         }
         let dominates = |part: Duration| part.as_secs_f64() > DOMINANT * time.total.as_secs_f64();

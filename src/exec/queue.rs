@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::Context;
+use super::context::Context;
 use crate::connector::{RowSink, Spool};
 use crate::error::{Error, Result};
 use crate::value::Batch;
@@ -18,14 +18,14 @@ const QUEUE_BYTES: usize = 2 << 20;
 pub enum Item {
     Rows(Batch),
     /// A record that the reader could not make a row of.
-    Bad(Error, String),
+    BadRecord(Error, String),
 }
 
 impl Item {
     pub fn size(&self) -> usize {
         match self {
             Self::Rows(batch) => batch.size(),
-            Self::Bad(error, record) => size_of::<Self>() + error.message().len() + record.len(),
+            Self::BadRecord(error, record) => size_of::<Self>() + error.message().len() + record.len(),
         }
     }
 }
@@ -35,7 +35,7 @@ enum Message {
     End(Result<()>),
 }
 
-pub struct Feed {
+pub struct QueueWriter {
     sender: mpsc::UnboundedSender<Message>,
     room: Arc<Semaphore>,
     context: Context,
@@ -50,12 +50,12 @@ pub struct Queue {
 
 impl Queue {
     /// Starts `read` in a task of its own, so that reading overlaps with writing.
-    pub fn fill<F>(context: &Context, read: impl FnOnce(Feed) -> F) -> Self
+    pub fn fill<F>(context: &Context, read: impl FnOnce(QueueWriter) -> F) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let reading = read(Feed {
+        let reading = read(QueueWriter {
             sender: sender.clone(),
             room: Arc::new(Semaphore::new(QUEUE_BYTES)),
             context: context.clone(),
@@ -70,13 +70,13 @@ impl Queue {
 
     pub fn from_spool(spool: Spool, context: &Context) -> Result<Self> {
         let replay = spool.replay()?;
-        Ok(Self::fill(context, |mut feed| async move { replay.pour(&mut feed).await }))
+        Ok(Self::fill(context, |mut writer| async move { replay.send_to(&mut writer).await }))
     }
 
     pub fn from_items(items: Vec<Item>, context: &Context) -> Self {
-        Self::fill(context, |mut feed| async move {
+        Self::fill(context, |mut writer| async move {
             for item in items {
-                feed.send(item).await?;
+                writer.send(item).await?;
             }
             Ok(())
         })
@@ -103,7 +103,7 @@ impl Queue {
     }
 }
 
-impl Feed {
+impl QueueWriter {
     pub async fn send(&mut self, item: Item) -> Result<()> {
         let gone = || Error::failed("the writer stopped");
         let room = self.room.clone().acquire_many_owned(item.size().clamp(1, QUEUE_BYTES) as u32).await;
@@ -112,7 +112,7 @@ impl Feed {
 }
 
 #[async_trait]
-impl RowSink for Feed {
+impl RowSink for QueueWriter {
     async fn rows(&mut self, batch: Batch) -> Result<()> {
         self.send(Item::Rows(batch)).await
     }
@@ -122,7 +122,7 @@ impl RowSink for Feed {
     }
 
     async fn bad_record(&mut self, error: Error, record: &str) -> Result<()> {
-        self.send(Item::Bad(error, record.to_owned())).await
+        self.send(Item::BadRecord(error, record.to_owned())).await
     }
 }
 
@@ -138,9 +138,9 @@ mod tests {
         let step = Journal::new(None).unrecorded_step();
         let context = Context { stop: Default::default(), meter: Arc::default(), step, notify: Arc::new(|_| {}) };
         let (sender, _unread) = mpsc::unbounded_channel();
-        let mut feed = Feed { sender, room: Arc::new(Semaphore::new(QUEUE_BYTES)), context };
+        let mut writer = QueueWriter { sender, room: Arc::new(Semaphore::new(QUEUE_BYTES)), context };
         let record = "x".repeat(QUEUE_BYTES / 4);
-        let taken = (0..10).map_while(|_| feed.bad_record(Error::failed("bad"), &record).now_or_never());
+        let taken = (0..10).map_while(|_| writer.bad_record(Error::failed("bad"), &record).now_or_never());
         assert_eq!(taken.count(), 3);
     }
 }

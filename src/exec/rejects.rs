@@ -5,16 +5,16 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Map, json};
 
-use super::{Context, lock};
+use super::context::Context;
 use crate::error::{Error, Kind, Result};
 use crate::journal::Counts;
 use crate::plan::{Allowance, Options};
-use crate::sync::blocking;
-use crate::value::Value;
+use crate::sync::{blocking, lock};
+use crate::value::{Batch, Value};
 
 const REASONS_SHOWN: u32 = 3;
 
@@ -23,8 +23,6 @@ pub struct Rejects {
     allowance: Allowance,
     file: Option<(PathBuf, Mutex<File>)>,
     shown: AtomicU32,
-    /// Rows are written at full speed, in the hope that the server refuses none.
-    hopeful: AtomicBool,
 }
 
 /// The rows that one attempt has rejected.
@@ -42,34 +40,24 @@ impl Rejects {
             Err(error) => Err(Error::failed(format_args!("reject_file {}: {error}", path.display()))),
         };
         let file = options.reject_file.as_ref().map(open).transpose()?;
-        Ok(Self { allowance: options.max_errors, file, shown: AtomicU32::new(0), hopeful: AtomicBool::new(false) })
+        Ok(Self { allowance: options.max_errors, file, shown: AtomicU32::new(0) })
     }
 
     pub fn allows_any(&self) -> bool {
         self.allowance != Allowance::None
     }
 
-    /// Whether each write has to be ready to find the rows that the server refuses.
-    pub fn must_sift(&self) -> bool {
-        self.allows_any() && !self.hopeful.load(Ordering::Relaxed)
-    }
-
-    /// Hope is for a caller that can roll an attempt back and repeat it.
-    pub fn set_hopeful(&self, hopeful: bool) {
-        self.hopeful.store(hopeful, Ordering::Relaxed);
-    }
-
     /// Counts a row as rejected, or returns its error if no more may be.
-    pub fn add(&self, held: &mut Rejected, error: Error, row: serde_json::Value, context: &Context) -> Result<()> {
-        held.count += 1;
+    pub fn add(&self, rejected: &mut Rejected, error: Error, row: serde_json::Value, context: &Context) -> Result<()> {
+        rejected.count += 1;
         if self.file.is_some() {
-            held.append(&json!({ "reason": error.message(), "row": row })).map_err(|error| self.failure(error))?;
+            rejected.append(&json!({ "reason": error.message(), "row": row })).map_err(|error| self.failure(error))?;
         }
         match self.allowance {
             Allowance::None => Err(error.with_kind(Kind::Failed)),
-            Allowance::Rows(most) if context.meter.committed().rows_rejected + held.count > most => Err(error
+            Allowance::Rows(max) if context.meter.committed().rows_rejected + rejected.count > max => Err(error
                 .with_kind(Kind::Failed)
-                .context(format_args!("more than max_errors = {most} rows were rejected"))),
+                .context(format_args!("more than max_errors = {max} rows were rejected"))),
             _ => {
                 if self.shown.fetch_add(1, Ordering::Relaxed) < REASONS_SHOWN {
                     context.notice(format!("rejected {}", error.message()));
@@ -79,9 +67,9 @@ impl Rejects {
         }
     }
 
-    /// Puts an attempt's rows on disk. Done before the commit, since a row listed twice is better than one lost.
-    pub fn keep(&self, held: &mut Rejected) -> Result<()> {
-        let Some(((_, file), lines)) = self.file.as_ref().zip(held.lines.take()) else { return Ok(()) };
+    /// Puts an attempt's rows on disk. Call it before the commit, since a row listed twice is better than one lost.
+    pub fn write_to_file(&self, rejected: &mut Rejected) -> Result<()> {
+        let Some(((_, file), lines)) = self.file.as_ref().zip(rejected.lines.take()) else { return Ok(()) };
         let append = || {
             let mut lines = lines.into_inner()?;
             lines.rewind()?;
@@ -92,11 +80,11 @@ impl Rejects {
         blocking(append).map_err(|error| self.failure(error))
     }
 
-    /// A share can only be judged once every row has been read.
+    /// A percentage can only be judged once every row has been read.
     pub fn check_total(&self, Counts { rows_read, rows_rejected, .. }: Counts) -> Result<()> {
         let limit = match self.allowance {
             Allowance::Percent(share) if rows_rejected as f64 * 100.0 > share * rows_read as f64 => format!("{share}%"),
-            Allowance::Rows(most) if rows_rejected > most => most.to_string(),
+            Allowance::Rows(max) if rows_rejected > max => max.to_string(),
             _ => return Ok(()),
         };
         Err(Error::failed(format_args!(
@@ -121,12 +109,13 @@ impl Rejected {
 }
 
 /// A row as a JSON object. Whatever JSON numbers might round is text.
-pub fn row_json<'a>(names: impl Iterator<Item = &'a str>, row: impl Iterator<Item = Value<'a>>) -> serde_json::Value {
+pub fn row_json(names: impl IntoIterator<Item: AsRef<str>>, rows: &Batch, row: usize) -> serde_json::Value {
     let cell = |value: Value<'_>| match value {
         Value::Null => serde_json::Value::Null,
         Value::Bool(value) => value.into(),
         Value::Int(value) => value.into(),
         other => other.to_text().into(),
     };
-    Map::from_iter(names.map(str::to_owned).zip(row.map(cell))).into()
+    let names = names.into_iter().map(|name| name.as_ref().to_owned());
+    Map::from_iter(names.zip(rows.row(row).map(cell))).into()
 }

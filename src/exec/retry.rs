@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use super::Context;
+use super::context::Context;
 use crate::error::{Error, Kind, Result};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
-const LONGEST_DELAY: Duration = Duration::from_secs(5);
-/// About half a minute in all, which outlasts a server's restart.
-const RETRIES: u32 = 12;
-const LOCK_PATIENCE: Duration = Duration::from_secs(600);
+const MAX_DELAY: Duration = Duration::from_secs(5);
+/// These take about half a minute in all, which outlasts a server's restart.
+const MAX_RETRIES: u32 = 12;
+const MAX_LOCK_CONFLICT_TIME: Duration = Duration::from_secs(600);
 
-pub fn may_pass(error: &Error) -> bool {
+pub fn is_retryable(error: &Error) -> bool {
     match error.kind() {
         Kind::Transient | Kind::Disconnected => true,
         Kind::Usage
@@ -36,15 +36,15 @@ pub struct Backoff {
 impl Backoff {
     /// Waits before another try, or gives the error back if there will be none.
     pub async fn after(&mut self, error: Error, context: &Context) -> Result<()> {
-        if may_pass(&error) && self.retries >= RETRIES {
+        if is_retryable(&error) && self.retries >= MAX_RETRIES {
             return Err(error.context(format_args!("gave up after {} retries", self.retries)));
         }
         self.wait(error, context).await
     }
 
-    /// The same for work that gives way to other sessions' locks at once, and so needs more tries to outlast them.
-    pub async fn after_giving_way(&mut self, error: Error, context: &Context) -> Result<()> {
-        let is_early = self.since.is_none_or(|since| since.elapsed() < LOCK_PATIENCE);
+    /// Like [`Self::after`], for work that never waits long for another session's lock, and so needs more tries.
+    pub async fn after_lock_conflict(&mut self, error: Error, context: &Context) -> Result<()> {
+        let is_early = self.since.is_none_or(|since| since.elapsed() < MAX_LOCK_CONFLICT_TIME);
         if error.kind() == Kind::Transient && is_early {
             self.wait(error, context).await
         } else {
@@ -53,7 +53,7 @@ impl Backoff {
     }
 
     async fn wait(&mut self, error: Error, context: &Context) -> Result<()> {
-        if !may_pass(&error) {
+        if !is_retryable(&error) {
             return Err(error);
         }
         if self.since.is_none() {
@@ -61,7 +61,7 @@ impl Backoff {
             context.notice(format!("retrying after: {error}"));
         }
         // Jitter keeps the two sides of a deadlock from meeting again.
-        let delay = (FIRST_DELAY * 2u32.pow(self.retries.min(RETRIES))).min(LONGEST_DELAY);
+        let delay = (FIRST_DELAY * 2u32.pow(self.retries.min(MAX_RETRIES))).min(MAX_DELAY);
         self.retries += 1;
         let _pause = context.meter.pause(format!("retry {} after: {error}", self.retries));
         match tokio::time::timeout(delay.mul_f64(0.75 + fastrand::f64() / 2.0), context.stop.stopped()).await {
@@ -71,7 +71,7 @@ impl Backoff {
     }
 }
 
-/// For work that is safe both to repeat and to drop.
+/// Use it only for work that is safe both to repeat and to drop.
 pub async fn retrying<T, F: Future<Output = Result<T>>>(
     context: &Context,
     mut attempt: impl FnMut() -> F,

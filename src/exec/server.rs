@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Context;
+use super::context::Context;
 use crate::connector::RowSink;
 use crate::error::{Kind, Result};
 use crate::plan::ServerStatement;
@@ -22,7 +22,7 @@ pub struct Answer {
 
 /// A stop cancels the statement and waits for the answer, which keeps the connection and leaves no doubt.
 pub async fn run_on_server(statement: &ServerStatement, out: &mut dyn RowSink, context: &Context) -> Answer {
-    let settled = |rows_changed| Answer { rows_changed, in_doubt: false };
+    let certain = |rows_changed| Answer { rows_changed, in_doubt: false };
     let answered = |rows_changed: Result<_>| Answer {
         in_doubt: rows_changed
             .as_ref()
@@ -31,7 +31,7 @@ pub async fn run_on_server(statement: &ServerStatement, out: &mut dyn RowSink, c
     };
     let mut connection = match context.stop.or(statement.link.main()).await {
         Ok(connection) => connection,
-        Err(error) => return settled(Err(error)),
+        Err(error) => return certain(Err(error)),
     };
     let remote = connection.remote();
     let mut running = pin!(connection.run(&statement.sql, out));
@@ -49,7 +49,7 @@ pub async fn run_on_server(statement: &ServerStatement, out: &mut dyn RowSink, c
     };
     match timeout(CANCEL_GRACE, async { tokio::join!(running, cancel).0 }).await {
         // A cancelled query can end early without an error, but a write that ends without one has happened.
-        Ok(Ok(rows)) if effect != Effect::Query => settled(Ok(rows)),
+        Ok(Ok(rows)) if effect != Effect::Query => certain(Ok(rows)),
         Ok(answer) => Answer { in_doubt: answered(answer).in_doubt, rows_changed: Err(reason) },
         Err(_) => Answer { rows_changed: Err(reason), in_doubt: true },
     }

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use crate::connector::{Lease, Link, Read, RowSink, Transaction};
 use crate::error::{Kind, Result};
 
-/// For one read. Each renewal takes another rewrite of a table, or another lost connection.
+/// The limit is for one read. Each renewal needs another rewrite of a table, or another lost connection.
 const MAX_RENEWALS: usize = 5;
 
 pub struct Snapshot {
@@ -31,6 +31,10 @@ impl Snapshot {
         Self { link: link.clone(), state: Mutex::new(if readers > 1 { State::Wanted } else { State::NotShared }) }
     }
 
+    pub fn link(&self) -> &Arc<Link> {
+        &self.link
+    }
+
     /// `reader` is a fork of the link. Keys do not change, so a newer view still gives each key once.
     pub async fn read(&self, reader: &Arc<Link>, read: &Read, out: &mut dyn RowSink) -> Result<()> {
         let mut lost = None;
@@ -40,7 +44,7 @@ impl Snapshot {
             let Some(name) = self.name(lost.as_deref()).await? else { return connection.read(read, out).await };
             let error = match connection.import_snapshot(&name).await {
                 Err(error) if error.kind() == Kind::Disconnected => return Err(error),
-                // Its holder was cut off.
+                // The connection that held the snapshot was lost.
                 Err(error) => error,
                 Ok(()) => match connection.read(read, out).await {
                     Ok(()) => return connection.control(Transaction::Rollback).await,

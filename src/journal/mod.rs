@@ -1,13 +1,15 @@
-//! Runs, their steps and their chunks, in a local SQLite file. Every write is synced before it returns, so that what
-//! the journal says was true before the action that it announces.
+//! Runs, their statements, the steps of each statement and the chunks of each step, in a local SQLite file.
+//! Every write is synced before it returns, so a checkpoint is on disk before the action that it announces.
 
-mod flights;
+mod chunks;
 pub mod keys;
 mod lock;
+mod pending_chunks;
 mod progress;
 mod runs;
 mod salted;
 mod schedules;
+mod statements;
 mod steps;
 mod tasks;
 
@@ -21,20 +23,22 @@ use rusqlite::{Connection, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use flights::{Flight, FlightKeys, RowDigest};
+pub use chunks::{Chunk, ChunkState};
 pub use keys::digest;
 pub use lock::JobLock;
+pub use pending_chunks::{ChunkKeys, PendingChunk, RowChecksum};
 pub use progress::MOVED_NOTE;
 pub use runs::{Attempt, Origin, Run, RunStatus};
 pub use salted::{SaltedDigest, random_name};
-pub use steps::{Chunk, ChunkState, Counts, Step, StepId, StepRecord, StepStatus, Verdict};
+pub use statements::{Counts, StepId, StepRecord, StepStatus};
+pub use steps::{Step, Verdict};
 pub use tasks::{TaskRecord, TaskStatus};
 
 use crate::error::{Error, Result};
 use crate::sync::{blocking, lock};
 
 /// The format's version is the number of these that have been applied. A released one is never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const OWNER_ONLY: u32 = 0o600;
 

@@ -14,16 +14,18 @@ fn read_counts(row: &rusqlite::Row<'_>) -> rusqlite::Result<(StepId, Counts)> {
     Ok((StepId { task: row.get(1)?, number: row.get(2)? }, from_json(row)?))
 }
 
-/// Where a step has both chunks and a note, the note comes last.
+/// Adds up the rows of each statement's steps. Where a step has both a note and chunks, the note is what counts.
 fn moved_rows(journal: &Connection, run: i64) -> rusqlite::Result<Vec<(StepId, Counts)>> {
     let sums = ["rows_read", "rows_written", "rows_skipped", "rows_rejected", "rows_deleted"]
-        .map(|name| format!("'{name}', sum(record ->> '$.counts.{name}')"))
+        .map(|name| format!("'{name}', sum(counts ->> '{name}')"))
         .join(", ");
     let sql = format!(
-        "SELECT json_object({sums}), task, number, 0 AS is_note FROM chunks
-         WHERE run = ?1 AND record ->> 'state' = 'done' GROUP BY task, number
-         UNION ALL SELECT value, task, number, 1 FROM notes WHERE run = ?1 AND name = ?2
-         ORDER BY is_note"
+        "WITH noted AS (SELECT task, number, step, value AS counts FROM notes WHERE run = ?1 AND name = ?2),
+              done AS (SELECT task, number, step, record -> 'counts' FROM chunks
+                       WHERE run = ?1 AND record ->> 'state' = 'done'
+                         AND (task, number, step) NOT IN (SELECT task, number, step FROM noted))
+         SELECT json_object({sums}), task, number FROM (SELECT * FROM noted UNION ALL SELECT * FROM done)
+         GROUP BY task, number"
     );
     journal.prepare(&sql)?.query_map(params![run, MOVED_NOTE], read_counts)?.collect()
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::source::Source;
-use super::{Options, Plan, Planner, Scope, writable};
-use crate::connector::{Link, NewTable, ReadOptions, RowSink, Table, TablePath};
+use super::{Options, Plan, Planner, Scope, Transfer, writable};
+use crate::connector::{Filters, Link, NewTable, ReadOptions, RowSink, Table, TablePath, TableScan};
 use crate::error::{Kind, Result};
 use crate::syntax::{CreateAs, CreateLike};
 use crate::value::{Affinity, Batch, Column, TextType, Type, Value};
@@ -17,18 +17,57 @@ pub struct Creation {
     pub statements: Vec<String>,
 }
 
-/// The transfer is planned once its table exists.
 pub struct CreateAndFill {
+    /// It never has `IF NOT EXISTS`: of two jobs that both find no table, only the one that creates it may fill it.
     pub creation: Creation,
-    pub source: Source,
-    pub options: Options,
-    pub replica: Option<Arc<Link>>,
+    pub if_not_exists: bool,
+    pub publication: Publication,
+    source: Source,
+    options: Options,
+    replica: Option<Arc<Link>>,
+}
+
+/// How `CREATE TABLE … AS` keeps a half-filled table from being mistaken for a finished one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Publication {
+    /// The table is created and filled in one transaction.
+    Transaction,
+    /// The table is filled under a temporary name, and then renamed.
+    Rename,
+    /// The table is filled in chunks, and an empty marker table stands beside it until it is full.
+    Marker,
+}
+
+impl CreateAndFill {
+    /// The transfer can be planned only once the table exists, because the server chooses its exact types.
+    pub async fn plan_transfer(self, path: &TablePath) -> Result<Transfer> {
+        let link = self.creation.link;
+        let table = link.table(path).await?;
+        Transfer::plan(self.source, link, table, &[], self.options, self.replica).await
+    }
+
+    pub fn explain(&self) -> Vec<String> {
+        let path = &self.creation.table.path;
+        let mut lines = Vec::new();
+        if self.if_not_exists {
+            lines.push(format!("Do nothing if {path} exists"));
+        }
+        lines.extend(self.creation.explain());
+        lines.push(format!("Insert into {}: {path}", self.creation.link.name));
+        let how = match self.publication {
+            Publication::Transaction => "In the transaction that creates the table",
+            Publication::Rename => "Under a temporary name, until the table is full",
+            Publication::Marker => "In chunks, with a marker table beside it until it is full",
+        };
+        lines.push(format!("  {how}"));
+        lines.extend(self.source.explain().iter().map(|line| format!("  {line}")));
+        lines
+    }
 }
 
 impl Creation {
     pub fn new(link: Arc<Link>, table: NewTable) -> Result<Self> {
-        let statements =
-            link.connector().create_table(&table, &link.dialect()).map_err(|error| link.with_link_name(error))?;
+        let statements = link.renderer().create_table(&table).map_err(|error| link.with_link_name(error))?;
         Ok(Self { link, table, statements })
     }
 
@@ -61,7 +100,7 @@ impl Planner<'_> {
             table_options: create.table_options.as_ref().map(|options| options.render(&dialect)).transpose()?,
         };
         let is_local = Arc::ptr_eq(&link, &model_link) && table.table_options.is_none();
-        if is_local && let Some(sql) = link.connector().clone_table(&table, &model.path, &dialect) {
+        if is_local && let Some(sql) = link.renderer().clone_table(&table, &model.path) {
             return Ok(Plan::Create(Creation { link, table, statements: vec![sql] }));
         }
         let general = Creation::new(link.clone(), table.clone())?;
@@ -79,21 +118,33 @@ impl Planner<'_> {
         let (link, path) = self.links.locate(&create.table)?;
         writable(&link)?;
         let source = self.source(&create.query, &options).await?.transformed(&options, self.clock.time_zone())?;
-        // Only an engine that needs a key gets one: a query's rows are otherwise free to repeat.
-        let key = source_key(&source).filter(|_| !link.driver().transactions);
+        let capabilities = link.capabilities();
+        // A query's rows may repeat, so the table gets a key only where it must have one.
+        let key = if capabilities.requires_primary_key { source_key(&source) } else { None };
         let (primary_key, partition_key_len) = key.unwrap_or_default();
         let mut columns = defined_columns(&source);
-        columns.iter_mut().enumerate().for_each(|(index, column)| column.nullable = !primary_key.contains(&index));
-        let table = NewTable {
-            path,
-            if_not_exists: create.if_not_exists,
-            columns,
-            primary_key,
-            partition_key_len,
-            table_options: None,
+        for (index, column) in columns.iter_mut().enumerate() {
+            column.nullable = !primary_key.contains(&index);
+        }
+        let table =
+            NewTable { path, if_not_exists: false, columns, primary_key, partition_key_len, table_options: None };
+        let publication = if options.is_chunked(capabilities) {
+            Publication::Marker
+        } else if capabilities.transactional_ddl {
+            Publication::Transaction
+        } else {
+            Publication::Rename
         };
+        // The definition depends on the server's version, which the first connection learns.
         drop(link.main().await?);
-        Ok(CreateAndFill { creation: Creation::new(link, table)?, source, replica: self.replica(&options)?, options })
+        Ok(CreateAndFill {
+            creation: Creation::new(link, table)?,
+            if_not_exists: create.if_not_exists,
+            publication,
+            source,
+            replica: self.replica(&options)?,
+            options,
+        })
     }
 }
 
@@ -113,18 +164,19 @@ fn without_trailing_spaces(mut table: NewTable) -> NewTable {
 
 /// Whether a row of `model` has text that ends in a space, in a column that is part of `table`'s key.
 async fn has_trailing_spaces(link: &Arc<Link>, model: &Table, table: &NewTable) -> Result<bool> {
-    let dialect = link.dialect();
     let key = table.primary_key.iter().map(|index| &table.columns[*index]);
     let texts = key.filter(|column| matches!(column.intended_type(), Type::Text(_)));
-    let names: Vec<_> = texts.map(|column| dialect.quote_name(&column.name)).collect();
-    let mut sql = format!("SELECT {} FROM {}", names.join(", "), model.path.quoted(&dialect));
-    if link.driver().full_sql {
-        let tests: Vec<_> = names.iter().map(|name| format!("{name} LIKE '% '")).collect();
-        sql += &format!(" WHERE {} LIMIT 1", tests.join(" OR "));
+    let names: Vec<_> = texts.map(|column| column.name.as_str()).collect();
+    let mut scan = TableScan::of_table(&model.path, names.iter().copied());
+    if link.capabilities().filters == Filters::AnyColumn {
+        let renderer = link.renderer();
+        let tests: Vec<_> = names.iter().map(|name| renderer.ends_with_space(name)).collect();
+        scan.filters.push(renderer.any_of(&tests));
+        scan.limit = Some(1);
     }
     let mut search = TrailingSpaces { found: false };
     let mut connection = link.main().await?;
-    let searched = match connection.prepare_read(&sql, &ReadOptions::default()).await {
+    let searched = match connection.prepare_scan(&scan, &ReadOptions::default()).await {
         Ok(read) => connection.read(&read, &mut search).await,
         Err(error) => Err(error),
     };
@@ -148,7 +200,7 @@ impl RowSink for TrailingSpaces {
     }
 }
 
-/// A result column that repeats a table's has that one's definition, which the result alone does not tell.
+/// A result column that repeats a table's column takes its definition, which the result alone does not show.
 fn defined_columns(source: &Source) -> Vec<Column> {
     let mut columns = source.columns().to_vec();
     if let Some((origins, table)) =

@@ -1,18 +1,21 @@
 //! Plans `COPY (query) TO 'path'`.
 
-use super::{OPTIONS, Options, Planner, Scope, Source};
+use std::sync::Arc;
+
+use super::{OPTIONS, Options, Planner, RowMapping, Scope, Source};
 use crate::error::{Error, Result};
 use crate::files::{Destination, Direction, FILE_OPTIONS, FileOptions, Format};
 use crate::syntax::{Fragment, Setting};
 
 pub struct Export {
-    pub source: Source,
+    pub source: Arc<Source>,
+    pub mapping: Arc<RowMapping>,
     pub destination: Destination,
     pub options: Options,
 }
 
 impl Options {
-    /// Parts a `COPY`'s options into the statement's and the file's.
+    /// Separates the options of a `COPY` into those of the statement and those of the file.
     pub fn for_export(&self, path: &str, settings: &[Setting]) -> Result<(Self, FileOptions)> {
         let is_general = |setting: &Setting| OPTIONS.iter().any(|option| option.name == setting.name);
         let (general, of_file): (Vec<_>, Vec<_>) = settings.iter().cloned().partition(is_general);
@@ -32,7 +35,8 @@ impl Options {
 impl Planner<'_> {
     pub(super) async fn export(&self, query: &Fragment, path: &str, settings: &[Setting]) -> Result<Export> {
         let (options, layout) = self.options.for_export(path, settings)?;
-        let options = Options { preserve: Default::default(), ..options };
+        // These do not apply to a file, whatever `SET` has said.
+        let options = Options { preserve: Default::default(), max_runtime: None, ..options };
         let source = match layout.format {
             Format::Csv => self.source_as_written(query, &options).await?,
             Format::Jsonl | Format::Parquet => self.source(query, &options).await?,
@@ -46,7 +50,8 @@ impl Planner<'_> {
             leniency: options.leniency,
         };
         destination.check()?;
-        Ok(Export { source, destination, options })
+        let mapping = Arc::new(RowMapping::unconverted(&source));
+        Ok(Export { source: Arc::new(source), mapping, destination, options })
     }
 }
 

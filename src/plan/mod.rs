@@ -4,24 +4,28 @@
 mod archive;
 mod create;
 mod export;
+mod key_ranges;
 mod options;
 mod pairing;
 mod route;
 mod source;
 mod split;
+mod target;
 mod transfer;
 mod verify;
 
 use std::sync::Arc;
 
 pub use archive::{Archive, Side};
-pub use create::{CreateAndFill, Creation};
+pub use create::{CreateAndFill, Creation, Publication};
 pub use export::Export;
+pub use key_ranges::KeyRanges;
 pub use options::{Allowance, OPTIONS, Options, Scope};
 pub use route::{Route, links_used, route, sole_server};
 pub use source::{ServerRead, Source};
-pub use split::{KeyRanges, Splits};
-pub use transfer::{Chunking, Target, Transfer};
+pub use split::{Chunking, Splits};
+pub use target::{RowMapping, Target};
+pub use transfer::Transfer;
 pub use verify::Verification;
 
 use crate::connector::{Link, Links, Table};
@@ -63,11 +67,11 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// For the statements that read or write data; the session runs the others itself.
+    /// Plans a statement that reads or writes data. The session runs the others itself.
     pub async fn plan(&self, statement: &Statement) -> Result<Plan> {
         match statement {
             Statement::Sql(sql) => match route(sql, self.links)? {
-                Route::Server(link) => ServerStatement::plan(link, sql).await.map(Plan::Server),
+                Route::Server(link) => self.on_one_link(link, sql).await,
                 Route::Engine => self.query(sql).await,
             },
             Statement::Insert(insert) => {
@@ -96,24 +100,35 @@ impl Planner<'_> {
         }
     }
 
-    /// The plan for `whole`, which is `EXPLAIN` and then `statement`. A server that can explains its own statements.
+    /// Plans `whole`, which is `EXPLAIN` and then `statement`. A server explains its own statements if it can.
     pub async fn explained(&self, statement: &Statement, whole: &Fragment) -> Result<Plan> {
         let server = match self.plan(statement).await? {
             Plan::Server(server) => server,
             plan => return Ok(plan),
         };
-        if server.link.driver().full_sql || server.written.effect() != Effect::Query {
+        if server.link.capabilities().explain || server.written.effect() != Effect::Query {
             return ServerStatement::plan(server.link, whole).await.map(Plan::Server);
         }
-        match self.source(&server.written, self.options).await?.reader {
-            source::Reader::Engine(query) => Ok(Plan::Query(query)),
-            source::Reader::Server(_) => {
-                Ok(Plan::Nothing(format!("link {} runs it as written: {}", server.link.name, server.sql)))
-            }
+        if let Some(refusal) = server.link.query_refusal(&server.sql).await? {
+            return Err(refusal);
         }
+        Ok(Plan::Nothing(format!("link {} runs it as written: {}", server.link.name, server.sql)))
     }
 
-    /// What can be said of a statement whose tables do not exist yet.
+    /// The server runs the statement, unless it is a query that only the query engine can run.
+    async fn on_one_link(&self, link: Arc<Link>, sql: &Fragment) -> Result<Plan> {
+        let server = ServerStatement::plan(link, sql).await?;
+        if sql.effect() == Effect::Query
+            && server.link.query_refusal(&server.sql).await?.is_some()
+            // If the query engine cannot run it either, the user gets the server's own error.
+            && let Ok(plan) = self.query(sql).await
+        {
+            return Ok(plan);
+        }
+        Ok(Plan::Server(server))
+    }
+
+    /// Describes a statement whose tables do not exist yet, as far as that is possible.
     pub fn outline(&self, statement: &Statement) -> Vec<String> {
         let (table, query) = match statement {
             Statement::Insert(insert) => (&insert.table, &insert.query),
@@ -153,7 +168,7 @@ impl Planner<'_> {
             let (link, path) = self.links.locate(name)?;
             writable(&link)?;
             let table = link.table(&path).await?;
-            let sql = link.main().await?.optimize(&table, true).await?;
+            let sql = link.renderer().optimize(&table).map_err(|error| link.with_link_name(error))?;
             plans.push(Optimize { link, table, sql });
         }
         Ok(plans)
@@ -163,7 +178,7 @@ impl Planner<'_> {
 impl ServerStatement {
     pub async fn plan(link: Arc<Link>, written: &Fragment) -> Result<Self> {
         let effect = written.effect();
-        // What is left of a read-only link's promise, such as a query that calls a writing function, is the server's.
+        // The server refuses any other write on a read-only link, such as a query that calls a writing function.
         if matches!(
             effect,
             Effect::Update { .. } | Effect::Delete { .. } | Effect::Truncate | Effect::Drop | Effect::Define
@@ -179,19 +194,14 @@ impl ServerStatement {
 }
 
 impl Plan {
-    /// Its operators, and the SQL that each server gets.
+    /// Lists the operators, and the SQL that each server gets.
     pub fn explain(&self) -> Vec<String> {
         match self {
             Self::Server(server) => vec![format!("Run on {}: {}", server.link.name, server.sql)],
             Self::Query(query) => query.explain(),
             Self::Transfer(transfer) => transfer.explain(),
             Self::Create(creation) => creation.explain(),
-            Self::CreateAndFill(plan) => {
-                let mut lines = plan.creation.explain();
-                lines.push(format!("Insert into {}: {}", plan.creation.link.name, plan.creation.table.path));
-                lines.extend(plan.source.explain().iter().map(|line| format!("  {line}")));
-                lines
-            }
+            Self::CreateAndFill(plan) => plan.explain(),
             Self::Optimize(plans) => {
                 plans.iter().map(|plan| format!("Run on {}: {}", plan.link.name, plan.sql)).collect()
             }

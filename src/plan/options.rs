@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::connector::{CONSISTENCY_LEVELS, Driver, OnConflict, Preserve, ReadOptions, parse_duration};
+use crate::connector::{
+    CONSISTENCY_LEVELS, Capabilities, OnConflict, Preserve, ReadOptions, WriteBehavior, parse_duration,
+};
 use crate::error::{Error, Result};
 use crate::syntax::{Setting, flag};
 use crate::value::{CoercionRules, Leniency, Recipe};
@@ -151,24 +153,26 @@ impl Options {
             }
             options.set(setting)?;
         }
-        // These two promise equal values, whatever `SET` has said.
+        // ARCHIVE and VERIFY promise equal values, whatever `SET` has said.
         if matches!(scope, Archive | Verify) {
-            (options.coerce, options.transform, options.writetime_column) = Default::default();
+            options.coerce = CoercionRules::default();
+            options.transform = Recipe::default();
+            options.writetime_column = None;
         }
         if matches!(scope, Transfer | Archive) && options.max_lag.is_some() != options.replica.is_some() {
-            return Err(Error::usage("options max_lag and replica go together"));
+            return Err(Error::usage("options max_lag and replica go together: set both or neither"));
         }
         Ok(options)
     }
 
-    /// Whether a transfer into this engine commits in chunks.
-    pub fn is_chunked(&self, destination: &Driver) -> bool {
-        !destination.transactions
+    /// Whether a transfer commits in chunks. Without transactions, there is no other way.
+    pub fn is_chunked(&self, destination: &Capabilities) -> bool {
+        destination.writes != WriteBehavior::Transactional
             || self.channels.unwrap_or(destination.default_channels) > 1
             || self.chunk_rows.is_some()
     }
 
-    pub fn longest_lock(&self) -> Duration {
+    pub fn lock_timeout_or_default(&self) -> Duration {
         self.lock_timeout.unwrap_or(DEFAULT_LOCK_TIMEOUT)
     }
 
@@ -187,9 +191,9 @@ fn find(name: &str) -> Result<&'static OptionSpec> {
     OPTIONS.iter().find(|spec| spec.name == name).ok_or_else(unknown)
 }
 
-fn count(text: &str, most: u64) -> Result<u64, String> {
+fn count(text: &str, max: u64) -> Result<u64, String> {
     match text.parse() {
-        Ok(count) if count > most => Err(format!("{text} is above the limit of {most}")),
+        Ok(count) if count > max => Err(format!("{text} is above the limit of {max}")),
         Ok(count) if count > 0 => Ok(count),
         _ => Err(format!("'{text}' is not a whole number above zero")),
     }
@@ -198,7 +202,7 @@ fn count(text: &str, most: u64) -> Result<u64, String> {
 fn lock_timeout(text: &str) -> Result<Duration, String> {
     let limit = parse_duration(text)?;
     if limit < MIN_LOCK_TIMEOUT {
-        return Err(format!("'{text}' is shorter than the least, {}", humantime::format_duration(MIN_LOCK_TIMEOUT)));
+        return Err(format!("'{text}' is too short: the minimum is {}", humantime::format_duration(MIN_LOCK_TIMEOUT)));
     }
     Ok(limit)
 }

@@ -1,9 +1,9 @@
 //! Which column of a query goes into which column of a table.
 
 use super::source::{ServerRead, Source};
-use crate::connector::{Link, Table};
+use crate::connector::{Table, TableColumn};
 use crate::error::{Error, Result};
-use crate::value::Leniency;
+use crate::value::{Leniency, find_name};
 
 /// `from[i]` of the query's columns is written to `to[i]` of the table's.
 #[derive(Clone, Debug)]
@@ -22,9 +22,9 @@ pub fn column_named(table: &Table, name: &str) -> Result<usize> {
 impl Pairing {
     /// Pairs by position with the `listed` columns, or with all the table's if there is no list. Where the table's
     /// server chose the order of its columns, names decide if they can.
-    /// The query's column `apart` goes into none of them.
-    pub fn by_position(source: &Source, table: &Table, listed: &[String], apart: Option<usize>) -> Result<Self> {
-        let sources: Vec<_> = (0..source.columns().len()).filter(|at| Some(*at) != apart).collect();
+    /// The query's column `unwritten` goes into none of them.
+    pub fn by_position(source: &Source, table: &Table, listed: &[String], unwritten: Option<usize>) -> Result<Self> {
+        let sources: Vec<_> = (0..source.columns().len()).filter(|at| Some(*at) != unwritten).collect();
         let names: Vec<_> = sources.iter().map(|at| source.columns()[*at].name.as_str()).collect();
         let mut targets = targets(table, listed, sources.len())?;
         if listed.is_empty() && table.sorts_columns() {
@@ -65,7 +65,8 @@ impl Pairing {
         let origin = |(from, to): (&usize, &usize)| {
             origins[*from].filter(|_| leniency.keeps_distinct(&source.columns()[*from], &table.columns[*to].column))
         };
-        let (key_origins, select): (Vec<_>, _) = (in_key.map(origin).collect(), server.select.as_ref()?);
+        let key_origins: Vec<_> = in_key.map(origin).collect();
+        let select = server.select.as_ref()?;
         if source_table.keys().any(|key| key.iter().all(|column| key_origins.contains(&Some(*column)))) {
             let may_repeat =
                 source_table.has_inheritance_children || !select.merges_rows() && select.calls_unknown_function();
@@ -76,18 +77,19 @@ impl Pairing {
     }
 
     /// Warns of each written column that holds one value for a whole partition, unless its source does too.
-    pub fn shared_columns(&self, source: &Source, link: &Link, table: &Table) -> Vec<String> {
-        let shared_in_source = |server: &ServerRead, from: usize| {
-            let column = &server.table.as_ref()?.columns[server.origins()?[from]?].column;
-            Some(server.link.connector().is_per_partition(column))
-        };
-        let pairs = self.from.iter().zip(self.to.iter().map(|to| &table.columns[*to].column));
-        let shared = pairs.filter(|(from, to)| {
-            link.connector().is_per_partition(to)
-                && source.server().and_then(|server| shared_in_source(server, **from)) != Some(true)
-        });
-        let warning = "is static: the rows of a partition all get the value that is written last";
-        shared.map(|(_, to)| format!("column {} of {} {warning}", to.name, table.path)).collect()
+    pub fn static_column_warnings(&self, source: &Source, table: &Table) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (from, to) in self.from.iter().zip(&self.to) {
+            let column = &table.columns[*to];
+            let origin = source.server().and_then(|server| origin(server, *from));
+            if column.per_partition && !origin.is_some_and(|origin| origin.per_partition) {
+                warnings.push(format!(
+                    "column {} of {} is static: the rows of a partition all get the value that is written last",
+                    column.column.name, table.path
+                ));
+            }
+        }
+        warnings
     }
 }
 
@@ -109,7 +111,8 @@ fn targets(table: &Table, listed: &[String], width: usize) -> Result<Vec<usize>>
     if targets.len() == width {
         return Ok(targets);
     }
-    let (count, names) = (targets.len(), table.column_names(&targets).join(", "));
+    let count = targets.len();
+    let names = table.column_names(&targets).join(", ");
     Err(Error::failed(format_args!("the query has {width} columns, but {} takes {count}: {names}", table.path)))
 }
 
@@ -125,21 +128,21 @@ fn targets_by_name(table: &Table, names: &[&str]) -> Option<Vec<usize>> {
 
 fn refuse_misplaced_names(source: &Source, given: &[&str], table: &Table, targets: &[usize]) -> Result<()> {
     let names = table.column_names(targets);
-    let alike = |left: &str, right: &str| left.to_lowercase() == right.to_lowercase();
     for (from, name) in given.iter().enumerate() {
-        let exact = names.iter().position(|other| other == name);
-        if exact.map_or_else(|| alike(names[from], name), |to| to == from) {
+        let Some(to) = find_name(names.iter().copied(), name) else { continue };
+        let differs_only_in_case = names[to] != *name && names[from].to_lowercase() == name.to_lowercase();
+        if to == from || differs_only_in_case {
             continue;
         }
-        let Some(to) = exact.or_else(|| names.iter().position(|other| alike(other, name))) else { continue };
         // As in `SELECT id, id`, where the user means one value to go into two columns.
         if !source.selects_star && given[to] == *name {
             continue;
         }
         let subject = if source.selects_star { "SELECT *" } else { "the query" };
-        let (from, to) = (from + 1, to + 1);
         return Err(Error::failed(format_args!(
-            "{subject} would put values in the wrong columns: {name} is column {from} of the query, but {to} of {}",
+            "{subject} would put values in the wrong columns: {name} is column {} of the query, but {} of {}",
+            from + 1,
+            to + 1,
             table.path
         ))
         .with_hint("name the columns on both sides"));
@@ -148,6 +151,11 @@ fn refuse_misplaced_names(source: &Source, given: &[&str], table: &Table, target
 }
 
 fn is_generated(source: &Source, column: usize) -> bool {
-    let origin = |server: &ServerRead| Some(server.table.as_ref()?.columns[server.origins()?[column]?].generated);
-    source.untransformed_server().and_then(origin).unwrap_or(false)
+    source.untransformed_server().and_then(|server| origin(server, column)).is_some_and(|origin| origin.generated)
+}
+
+/// The table's column that this column of the query repeats.
+fn origin(server: &ServerRead, column: usize) -> Option<&TableColumn> {
+    let index = (*server.origins()?.get(column)?)?;
+    Some(&server.table.as_ref()?.columns[index])
 }

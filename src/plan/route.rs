@@ -15,17 +15,17 @@ pub enum Route {
 /// Each link that has one of these tables, once. With no link in use, short names go with the three-part ones.
 pub fn links_of<'a>(tables: impl IntoIterator<Item = &'a TableName>, links: &Links) -> Result<Vec<Arc<Link>>> {
     let mut found: Vec<Arc<Link>> = Vec::new();
-    let mut homeless = None;
+    let mut missing_link = None;
     for table in tables {
         match links.of(table) {
             Ok(link) if found.iter().any(|other| Arc::ptr_eq(other, link)) => {}
             Ok(link) => found.push(link.clone()),
             Err(_) if table.link.is_none() && table.table.text.eq_ignore_ascii_case("dual") => {}
-            Err(error) if table.link.is_none() => homeless = homeless.or(Some(error)),
+            Err(error) if table.link.is_none() => missing_link = missing_link.or(Some(error)),
             Err(error) => return Err(error),
         }
     }
-    match homeless {
+    match missing_link {
         Some(error) if found.len() != 1 => Err(error),
         _ => Ok(found),
     }
@@ -59,7 +59,7 @@ pub fn sole_server(
     let destination = links.of(target)?;
     let sources = links_of(query.tables(), links)?;
     let is_local = !query.reads_files() && sources.iter().all(|source| Arc::ptr_eq(source, destination));
-    Ok((is_local && !has_options && destination.driver().full_sql).then(|| destination.clone()))
+    Ok((is_local && !has_options && destination.capabilities().insert_select).then(|| destination.clone()))
 }
 
 /// Every link that a statement reads or writes.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::route::{Route, links_of, route};
 use super::{Options, Planner};
 use crate::connector::{Link, Read, ReadOptions, RowSink, Table, TablePath};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::query;
 use crate::syntax::{Dialect, Fragment, Select, SelectItem, may_select_star};
 use crate::value::{Column, Transform};
@@ -18,13 +18,13 @@ pub struct Source {
     pub named_tables: Vec<(Arc<Link>, TablePath)>,
     /// Whether `*` chose its columns, and with them their order.
     pub selects_star: bool,
-    /// What whoever takes its rows has to apply to them.
+    /// The consumer of its rows has to apply this to them.
     pub transform: Option<Transform>,
 }
 
 pub enum Reader {
     Server(Box<ServerRead>),
-    Engine(Box<query::Query>),
+    QueryEngine(Box<query::Query>),
 }
 
 #[derive(Clone)]
@@ -35,12 +35,15 @@ pub struct ServerRead {
     pub read: Read,
     /// The user's query, if it is a single `SELECT`.
     pub select: Option<Select>,
+    /// The same for the query that the server gets.
+    sent_select: Option<Select>,
     /// Its table, if it has just one.
     pub table: Option<Table>,
 }
 
 impl Planner<'_> {
-    /// For a destination that has types of its own, or none: where it can, a file's text arrives as it is written.
+    /// Plans a read in which a file's text arrives as it is written, where that is possible. Use it for a destination
+    /// that has types of its own, or no types.
     pub async fn source_as_written(&self, query: &Fragment, options: &Options) -> Result<Source> {
         match query::prepare_as_written(query) {
             Some(planned) => Source::of_engine(planned.await?, query, Vec::new()),
@@ -53,16 +56,16 @@ impl Planner<'_> {
         let mut refusal = None;
         if let Route::Server(link) = route(query, self.links)? {
             let sql = query.render(&link.main().await?.dialect())?;
-            match ServerRead::prepare(&link, &sql, &options.read_options()).await {
-                Ok(read) => {
+            refusal = link.query_refusal(&sql).await?;
+            match refusal {
+                None => {
+                    let read = ServerRead::prepare(&link, &sql, &options.read_options()).await?;
                     let selects_star = selects_star(read.select.as_ref(), &sql);
                     return Ok(Source::of_server(read, selects_star));
                 }
-                // The engine reads no cell metadata, so with `preserve` the link's reason is the one to show.
-                Err(error) if error.kind() == Kind::Failed && !link.driver().full_sql && !options.preserve.any() => {
-                    refusal = Some(error);
-                }
-                Err(error) => return Err(error),
+                // The query engine reads no TTLs or writetimes, so it cannot stand in for the server.
+                Some(refusal) if options.preserve.any() => return Err(refusal),
+                Some(_) => {}
             }
         }
         let planned = query::prepare(query, &self.engine_context(options)).await;
@@ -96,33 +99,33 @@ impl Source {
         self.server().filter(|_| self.transform.is_none())
     }
 
-    /// As they are after the transform.
+    /// Returns the columns as they are after the transform.
     pub fn columns(&self) -> &[Column] {
         if let Some(transform) = &self.transform {
             return transform.output();
         }
         match &self.reader {
             Reader::Server(server) => &server.read.columns,
-            Reader::Engine(query) => query.columns(),
+            Reader::QueryEngine(query) => query.columns(),
         }
     }
 
     pub fn server(&self) -> Option<&ServerRead> {
         match &self.reader {
             Reader::Server(server) => Some(server),
-            Reader::Engine(_) => None,
+            Reader::QueryEngine(_) => None,
         }
     }
 
     pub async fn of_file(pattern: &str) -> Result<Self> {
-        let reader = Reader::Engine(query::prepare_file(pattern).await?);
+        let reader = Reader::QueryEngine(query::prepare_file(pattern).await?);
         Ok(Self::new(reader, Vec::new(), true))
     }
 
     fn of_engine(planned: Box<query::Query>, query: &Fragment, links: Vec<Arc<Link>>) -> Result<Self> {
         let sql = query.render_for_engine()?;
         let selects_star = selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql);
-        Ok(Self::new(Reader::Engine(planned), links, selects_star))
+        Ok(Self::new(Reader::QueryEngine(planned), links, selects_star))
     }
 
     pub fn notices(&self) -> Vec<String> {
@@ -133,28 +136,28 @@ impl Source {
         server.read.notices.iter().cloned().chain(unseen).collect()
     }
 
-    /// Known only for a whole table.
+    /// The estimate is known only for a whole table.
     pub fn estimated_rows(&self) -> Option<u64> {
         let server = self.server()?;
-        server
-            .select
-            .as_ref()
-            .filter(|select| select.condition().is_none() && select.obstacle_to_splitting().is_none())?;
+        let select = server.select.as_ref()?;
+        if select.condition().is_some() || select.obstacle_to_splitting().is_some() {
+            return None;
+        }
         server.table.as_ref()?.estimated_rows
     }
 
-    /// Streams every row. A server's come through the link's own connection.
+    /// Streams every row. A server's rows come through the link's own connection.
     pub async fn read(&self, out: &mut dyn RowSink) -> Result<()> {
         match &self.reader {
             Reader::Server(server) => server.link.main().await?.read(&server.read, out).await,
-            Reader::Engine(query) => query.run(out).await,
+            Reader::QueryEngine(query) => query.run(out).await,
         }
     }
 
     pub fn explain(&self) -> Vec<String> {
         match &self.reader {
             Reader::Server(server) => vec![format!("Fetch from {}: {}", server.link.name, server.read.sql)],
-            Reader::Engine(query) => query.explain(),
+            Reader::QueryEngine(query) => query.explain(),
         }
     }
 }
@@ -168,12 +171,20 @@ impl ServerRead {
             Some((database, name)) => connection.table(&link.path(database, name)).await?,
             None => None,
         };
-        Ok(Self { link: link.clone(), sql: sql.to_owned(), read, select, table })
+        let sent_select = Select::find(&read.sql, &connection.dialect());
+        Ok(Self { link: link.clone(), sql: sql.to_owned(), read, select, sent_select, table })
+    }
+
+    /// Wraps a read that xdb has composed, and will not split.
+    pub fn of_read(link: &Arc<Link>, read: &Read) -> Self {
+        let sql = read.sql.clone();
+        Self { link: link.clone(), sql, read: read.clone(), select: None, sent_select: None, table: None }
     }
 
     /// For each result column, the table's column that it repeats unchanged.
     pub fn origins(&self) -> Option<Vec<Option<usize>>> {
-        let (select, table) = self.select.as_ref().zip(self.table.as_ref())?;
+        let select = self.select.as_ref()?;
+        let table = self.table.as_ref()?;
         let dialect = self.link.dialect();
         let mut origins = Vec::new();
         for item in select.items() {
@@ -191,8 +202,7 @@ impl ServerRead {
 
     /// The read, narrowed to the rows that `predicate` selects.
     pub fn narrowed(&self, predicate: &str) -> Result<Read> {
-        let select = Select::find(&self.read.sql, &self.link.dialect())
-            .ok_or_else(|| crate::error::Error::failed("this query cannot be split"))?;
-        Ok(Read { sql: select.with_predicate(predicate, self.link.driver().full_sql), ..self.read.clone() })
+        let select = self.sent_select.as_ref().ok_or_else(|| Error::failed("this query cannot be split"))?;
+        Ok(Read { sql: self.link.renderer().narrow(select, predicate), ..self.read.clone() })
     }
 }

@@ -1,18 +1,18 @@
 //! Plans `VERIFY`: what each side reads, which columns pair, and the key.
 
 use super::source::{ServerRead, Source};
-use super::split::{self, Splits};
-use super::transfer::Chunking;
+use super::split::{self, Chunking, Splits};
 use super::{Options, Planner, Scope};
+use crate::connector::TableScan;
 use crate::error::{Error, Result};
 use crate::syntax::{Relation, Verify};
-use crate::value::Column;
+use crate::value::{Column, find_name};
 
 pub struct Verification {
     pub sides: [Side; 2],
     /// Positions among the paired columns. Empty compares whole rows, counting repeats.
     pub key: Vec<usize>,
-    /// Only the keys whose digest leaves the first number when divided by the second.
+    /// Only those keys are compared whose checksum leaves the first number when it is divided by the second.
     pub share: Option<(u64, std::num::NonZeroU64)>,
     pub options: Options,
     pub notices: Vec<String>,
@@ -29,8 +29,8 @@ pub struct Side {
 impl Planner<'_> {
     pub(super) async fn verify(&self, verify: &Verify) -> Result<Verification> {
         let options = Options { preserve: Default::default(), ..self.options.with(&verify.options, Scope::Verify)? };
-        let (left, right) =
-            (self.relation(&verify.left, &options).await?, self.relation(&verify.right, &options).await?);
+        let left = self.relation(&verify.left, &options).await?;
+        let right = self.relation(&verify.right, &options).await?;
         let key: Vec<_> = verify.key.iter().map(|name| name.text.clone()).collect();
         Verification::plan(left, right, &key, options).await
     }
@@ -41,10 +41,10 @@ impl Planner<'_> {
             Relation::File(pattern) => return Source::of_file(pattern).await,
             Relation::Table(table) => self.links.locate(table)?,
         };
-        let (table, dialect) = (link.table(&path).await?, link.dialect());
-        // By name, because `*` leaves out invisible columns.
-        let names = dialect.quote_names(table.columns.iter().map(|column| &column.column.name));
-        let sql = format!("SELECT {names} FROM {}", table.path.quoted(&dialect));
+        let table = link.table(&path).await?;
+        // The columns are listed, because `*` leaves out invisible ones.
+        let scan = TableScan::of_table(&table.path, table.columns.iter().map(|column| &column.column.name));
+        let sql = link.renderer().select(&scan);
         let read = ServerRead::prepare(&link, &sql, &options.read_options()).await?;
         Ok(Source::of_server(read, true))
     }
@@ -52,7 +52,8 @@ impl Planner<'_> {
 
 /// For each column on the left, its partner. Where a table or `*` chose the order, names decide if they can.
 fn pair(left: &Source, right: &Source) -> Result<Vec<usize>> {
-    let (ours, theirs) = (left.columns(), right.columns());
+    let ours = left.columns();
+    let theirs = right.columns();
     let by_name: Vec<_> = ours.iter().map(|column| position(theirs.iter(), &column.name)).collect();
     let is_unordered = left.selects_star || right.selects_star;
     let is_distinct = by_name.iter().enumerate().all(|(at, partner)| !by_name[..at].contains(partner));
@@ -72,10 +73,8 @@ fn pair(left: &Source, right: &Source) -> Result<Vec<usize>> {
         .with_hint("compare two queries that name the columns in the same order"))
 }
 
-/// An exact name wins over one that differs in letter case.
-fn position<'a>(mut columns: impl Iterator<Item = &'a Column> + Clone, name: &str) -> Option<usize> {
-    let exact = columns.clone().position(|column| column.name == name);
-    exact.or_else(|| columns.position(|column| column.name.to_lowercase() == name.to_lowercase()))
+fn position<'a>(columns: impl Iterator<Item = &'a Column>, name: &str) -> Option<usize> {
+    find_name(columns.map(|column| column.name.as_str()), name)
 }
 
 fn key_position(name: &str, sides: &[Side; 2]) -> Result<usize> {
@@ -89,11 +88,11 @@ impl Side {
     async fn plan(source: Source, order: Vec<usize>, options: &Options) -> Result<Self> {
         let mut chunking = None;
         if let Some(server) = source.server() {
-            let channels = options.channels.unwrap_or(server.link.driver().default_channels);
+            let channels = options.channels.unwrap_or(server.link.capabilities().default_channels);
             let chunk_rows =
                 split::chunk_rows(options, server.table.as_ref().and_then(|table| table.estimated_rows), channels);
             if channels > 1 || options.chunk_rows.is_some() {
-                let split_by = if server.link.driver().full_sql { options.split_by.as_slice() } else { &[] };
+                let split_by = if server.link.capabilities().key_ranges { options.split_by.as_slice() } else { &[] };
                 let splits = Splits::for_channels(server, split_by, channels, chunk_rows).await?;
                 chunking = Some(Chunking { channels, chunk_rows, splits });
             }
@@ -101,7 +100,7 @@ impl Side {
         Ok(Self { source, order, chunking })
     }
 
-    /// In the order in which they pair.
+    /// Returns the columns in the order in which they pair.
     pub fn columns(&self) -> impl Iterator<Item = &Column> + Clone {
         self.order.iter().map(|index| &self.source.columns()[*index])
     }
@@ -116,7 +115,7 @@ impl Side {
 }
 
 impl Verification {
-    /// With no `key`, that of either side's table.
+    /// If `key` is empty, a unique key of either side's table is used.
     pub async fn plan(left: Source, right: Source, key: &[String], options: Options) -> Result<Self> {
         let right_order = pair(&left, &right)?;
         let unpaired = (0..right.columns().len()).filter(|index| !right_order.contains(index));

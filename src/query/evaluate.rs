@@ -11,8 +11,8 @@ use sqlparser::ast::{self, Expr};
 use super::functions::{Zone, constant};
 use super::prepared::Query;
 use super::{Context, parse};
-use crate::connector::{Link, RowSink};
-use crate::error::{Error, Kind, Result};
+use crate::connector::{Link, Preserve, ReadOptions, RowSink};
+use crate::error::{Error, Result};
 use crate::mapping::{self, Packer};
 use crate::syntax::{Fragment, Piece, TableName, Usage};
 use crate::value::{Batch, Column, Type, Value, parse_micros};
@@ -37,7 +37,7 @@ impl Evaluated {
 pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Evaluated> {
     let mut rest = Rest::default();
     if let Some(query) = expression.as_subquery() {
-        match on_server(&query, Form::Shown, context).await? {
+        match on_server(&query, Wanted::Shown, context).await? {
             Some(answer) => return Ok(answer),
             None => rest.keep(&query)?,
         }
@@ -73,19 +73,19 @@ struct Rest {
 
 impl Rest {
     async fn push(&mut self, piece: Piece, context: &Context) -> Result<()> {
-        let (query, form) = match piece {
+        let (query, wanted) = match piece {
             Piece::Text(text) => {
                 self.sql += &text;
                 return Ok(());
             }
             Piece::Subquery(query, Usage::List) => return self.keep(&query),
-            Piece::Subquery(query, Usage::Scalar) => (query, Form::Exact),
-            Piece::Subquery(query, Usage::Exists) => (query, Form::Exists),
+            Piece::Subquery(query, Usage::Scalar) => (query, Wanted::Exact),
+            Piece::Subquery(query, Usage::Exists) => (query, Wanted::Exists),
         };
-        let Some(answer) = on_server(&query, form, context).await? else { return self.keep(&query) };
+        let Some(answer) = on_server(&query, wanted, context).await? else { return self.keep(&query) };
         let name = format!("subquery_{}", self.constants.len() + 1);
         self.sql +=
-            &if form == Form::Exists { format!("(SELECT 1 WHERE {name}() = 1) ") } else { format!("({name}()) ") };
+            &if wanted == Wanted::Exists { format!("(SELECT 1 WHERE {name}() = 1) ") } else { format!("({name}()) ") };
         let is_wall_clock = match answer.cell.get(0, 0) {
             Value::Text(text) => parse_micros(text).is_some(),
             value => matches!(value, Value::DateTime(_)),
@@ -147,7 +147,7 @@ fn literal(expr: &Expr) -> Option<Batch> {
 
 /// What is wanted of a subquery.
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum Wanted {
     /// Its value, with an instant as the server writes it, and so reads it back.
     Shown,
     Exact,
@@ -156,12 +156,16 @@ enum Form {
 }
 
 /// `None` leaves the query to the engine.
-async fn on_server(query: &Fragment, form: Form, context: &Context) -> Result<Option<Evaluated>> {
+async fn on_server(query: &Fragment, wanted: Wanted, context: &Context) -> Result<Option<Evaluated>> {
     let Some(link) = only_link(query, context)? else { return Ok(None) };
-    match ask(link, query, form, context).await {
-        Err(error) if error.kind() == Kind::Failed && !link.driver().full_sql => Ok(None),
-        answer => answer.map(Some),
+    let mut sql = query.render(&link.main().await?.dialect())?;
+    if wanted == Wanted::Exists {
+        sql = link.renderer().exists(&sql);
     }
+    if link.query_refusal(&sql).await?.is_some() {
+        return Ok(None);
+    }
+    ask(link, &sql, wanted, context).await.map(Some)
 }
 
 fn only_link<'a>(query: &Fragment, context: &'a Context) -> Result<Option<&'a Arc<Link>>> {
@@ -170,20 +174,18 @@ fn only_link<'a>(query: &Fragment, context: &'a Context) -> Result<Option<&'a Ar
     Ok(first.filter(|first| !query.reads_files() && links.iter().all(|link| Arc::ptr_eq(link, first))))
 }
 
-async fn ask(link: &Arc<Link>, query: &Fragment, form: Form, context: &Context) -> Result<Evaluated> {
+async fn ask(link: &Arc<Link>, sql: &str, wanted: Wanted, context: &Context) -> Result<Evaluated> {
     let mut connection = link.main().await?;
-    let mut sql = query.render(&connection.dialect())?;
-    if form == Form::Exists {
-        sql = format!("SELECT CASE WHEN EXISTS ({sql}) THEN 1 ELSE 0 END");
-    }
-    let read = connection.prepare_read(&sql, &context.read_options).await?;
+    // A variable has no TTL or writetime to preserve.
+    let options = ReadOptions { preserve: Preserve::default(), ..context.read_options.clone() };
+    let read = connection.prepare_read(sql, &options).await?;
     let [column] = read.columns.as_slice() else {
         return Err(Error::failed(format_args!("a subquery must give one column, not {}", read.columns.len())));
     };
     let mut only = OnlyCell::default();
-    let is_servers_instant = form == Form::Shown && matches!(column.ty, Type::Instant { .. });
+    let is_servers_instant = wanted == Wanted::Shown && matches!(column.ty, Type::Instant { .. });
     if is_servers_instant {
-        connection.run(&sql, &mut only).await?;
+        connection.run(sql, &mut only).await?;
     } else {
         connection.read(&read, &mut only).await?;
     }
@@ -199,7 +201,7 @@ struct OnlyCell {
 
 impl OnlyCell {
     /// A few rows too many are read to the end, since cancelling a statement can cost an open transaction.
-    const PATIENCE: usize = 10_000;
+    const MAX_ROWS_READ: usize = 10_000;
 
     fn finish(self) -> Result<Batch> {
         self.check(1)?;
@@ -218,6 +220,6 @@ impl RowSink for OnlyCell {
         if !batch.is_empty() {
             self.first.get_or_insert(batch);
         }
-        self.check(Self::PATIENCE)
+        self.check(Self::MAX_ROWS_READ)
     }
 }

@@ -26,7 +26,7 @@ impl Session {
             }
             Plan::Optimize(plans) => {
                 for plan in plans {
-                    context.stop.or(async { plan.link.main().await?.optimize(&plan.table, false).await }).await?;
+                    context.stop.or(async { plan.link.main().await?.optimize(&plan.table, &plan.sql).await }).await?;
                     self.frontend.status(&format!("optimized {}.{}", plan.link.name, plan.table.path));
                 }
                 Ok(())
@@ -105,18 +105,7 @@ impl Session {
         link.mark_state_stale();
         let answer = exec::run_on_server(server, &mut tally, context).await;
         (outcome.in_doubt, outcome.counts.rows_read) = (answer.in_doubt, tally.rows);
-        let changed = match answer.rows_changed {
-            Err(error)
-                if error.kind() == Kind::Failed
-                    && effect == Effect::Query
-                    && !link.driver().full_sql
-                    && !tally.begun =>
-            {
-                let Ok(Plan::Query(query)) = self.planner().query(&server.written).await else { return Err(error) };
-                return self.run_query(query.as_ref(), context, outcome).await;
-            }
-            changed => changed.map_err(|error| error.map_text(|text| mask_echoes(text, &server.sql)))?,
-        };
+        let changed = answer.rows_changed.map_err(|error| error.map_text(|text| mask_echoes(text, &server.sql)))?;
         tally.finish()?;
         // A transaction's end can undo settings, and drop temporary tables.
         let ends_transaction = matches!(effect, Effect::Commit | Effect::Rollback) && link.state().is_some();
@@ -179,14 +168,13 @@ impl Session {
 struct Tally {
     results: Option<Box<dyn Results>>,
     rows: u64,
-    begun: bool,
     /// For a server's own plan, which repeats the statement's values.
     masks: Option<Secrets>,
 }
 
 impl Tally {
     fn new(results: Option<Box<dyn Results>>) -> Self {
-        Self { results, rows: 0, begun: false, masks: None }
+        Self { results, rows: 0, masks: None }
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -209,7 +197,6 @@ fn mask_cells(batch: &mut Batch, secrets: &Secrets) {
 #[async_trait]
 impl RowSink for Tally {
     async fn begin(&mut self, columns: &[Column]) -> Result<()> {
-        self.begun = true;
         let Some(results) = &mut self.results else { return Ok(()) };
         results.begin(columns).await
     }

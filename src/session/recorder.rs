@@ -290,7 +290,7 @@ impl Recorder {
             return Ok(());
         }
         let Some(link) = written else { return self.save(vec![record]) };
-        let has_ended = !link.driver().transactional_ddl && !link.in_transaction() && !link.lost_transaction();
+        let has_ended = !link.capabilities().transactional_ddl && !link.in_transaction() && !link.lost_transaction();
         let status = match effect {
             // Such a statement commits the open transaction before it starts, even if it then fails.
             _ if has_ended && effect != Effect::Commit && commits(effect, link) => StepStatus::Done,
@@ -335,7 +335,7 @@ fn refuse(why: String) -> Error {
 /// Whether a statement commits the link's open transaction, by name or on the side.
 fn commits(effect: Effect, link: &Link) -> bool {
     let on_the_side = matches!(effect, Effect::Begin | Effect::Define | Effect::Drop | Effect::Truncate);
-    effect == Effect::Commit || (on_the_side && !link.driver().transactional_ddl)
+    effect == Effect::Commit || (on_the_side && !link.capabilities().transactional_ddl)
 }
 
 /// Making a table that may exist already changes nothing that another run relies on.

@@ -104,6 +104,7 @@ impl Cluster {
             // A partition with only static values reads as a row whose clustering columns are NULL.
             column.nullable = columns.len() >= partition + if statics > 0 { 0 } else { clustering };
             columns.push(TableColumn {
+                per_partition: Definition::of(&column).is_ok_and(|definition| definition.is_static),
                 column,
                 default: None,
                 generated: false,

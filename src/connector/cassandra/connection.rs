@@ -9,10 +9,10 @@ use tokio::sync::Notify;
 
 use super::cluster::{Cluster, Sessions};
 use super::pages::Pages;
-use super::{DRIVER, failure, quote, read, tokens, write};
+use super::{DRIVER, failure, quote, read, refusal, tokens, write};
 use crate::connector::{
-    Activity, Connection, Hazards, NativeSplits, Read, ReadOptions, Remote, RowSink, RowSource, SessionState,
-    SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
+    Activity, Catalog, Connection, Hazards, NativeSplits, Read, ReadOptions, Remote, RowReader, RowSink, RowSource,
+    RowWriter, SessionState, SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Select};
@@ -146,31 +146,6 @@ impl Connection for CqlConnection {
         Ok(())
     }
 
-    async fn prepare_read(&mut self, cql: &str, options: &ReadOptions) -> Result<Read> {
-        if !only_reads(&opening(cql).0) {
-            return Err(Error::failed("a CQL query starts with SELECT"));
-        }
-        read::prepare(&self.cluster, cql, options).await
-    }
-
-    async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-        self.canceller.guard(read::read(&self.cluster, read, out)).await
-    }
-
-    async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
-        self.check_writable()?;
-        write::prepare(&self.cluster, write).await
-    }
-
-    async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
-        self.check_writable()?;
-        self.canceller.guard(write::write(&self.cluster, write, rows)).await
-    }
-
-    async fn databases(&mut self) -> Result<Vec<String>> {
-        self.cluster.keyspaces().await
-    }
-
     async fn current_database(&mut self) -> Result<Option<String>> {
         Ok(self.cluster.keyspace.clone())
     }
@@ -179,20 +154,6 @@ impl Connection for CqlConnection {
         self.cluster.check_keyspace(keyspace).await?;
         self.cluster = self.sessions.get(Some(keyspace)).await?;
         Ok(())
-    }
-
-    async fn tables(&mut self, keyspace: Option<&str>) -> Result<Vec<(String, TableKind)>> {
-        self.cluster.tables(keyspace).await
-    }
-
-    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
-        self.cluster.table(path).await
-    }
-
-    async fn optimize(&mut self, table: &Table, _dry_run: bool) -> Result<String> {
-        let reason = "Cassandra reclaims space by compaction, which CQL cannot start";
-        Err(Error::failed(format_args!("cannot optimize {}: {reason}", table.path))
-            .with_hint("it runs by itself; nodetool garbagecollect or nodetool compact starts it sooner"))
     }
 
     /// Text without an offset would be read in the zone of whichever node gets it. A timestamp has milliseconds.
@@ -213,12 +174,58 @@ impl Connection for CqlConnection {
         }
         Ok(())
     }
+}
 
-    async fn native_splits(&mut self, select: &Select, table: &Table, count: usize) -> Result<NativeSplits> {
-        Ok(tokens::splits(select, table, &self.cluster.partitioner().await?, count))
+#[async_trait]
+impl Catalog for CqlConnection {
+    async fn databases(&mut self) -> Result<Vec<String>> {
+        self.cluster.keyspaces().await
+    }
+
+    async fn tables(&mut self, keyspace: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        self.cluster.tables(keyspace).await
+    }
+
+    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
+        self.cluster.table(path).await
     }
 
     async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
         self.cluster.hazards(table).await
+    }
+}
+
+#[async_trait]
+impl RowReader for CqlConnection {
+    async fn query_refusal(&mut self, cql: &str) -> Result<Option<Error>> {
+        refusal::find(&self.cluster, cql).await
+    }
+
+    async fn prepare_read(&mut self, cql: &str, options: &ReadOptions) -> Result<Read> {
+        if !only_reads(&opening(cql).0) {
+            return Err(Error::failed("a CQL query starts with SELECT"));
+        }
+        read::prepare(&self.cluster, cql, options).await
+    }
+
+    async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
+        self.canceller.guard(read::read(&self.cluster, read, out)).await
+    }
+
+    async fn native_splits(&mut self, select: &Select, table: &Table, count: usize) -> Result<NativeSplits> {
+        Ok(tokens::splits(select, table, &self.cluster.partitioner().await?, count))
+    }
+}
+
+#[async_trait]
+impl RowWriter for CqlConnection {
+    async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
+        self.check_writable()?;
+        write::prepare(&self.cluster, write).await
+    }
+
+    async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
+        self.check_writable()?;
+        self.canceller.guard(write::write(&self.cluster, write, rows)).await
     }
 }

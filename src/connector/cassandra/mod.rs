@@ -16,6 +16,8 @@ mod numeric_json;
 mod order;
 mod pages;
 mod read;
+mod refusal;
+mod renderer;
 mod scalar;
 mod stamps;
 mod statements;
@@ -30,10 +32,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Connection, Connector, Driver, LinkConfig, NewTable};
+use super::{Capabilities, Connection, Connector, Driver, Filters, LinkConfig, SqlRenderer, WriteBehavior};
 use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
-use crate::value::{Column, Value};
 
 pub static DRIVER: Driver = Driver {
     name: "cassandra",
@@ -46,12 +47,24 @@ pub static DRIVER: Driver = Driver {
         ..Dialect::STANDARD
     },
     open,
-    transactions: false,
-    transactional_ddl: false,
-    full_sql: false,
-    parallel_writes: true,
-    lock_clause: "",
-    default_channels: 4,
+    capabilities: Capabilities {
+        writes: WriteBehavior::Upsert,
+        parallel_writes: true,
+        counted_deletes: false,
+        ttls: true,
+        writetimes: true,
+        consistency_levels: true,
+        filters: Filters::PrimaryKeyOnly,
+        or_in_filters: false,
+        relational_queries: false,
+        insert_select: false,
+        explain: false,
+        key_ranges: false,
+        transactional_ddl: false,
+        alterable_column_types: false,
+        requires_primary_key: true,
+        default_channels: 4,
+    },
 };
 
 struct Cassandra(Arc<cluster::Sessions>);
@@ -70,15 +83,7 @@ impl Connector for Cassandra {
         Ok(Box::new(connection::CqlConnection::open(self.0.clone()).await?))
     }
 
-    fn literal(&self, value: Value<'_>, column: &Column, _dialect: &Dialect) -> Result<String> {
-        literal::of_value(value, column)
-    }
-
-    fn is_per_partition(&self, column: &Column) -> bool {
-        types::Definition::of(column).is_ok_and(|definition| definition.is_static)
-    }
-
-    fn create_table(&self, table: &NewTable, _dialect: &Dialect) -> Result<Vec<String>> {
-        create::statements(table)
+    fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
+        Box::new(renderer::Renderer { dialect })
     }
 }

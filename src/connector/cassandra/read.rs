@@ -1,8 +1,5 @@
 //! Queries: their columns, and their pages as batches.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use scylla::deserialize::row::ColumnIterator;
 use scylla::frame::response::result::ColumnSpec;
 use scylla::response::query_result::QueryRowsResult;
@@ -17,9 +14,6 @@ use crate::connector::{Preserve, Read, ReadOptions, RowSink, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Select, SelectItem};
 use crate::value::{Batch, Column, Value};
-
-/// The server prepares such a query, and may refuse it only when it is run.
-static ORDERED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\border\s+by\b").expect("a fixed pattern"));
 
 const SHOWN_CHARS: usize = 60;
 
@@ -38,11 +32,7 @@ fn statement(cql: &str, options: &ReadOptions) -> Result<Statement> {
 }
 
 pub async fn prepare(cluster: &Cluster, cql: &str, options: &ReadOptions) -> Result<Read> {
-    let statement = statement(cql, options)?;
     let prepared = cluster.prepare(cql).await?;
-    if ORDERED.is_match(cql) {
-        Pages::new(cluster, statement).next().await?;
-    }
     let specs = prepared.get_current_result_set_col_specs();
     let specs = specs.get().as_slice();
     let table = specs.first().ok_or_else(|| Error::failed("the statement returns no rows"))?.table_spec();
@@ -82,9 +72,10 @@ async fn select_stamps(cluster: &Cluster, path: &TablePath, read: &mut Read) -> 
         return Err(Error::failed("counters have none"));
     }
     read.sql = match select.items() {
-        [SelectItem::Star { .. }] => select.with_items(&[items, extra].concat().join(", ")),
+        [SelectItem::Star { .. }] => select.with_items(&[items, extra.clone()].concat().join(", ")),
         _ => select.with_more_items(&extra.join(", ")),
     };
+    read.helper_items = extra;
     cluster.prepare(&read.sql).await.map(drop)
 }
 

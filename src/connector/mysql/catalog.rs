@@ -148,6 +148,7 @@ fn column(record: &Record, definition: &str) -> TableColumn {
         generated: extra.contains(" GENERATED") && !extra.contains("DEFAULT_GENERATED"),
         invisible: extra.contains("INVISIBLE"),
         auto_numbered: extra.contains("auto_increment"),
+        per_partition: false,
     }
 }
 

@@ -1,4 +1,4 @@
-//! The [`Connection`] trait, in terms of the files beside this one.
+//! The connection traits, in terms of the files beside this one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,54 +53,6 @@ impl Connection for Session {
         self.step(step).await
     }
 
-    async fn begin_locking(&mut self) -> Result<()> {
-        self.begin_read_committed().await
-    }
-
-    async fn limit_locks(&mut self, limits: LockLimits) -> Result<()> {
-        self.apply_lock_limits(limits).await
-    }
-
-    async fn key_access(&mut self, table: &Table, key: &[usize]) -> Result<KeyAccess> {
-        self.find_key_access(table, key).await
-    }
-
-    async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
-        self.plan_read(sql, options).await
-    }
-
-    async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-        let attempt = self.stream_unchanged(read, out).await;
-        self.conclude(attempt).await
-    }
-
-    async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
-        self.plan_write(write)
-    }
-
-    async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
-        self.check_not_rolled_back()?;
-        let attempt = self.insert_all(write, rows).await;
-        self.conclude(attempt).await
-    }
-
-    async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
-        self.find_triggers(write).await
-    }
-
-    async fn storage_version(&mut self, _table: &Table) -> Result<Option<String>> {
-        self.count_table_resets().await
-    }
-
-    async fn try_named_lock(&mut self, name: &str) -> Result<bool> {
-        self.get_lock(name).await
-    }
-
-    async fn databases(&mut self) -> Result<Vec<String>> {
-        self.settle_for(Purpose::Own).await?;
-        Ok(self.wire.records("SHOW DATABASES").await?.iter().filter_map(|record| record.at(0)).collect())
-    }
-
     async fn current_database(&mut self) -> Result<Option<String>> {
         Ok(self.wire.record("SELECT DATABASE() LIMIT 1").await?.at(0))
     }
@@ -109,23 +61,6 @@ impl Connection for Session {
         self.wire.forget_statements().await?;
         self.wire.execute(&format!("USE {}", self.rules().quote_name(database))).await?;
         Ok(())
-    }
-
-    async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
-        self.list_tables(database).await
-    }
-
-    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
-        let table = self.find_table(path).await?.map(|(table, _)| table);
-        // A literal for such a column has to know the hours that the zone repeats.
-        if table.iter().flat_map(|table| &table.columns).any(|it| matches!(it.column.ty, Type::Instant { .. })) {
-            self.zone().await?;
-        }
-        Ok(table)
-    }
-
-    async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String> {
-        self.rebuild(table, dry_run).await
     }
 
     async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
@@ -141,6 +76,39 @@ impl Connection for Session {
         self.restore(state).await
     }
 
+    fn locking(&mut self) -> Option<&mut dyn Locking> {
+        Some(self)
+    }
+
+    fn maintenance(&mut self) -> Option<&mut dyn Maintenance> {
+        Some(self)
+    }
+
+    fn replication(&mut self) -> Option<&mut dyn Replication> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Catalog for Session {
+    async fn databases(&mut self) -> Result<Vec<String>> {
+        self.settle_for(Purpose::Own).await?;
+        Ok(self.wire.records("SHOW DATABASES").await?.iter().filter_map(|record| record.at(0)).collect())
+    }
+
+    async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        self.list_tables(database).await
+    }
+
+    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
+        let table = self.find_table(path).await?.map(|(table, _)| table);
+        // A literal for such a column has to know the hours that the zone repeats.
+        if table.iter().flat_map(|table| &table.columns).any(|it| matches!(it.column.ty, Type::Instant { .. })) {
+            self.zone().await?;
+        }
+        Ok(table)
+    }
+
     async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
         self.find_hazards(table).await
     }
@@ -150,6 +118,68 @@ impl Connection for Session {
         self.table_hazards(table, &engine, role).await
     }
 
+    async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
+        self.find_triggers(write).await
+    }
+
+    async fn storage_version(&mut self, _table: &Table) -> Result<Option<String>> {
+        self.count_table_resets().await
+    }
+}
+
+#[async_trait]
+impl RowReader for Session {
+    async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
+        self.plan_read(sql, options).await
+    }
+
+    async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
+        let attempt = self.stream_unchanged(read, out).await;
+        self.conclude(attempt).await
+    }
+}
+
+#[async_trait]
+impl RowWriter for Session {
+    async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
+        self.plan_write(write)
+    }
+
+    async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
+        self.check_not_rolled_back()?;
+        let attempt = self.insert_all(write, rows).await;
+        self.conclude(attempt).await
+    }
+}
+
+#[async_trait]
+impl Locking for Session {
+    async fn begin_locking(&mut self) -> Result<()> {
+        self.begin_read_committed().await
+    }
+
+    async fn limit_locks(&mut self, limits: LockLimits) -> Result<()> {
+        self.apply_lock_limits(limits).await
+    }
+
+    async fn key_access(&mut self, table: &Table, key: &[usize]) -> Result<KeyAccess> {
+        self.find_key_access(table, key).await
+    }
+
+    async fn try_named_lock(&mut self, name: &str) -> Result<bool> {
+        self.get_lock(name).await
+    }
+}
+
+#[async_trait]
+impl Maintenance for Session {
+    async fn optimize(&mut self, _table: &Table, sql: &str) -> Result<()> {
+        self.rebuild(sql).await
+    }
+}
+
+#[async_trait]
+impl Replication for Session {
     async fn replica_lag(&mut self) -> Result<Option<Duration>> {
         self.lag().await
     }

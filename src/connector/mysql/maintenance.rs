@@ -3,7 +3,6 @@
 use super::failure::{LOCK_WAIT_TIMEOUT, unless_refused};
 use super::session::{Purpose, Session};
 use super::wire::Record;
-use crate::connector::Table;
 use crate::error::{Error, Result};
 
 /// While a rebuild waits for its lock, every other use of the table waits behind it.
@@ -17,11 +16,7 @@ pub fn reported_error(record: &Record) -> Option<Error> {
 }
 
 impl Session {
-    pub async fn rebuild(&mut self, table: &Table, dry_run: bool) -> Result<String> {
-        let sql = format!("OPTIMIZE TABLE {}", table.path.quoted(&self.rules()));
-        if dry_run {
-            return Ok(sql);
-        }
+    pub async fn rebuild(&mut self, sql: &str) -> Result<()> {
         if self.in_transaction {
             return Err(Error::failed("OPTIMIZE TABLE would commit the open transaction").with_hint("run COMMIT first"));
         }
@@ -38,7 +33,7 @@ impl Session {
         let (error, timed_out) = match attempt {
             Ok(records) => match records.iter().find_map(reported_error) {
                 Some(error) => (error.clone(), error.message().contains("Lock wait timeout")),
-                None => return Ok(sql),
+                None => return Ok(()),
             },
             Err(failure) => (failure.error.clone(), failure.is(&[LOCK_WAIT_TIMEOUT])),
         };

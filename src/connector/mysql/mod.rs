@@ -16,6 +16,7 @@ mod options;
 mod pending;
 mod read;
 mod remote;
+mod renderer;
 mod run;
 mod session;
 mod shape;
@@ -34,10 +35,9 @@ use async_trait::async_trait;
 
 use self::options::Endpoint;
 use self::session::{Flavor, Session};
-use super::{Connection, Connector, Driver, LinkConfig, NewTable, TablePath};
+use super::{Capabilities, Connection, Connector, Driver, Filters, LinkConfig, SqlRenderer, WriteBehavior};
 use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
-use crate::value::{Column, Value};
 
 pub static DRIVER: Driver = Driver {
     name: "mysql",
@@ -53,12 +53,24 @@ pub static DRIVER: Driver = Driver {
         ..Dialect::STANDARD
     },
     open,
-    transactions: true,
-    transactional_ddl: false,
-    full_sql: true,
-    parallel_writes: true,
-    lock_clause: " FOR UPDATE",
-    default_channels: 1,
+    capabilities: Capabilities {
+        writes: WriteBehavior::Transactional,
+        parallel_writes: true,
+        counted_deletes: true,
+        ttls: false,
+        writetimes: false,
+        consistency_levels: false,
+        filters: Filters::AnyColumn,
+        or_in_filters: true,
+        relational_queries: true,
+        insert_select: true,
+        explain: true,
+        key_ranges: true,
+        transactional_ddl: false,
+        alterable_column_types: true,
+        requires_primary_key: false,
+        default_channels: 1,
+    },
 };
 
 struct MySql(Arc<Server>);
@@ -83,26 +95,7 @@ impl Connector for MySql {
         Ok(Box::new(self.0.endpoint.in_time(Session::open(self.0.clone())).await?))
     }
 
-    fn literal(&self, value: Value<'_>, column: &Column, dialect: &Dialect) -> Result<String> {
-        literal::literal(value, column, dialect, &self.0.zones)
-    }
-
-    fn exact_text(&self, text: &str) -> Option<String> {
-        // Under MariaDB's EMPTY_STRING_IS_NULL, `''` is NULL.
-        let text = if text == "''" { "X''" } else { text };
-        Some(format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)"))
-    }
-
-    fn clone_table(&self, table: &NewTable, model: &TablePath, dialect: &Dialect) -> Option<String> {
-        let (guard, name, model) = (table.guard(), table.path.quoted(dialect), model.quoted(dialect));
-        Some(format!("CREATE TABLE {guard}{name} LIKE {model}"))
-    }
-
-    fn unreadable(&self, column: &Column, dialect: &Dialect) -> Option<String> {
-        types::unreadable(column, &dialect.quote_name(&column.name))
-    }
-
-    fn create_table(&self, table: &NewTable, dialect: &Dialect) -> Result<Vec<String>> {
-        Ok(vec![create::create_table(table, dialect, self.0.flavor.get().copied())])
+    fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
+        Box::new(renderer::Renderer { dialect, server: self.0.clone() })
     }
 }

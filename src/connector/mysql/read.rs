@@ -136,7 +136,9 @@ impl Session {
         let sql = select.with_more_items(&items.join(", "));
         // A name that two joined tables share is refused here.
         if !items.is_empty() && unless_refused(self.wire.describe(&sql).await)?.is_some() {
-            (read.sql, read.helpers) = (sql, helpers);
+            read.sql = sql;
+            read.helpers = helpers;
+            read.helper_items = items;
         }
         Ok(())
     }

@@ -104,6 +104,7 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
             generated: it.generated,
             invisible: false,
             auto_numbered: it.identity || it.default.as_ref().is_some_and(|default| default.starts_with("nextval(")),
+            per_partition: false,
         })
     };
     let index = |number: &i16| relation.columns.iter().position(|column| column.number == *number);
@@ -180,11 +181,7 @@ pub async fn storage_version(session: &mut Session, table: &Table) -> Result<Opt
     session.value(&files).await
 }
 
-pub async fn vacuum(session: &mut Session, table: &Table, dry_run: bool) -> Result<String> {
-    let sql = format!("VACUUM (ANALYZE) {}", table.path.quoted(&DIALECT));
-    if dry_run {
-        return Ok(sql);
-    }
+pub async fn vacuum(session: &mut Session, table: &Table, sql: &str) -> Result<()> {
     if session.status != Status::Idle {
         return Err(Error::failed("OPTIMIZE TABLE cannot run inside a transaction"));
     }
@@ -200,10 +197,10 @@ pub async fn vacuum(session: &mut Session, table: &Table, dry_run: bool) -> Resu
             skipped = Some(text);
         }
     };
-    let outcome = Notices::new().during(session.command(&sql), take).await;
+    let outcome = Notices::new().during(session.command(sql), take).await;
     if !outcome.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected) {
         session.command(&set(&timeout, &level)).await?;
     }
     outcome?;
-    skipped.map_or(Ok(sql), |warning| Err(Error::failed(warning)))
+    skipped.map_or(Ok(()), |warning| Err(Error::failed(warning)))
 }

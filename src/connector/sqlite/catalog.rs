@@ -111,6 +111,7 @@ fn add_columns(db: &Db, table: &mut Table, place: [&str; 2], strict: bool) -> Re
             generated: hidden > 1,
             invisible: false,
             auto_numbered: false,
+            per_partition: false,
         });
     }
     key.sort_unstable();

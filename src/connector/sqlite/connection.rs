@@ -12,8 +12,8 @@ use super::worker::{Db, Worker};
 use super::write::Writer;
 use super::{DRIVER, catalog, hazards, settings, sql};
 use crate::connector::{
-    Connection, Hazards, QueryShape, Read, ReadOptions, Remote, RowSink, RowSource, SessionState, Table, TableKind,
-    TablePath, Transaction, Write, WritePlan, Written,
+    Catalog, Connection, Hazards, Maintenance, QueryShape, Read, ReadOptions, Remote, RowReader, RowSink, RowSource,
+    RowWriter, SessionState, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
 };
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
@@ -89,6 +89,71 @@ impl Connection for SqliteConnection {
         self.execute(&sql::control(step)).await.map(drop)
     }
 
+    async fn current_database(&mut self) -> Result<Option<String>> {
+        Ok(Some("main".to_owned()))
+    }
+
+    async fn use_database(&mut self, database: &str) -> Result<()> {
+        if database.eq_ignore_ascii_case("main") {
+            return Ok(());
+        }
+        let error = Error::failed(format_args!("cannot use {database}: SQLite's current database is always main"));
+        Err(error.with_hint("name a table of an attached database as database.table"))
+    }
+
+    async fn capture_state(&mut self) -> Result<SessionState> {
+        self.0.call(settings::capture).await
+    }
+
+    async fn restore_state(&mut self, state: &SessionState) -> Result<()> {
+        for statement in &state.statements {
+            self.execute(statement).await?;
+        }
+        Ok(())
+    }
+
+    fn maintenance(&mut self) -> Option<&mut dyn Maintenance> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Catalog for SqliteConnection {
+    async fn databases(&mut self) -> Result<Vec<String>> {
+        let mut names = self.0.call(catalog::databases).await?;
+        names.retain(|name| name != "temp");
+        Ok(names)
+    }
+
+    async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
+        let database = database.unwrap_or("main").to_owned();
+        self.0.call(move |db| catalog::tables(db, &database)).await
+    }
+
+    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
+        let path = path.clone();
+        self.0.call(move |db| catalog::table(db, &path)).await
+    }
+
+    async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
+        let table = table.clone();
+        self.0.call(move |db| hazards::hazards(db, &table)).await
+    }
+
+    async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
+        let write = write.clone();
+        self.0.call(move |db| catalog::write_triggers(db, &write)).await
+    }
+
+    async fn storage_version(&mut self, table: &Table) -> Result<Option<String>> {
+        let database = table.path.database.clone().unwrap_or_else(|| "main".to_owned());
+        let version = self.0.call(move |db| catalog::pragma::<i64>(db, &database, "schema_version")).await?;
+        Ok(version.map(|version| version.to_string()))
+    }
+}
+
+#[async_trait]
+impl RowReader for SqliteConnection {
     async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
         let query = sql.to_owned();
         let columns = self.0.call(move |db| {
@@ -108,7 +173,10 @@ impl Connection for SqliteConnection {
         let read = read.clone();
         self.stream(out, move |db, out| read::read(db, &read, out)).await
     }
+}
 
+#[async_trait]
+impl RowWriter for SqliteConnection {
     async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
         let write = write.clone();
         self.0.call(move |db| Ok(Writer::new(db, &write)?.plan())).await
@@ -137,68 +205,12 @@ impl Connection for SqliteConnection {
         let written = written.await?;
         fed.map(|()| written)
     }
+}
 
-    async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
-        let write = write.clone();
-        self.0.call(move |db| catalog::write_triggers(db, &write)).await
-    }
-
-    async fn storage_version(&mut self, table: &Table) -> Result<Option<String>> {
-        let database = table.path.database.clone().unwrap_or_else(|| "main".to_owned());
-        let version = self.0.call(move |db| catalog::pragma::<i64>(db, &database, "schema_version")).await?;
-        Ok(version.map(|version| version.to_string()))
-    }
-
-    async fn databases(&mut self) -> Result<Vec<String>> {
-        let mut names = self.0.call(catalog::databases).await?;
-        names.retain(|name| name != "temp");
-        Ok(names)
-    }
-
-    async fn current_database(&mut self) -> Result<Option<String>> {
-        Ok(Some("main".to_owned()))
-    }
-
-    async fn use_database(&mut self, database: &str) -> Result<()> {
-        if database.eq_ignore_ascii_case("main") {
-            return Ok(());
-        }
-        let error = Error::failed(format_args!("cannot use {database}: SQLite's current database is always main"));
-        Err(error.with_hint("name a table of an attached database as database.table"))
-    }
-
-    async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
-        let database = database.unwrap_or("main").to_owned();
-        self.0.call(move |db| catalog::tables(db, &database)).await
-    }
-
-    async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
-        let path = path.clone();
-        self.0.call(move |db| catalog::table(db, &path)).await
-    }
-
-    async fn optimize(&mut self, table: &Table, dry_run: bool) -> Result<String> {
-        let sql = format!("VACUUM {}", DRIVER.dialect.quote_name(table.path.database.as_deref().unwrap_or("main")));
-        if !dry_run {
-            let sql = sql.clone();
-            self.0.call(move |db| db.impatiently(VACUUM_PATIENCE, || read::run(db, &sql, Purpose::Discard))).await?;
-        }
-        Ok(sql)
-    }
-
-    async fn capture_state(&mut self) -> Result<SessionState> {
-        self.0.call(settings::capture).await
-    }
-
-    async fn restore_state(&mut self, state: &SessionState) -> Result<()> {
-        for statement in &state.statements {
-            self.execute(statement).await?;
-        }
-        Ok(())
-    }
-
-    async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
-        let table = table.clone();
-        self.0.call(move |db| hazards::hazards(db, &table)).await
+#[async_trait]
+impl Maintenance for SqliteConnection {
+    async fn optimize(&mut self, _table: &Table, sql: &str) -> Result<()> {
+        let sql = sql.to_owned();
+        self.0.call(move |db| db.impatiently(VACUUM_PATIENCE, || read::run(db, &sql, Purpose::Discard))).await.map(drop)
     }
 }

@@ -1,11 +1,11 @@
 //! Where a link's database is, and how to open it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use percent_encoding::percent_decode_str;
-use sqlx::sqlite::SqliteConnectOptions;
+use rusqlite::{Connection, OpenFlags};
 
 use crate::connector::LinkConfig;
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ enum Store {
     /// do, because `ATTACH` and `VACUUM INTO` inherit it, and would put the user's files in memory too.
     Memory {
         uri: String,
-        keeper: Mutex<Option<rusqlite::Connection>>,
+        keeper: Mutex<Option<Connection>>,
     },
 }
 
@@ -66,24 +66,35 @@ impl Location {
         }
     }
 
-    pub fn options(&self) -> Result<SqliteConnectOptions> {
+    pub fn open(&self) -> Result<Connection> {
         // `ATTACH` inherits the right to create a file, so it is always given, and the link's own file checked here.
-        let options = SqliteConnectOptions::new().foreign_keys(false).create_if_missing(true);
-        match &self.store {
-            Store::File { path, .. } if path.is_dir() => Err(self.cannot_open("it is a folder")),
+        let mut access = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
+        let mut pragmas = "PRAGMA foreign_keys = OFF".to_owned();
+        let path: &Path = match &self.store {
+            Store::File { path, .. } if path.is_dir() => return Err(self.cannot_open("it is a folder")),
             Store::File { path, create } if (!create || self.read_only) && matches!(path.try_exists(), Ok(false)) => {
                 let hint = if self.read_only { "a read-only link creates no file" } else { "?mode=rwc creates it" };
-                Err(self.cannot_open("there is no such file").with_hint(hint))
+                return Err(self.cannot_open("there is no such file").with_hint(hint));
             }
-            Store::File { path, .. } => Ok(options.filename(path).read_only(self.read_only)),
+            Store::File { path, .. } => {
+                if self.read_only {
+                    access = OpenFlags::SQLITE_OPEN_READ_ONLY;
+                }
+                path
+            }
             Store::Memory { uri, keeper } => {
                 let mut keeper = lock(keeper);
                 if keeper.is_none() {
-                    *keeper = Some(rusqlite::Connection::open(uri).map_err(|error| self.cannot_open(error))?);
+                    *keeper = Some(Connection::open(uri).map_err(|error| self.cannot_open(error))?);
                 }
-                Ok(options.filename(uri).pragma("query_only", self.read_only.to_string()))
+                pragmas += &format!("; PRAGMA query_only = {}", self.read_only);
+                Path::new(uri)
             }
-        }
+        };
+        let flags = OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_PRIVATE_CACHE;
+        let connection = Connection::open_with_flags(path, access | flags).map_err(|error| self.cannot_open(error))?;
+        connection.execute_batch(&pragmas).map_err(|error| self.cannot_open(error))?;
+        Ok(connection)
     }
 
     pub fn cannot_open(&self, cause: impl std::fmt::Display) -> Error {

@@ -6,6 +6,7 @@ mod connection;
 mod hazards;
 mod location;
 mod read;
+mod renderer;
 mod settings;
 mod sql;
 mod types;
@@ -19,10 +20,9 @@ use async_trait::async_trait;
 
 use self::connection::SqliteConnection;
 use self::location::Location;
-use super::{Connection, Connector, Driver, LinkConfig, NewTable};
+use super::{Capabilities, Connection, Connector, Driver, Filters, LinkConfig, SqlRenderer, WriteBehavior};
 use crate::error::Result;
 use crate::syntax::{Blocks, Dialect};
-use crate::value::{Column, Value};
 
 pub static DRIVER: Driver = Driver {
     name: "sqlite",
@@ -36,12 +36,24 @@ pub static DRIVER: Driver = Driver {
         ..Dialect::STANDARD
     },
     open: |config| Ok(Arc::new(Sqlite { location: Arc::new(Location::parse(&config)?), config })),
-    transactions: true,
-    transactional_ddl: true,
-    full_sql: true,
-    parallel_writes: false,
-    lock_clause: "",
-    default_channels: 1,
+    capabilities: Capabilities {
+        writes: WriteBehavior::Transactional,
+        parallel_writes: false,
+        counted_deletes: true,
+        ttls: false,
+        writetimes: false,
+        consistency_levels: false,
+        filters: Filters::AnyColumn,
+        or_in_filters: true,
+        relational_queries: true,
+        insert_select: true,
+        explain: true,
+        key_ranges: true,
+        transactional_ddl: true,
+        alterable_column_types: true,
+        requires_primary_key: false,
+        default_channels: 1,
+    },
 };
 
 struct Sqlite {
@@ -59,19 +71,7 @@ impl Connector for Sqlite {
         Some(self.location.identity())
     }
 
-    fn literal(&self, value: Value<'_>, column: &Column, _dialect: &Dialect) -> Result<String> {
-        sql::literal(value, column)
-    }
-
-    fn exact_text(&self, text: &str) -> Option<String> {
-        Some(format!("{text} COLLATE BINARY"))
-    }
-
-    fn seeks_by_row_comparison(&self) -> bool {
-        true
-    }
-
-    fn create_table(&self, table: &NewTable, _dialect: &Dialect) -> Result<Vec<String>> {
-        Ok(vec![sql::create_table(table)])
+    fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
+        Box::new(renderer::Renderer { dialect })
     }
 }

@@ -1,5 +1,4 @@
-//! The thread that owns a connection. sqlx opens it; the work is done on its raw handle, because sqlx would hand
-//! each row to another thread.
+//! The thread that owns a connection.
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,10 +7,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures::executor::block_on;
 use rusqlite::config::DbConfig;
 use rusqlite::{ErrorCode, InterruptHandle, ffi};
-use sqlx::{ConnectOptions, Connection as _};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -30,9 +27,10 @@ type Job = Box<dyn FnOnce(&Db) + Send>;
 
 /// What a job works with.
 pub struct Db {
+    /// It comes first, because it has to be dropped while the connection is still open.
+    pub settings: Rc<Settings>,
     pub sqlite: rusqlite::Connection,
     pub location: Arc<Location>,
-    pub settings: Rc<Settings>,
     control: Arc<Control>,
 }
 
@@ -137,20 +135,12 @@ fn serve(
     queue: mpsc::Receiver<Job>,
     ready: impl FnOnce(),
 ) -> Result<()> {
-    let cannot_open = |error: sqlx::Error| match error.as_database_error() {
-        Some(error) => location.cannot_open(error.message()),
-        None => location.cannot_open(error),
-    };
-    let mut connection = block_on(location.options()?.connect()).map_err(cannot_open)?;
-    {
-        let mut handle = block_on(connection.lock_handle()).map_err(cannot_open)?;
-        // SAFETY: the lock keeps sqlx off the handle, and keeps it open, until after `db` is dropped.
-        let sqlite = unsafe { rusqlite::Connection::from_handle(handle.as_raw_handle().as_ptr()) }?;
-        let db = Db::new(sqlite, location.clone(), control)?;
-        ready();
-        queue.into_iter().for_each(|job| job(&db));
+    let db = Db::new(location.open()?, location.clone(), control)?;
+    ready();
+    for job in queue {
+        job(&db);
     }
-    block_on(connection.close()).map_err(Error::failed)
+    Ok(())
 }
 
 impl Db {
@@ -166,7 +156,7 @@ impl Db {
             }
             waiting.wait(since)
         }))?;
-        // SAFETY: `serve` drops the `Db` on this thread, and only then closes the connection.
+        // SAFETY: the `Db` stays on this thread, and drops its settings before it closes the connection.
         let settings = unsafe { Settings::watch(&sqlite, location.read_only) };
         Ok(Self { sqlite, location, settings, control })
     }

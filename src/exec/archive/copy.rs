@@ -1,98 +1,111 @@
-//! Writes a chunk to the destination and commits it, once the journal knows of it.
+//! Writes a chunk to the destination, and commits it once the journal has its checkpoint.
 
-use super::Archiver;
-use super::checks::check_columns;
-use super::chunk::{Chunk, Fate};
-use super::forms::{Form, Former};
-use super::source::rolling_back;
-use crate::connector::{Transaction, Write};
+use super::archiver::Archiver;
+use super::compare::{FoundRow, RowVisitor, column_names, label};
+use super::locked_chunk::{LockedChunk, RowAction};
+use crate::connector::WriteBehavior;
 use crate::error::{Error, Kind, Result};
-use crate::exec::rejects::Rejected;
-use crate::value::{Batch, Refusal};
+use crate::exec::bisection::Bisection;
+use crate::exec::destination::OneBatch;
+use crate::exec::rejects::{Rejected, row_json};
+use crate::value::Batch;
 
 impl Archiver<'_> {
-    /// The rows that fit the destination's types, as they are written, and the others.
-    pub(super) fn for_destination(&self, mut rows: Batch) -> (Batch, Vec<Refusal>) {
-        let target = &self.plan.target;
-        if let Some(projection) = &target.projection {
-            rows = rows.select_columns(projection);
-        }
-        let refusals = target.conversion.apply(&mut rows);
-        (rows, refusals)
-    }
-
-    pub(super) async fn copy(&self, chunk: &mut Chunk<'_>, rejected: &mut Rejected) -> Result<()> {
-        if chunk.fates.is_empty() {
+    pub async fn copy(&self, chunk: &mut LockedChunk<'_>, rejected: &mut Rejected) -> Result<()> {
+        if chunk.actions.is_empty() {
             return Ok(());
         }
-        self.logbook.record(chunk.flight());
-        self.write(&self.plan.target.write, Fate::Insert, chunk, rejected).await?;
-        if let Some(overwrite) = &self.plan.overwrite {
-            self.write(overwrite, Fate::Overwrite, chunk, rejected).await?;
-        }
-        if chunk.fates.contains(&Fate::Reject) {
-            chunk.address(self.plan)?;
-            self.logbook.record(chunk.flight());
+        self.checkpoint.save(chunk.checkpoint());
+        self.write(RowAction::Insert, chunk, rejected).await?;
+        self.write(RowAction::Overwrite, chunk, rejected).await?;
+        if chunk.actions.contains(&RowAction::Reject) {
+            chunk.update_keys(self.plan)?;
+            self.checkpoint.save(chunk.checkpoint());
         }
         Ok(())
     }
 
-    /// Writes the rows of one fate. Those that the server refuses are found by halving, with a transaction for each
-    /// part: some storage engines cannot roll back to a savepoint.
-    async fn write(&self, write: &Write, fate: Fate, chunk: &mut Chunk<'_>, rejected: &mut Rejected) -> Result<()> {
-        let rows = chunk.rows_to(fate);
-        // Halving writes rows twice, which takes a table that can undo a write or does not mind.
-        let can_halve = write.table.transactional || self.plan.target.is_repeatable();
-        let most = if can_halve || !self.rejects.allows_any() { usize::MAX } else { 1 };
-        let mut waiting: Vec<&[usize]> = rows.chunks(most).rev().collect();
-        while let Some(rows) = waiting.pop() {
-            let batch = chunk.converted.select_rows(rows.iter().copied());
-            match (self.write_and_commit(write, batch).await, rows) {
-                (Ok(()), _) => {}
-                (Err(error), _) if error.kind() != Kind::BadRow => return Err(error),
-                (Err(error), &[row]) => {
-                    if fate == Fate::Insert {
-                        self.check_key_is_free(chunk, row).await?;
-                    }
-                    self.reject(error, chunk.rows, row, rejected)?;
-                    chunk.fates[row] = Fate::Reject;
-                }
-                (Err(error), _) if !can_halve => return Err(error),
-                (Err(_), _) => waiting.extend(rows.chunks(rows.len().div_ceil(2)).rev()),
+    /// Writes the rows that have this action. Refused rows are found by bisection, with a transaction for each part,
+    /// because some storage engines cannot roll back to a savepoint.
+    async fn write(&self, action: RowAction, chunk: &mut LockedChunk<'_>, rejected: &mut Rejected) -> Result<()> {
+        let rows = chunk.rows_to(action);
+        let can_write_twice = self.destination.guarantees().can_write_twice();
+        // Without `max_errors`, the first refusal ends the statement, so no row is written twice either way.
+        let mut bisection = Bisection::new(rows.len(), can_write_twice || !self.rejects.allows_any());
+        while let Some(part) = bisection.next_part() {
+            let batch = chunk.converted.select_rows(rows[part.clone()].iter().copied());
+            let Err(error) = self.write_and_commit(action, batch).await else { continue };
+            if error.kind() != Kind::BadRow || (part.len() > 1 && !can_write_twice) {
+                return Err(error);
             }
+            let Some(refused) = bisection.refused(part) else { continue };
+            let row = rows[refused];
+            if action == RowAction::Insert {
+                self.check_key_is_free(chunk, row).await?;
+            }
+            self.reject(error, chunk.rows, row, rejected)?;
+            chunk.actions[row] = RowAction::Reject;
         }
         Ok(())
     }
 
-    async fn write_and_commit(&self, write: &Write, rows: Batch) -> Result<()> {
-        if !write.table.transactional {
-            self.logbook.sync().await?;
+    async fn write_and_commit(&self, action: RowAction, rows: Batch) -> Result<()> {
+        if !self.destination.guarantees().can_roll_back() {
+            self.checkpoint.sync().await?;
         }
-        let mut writer = self.writer.main().await?;
-        let writing = async {
-            writer.control(Transaction::Begin).await?;
-            writer.write(write, &mut vec![rows].into_iter()).await?;
-            check_columns(&mut writer, &self.plan.destination).await?;
-            self.logbook.sync().await?;
-            writer.control(Transaction::Commit).await
+        let mut transaction = match action {
+            RowAction::Overwrite => self.destination.begin_overwriting().await?,
+            _ => self.destination.begin().await?,
         };
-        let outcome = writing.await;
-        rolling_back(&mut writer, outcome).await
+        let writing = async {
+            transaction.write(&mut OneBatch::new(rows)).await?;
+            transaction.check_unchanged().await?;
+            self.checkpoint.sync().await
+        };
+        if let Err(error) = writing.await {
+            transaction.roll_back().await;
+            return Err(error);
+        }
+        transaction.commit().await
     }
 
-    /// Tells a row that was refused for its content from one whose key has been taken since the look.
-    async fn check_key_is_free(&self, chunk: &Chunk<'_>, row: usize) -> Result<()> {
-        let side = &self.plan.destination;
-        if !side.link.driver().transactions {
+    /// Tells a row that was refused for its content from one whose key has been taken since xdb looked.
+    async fn check_key_is_free(&self, chunk: &LockedChunk<'_>, row: usize) -> Result<()> {
+        // An upsert is never refused for its key.
+        if self.destination.guarantees().behavior == WriteBehavior::Upsert {
             return Ok(());
         }
-        let reads = side.selecting(chunk.converted, &side.key, [row])?.iter().map(|key| side.rows(key)).collect();
-        let taken = |form: Form<'_>, _: &Batch, _| {
-            if form.key == chunk.forms.get(row).key {
+        let side = &self.plan.destination;
+        let keys = side.key_sets(chunk.converted, &side.key, [row])?;
+        let refuse = |found: FoundRow<'_>| {
+            if found.encoded.key == chunk.encoded.get(row).key {
                 return Err(Error::new(Kind::Transient, "a row with one of the chunk's keys appeared meanwhile"));
             }
-            Err(self.collision(chunk.rows, row))
+            Err(self.key_collision(chunk.rows, row))
         };
-        Former::of_destination(self.plan).each_row(&mut self.reader.main().await?, reads, taken).await
+        self.destination.read_back(&keys, &mut RowVisitor::of_destination(self.plan, refuse)).await
+    }
+
+    /// Call it after reading the copies back. Under other columns, a wrong value could have read back as equal.
+    pub async fn check_destination(&self) -> Result<()> {
+        self.destination.check_durability().await?;
+        self.destination.check_definition().await
+    }
+
+    pub fn reject(&self, error: Error, rows: &Batch, row: usize, rejected: &mut Rejected) -> Result<()> {
+        let error = error.context(format_args!("row ({})", label(self.plan, rows, row)));
+        let json = row_json(column_names(self.plan), rows, row);
+        self.rejects.add(rejected, self.destination.with_link_name(error), json, self.context)
+    }
+
+    pub fn key_collision(&self, rows: &Batch, row: usize) -> Error {
+        let key = label(self.plan, rows, row);
+        let path = self.destination.name();
+        let error = self.mismatch(format!("{path} treats {key} and the different key of another row as the same key"));
+        error.with_hint("give its key a type or collation that tells them apart")
+    }
+
+    pub fn mismatch(&self, message: String) -> Error {
+        self.destination.with_link_name(Error::new(Kind::CheckFailed, message))
     }
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::checks::check_columns;
-use crate::connector::{Lease, LockLimits, Transaction};
+use crate::connector::{Lease, LockLimits, Read, RowSink, Transaction};
 use crate::error::{Error, Kind, Result};
+use crate::exec::destination::check_whole_table;
 use crate::plan::Side;
 
+const SOURCE: &str = "the source";
 pub const DESTINATION: &str = "the destination";
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -48,18 +49,15 @@ impl Deadline {
         Self { at: Some(Instant::now() + lock_timeout), lock_timeout }
     }
 
-    /// For work on the source.
-    pub async fn limit<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.limit_wait("the source", work).await
-    }
-
-    pub async fn limit_wait<T>(self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// `awaited` names what the work waits for.
+    pub async fn limit<T>(self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
         let Some(at) = self.at else { return work.await };
         timeout_at(at, work).await.unwrap_or_else(|_| {
             let limit = humantime::format_duration(self.lock_timeout);
             let message =
                 format!("a chunk was waiting for {awaited} at lock_timeout ({limit}), so it gave up its locks");
-            Err(Error::new(Kind::Transient, message).with_hint("it is slow or locked; or raise lock_timeout"))
+            Err(Error::new(Kind::Transient, message)
+                .with_hint(format_args!("check whether {awaited} is slow or locked, or raise lock_timeout")))
         })
     }
 
@@ -78,14 +76,34 @@ impl RowLocks {
     pub async fn begin(&mut self, side: &Side, rows: usize) -> Result<()> {
         self.connection.begin_locking().await?;
         self.connection.limit_locks(LockLimits { wait: None, silence: self.lock_timeout }).await?;
-        self.connection.execute(&side.hold_table()).await?;
-        check_columns(&mut self.connection, side).await?;
+        if let Some(sql) = side.link.renderer().hold_table(&side.table.path) {
+            self.connection.execute(&sql).await?;
+        }
+        check_whole_table(&mut self.connection, &side.table).await?;
         self.clock = if rows > 1 { Clock::StartsNow } else { Clock::AfterNextStep };
         Ok(())
     }
 
-    /// The connection for the next piece of work, and the deadline that this has to keep.
-    pub async fn next_step(&mut self) -> Result<(Deadline, &mut Lease)> {
+    /// Does one piece of work in the transaction, within the deadline.
+    pub async fn on_source<'a, T, F: Future<Output = Result<T>>>(
+        &'a mut self,
+        work: impl FnOnce(&'a mut Lease) -> F,
+    ) -> Result<T> {
+        let deadline = self.next_step().await?;
+        deadline.limit(SOURCE, work(&mut self.connection)).await
+    }
+
+    /// Runs the reads as one piece of work.
+    pub async fn read(&mut self, reads: &[Read], out: &mut dyn RowSink) -> Result<()> {
+        let deadline = self.next_step().await?;
+        for read in reads {
+            deadline.limit(SOURCE, self.connection.read(read, out)).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the deadline that the next piece of work has to keep.
+    async fn next_step(&mut self) -> Result<Deadline> {
         let unlimited = Deadline { at: None, lock_timeout: self.lock_timeout };
         let deadline = match self.clock {
             Clock::Stopped => unlimited,
@@ -106,15 +124,15 @@ impl RowLocks {
                 deadline
             }
         };
-        Ok((deadline, &mut self.connection))
+        Ok(deadline)
     }
 
     /// Does `work` on `awaited` while the rows are held. Should their locks be lost, the work is dropped.
-    pub async fn during<T>(&mut self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (deadline, _) = self.next_step().await?;
+    pub async fn hold_during<T>(&mut self, awaited: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let deadline = self.next_step().await?;
         let done = Notify::new();
         let working = async {
-            let answer = deadline.limit_wait(awaited, work).await;
+            let answer = deadline.limit(awaited, work).await;
             done.notify_one();
             Ok::<_, Error>(answer)
         };
@@ -155,9 +173,9 @@ impl RowLocks {
 
     async fn renew(&mut self, deadline: Deadline) -> Result<()> {
         self.renewed = Instant::now();
-        // With time to spare, so that an xdb that is alive gives up first, and keeps its connection.
+        // The server's limit is longer than xdb's, so that an xdb that is alive gives up first, and keeps its connection.
         let silence = deadline.remaining() + 2 * HEARTBEAT;
         let wait = Some(self.lock_timeout.min(MAX_ROW_WAIT));
-        deadline.limit(self.connection.limit_locks(LockLimits { wait, silence })).await
+        deadline.limit(SOURCE, self.connection.limit_locks(LockLimits { wait, silence })).await
     }
 }

@@ -1,7 +1,7 @@
-//! `VERIFY`. Each row becomes a digest of its key and one of its content. Sorting those on disk brings equal keys
+//! `VERIFY`. Each row becomes a checksum of its key and one of its content. Sorting those on disk brings equal keys
 //! together, so it does not matter how either server orders or collates them.
 
-mod digester;
+mod checksummer;
 mod sorter;
 
 use std::sync::Arc;
@@ -9,17 +9,17 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use self::digester::Digester;
+use self::checksummer::Checksummer;
 use self::sorter::{Entry, Store, failure};
-use super::Context;
-use super::cutter::Cutter;
+use super::chunk_planner::ChunkPlanner;
+use super::context::Context;
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
 use crate::journal::Counts;
 use crate::plan::{Chunking, Splits, Verification};
 
 /// All differences are counted, and this many of each kind are listed.
-const LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 const ENTRIES_BETWEEN_STOP_CHECKS: usize = 100_000;
 
 /// Rows that only the left has, rows that only the right has, and keys whose rows differ.
@@ -49,10 +49,13 @@ struct Unmatched {
 }
 
 pub async fn verify(plan: Verification, context: &Context) -> Result<Findings> {
-    plan.notices.iter().for_each(|notice| context.notice(notice));
-    let context = Context { step: context.step.journal.unrecorded_step(), ..context.clone() };
+    for notice in &plan.notices {
+        context.notice(notice);
+    }
+    let context = context.unrecorded();
     context.meter.start(None);
-    let (plan, store) = (Arc::new(plan), Arc::new(Store::new().map_err(failure)?));
+    let plan = Arc::new(plan);
+    let store = Arc::new(Store::new().map_err(failure)?);
     let mut readers = JoinSet::new();
     let mut snapshots = Vec::new();
     for side in 0..2 {
@@ -80,36 +83,41 @@ fn start_readers(
     readers: &mut JoinSet<Result<()>>,
     context: &Context,
 ) -> Result<Option<Arc<Snapshot>>> {
-    let (server, chunking) = (plan.sides[side].source.server().cloned(), &plan.sides[side].chunking);
-    let (cutter, server, channels) = match (chunking, server) {
+    let server = plan.sides[side].source.server().cloned();
+    let (chunks, server, channels) = match (&plan.sides[side].chunking, server) {
         (Some(Chunking { splits: Splits::Keys(ranges), channels, chunk_rows }), Some(server)) => {
-            (Cutter::by_key(ranges, &server.link, *chunk_rows, Vec::new()), server, *channels)
+            (ChunkPlanner::by_key(ranges, *chunk_rows, Vec::new()), server, *channels)
         }
         (Some(Chunking { splits: Splits::Fixed(predicates), channels, .. }), Some(server)) => {
-            (Cutter::fixed(predicates, Vec::new(), context)?, server, *channels)
+            (ChunkPlanner::fixed(predicates, Vec::new(), context)?, server, *channels)
         }
         (_, server) => {
-            let (mut digester, plan) = (Digester::new(plan, side, 1, store, context), plan.clone());
+            let mut checksummer = Checksummer::new(plan, side, 1, store, context);
+            let plan = plan.clone();
             readers.spawn(async move {
                 match server {
-                    Some(server) => server.link.scan(&server.read, &mut digester).await?,
-                    None => plan.sides[side].source.read(&mut digester).await?,
+                    Some(server) => server.link.scan(&server.read, &mut checksummer).await?,
+                    None => plan.sides[side].source.read(&mut checksummer).await?,
                 }
-                digester.finish()
+                checksummer.finish()
             });
             return Ok(None);
         }
     };
-    let (cutter, snapshot) = (Arc::new(Mutex::new(cutter)), Arc::new(Snapshot::new(&server.link, channels)));
+    let chunks = Arc::new(Mutex::new(chunks));
+    let snapshot = Arc::new(Snapshot::new(&server.link, channels));
     for _ in 0..channels {
-        let mut digester = Digester::new(plan, side, channels, store, context);
-        let (cutter, snapshot, server, context) = (cutter.clone(), snapshot.clone(), server.clone(), context.clone());
+        let mut checksummer = Checksummer::new(plan, side, channels, store, context);
+        let chunks = chunks.clone();
+        let snapshot = snapshot.clone();
+        let server = server.clone();
+        let context = context.clone();
         readers.spawn(async move {
             let link = server.link.fork();
             loop {
-                let work = cutter.lock().await.next(&context).await?;
-                let Some(predicate) = work.and_then(|work| work.chunk.predicate) else { return digester.finish() };
-                snapshot.read(&link, &server.narrowed(&predicate)?, &mut digester).await?;
+                let work = chunks.lock().await.next(&context).await?;
+                let Some(predicate) = work.and_then(|work| work.chunk.predicate) else { return checksummer.finish() };
+                snapshot.read(&link, &server.narrowed(&predicate)?, &mut checksummer).await?;
             }
         });
     }
@@ -117,7 +125,9 @@ fn start_readers(
 }
 
 fn compare(plan: &Verification, store: &Store, context: &Context) -> Result<Findings> {
-    let (mut findings, mut unmatched, mut rows_read) = (Findings::default(), Unmatched::default(), 0);
+    let mut findings = Findings::default();
+    let mut unmatched = Unmatched::default();
+    let mut rows_read = 0;
     let mut entries = store.sorted().map_err(failure)?;
     // How many rows with the current key and content each side has, and the last of them.
     let mut copies = [(0, None); 2];
@@ -147,7 +157,7 @@ impl Unmatched {
         let pairs = copies[0].0.min(copies[1].0);
         for (side, (count, sample)) in copies.into_iter().enumerate().filter(|(_, (count, _))| *count > pairs) {
             self.counts[side] += count - pairs;
-            let room = LISTED - self.samples[side].len();
+            let room = MAX_LISTED - self.samples[side].len();
             self.samples[side].extend(sample.into_iter().cycle().take(room.min((count - pairs) as usize)));
         }
         pairs
@@ -159,15 +169,16 @@ impl Findings {
         let different = counts[0].min(counts[1]);
         let [left, right] = &samples;
         for (ours, theirs) in left.iter().zip(right).take(self.room(2)) {
-            let (ours, theirs) = (digester::read_label(store, ours)?, digester::read_label(store, theirs)?);
-            let columns = plan.sides[0].columns().zip(ours.column_marks.iter().zip(&theirs.column_marks));
+            let ours = checksummer::read_label(store, ours)?;
+            let theirs = checksummer::read_label(store, theirs)?;
+            let columns = plan.sides[0].columns().zip(ours.cell_hashes.iter().zip(&theirs.cell_hashes));
             let columns = columns.filter(|(_, (ours, theirs))| ours != theirs).map(|(column, _)| column.name.clone());
             self.listed.push(Difference { kind: KINDS[2], row: ours.text, columns: columns.collect() });
         }
         self.counts[2] += different;
         for side in 0..2 {
             for entry in samples[side].iter().skip(different as usize).take(self.room(side)) {
-                let row = digester::read_label(store, entry)?.text;
+                let row = checksummer::read_label(store, entry)?.text;
                 self.listed.push(Difference { kind: KINDS[side], row, columns: Vec::new() });
             }
             self.counts[side] += counts[side] - different;
@@ -176,6 +187,6 @@ impl Findings {
     }
 
     fn room(&self, kind: usize) -> usize {
-        LISTED.saturating_sub(self.counts[kind] as usize)
+        MAX_LISTED.saturating_sub(self.counts[kind] as usize)
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use crate::connector::temporary_file_error as failure;
-use crate::exec::lock;
+use crate::sync::lock;
 
 const ENTRY_BYTES: usize = 40;
 /// The merge shares this many entries of buffer among the runs.

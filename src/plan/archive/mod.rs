@@ -1,30 +1,30 @@
 //! Plans `ARCHIVE`: which columns pair, which keys address a row, and the SQL for each side.
 
-mod keys;
 mod refusals;
 mod side;
 
 use std::sync::Arc;
 
+use self::refusals::CheckedTable;
 pub use self::side::Side;
 use super::pairing::Pairing;
 use super::source::{ServerRead, Source};
 use super::{KeyRanges, Options, Planner, Scope, Target, writable};
-use crate::connector::{Hazards, Link, OnConflict, Read, ReadOptions, Table, Write};
-use crate::error::{Error, Result};
-use crate::journal::keys::{TableIdentity, archive_pair};
+use crate::connector::{Hazards, Link, OnConflict, Read, ReadOptions, ScanSource, TableScan, Write};
+use crate::error::Result;
+use crate::journal::keys::archive_pair;
 use crate::syntax::{self, TableName};
 
 pub struct Archive {
     pub source: Side,
-    pub destination: Side,
+    pub destination: Arc<Side>,
     /// Inserts the rows whose keys are free.
-    pub target: Target,
-    /// With `on_conflict = 'update'`, the write for the rows whose keys are not.
+    pub target: Arc<Target>,
+    /// With `on_conflict = 'update'`, this writes the rows whose keys are taken.
     pub overwrite: Option<Write>,
     condition: String,
     pub ranges: KeyRanges,
-    /// The source's key columns, with no filter yet.
+    /// The prepared read of the source's key columns.
     keys: Read,
     /// Names the two tables, through whatever links they are reached.
     pub pair: String,
@@ -35,23 +35,16 @@ pub struct Archive {
     pub notices: Vec<String>,
 }
 
-/// A table, before its columns are chosen.
-struct Place {
-    link: Arc<Link>,
-    table: Table,
-    hazards: Hazards,
-}
-
 impl Planner<'_> {
     pub(super) async fn archive(&self, statement: &syntax::Archive) -> Result<Archive> {
         let options = self.options.with(&statement.options, Scope::Archive)?;
         refusals::check_options(&options)?;
-        let from = self.place(&statement.source).await?;
+        let from = self.inspect(&statement.source).await?;
         if let Some(reason) = &from.hazards.as_source {
             return Err(from.refuse(reason));
         }
-        let into = self.place(&statement.destination).await?;
-        refusals::check_places(&from, &into, &options)?;
+        let into = self.inspect(&statement.destination).await?;
+        refusals::check_tables(&from, &into, &options)?;
         let condition =
             statement.condition.render(&from.link.dialect()).map_err(|error| from.link.with_link_name(error))?;
         if let Some(other) = statement.condition.tables().iter().find(|table| self.is_elsewhere(table, &from.link)) {
@@ -76,7 +69,7 @@ impl Planner<'_> {
         table.link.is_some() && !self.links.of(table).is_ok_and(|other| Arc::ptr_eq(other, link))
     }
 
-    async fn place(&self, name: &TableName) -> Result<Place> {
+    async fn inspect(&self, name: &TableName) -> Result<CheckedTable> {
         let (link, path) = self.links.locate(name)?;
         writable(&link)?;
         if link.in_transaction() {
@@ -85,14 +78,14 @@ impl Planner<'_> {
         }
         let table = link.table(&path).await?;
         let hazards = link.main().await?.hazards(&table).await?;
-        Ok(Place { link, table, hazards })
+        Ok(CheckedTable { link, table, hazards })
     }
 }
 
 impl Archive {
     async fn plan(
-        from: Place,
-        into: Place,
+        from: CheckedTable,
+        into: CheckedTable,
         condition: String,
         options: Options,
         replica: Option<Arc<Link>>,
@@ -107,25 +100,28 @@ impl Archive {
         let shares_lock = shares_lock(&from, &into);
         let mut notices: Vec<String> = into.hazards.warning.iter().cloned().collect();
 
-        notices.extend(refusals::doubts(&from, &options));
+        notices.extend(refusals::warnings(&from, &options));
         let source = Side::new(from, order.clone(), source_key.iter().filter_map(cell_of).collect(), &options).await?;
         let columns = order.iter().map(|column| partners[*column]).collect();
         let destination = Side::new(into, columns, (0..destination_key.len()).collect(), &options).await?;
         let target = plan_target(&source, &destination, &options, &mut notices).await?;
         let overwrite = (options.on_conflict == OnConflict::Update).then(|| overwriting(&target.write, &destination));
 
-        let ranges = KeyRanges::new(&source.link, &source.table, &source_key, &source.name(), Some(&condition));
-        let select_keys = format!("SELECT {} FROM {}", ranges.names(), source.name());
+        let table = ScanSource::Table(source.table.path.clone());
+        let ranges = KeyRanges::new(&source.link, &source.table, &source_key, table, Some(&condition));
         let mut keys = {
             let mut connection = source.link.main().await?;
-            connection.prepare_read(&format!("{select_keys} WHERE ({condition})"), &ReadOptions::default()).await?;
-            connection.prepare_read(&select_keys, &ReadOptions::default()).await?
+            // The first call only checks the condition, whose subqueries must not become part of the read's shape.
+            connection.prepare_scan(&ranges.all_keys(), &ReadOptions::default()).await?;
+            connection
+                .prepare_scan(&TableScan { condition: None, ..ranges.all_keys() }, &ReadOptions::default())
+                .await?
         };
         keys.is_strict = true;
         Ok(Self {
             source,
-            destination,
-            target,
+            destination: Arc::new(destination),
+            target: Arc::new(target),
             overwrite,
             condition,
             ranges,
@@ -140,26 +136,33 @@ impl Archive {
 
     /// Finds the next keys that match, and locks nothing.
     pub fn next_keys(&self, after: Option<&[String]>, count: usize) -> Read {
-        let sql = format!("{} {count}", self.keys_before_limit(&self.ranges.range(after, None)));
-        Read { sql, ..self.keys.clone() }
+        self.read_keys(TableScan { limit: Some(count as u64), ..self.ranges.keys_between(after, None).sorted() })
     }
 
     /// Finds every key that matches within a range, in any order.
     pub fn keys_between(&self, after: Option<&[String]>, through: &[String]) -> Read {
-        self.matching_keys(&self.ranges.range(after, Some(through)))
+        self.read_keys(self.ranges.keys_between(after, Some(through)))
     }
 
-    /// Those of the keys that match, without a lock.
+    /// Finds those of the keys that match, and locks nothing.
     pub fn matching_keys(&self, keys: &str) -> Read {
-        Read { sql: format!("{} WHERE ({}) AND ({keys})", self.keys.sql, self.condition), ..self.keys.clone() }
+        self.read_keys(TableScan { keys: Some(keys.to_owned()), ..self.ranges.all_keys() })
     }
 
-    /// Locks those of the keys' rows that still match.
+    /// Locks and reads those of the keys' rows that still match.
     pub fn lock_matching(&self, keys: &str) -> Read {
-        Read { is_strict: true, ..self.source.locking(&format!("({}) AND ({keys})", self.condition)) }
+        Read { is_strict: true, ..self.source.read_of(self.locking_scan(keys)) }
     }
 
-    /// Refuses a source that has come to be one which the statement would not have started with.
+    fn read_keys(&self, scan: TableScan) -> Read {
+        self.keys.for_scan(scan, &*self.source.link.renderer())
+    }
+
+    fn locking_scan(&self, keys: &str) -> TableScan {
+        TableScan { condition: Some(self.condition.clone()), locks_rows: true, ..self.source.scan(keys) }
+    }
+
+    /// Refuses a source that has changed so that the statement would no longer start.
     pub fn check_source(&self, now: &Hazards) -> Result<()> {
         if let Some(reason) = &now.as_source {
             return Err(self.source.link.with_link_name(refusals::because(reason)));
@@ -170,49 +173,48 @@ impl Archive {
             .map_err(|error| self.source.link.with_link_name(error))
     }
 
-    pub fn check_destination(&self, now: &Hazards) -> Result<()> {
-        now.as_destination
-            .as_ref()
-            .map_or(Ok(()), |reason| Err(self.destination.link.with_link_name(refusals::because(reason))))
-    }
-
-    /// Finds a row among these whose content a read would change, which reading it back could never show.
-    /// There is a query for each column that can hold such content.
+    /// Makes a query for each column that can hold content which a read would change. Reading the copy back could
+    /// never show such a change, so these look for it among the keys' rows.
     pub fn find_unreadable(&self, keys: &str) -> Vec<(&str, Read)> {
-        let (connector, dialect) = (self.source.link.connector(), self.source.link.dialect());
-        let columns = self.source.table.columns.iter().map(|column| &column.column);
-        let tests = columns.filter_map(|column| Some((column.name.as_str(), connector.unreadable(column, &dialect)?)));
-        let query = |test| format!("({}) AND ({keys}) AND {test} LIMIT 1", self.condition);
-        tests.map(|(name, test)| (name, self.source.locking(&query(test)))).collect()
+        let renderer = self.source.link.renderer();
+        let mut reads = Vec::new();
+        for column in self.source.table.columns.iter().map(|column| &column.column) {
+            if let Some(test) = renderer.unreadable(column) {
+                let scan = TableScan { filters: vec![test], limit: Some(1), ..self.locking_scan(keys) };
+                reads.push((column.name.as_str(), self.source.read_of(scan)));
+            }
+        }
+        reads
     }
 
     pub fn explain(&self) -> Vec<String> {
-        let (from, into) = (&self.source.link.name, &self.destination.link.name);
-        let keys = self.source.sample_keys();
-        let copies = self.destination.rows(&self.destination.sample_keys()).sql;
+        let from = &self.source.link.name;
+        let into = &self.destination.link.name;
+        let keys = self.source.key_set_outline();
+        let copies = self.destination.read_rows(&self.destination.key_set_outline()).sql;
+        let last_key = vec!["…".to_owned(); self.ranges.columns.len()];
+        let next_keys = self.read_keys(self.ranges.keys_between(Some(&last_key), None).sorted()).sql;
         let mut lines = vec![
             format!("Archive in chunks, in the order of ({})", self.ranges.names()),
-            format!("  Find keys on {from}: {} …", self.keys_before_limit("…")),
+            format!("  Find keys on {from}, a page at a time: {next_keys}"),
             format!("  Lock on {from}: {}", self.lock_matching(&keys).sql),
             format!("  Look for rows already there on {into}: {copies}"),
             format!("  Insert into {into}, and commit: {}", self.target.sql),
         ];
-        lines.extend(self.overwrite.iter().map(|_| "  Overwrite a different row under the very same key".to_owned()));
+        if self.overwrite.is_some() {
+            lines.push("  Overwrite a different row that has exactly the same key".to_owned());
+        }
         lines.push(format!("  Read back from {into}, and compare: {copies}"));
         lines.push(format!("  Delete on {from}, and commit: {}", self.source.delete(&keys, None)));
         lines.extend(self.notices.iter().map(|notice| format!("Note: {notice}")));
         lines
     }
-
-    fn keys_before_limit(&self, range: &str) -> String {
-        format!("{} WHERE ({}) AND {range} ORDER BY {} LIMIT", self.keys.sql, self.condition, self.ranges.names())
-    }
 }
 
 /// An attached file is locked along with the main one, and only a link's settings can have attached any.
-fn shares_lock(from: &Place, into: &Place) -> bool {
-    let files = from.link.connector().exclusive_file().zip(into.link.connector().exclusive_file());
-    let has_settings = |place: &Place| place.link.state().is_some_and(|state| !state.statements.is_empty());
+fn shares_lock(from: &CheckedTable, into: &CheckedTable) -> bool {
+    let files = from.link.exclusive_file().zip(into.link.exclusive_file());
+    let has_settings = |side: &CheckedTable| side.link.state().is_some_and(|state| !state.statements.is_empty());
     files.is_some_and(|(source, destination)| {
         source == destination
             || from.hazards.server_id == into.hazards.server_id
@@ -230,12 +232,10 @@ async fn plan_target(
 ) -> Result<Target> {
     let is_written = |(_, column): &(usize, usize)| !destination.table.columns[*column].generated;
     let (from, to) = destination.columns.iter().copied().enumerate().filter(is_written).unzip();
-    let sql = source.read.sql.clone();
-    let read = ServerRead { link: source.link.clone(), sql, read: source.read.clone(), select: None, table: None };
-    let mut query = Source::of_server(read, false);
+    let mut query = Source::of_server(ServerRead::of_read(&source.link, &source.read), false);
     let options = Options { on_conflict: OnConflict::Error, ..options.clone() };
-    let (link, table) = (destination.link.clone(), destination.table.clone());
-    Target::plan(&mut query, link, table, &Pairing { from, to }, &options, notices).await
+    let pairing = Pairing { from, to };
+    Target::plan(&mut query, destination.link.clone(), destination.table.clone(), &pairing, &options, notices).await
 }
 
 /// An upsert on the key that the rows were compared under, and on no other.
@@ -244,14 +244,4 @@ fn overwriting(insert: &Write, destination: &Side) -> Write {
     write.options.on_conflict = OnConflict::Update;
     write.table.primary_key = destination.columns[..destination.key.len()].to_vec();
     write
-}
-
-impl Place {
-    fn identity(&self) -> TableIdentity<'_> {
-        (&self.hazards.server_id, self.hazards.table_ids.first().map(String::as_str))
-    }
-
-    fn refuse(&self, reason: impl std::fmt::Display) -> Error {
-        self.link.with_link_name(refusals::because(reason))
-    }
 }

@@ -1,13 +1,31 @@
 //! What `ARCHIVE` refuses to start with, because it could not keep its promise.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
-use super::Place;
-use crate::connector::{OnConflict, TablePath};
+use crate::connector::{Hazards, Link, OnConflict, Table, TablePath};
 use crate::error::{Error, Result};
+use crate::journal::keys::TableIdentity;
 use crate::plan::Options;
 
 const QUORUMS: [&str; 4] = ["QUORUM", "LOCAL_QUORUM", "EACH_QUORUM", "ALL"];
+
+/// A table and its hazards, before its columns are chosen.
+pub(super) struct CheckedTable {
+    pub link: Arc<Link>,
+    pub table: Table,
+    pub hazards: Hazards,
+}
+
+impl CheckedTable {
+    pub fn identity(&self) -> TableIdentity<'_> {
+        (&self.hazards.server_id, self.hazards.table_ids.first().map(String::as_str))
+    }
+
+    pub fn refuse(&self, reason: impl Display) -> Error {
+        self.link.with_link_name(because(reason))
+    }
+}
 
 pub fn because(reason: impl Display) -> Error {
     Error::failed(format_args!("cannot archive, because {reason}"))
@@ -23,13 +41,15 @@ pub fn check_options(options: &Options) -> Result<()> {
     refused.into_iter().find(|(is_set, _)| *is_set).map_or(Ok(()), |(_, reason)| Err(because(reason)))
 }
 
-pub(super) fn check_places(from: &Place, into: &Place, options: &Options) -> Result<()> {
+pub(super) fn check_tables(from: &CheckedTable, into: &CheckedTable, options: &Options) -> Result<()> {
     if let Some(reason) = &into.hazards.as_destination {
         return Err(into.refuse(reason));
     }
-    check_apart(from, into)?;
+    check_distinct(from, into)?;
     let mut levels = options.write_consistency.iter().chain(&options.read_consistency);
-    if let Some(level) = levels.find(|level| !into.link.driver().transactions && !QUORUMS.contains(&level.as_str())) {
+    if into.link.capabilities().consistency_levels
+        && let Some(level) = levels.find(|level| !QUORUMS.contains(&level.as_str()))
+    {
         return Err(into.refuse(format_args!("consistency {level} is below quorum")));
     }
     let is_one_server = from.hazards.server_id == into.hazards.server_id;
@@ -37,28 +57,29 @@ pub(super) fn check_places(from: &Place, into: &Place, options: &Options) -> Res
     check_cascades(&from.hazards.cascades_to, destination, options).map_err(|error| from.link.with_link_name(error))
 }
 
-/// What the account cannot see of the source.
-pub(super) fn doubts(from: &Place, options: &Options) -> Vec<String> {
+/// Warns of what the account cannot see in the source.
+pub(super) fn warnings(from: &CheckedTable, options: &Options) -> Vec<String> {
     let path = &from.table.path;
-    let mut doubts = Vec::new();
+    let mut warnings = Vec::new();
     if from.hazards.may_hide_cascades && !options.cascade {
-        doubts.push(format!(
+        warnings.push(format!(
             "this account cannot see every table, so xdb cannot tell whether a foreign key of a hidden one cascades \
              deletes from {path}; grant it PROCESS, or SELECT on *.*"
         ));
     }
     if from.hazards.has_row_policies {
-        doubts.push(format!("{path} has row security, so only the rows that its policies show are archived"));
+        warnings.push(format!("{path} has row security, so only the rows that its policies show are archived"));
     }
-    doubts
+    warnings
 }
 
-fn check_apart(from: &Place, into: &Place) -> Result<()> {
-    let (source, destination) = (&from.table.path, &into.table.path);
-    let is_within = |one: &Place, other: &Place| {
+fn check_distinct(from: &CheckedTable, into: &CheckedTable) -> Result<()> {
+    let source = &from.table.path;
+    let destination = &into.table.path;
+    let is_within = |one: &CheckedTable, other: &CheckedTable| {
         one.hazards.table_ids.first().is_some_and(|id| other.hazards.table_ids.contains(id))
     };
-    let follows = |replica: &Place, primary: &Place| {
+    let follows = |replica: &CheckedTable, primary: &CheckedTable| {
         let mut names = primary.hazards.replication_id.iter().chain([&primary.hazards.server_id]);
         names.any(|name| replica.hazards.replicates_from.contains(name))
     };
@@ -89,8 +110,9 @@ pub(super) fn check_cascades(children: &[String], destination: Option<&TablePath
 }
 
 /// For each column of the source, the destination's column of that name.
-pub(super) fn pair_columns(from: &Place, into: &Place) -> Result<Vec<usize>> {
-    let (mut partners, path) = (Vec::new(), &into.table.path);
+pub(super) fn pair_columns(from: &CheckedTable, into: &CheckedTable) -> Result<Vec<usize>> {
+    let path = &into.table.path;
+    let mut partners = Vec::new();
     for column in &from.table.columns {
         let name = &column.column.name;
         let partner = into.table.column_index(name).filter(|partner| !partners.contains(partner));
@@ -104,13 +126,17 @@ pub(super) fn pair_columns(from: &Place, into: &Place) -> Result<Vec<usize>> {
 }
 
 /// A key of the source, and a key of the destination that covers it. Both are lists of the source's columns.
-pub(super) fn choose_keys(from: &Place, into: &Place, partners: &[usize]) -> Result<(Vec<usize>, Vec<usize>)> {
-    if let Some(keyless) = [from, into].into_iter().find(|place| place.table.identifying_keys().next().is_none()) {
+pub(super) fn choose_keys(
+    from: &CheckedTable,
+    into: &CheckedTable,
+    partners: &[usize],
+) -> Result<(Vec<usize>, Vec<usize>)> {
+    if let Some(keyless) = [from, into].into_iter().find(|side| side.table.identifying_keys().next().is_none()) {
         let path = &keyless.table.path;
         return Err(keyless.refuse(format_args!("{path} has no unique key whose columns are all NOT NULL")));
     }
     let origin = |column: &usize| {
-        partners.iter().position(|partner| partner == column).filter(|_| !into.table.columns[*column].generated)
+        if into.table.columns[*column].generated { None } else { partners.iter().position(|partner| partner == column) }
     };
     let covering = |key: &[usize]| {
         let candidates = into.table.identifying_keys().filter_map(|key| key.iter().map(origin).collect());
@@ -119,6 +145,6 @@ pub(super) fn choose_keys(from: &Place, into: &Place, partners: &[usize]) -> Res
     };
     from.table.identifying_keys().find_map(covering).ok_or_else(|| {
         let key = from.table.column_names(from.table.identifying_keys().next().unwrap_or_default()).join(", ");
-        into.refuse(format_args!("no unique key of {} covers the source's, ({key})", into.table.path))
+        into.refuse(format_args!("no unique key of {} covers the source's key ({key})", into.table.path))
     })
 }

@@ -1,80 +1,91 @@
-//! The SQL for one of an archive's two tables.
+//! One of an archive's two tables, and the statements for it.
 
 use std::sync::Arc;
 
-use super::Place;
-use crate::connector::{Hazards, KeyAccess, Link, Read, Table};
+use super::refusals::{CheckedTable, because};
+use crate::connector::{Hazards, Link, Read, Table, TableScan};
 use crate::error::Result;
 use crate::plan::Options;
+use crate::value::{Batch, Column};
 
 /// Both tables are read with the same columns in the same order, the destination's key first.
 pub struct Side {
     pub link: Arc<Link>,
     pub table: Table,
     pub hazards: Hazards,
-    /// With no filter yet.
+    /// The prepared read of `scan`.
     pub read: Read,
     /// For each cell of a row, its index in `table.columns`.
     pub(super) columns: Vec<usize>,
     /// The cells that address a row in this table.
     pub key: Vec<usize>,
-    access: KeyAccess,
+    /// Reads every row.
+    scan: TableScan,
 }
 
 impl Side {
-    pub(super) async fn new(place: Place, columns: Vec<usize>, key: Vec<usize>, options: &Options) -> Result<Self> {
-        let Place { link, table, hazards } = place;
-        let dialect = link.dialect();
-        let names = dialect.quote_names(table.column_names(&columns));
-        let sql = format!("SELECT {names} FROM {}", table.path.quoted(&dialect));
+    pub(super) async fn new(
+        checked: CheckedTable,
+        columns: Vec<usize>,
+        key: Vec<usize>,
+        options: &Options,
+    ) -> Result<Self> {
+        let CheckedTable { link, table, hazards } = checked;
+        let mut scan = TableScan::of_table(&table.path, table.column_names(&columns));
         let key_columns: Vec<usize> = key.iter().map(|cell| columns[*cell]).collect();
         let mut connection = link.main().await?;
-        let mut read = connection.prepare_read(&sql, &options.read_options()).await?;
+        let mut read = connection.prepare_scan(&scan, &options.read_options()).await?;
         // Each chunk compares the whole table with the plan, which is cheaper than a check at each of its reads.
         read.shape = None;
-        let access = connection.key_access(&table, &key_columns).await?;
-        Ok(Self { link, table, hazards, read, columns, key, access })
+        scan.access = connection.key_access(&table, &key_columns).await?;
+        Ok(Self { link, table, hazards, read, columns, key, scan })
     }
 
-    pub fn rows(&self, predicate: &str) -> Read {
-        let hint = self.access.index_hint.as_ref().map(|hint| format!(" {hint}")).unwrap_or_default();
-        Read { sql: format!("{}{hint} WHERE {predicate}", self.read.sql), ..self.read.clone() }
+    /// Returns predicates that together select the keys of these rows, each once. `cells` says where a row has its key.
+    pub fn key_sets(
+        &self,
+        batch: &Batch,
+        cells: &[usize],
+        rows: impl IntoIterator<Item = usize>,
+    ) -> Result<Vec<String>> {
+        let values: Vec<_> =
+            rows.into_iter().flat_map(|row| cells.iter().map(move |cell| batch.get(row, *cell))).collect();
+        self.link.renderer().key_sets(&self.key_columns(), &values).map_err(|error| self.link.with_link_name(error))
     }
 
-    pub fn locking(&self, predicate: &str) -> Read {
-        self.rows(&format!("{predicate}{}", self.link.driver().lock_clause))
+    pub(super) fn key_set_outline(&self) -> String {
+        self.link.renderer().key_set_outline(&self.key_columns())
     }
 
-    /// Waits for whatever keeps readers out of the whole table, and reads no row.
-    pub fn await_table(&self) -> String {
-        format!("SELECT 1 FROM {} WHERE 1 = 0", self.name())
+    pub(super) fn scan(&self, keys: &str) -> TableScan {
+        TableScan { keys: Some(keys.to_owned()), ..self.scan.clone() }
     }
 
-    /// Keeps the table from being altered until the transaction ends, and locks no row.
-    pub fn hold_table(&self) -> String {
-        self.await_table() + self.link.driver().lock_clause
+    pub(super) fn read_of(&self, scan: TableScan) -> Read {
+        self.read.for_scan(scan, &*self.link.renderer())
     }
 
-    /// `rows` is the most that it should delete. Any limit is one higher, so that a row too many shows in the count.
-    pub fn delete(&self, predicate: &str, rows: Option<usize>) -> String {
-        let sql = format!("DELETE FROM {} WHERE {predicate}", self.name());
-        match rows {
-            Some(rows) if self.access.limits_deletes => format!("{sql} LIMIT {}", rows + 1),
-            _ => sql,
+    pub fn read_rows(&self, keys: &str) -> Read {
+        self.read_of(self.scan(keys))
+    }
+
+    pub fn lock_rows(&self, keys: &str) -> Read {
+        self.read_of(TableScan { locks_rows: true, ..self.scan(keys) })
+    }
+
+    pub fn delete(&self, keys: &str, expected_rows: Option<usize>) -> String {
+        self.link.renderer().delete(&self.table.path, keys, &self.scan.access, expected_rows)
+    }
+
+    /// Refuses a destination in which a committed row might no longer last.
+    pub fn check_durability(&self, now: &Hazards) -> Result<()> {
+        match &now.as_destination {
+            Some(reason) => Err(self.link.with_link_name(because(reason))),
+            None => Ok(()),
         }
     }
 
-    /// Whether the table still has the kind, columns and keys that the plan was made for.
-    pub fn is_unchanged(&self, now: &Table) -> bool {
-        let shape = |table: &Table| {
-            let columns: Vec<_> =
-                table.columns.iter().map(|column| (column.column.clone(), column.generated)).collect();
-            (columns, table.kind, table.transactional, table.has_inheritance_children)
-        };
-        shape(now) == shape(&self.table) && self.table.identifying_keys().all(|key| now.keys().any(|kept| kept == key))
-    }
-
-    pub(super) fn name(&self) -> String {
-        self.table.path.quoted(&self.link.dialect())
+    fn key_columns(&self) -> Vec<&Column> {
+        self.key.iter().map(|cell| &self.table.columns[self.columns[*cell]].column).collect()
     }
 }

@@ -65,9 +65,8 @@ impl Selection {
                         sql: format!("({} {op} {})", left.sql, right.sql),
                         exact: left.exact && right.exact,
                     }),
-                    (left, right) => {
-                        Some(Condition { exact: false, ..left.or(right).filter(|_| *op == Operator::And)? })
-                    }
+                    (left, right) if *op == Operator::And => Some(Condition { exact: false, ..left.or(right)? }),
+                    _ => None,
                 }
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => compare_columns(output(left)?, *op, output(right)?),
@@ -76,14 +75,15 @@ impl Selection {
     }
 
     pub fn compare(&self, comparison: &Comparison) -> Option<Condition> {
-        let (output, operator) = (self.outputs.get(comparison.column)?, comparison.operator);
+        let output = self.outputs.get(comparison.column)?;
+        let operator = comparison.operator;
         let agreement = output.agreement();
         let is_ordered = matches!(agreement, Agreement::Full | Agreement::Constants);
         if agreement == Agreement::None || !(is_ordered || matches!(operator, Operator::Eq | Operator::NotEq)) {
             return None;
         }
         let literals = self.literals(output, &comparison.values)?;
-        let plain = spell(&output.sql, operator, &literals);
+        let plain = compare_with(&output.sql, operator, &literals);
         if agreement != Agreement::Collated {
             return Some(Condition { sql: plain, exact: output.is_typed() });
         }
@@ -102,19 +102,21 @@ impl Selection {
     pub fn narrow(&self, comparison: &Comparison) -> Option<String> {
         let output = self.outputs.get(comparison.column)?;
         if comparison.operator == Operator::Eq && output.agreement() != Agreement::None {
-            return Some(spell(&output.sql, Operator::Eq, &self.literals(output, &comparison.values)?));
+            return Some(compare_with(&output.sql, Operator::Eq, &self.literals(output, &comparison.values)?));
         }
         Some(self.compare(comparison)?.sql)
     }
 
     fn compare_characters(&self, output: &Output, comparison: &Comparison) -> Option<String> {
-        let (connector, dialect) = (self.link.connector(), self.link.dialect());
-        let texts =
-            comparison.values.iter().map(|value| connector.exact_text(&dialect.quote_value(value.try_as_str()??)));
+        let renderer = self.link.renderer();
+        let texts = comparison
+            .values
+            .iter()
+            .map(|value| renderer.exact_text(&renderer.dialect().quote_value(value.try_as_str()??)));
         // A setting can make a server leave the padding on.
         let is_padded = matches!(&output.column.ty, Type::Text(text) if text.padded);
-        let column = if is_padded { format!("RTRIM({})", output.sql) } else { output.sql.clone() };
-        Some(spell(&connector.exact_text(&column)?, comparison.operator, &texts.collect::<Option<Vec<_>>>()?))
+        let column = if is_padded { renderer.without_padding(&output.sql) } else { output.sql.clone() };
+        Some(compare_with(&renderer.exact_text(&column)?, comparison.operator, &texts.collect::<Option<Vec<_>>>()?))
     }
 
     fn like(&self, output: &Output, like: &Like) -> Option<Condition> {
@@ -136,22 +138,29 @@ impl Selection {
         let array = ScalarValue::iter_to_array(values.iter().cloned()).ok()?;
         let from = [Column::new("", value_type(array.data_type()).ok()?)];
         let conversion = Conversion::new(&from, std::slice::from_ref(&output.column), &[false], Leniency::default());
-        let (connector, dialect) = (self.link.connector(), self.link.dialect());
-        let (mut literals, mut seen) = (Vec::new(), HashSet::new());
+        let renderer = self.link.renderer();
+        let mut literals = Vec::new();
+        let mut seen = HashSet::new();
         for given in from_arrow(&[array], &from).ok()? {
             let mut stored = given.clone();
-            conversion.apply(&mut stored).is_empty().then_some(())?;
-            for (given, stored) in (0..given.len()).map(|row| (given.get(row, 0), stored.get(row, 0))) {
-                (!matches!(given, Value::Text(_)) || given == stored).then_some(())?;
-                let literal = connector.literal(stored, &output.column, &dialect).ok()?;
-                literals.extend(seen.insert(literal.clone()).then_some(literal));
+            if !conversion.apply(&mut stored).is_empty() {
+                return None;
+            }
+            for row in 0..given.len() {
+                if matches!(given.get(row, 0), Value::Text(_)) && given.get(row, 0) != stored.get(row, 0) {
+                    return None;
+                }
+                let literal = renderer.literal(stored.get(row, 0), &output.column).ok()?;
+                if seen.insert(literal.clone()) {
+                    literals.push(literal);
+                }
             }
         }
         Some(literals)
     }
 }
 
-pub fn spell(column: &str, operator: Operator, literals: &[String]) -> String {
+pub fn compare_with(column: &str, operator: Operator, literals: &[String]) -> String {
     match (literals, operator) {
         ([only], Operator::NotEq) => format!("{column} <> {only}"),
         ([only], _) => format!("{column} {operator} {only}"),
@@ -162,7 +171,7 @@ pub fn spell(column: &str, operator: Operator, literals: &[String]) -> String {
 
 pub fn compare_columns(left: &Output, operator: Operator, right: &Output) -> Option<Condition> {
     let agree = is_comparison(operator) && left.agreement() == Agreement::Full && right.agreement() == Agreement::Full;
-    agree.then(|| Condition { sql: spell(&left.sql, operator, std::slice::from_ref(&right.sql)), exact: true })
+    agree.then(|| Condition { sql: compare_with(&left.sql, operator, std::slice::from_ref(&right.sql)), exact: true })
 }
 
 fn null_test(output: &Output, test: &str) -> Option<Condition> {

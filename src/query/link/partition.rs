@@ -3,7 +3,7 @@
 use datafusion::logical_expr::Operator;
 
 use super::comparison::Comparison;
-use super::condition::{Agreement, spell};
+use super::condition::{Agreement, compare_with};
 use super::selection::Selection;
 use crate::connector::Table;
 use crate::value::Type;
@@ -29,7 +29,8 @@ pub fn lookups(all: &Selection, table: &Table, comparisons: &[Comparison]) -> Op
         if statements.len() * literals.len() > MAX_PARTITIONS {
             return None;
         }
-        let terms: Vec<String> = literals.chunks(chunk).map(|literals| spell(name, Operator::Eq, literals)).collect();
+        let terms: Vec<String> =
+            literals.chunks(chunk).map(|literals| compare_with(name, Operator::Eq, literals)).collect();
         let extend = |earlier: &Vec<String>, term: &String| earlier.iter().chain([term]).cloned().collect();
         statements =
             statements.iter().flat_map(|earlier| terms.iter().map(move |term| extend(earlier, term))).collect();
@@ -40,14 +41,15 @@ pub fn lookups(all: &Selection, table: &Table, comparisons: &[Comparison]) -> Op
 }
 
 fn within_partition(all: &Selection, clustering: &[usize], comparisons: &[Comparison]) -> Vec<String> {
-    let (mut conditions, mut combinations) = (Vec::new(), 1);
+    let mut conditions = Vec::new();
+    let mut combinations = 1;
     for column in clustering {
         match equality(all, *column, comparisons)
             .filter(|(_, literals)| combinations * literals.len() <= MAX_CLUSTERING_VALUES)
         {
             Some((name, literals)) => {
                 combinations *= literals.len();
-                conditions.push(spell(name, Operator::Eq, &literals));
+                conditions.push(compare_with(name, Operator::Eq, &literals));
             }
             None => {
                 let bound = |operators: [Operator; 2]| {

@@ -152,7 +152,7 @@ impl Reader {
     }
 
     async fn read(&self, work: Work) -> Result<()> {
-        let channels = self.link.driver().default_channels;
+        let channels = self.link.capabilities().default_channels;
         let statements = match work {
             Work::Statements(statements) => statements,
             Work::WholeTable(sql, table) => {
@@ -169,16 +169,17 @@ impl Reader {
         let Some(select) = Select::find(&sql, &self.link.dialect()) else { return Ok(vec![sql]) };
         Ok(match self.link.extra().await?.native_splits(&select, table, count).await? {
             NativeSplits::Predicates(ranges) => {
-                ranges.iter().map(|range| select.with_predicate(range, false)).collect()
+                ranges.iter().map(|range| self.link.renderer().narrow(&select, range)).collect()
             }
-            NativeSplits::ByKey | NativeSplits::Single(_) => vec![sql],
+            NativeSplits::Single(_) => vec![sql],
         })
     }
 
     /// Keeps off the link's own connection where it can, because a writer may be holding that.
     async fn read_share(&self, statements: &[String], next: &AtomicUsize) -> Result<()> {
         let mut extra = if self.is_private { None } else { Some(self.link.extra().await?) };
-        let (options, mut sink) = (&self.readers.options, self);
+        let options = &self.readers.options;
+        let mut sink = self;
         while let Some(sql) = statements.get(next.fetch_add(1, Ordering::Relaxed)) {
             if let Some(connection) = &mut extra {
                 let read = connection.prepare_read(sql, options).await?;

@@ -79,7 +79,7 @@ impl LinkScan {
     fn work(&self, keys: Vec<Comparison>) -> Work {
         let all = &self.source.all;
         let mut selection = all.clone();
-        let Some(table) = self.source.table.as_ref().filter(|_| !all.link.driver().full_sql) else {
+        let (Some(table), false) = (&self.source.table, all.takes_any_filter()) else {
             selection.conditions.extend(keys.iter().filter_map(|key| all.narrow(key)));
             selection.keep(&self.projection);
             return Work::Statements(vec![selection.sql()]);

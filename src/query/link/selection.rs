@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::connector::{Link, Table, TableKind};
+use crate::connector::{Filters, Link, ScanItem, ScanSource, SortKey, Table, TableKind, TableScan};
 use crate::value::Column;
 
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub struct Selection {
     pub conditions: Vec<String>,
     /// `Some` makes it an aggregate, even with nothing to group by.
     pub groups: Option<Vec<String>>,
-    pub order: Vec<String>,
+    pub order: Vec<SortKey>,
     pub limit: Option<usize>,
     /// A guess, by which a join chooses the side to hold in memory.
     pub rows: usize,
@@ -65,22 +65,21 @@ impl Selection {
     }
 
     pub fn sql(&self) -> String {
-        let items: Vec<&str> = self.outputs.iter().map(|output| output.sql.as_str()).collect();
-        let mut sql =
-            format!("SELECT {} FROM {}", if items.is_empty() { "1".to_owned() } else { items.join(", ") }, self.from);
-        let groups = self.groups.as_deref().unwrap_or_default();
-        for (keyword, parts, separator) in
-            [("WHERE", &*self.conditions, " AND "), ("GROUP BY", groups, ", "), ("ORDER BY", &self.order, ", ")]
-        {
-            if !parts.is_empty() {
-                sql += &format!(" {keyword} {}", parts.join(separator));
-            }
-        }
-        // No server takes a limit of any size, and none is needed past this one.
-        if let Some(limit) = self.limit.filter(|limit| i32::try_from(*limit).is_ok()) {
-            sql += &format!(" LIMIT {limit}");
-        }
-        sql
+        let scan = TableScan {
+            items: self.outputs.iter().map(|output| ScanItem::Expression(output.sql.clone())).collect(),
+            filters: self.conditions.clone(),
+            group_by: self.groups.iter().flatten().cloned().map(ScanItem::Expression).collect(),
+            order_by: self.order.clone(),
+            // No server takes a limit of any size, and none is needed past this one.
+            limit: self.limit.filter(|limit| i32::try_from(*limit).is_ok()).map(|limit| limit as u64),
+            ..TableScan::new(ScanSource::Clause(self.from.clone()))
+        };
+        self.link.renderer().select(&scan)
+    }
+
+    /// Whether the server accepts a condition on any column, and not only on the primary key.
+    pub fn takes_any_filter(&self) -> bool {
+        self.link.capabilities().filters == Filters::AnyColumn
     }
 }
 
@@ -88,8 +87,8 @@ fn guess_rows(link: &Link, table: &Table) -> usize {
     const SMALL: u64 = 1000;
     const LARGE: u64 = 100_000;
     let rows = match table.estimated_rows {
-        // Its statistics leave out recent rows, and a lookup costs far less there than a scan.
-        rows if !link.driver().full_sql => rows.unwrap_or(0).max(LARGE),
+        // Such a server's statistics leave out recent rows, and a lookup by key costs it far less than a scan.
+        rows if link.capabilities().filters == Filters::PrimaryKeyOnly => rows.unwrap_or(0).max(LARGE),
         Some(rows) => rows,
         // A server gathers statistics once a table has grown.
         None if matches!(table.kind, TableKind::Table | TableKind::Temporary) => SMALL,

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Aggregate, Expr, Join, JoinType, LogicalPlan, Ope
 use super::LinkTable;
 use super::condition::{Agreement, compare_columns};
 use super::selection::{Output, Selection};
+use crate::connector::{ScanItem, SortKey};
 use crate::error::Result;
 use crate::query::functions::WIDEN;
 use crate::value::{Column, Type};
@@ -93,7 +94,11 @@ impl Builder {
         let source = provider.downcast_ref::<LinkTable>()?;
         let link = &source.all.link;
         let is_alike = self.tables.iter().all(|(_, other)| Arc::ptr_eq(&other.all.link, link));
-        if !is_alike || !link.driver().full_sql || scan.fetch.is_some() || self.tables.len() == MAX_JOINED_TABLES {
+        if !is_alike
+            || !link.capabilities().relational_queries
+            || scan.fetch.is_some()
+            || self.tables.len() == MAX_JOINED_TABLES
+        {
             return None;
         }
         self.tables.push((scan.clone(), source.clone()));
@@ -115,9 +120,11 @@ impl Builder {
         let mut left = self.plain(&join.left)?;
         let tables_before = self.tables.len();
         let right = self.plain(&join.right)?;
-        let (mut terms, mut is_indexed) = (right.conditions.clone(), false);
+        let mut terms = right.conditions.clone();
+        let mut is_indexed = false;
         for (from, to) in &join.on {
-            let (from, to) = (operand(&left, join.left.schema(), from)?, operand(&right, join.right.schema(), to)?);
+            let from = operand(&left, join.left.schema(), from)?;
+            let to = operand(&right, join.right.schema(), to)?;
             terms.push(compare_columns(from, Operator::Eq, to)?.sql);
             is_indexed |= to.is_indexed || (is_inner && from.is_indexed);
         }
@@ -158,7 +165,8 @@ fn is_summable(ty: &Type) -> bool {
 
 fn group(input: Selection, aggregate: &Aggregate) -> Option<Selection> {
     let schema = aggregate.input.schema();
-    let (mut outputs, mut groups) = (Vec::new(), Vec::new());
+    let mut outputs = Vec::new();
+    let mut groups = Vec::new();
     for expr in &aggregate.group_expr {
         let output = operand(&input, schema, expr)?;
         let is_short = match &output.column.ty {
@@ -168,7 +176,7 @@ fn group(input: Selection, aggregate: &Aggregate) -> Option<Selection> {
         groups.push(output.sql.clone());
         match output.agreement() {
             Agreement::Full => {}
-            Agreement::Collated if is_short => groups.push(input.link.connector().exact_text(&output.sql)?),
+            Agreement::Collated if is_short => groups.push(input.link.renderer().exact_text(&output.sql)?),
             _ => return None,
         }
         outputs.push(output.clone());
@@ -184,7 +192,8 @@ fn group(input: Selection, aggregate: &Aggregate) -> Option<Selection> {
 }
 
 fn aggregate_sql(input: &Selection, schema: &DFSchema, call: &AggregateFunction) -> Option<String> {
-    let (name, is_distinct) = (call.func.name(), call.params.distinct);
+    let name = call.func.name();
+    let is_distinct = call.params.distinct;
     let ([argument], None) = (call.params.args.as_slice(), &call.params.filter) else { return None };
     if name == "count" && !is_distinct && argument.as_literal().is_some_and(|value| !ScalarValue::is_null(value)) {
         return Some("count(*)".to_owned());
@@ -200,17 +209,21 @@ fn aggregate_sql(input: &Selection, schema: &DFSchema, call: &AggregateFunction)
 }
 
 fn top(mut input: Selection, sort: &Sort) -> Option<Selection> {
-    let (limit, mut order) = (sort.fetch?, Vec::new());
+    let limit = sort.fetch?;
+    let mut order = Vec::new();
     for key in &sort.expr {
         let output =
             operand(&input, sort.input.schema(), &key.expr).filter(|output| output.agreement() == Agreement::Full)?;
-        let direction = |is_descending| if is_descending { " DESC" } else { "" };
-        // Servers disagree on where NULL goes, and an outer join can put one in any column.
-        if output.column.nullable || input.from.contains(" LEFT JOIN ") {
-            order.push(format!("({} IS NULL){}", output.sql, direction(key.nulls_first)));
-        }
-        order.push(format!("{}{}", output.sql, direction(!key.asc)));
+        // An outer join can put a NULL in any column.
+        let may_be_null = output.column.nullable || input.from.contains(" LEFT JOIN ");
+        order.push(SortKey {
+            item: ScanItem::Expression(output.sql.clone()),
+            descending: !key.asc,
+            nulls_first: may_be_null.then_some(key.nulls_first),
+        });
     }
-    (input.order, input.limit, input.rows) = (order, Some(limit), input.rows.min(limit));
+    input.order = order;
+    input.limit = Some(limit);
+    input.rows = input.rows.min(limit);
     Some(input)
 }

@@ -14,7 +14,7 @@ use super::Readers;
 use super::comparison::Comparison;
 use super::scan::LinkScan;
 use super::selection::Selection;
-use crate::connector::{Link, Table, TablePath};
+use crate::connector::{Link, Table, TablePath, TableScan};
 use crate::error::Result;
 use crate::mapping;
 use crate::query::functions::Zone;
@@ -63,14 +63,17 @@ impl LinkTable {
         self.schema.index_of(&column.name).ok()
     }
 
-    /// `all`, with the conditions that a server with full SQL gets for these filters.
+    /// Adds to `all` the conditions that its server can apply for these filters.
     pub(super) fn filtered(&self, mut all: Selection, filters: &[Expr]) -> Selection {
         let resolve = |column: &Reference| self.position(column);
         // Filters tend to overlap, so only a key is trusted to leave very few rows.
         let floor = all.rows / 50;
         for filter in filters {
-            let condition = all.condition(filter, &resolve).filter(|_| all.link.driver().full_sql);
-            all.conditions.extend(condition.map(|condition| condition.sql));
+            if all.takes_any_filter()
+                && let Some(condition) = all.condition(filter, &resolve)
+            {
+                all.conditions.push(condition.sql);
+            }
             all.rows = match Comparison::of(filter, &resolve).filter(|comparison| comparison.operator == Operator::Eq) {
                 Some(list) if all.outputs.get(list.column).is_some_and(|output| output.is_unique) => list.values.len(),
                 Some(list) => (all.rows / 50).saturating_mul(list.values.len()).max(floor).min(all.rows),
@@ -83,9 +86,9 @@ impl LinkTable {
 
 /// A column that declares no type is taken to have that of its first value.
 async fn first_type(link: &Arc<Link>, path: &TablePath, column: &str, readers: &Readers) -> Result<Type> {
-    let (table, column) = (path.quoted(&link.dialect()), link.dialect().quote_name(column));
-    let sql = format!("SELECT {column} FROM {table} WHERE {column} IS NOT NULL LIMIT 1");
-    let (_, first) = link.main().await?.query(&sql, &readers.options).await?;
+    let filters = vec![link.renderer().is_not_null(column)];
+    let scan = TableScan { filters, limit: Some(1), ..TableScan::of_table(path, [column]) };
+    let first = link.main().await?.fetch(&scan, &readers.options).await?;
     Ok(match (!first.is_empty()).then(|| first.get(0, 0)) {
         Some(Value::Int(_)) => Type::BIGINT,
         Some(Value::Double(_)) => Type::DOUBLE,
@@ -130,9 +133,7 @@ impl TableProvider for LinkTable {
             }
             let condition = self.all.condition(filter, &|column| self.position(column));
             match condition {
-                Some(condition) if condition.exact && self.all.link.driver().full_sql => {
-                    TableProviderFilterPushDown::Exact
-                }
+                Some(condition) if condition.exact && self.all.takes_any_filter() => TableProviderFilterPushDown::Exact,
                 Some(_) => TableProviderFilterPushDown::Inexact,
                 None => TableProviderFilterPushDown::Unsupported,
             }
@@ -149,8 +150,11 @@ impl TableProvider for LinkTable {
     ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
         let projection = projection.map_or_else(|| (0..self.all.outputs.len()).collect(), <[usize]>::to_vec);
         let mut source = Self { all: self.filtered(self.all.clone(), filters), ..self.clone() };
-        if let Some(limit) = limit.filter(|_| self.readers.pushdown) {
-            (source.all.limit, source.all.rows) = (Some(limit), source.all.rows.min(limit));
+        if self.readers.pushdown
+            && let Some(limit) = limit
+        {
+            source.all.limit = Some(limit);
+            source.all.rows = source.all.rows.min(limit);
         }
         let comparisons = filters.iter().filter_map(|filter| Comparison::of(filter, &|column| self.position(column)));
         Ok(Arc::new(LinkScan::new(source, projection, comparisons.collect())?))

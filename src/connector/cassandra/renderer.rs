@@ -1,0 +1,43 @@
+//! Cassandra's spelling of the SQL that xdb composes.
+
+use super::{DRIVER, create, literal};
+use crate::connector::{Capabilities, NewTable, SqlRenderer, Table, TablePath};
+use crate::error::{Error, Result};
+use crate::syntax::Dialect;
+use crate::value::{Column, Value};
+
+pub struct Renderer {
+    pub dialect: Dialect,
+}
+
+impl SqlRenderer for Renderer {
+    fn dialect(&self) -> &Dialect {
+        &self.dialect
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &DRIVER.capabilities
+    }
+
+    fn literal(&self, value: Value<'_>, column: &Column) -> Result<String> {
+        literal::of_value(value, column)
+    }
+
+    fn create_table(&self, table: &NewTable) -> Result<Vec<String>> {
+        create::statements(table)
+    }
+
+    fn optimize(&self, table: &Table) -> Result<String> {
+        let reason = "Cassandra reclaims space by compaction, which CQL cannot start";
+        Err(Error::failed(format_args!("cannot optimize {}: {reason}", table.path))
+            .with_hint("it runs by itself; nodetool garbagecollect or nodetool compact starts it sooner"))
+    }
+
+    fn lock_clause(&self) -> &'static str {
+        ""
+    }
+
+    fn await_table(&self, _table: &TablePath) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,49 @@
+//! PostgreSQL's spelling of the SQL that xdb composes.
+
+use super::{DRIVER, create, notation};
+use crate::connector::{Capabilities, NewTable, SqlRenderer, Table, TablePath};
+use crate::error::Result;
+use crate::syntax::Dialect;
+use crate::value::{Column, Value};
+
+pub struct Renderer {
+    pub dialect: Dialect,
+}
+
+impl SqlRenderer for Renderer {
+    fn dialect(&self) -> &Dialect {
+        &self.dialect
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &DRIVER.capabilities
+    }
+
+    fn literal(&self, value: Value<'_>, column: &Column) -> Result<String> {
+        notation::literal(value, column)
+    }
+
+    fn create_table(&self, table: &NewTable) -> Result<Vec<String>> {
+        Ok(vec![create::statement(table)?])
+    }
+
+    fn optimize(&self, table: &Table) -> Result<String> {
+        Ok(format!("VACUUM (ANALYZE) {}", table.path.quoted(&self.dialect)))
+    }
+
+    fn lock_clause(&self) -> &'static str {
+        " FOR UPDATE"
+    }
+
+    fn seeks_by_row_comparison(&self) -> bool {
+        true
+    }
+
+    fn clone_table(&self, table: &NewTable, model: &TablePath) -> Option<String> {
+        Some(create::like(table, model))
+    }
+
+    fn exact_text(&self, text: &str) -> Option<String> {
+        Some(format!("CAST({text} AS text) COLLATE \"C\""))
+    }
+}

@@ -1,0 +1,168 @@
+//! The trait that each driver's renderer implements. The provided methods write the SQL that most servers share.
+
+use super::key_range::null_tests;
+use super::{KeyRange, TableScan, key_set};
+use crate::connector::{Capabilities, KeyAccess, NewTable, Table, TablePath, Transaction};
+use crate::error::Result;
+use crate::syntax::{Dialect, Select};
+use crate::value::{Column, Value};
+
+pub trait SqlRenderer: Send + Sync {
+    fn dialect(&self) -> &Dialect;
+
+    fn capabilities(&self) -> &'static Capabilities;
+
+    /// Writes a literal that the server compares with `column` as it would the stored `value`, in the column's own
+    /// order and collation, and that lets it use an index. Key bounds and key lists are made of these.
+    fn literal(&self, value: Value<'_>, column: &Column) -> Result<String>;
+
+    /// Writes the statements that create a table which holds these columns' values exactly.
+    fn create_table(&self, table: &NewTable) -> Result<Vec<String>>;
+
+    /// Writes the statement that reclaims a table's free space, or says why there is none.
+    fn optimize(&self, table: &Table) -> Result<String>;
+
+    /// What follows a `SELECT` to lock its rows. It is empty where a transaction locks the whole database, or nothing.
+    fn lock_clause(&self) -> &'static str;
+
+    /// Whether `(a, b) > (1, 2)` seeks in an index.
+    fn seeks_by_row_comparison(&self) -> bool {
+        false
+    }
+
+    /// Writes the server's own statement that copies a table's definition, with its indexes and defaults.
+    fn clone_table(&self, _table: &NewTable, _model: &TablePath) -> Option<String> {
+        None
+    }
+
+    /// Wraps a column or a string literal, so that two wrapped texts are equal only if their characters are the same,
+    /// whatever their collation and padding.
+    fn exact_text(&self, _text: &str) -> Option<String> {
+        None
+    }
+
+    /// Writes a predicate for the rows in which this column holds something that no read can show, if it can hold that.
+    fn unreadable(&self, _column: &Column) -> Option<String> {
+        None
+    }
+
+    fn select(&self, scan: &TableScan) -> String {
+        let mut items: Vec<String> = scan.items.iter().map(|item| item.render(self.dialect())).collect();
+        if items.is_empty() {
+            items.push("1".to_owned());
+        }
+        let lock = if scan.locks_rows { self.lock_clause() } else { "" };
+        format!("SELECT {} {}{lock}", items.join(", "), clauses(self, scan))
+    }
+
+    /// Writes a query for the number of rows that the scan gives.
+    fn count(&self, scan: &TableScan) -> String {
+        if scan.limit.is_some() {
+            return format!("SELECT count(*) FROM (SELECT 1 AS one {}) AS found", clauses(self, scan));
+        }
+        format!("SELECT count(*) {}", clauses(self, scan))
+    }
+
+    /// Writes a query that gives 1 if `query` has a row, and otherwise 0.
+    fn exists(&self, query: &str) -> String {
+        format!("SELECT CASE WHEN EXISTS ({query}) THEN 1 ELSE 0 END")
+    }
+
+    /// Adds a predicate to the user's query, and leaves every other byte of it as it is.
+    fn narrow(&self, select: &Select, predicate: &str) -> String {
+        select.with_predicate(predicate, self.capabilities().or_in_filters)
+    }
+
+    /// `expected_rows` is how many rows the keys select. Any limit is one higher, so that an extra row shows in the count.
+    fn delete(&self, table: &TablePath, keys: &str, access: &KeyAccess, expected_rows: Option<usize>) -> String {
+        let sql = format!("DELETE FROM {} WHERE {keys}", table.quoted(self.dialect()));
+        match expected_rows {
+            Some(rows) if access.limits_deletes => format!("{sql} LIMIT {}", rows + 1),
+            _ => sql,
+        }
+    }
+
+    /// Writes a statement that waits for any lock that keeps readers out of the whole table. It reads no row.
+    /// A server without table locks has none.
+    fn await_table(&self, table: &TablePath) -> Option<String> {
+        Some(format!("SELECT 1 FROM {} WHERE 1 = 0", table.quoted(self.dialect())))
+    }
+
+    /// Writes a statement that keeps the table from being altered until the transaction ends. It locks no row.
+    fn hold_table(&self, table: &TablePath) -> Option<String> {
+        Some(self.await_table(table)? + self.lock_clause())
+    }
+
+    fn drop_table_if_exists(&self, table: &TablePath) -> String {
+        format!("DROP TABLE IF EXISTS {}", table.quoted(self.dialect()))
+    }
+
+    fn rename_table(&self, from: &TablePath, to: &TablePath) -> String {
+        format!("ALTER TABLE {} RENAME TO {}", from.quoted(self.dialect()), to.quoted(self.dialect()))
+    }
+
+    /// Writes statements for a transaction that has to outlast one lease, and so is run as if it were the user's.
+    fn transaction(&self, step: Transaction) -> Vec<String> {
+        match step {
+            Transaction::Begin => vec!["BEGIN".to_owned()],
+            Transaction::Commit => vec!["COMMIT".to_owned()],
+            Transaction::Rollback => vec!["ROLLBACK".to_owned()],
+            Transaction::Savepoint(number) => vec![format!("SAVEPOINT xdb_outer_{number}")],
+            Transaction::Release(number) => vec![format!("RELEASE xdb_outer_{number}")],
+            Transaction::RollbackTo(number) => {
+                vec![format!("ROLLBACK TO xdb_outer_{number}"), format!("RELEASE xdb_outer_{number}")]
+            }
+        }
+    }
+
+    fn key_range(&self, range: &KeyRange) -> String {
+        range.render(self.dialect(), self.seeks_by_row_comparison())
+    }
+
+    /// Writes a predicate for the rows whose key has a NULL, if it can have one.
+    fn null_keys(&self, key: &[Column]) -> Option<String> {
+        let tests = null_tests(key, self.dialect(), "IS NULL");
+        (!tests.is_empty()).then(|| self.any_of(&tests))
+    }
+
+    /// Writes a predicate for one key.
+    fn key_equals(&self, key: &[&Column], values: &[Value<'_>]) -> Result<String> {
+        let mut terms = Vec::new();
+        for (column, value) in key.iter().zip(values) {
+            terms.push(format!("{} = {}", self.dialect().quote_name(&column.name), self.literal(*value, column)?));
+        }
+        Ok(terms.join(" AND "))
+    }
+
+    /// Writes predicates, each small enough for one statement, that together select exactly these keys, each once.
+    /// `values` holds the keys one after another.
+    fn key_sets(&self, key: &[&Column], values: &[Value<'_>]) -> Result<Vec<String>> {
+        let literal = |value: Value<'_>, column: &Column| self.literal(value, column);
+        key_set::render(key, values, self.dialect(), self.capabilities().or_in_filters, &literal)
+    }
+
+    /// Shows the form of [`Self::key_sets`] in a plan.
+    fn key_set_outline(&self, key: &[&Column]) -> String {
+        key_set::outline(key, self.dialect())
+    }
+
+    fn any_of(&self, predicates: &[String]) -> String {
+        format!("({})", predicates.join(" OR "))
+    }
+
+    fn is_not_null(&self, column: &str) -> String {
+        format!("{} IS NOT NULL", self.dialect().quote_name(column))
+    }
+
+    fn ends_with_space(&self, column: &str) -> String {
+        format!("{} LIKE '% '", self.dialect().quote_name(column))
+    }
+
+    fn without_padding(&self, text: &str) -> String {
+        format!("RTRIM({text})")
+    }
+}
+
+fn clauses(renderer: &(impl SqlRenderer + ?Sized), scan: &TableScan) -> String {
+    scan.clauses(renderer.dialect(), scan.range.as_ref().map(|range| renderer.key_range(range)))
+}

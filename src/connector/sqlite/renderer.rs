@@ -1,0 +1,45 @@
+//! SQLite's spelling of the SQL that xdb composes.
+
+use super::{DRIVER, sql};
+use crate::connector::{Capabilities, NewTable, SqlRenderer, Table};
+use crate::error::Result;
+use crate::syntax::Dialect;
+use crate::value::{Column, Value};
+
+pub struct Renderer {
+    pub dialect: Dialect,
+}
+
+impl SqlRenderer for Renderer {
+    fn dialect(&self) -> &Dialect {
+        &self.dialect
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &DRIVER.capabilities
+    }
+
+    fn literal(&self, value: Value<'_>, column: &Column) -> Result<String> {
+        sql::literal(value, column)
+    }
+
+    fn create_table(&self, table: &NewTable) -> Result<Vec<String>> {
+        Ok(vec![sql::create_table(table)])
+    }
+
+    fn optimize(&self, table: &Table) -> Result<String> {
+        Ok(format!("VACUUM {}", self.dialect.quote_name(table.path.database.as_deref().unwrap_or("main"))))
+    }
+
+    fn lock_clause(&self) -> &'static str {
+        ""
+    }
+
+    fn seeks_by_row_comparison(&self) -> bool {
+        true
+    }
+
+    fn exact_text(&self, text: &str) -> Option<String> {
+        Some(format!("{text} COLLATE BINARY"))
+    }
+}

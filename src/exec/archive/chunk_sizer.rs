@@ -1,0 +1,121 @@
+//! How many rows the next chunk takes: as many as keep its locks short, its memory bounded and its rate even.
+
+use std::time::Duration;
+
+use crate::plan::Options;
+use crate::value::Batch;
+
+/// A chunk whose rows take more memory is given up for a smaller one, unless it is a single row.
+pub const MAX_BYTES: usize = 16 << 20;
+const FIRST_ROWS: usize = 1_000;
+const MAX_ROWS: usize = 20_000;
+/// Chunks grow while they take less than half of this, and shrink while they take more. A short `lock_timeout`
+/// lowers it.
+const TARGET_LOCK_TIME: Duration = Duration::from_millis(800);
+/// A small chunk says little about one that is far larger.
+const MAX_GROWTH: u32 = 8;
+const CHUNKS_PER_SECOND: u64 = 5;
+
+/// The size of some rows.
+#[derive(Clone, Copy, Default)]
+pub struct RowsSize {
+    pub rows: usize,
+    pub memory: usize,
+    pub payload: usize,
+}
+
+impl RowsSize {
+    pub fn of(rows: &Batch) -> Self {
+        Self { rows: rows.len(), memory: rows.size(), payload: rows.payload() }
+    }
+}
+
+pub struct ChunkSizer {
+    wanted: usize,
+    is_set_by_user: bool,
+    limit_after_failure: usize,
+    lock_timeout: Duration,
+    last: RowsSize,
+    rows_per_second: Option<u64>,
+    bytes_per_second: Option<u64>,
+}
+
+impl ChunkSizer {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            wanted: options.chunk_rows.map_or(FIRST_ROWS, |rows| rows.try_into().unwrap_or(usize::MAX)),
+            is_set_by_user: options.chunk_rows.is_some(),
+            limit_after_failure: usize::MAX,
+            lock_timeout: options.lock_timeout_or_default(),
+            last: RowsSize::default(),
+            rows_per_second: options.max_rows_per_second,
+            bytes_per_second: options.max_bytes_per_second,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        let by_memory = (MAX_BYTES / 2 * self.last.rows).checked_div(self.last.memory).unwrap_or(usize::MAX);
+        // Until a row has been measured, a limit on bytes allows just one.
+        let by_bytes = self.bytes_per_second.map(|limit| limit.checked_div(self.payload(1) as u64).unwrap_or(0));
+        let per_second = self.rows_per_second.into_iter().chain(by_bytes).min().unwrap_or(u64::MAX);
+        let by_rate = if self.is_set_by_user { per_second } else { per_second / CHUNKS_PER_SECOND };
+        self.wanted.min(self.limit_after_failure).min(by_memory).min(by_rate.try_into().unwrap_or(usize::MAX)).max(1)
+    }
+
+    /// Estimates the bytes that this many rows take on the network.
+    pub fn payload(&self, rows: usize) -> usize {
+        (self.last.payload * rows).checked_div(self.last.rows).unwrap_or(0)
+    }
+
+    pub fn succeeded(&mut self, size: RowsSize, took: Duration) {
+        if took < self.lock_timeout / 3 {
+            self.limit_after_failure = self.limit_after_failure.saturating_mul(2);
+        }
+        if size.rows > 0 {
+            self.last = size;
+        }
+        if self.is_set_by_user {
+            return;
+        }
+        let target = TARGET_LOCK_TIME.min(self.lock_timeout / 2);
+        if took > target {
+            self.wanted = (self.wanted / 2).max(FIRST_ROWS);
+        } else if took < target / 2 {
+            let growth = (2..=MAX_GROWTH).rfind(|growth| took * *growth <= target / 2).unwrap_or(2);
+            self.wanted = self.wanted.max(size.rows * growth as usize).min(MAX_ROWS);
+        }
+    }
+
+    pub fn overflowed(&mut self, size: RowsSize, rows: usize) {
+        self.last = size;
+        self.failed(rows);
+    }
+
+    pub fn failed(&mut self, rows: usize) {
+        self.limit_after_failure = rows.div_ceil(2);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first chunks' sizes, where a thousand rows take that many milliseconds.
+    fn sizes(milliseconds: u64) -> [usize; 4] {
+        let mut sizer = ChunkSizer::new(&Options::default());
+        std::array::from_fn(|_| {
+            let rows = sizer.rows();
+            let size = RowsSize { rows, memory: rows * 100, payload: rows * 100 };
+            sizer.succeeded(size, Duration::from_micros(rows as u64 * milliseconds));
+            rows
+        })
+    }
+
+    #[test]
+    fn chunks_grow_only_as_far_as_their_locks_stay_short() {
+        assert_eq!(sizes(10), [1_000, 8_000, 20_000, 20_000]);
+        assert_eq!(sizes(100), [1_000, 4_000, 4_000, 4_000]);
+        assert_eq!(sizes(300), [1_000, 2_000, 2_000, 2_000]);
+        assert_eq!(sizes(900), [1_000; 4]);
+    }
+}

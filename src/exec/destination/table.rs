@@ -1,0 +1,245 @@
+//! A table of a link as a destination.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::committed_rows::CommittedRows;
+use super::contract::{ChunkRows, Destination, Guarantees, WriteMode, WriteTransaction};
+use super::schema_check::{check_whole_table, check_written_columns};
+use crate::connector::{Lease, Link, RowSource, Transaction, Write, WriteBehavior, Written};
+use crate::error::{Error, Kind, Result};
+use crate::exec::bisection::Bisection;
+use crate::exec::context::Context;
+use crate::plan::Target;
+use crate::value::Batch;
+
+/// The savepoint around a whole statement, inside the user's transaction.
+const STATEMENT: u8 = 0;
+/// The savepoint around a write that may be refused.
+const TRIAL: u8 = 1;
+
+#[derive(Clone)]
+pub struct TableDestination {
+    /// The target's own link, or a fork of it.
+    pub link: Arc<Link>,
+    pub target: Arc<Target>,
+    /// The target's write, with whatever could be decided only when the statement started.
+    pub write: Write,
+    /// Whether a change to any column stops the statement, and not only a change to a written one.
+    pub checks_whole_table: bool,
+    pub committed_rows: Option<Arc<CommittedRows>>,
+    is_nested: bool,
+}
+
+struct TableTransaction<'a> {
+    destination: &'a TableDestination,
+    /// It is `None` once the connection has been given up.
+    connection: Option<Lease>,
+    /// The unique key of one written row.
+    written_key: Option<Batch>,
+}
+
+impl TableDestination {
+    pub fn new(link: Arc<Link>, target: &Arc<Target>) -> Self {
+        Self {
+            is_nested: link.in_transaction(),
+            link,
+            target: target.clone(),
+            write: target.write.clone(),
+            checks_whole_table: false,
+            committed_rows: None,
+        }
+    }
+}
+
+#[async_trait]
+impl Destination for TableDestination {
+    fn name(&self) -> String {
+        self.write.table.path.to_string()
+    }
+
+    fn with_link_name(&self, error: Error) -> Error {
+        self.link.with_link_name(error)
+    }
+
+    fn guarantees(&self) -> Guarantees {
+        Guarantees {
+            behavior: self.target.behavior(),
+            is_idempotent: self.target.is_idempotent(),
+            key_proves_commit: self.target.key_proves_commit(),
+            is_nested: self.is_nested,
+            can_drop_writes: true,
+        }
+    }
+
+    async fn begin(&self) -> Result<Box<dyn WriteTransaction + '_>> {
+        let mut connection = self.link.main().await?;
+        // What is written to such a table cannot be taken back, so a check before the commit would be too late.
+        if self.target.behavior() == WriteBehavior::Append {
+            check_written_columns(&mut connection, &self.target).await?;
+        }
+        connection.control(if self.is_nested { Transaction::Savepoint(STATEMENT) } else { Transaction::Begin }).await?;
+        Ok(Box::new(TableTransaction { destination: self, connection: Some(connection), written_key: None }))
+    }
+
+    async fn was_committed(&self, probe_key: &str) -> Result<Option<bool>> {
+        // The old connection's commit might still be on its way. If the server could not be asked to end that
+        // connection, it is down or cut off. Should the commit land after all, the unique key stops the repeat.
+        let _ = self.link.await_killed_connections().await;
+        self.target.has_row(probe_key, &self.link).await.map(Some)
+    }
+
+    async fn after_commit(&self, written_key: Option<&str>, context: &Context) -> Result<()> {
+        match (&self.committed_rows, written_key) {
+            (Some(committed), Some(key)) => committed.remember(key, &self.link, context).await,
+            _ => Ok(()),
+        }
+    }
+}
+
+impl TableTransaction<'_> {
+    fn connection(&mut self) -> Result<&mut Lease> {
+        self.connection.as_mut().ok_or_else(|| Error::failed("the transaction has already ended"))
+    }
+
+    async fn write_bisecting(&mut self, rows: &mut dyn ChunkRows) -> Result<Written> {
+        let can_write_twice = self.destination.guarantees().can_write_twice();
+        let mut total = Written::default();
+        while let Some(batch) = rows.next().await? {
+            let mut bisection = Bisection::new(batch.len(), can_write_twice);
+            while let Some(part) = bisection.next_part() {
+                let part_rows = if part.len() == batch.len() { batch.clone() } else { batch.select_rows(part.clone()) };
+                let first_key = first_key(&self.destination.target, &part_rows);
+                match self.try_write(&mut Trial { rows: Some(part_rows), origin: rows }).await? {
+                    Ok(written) => {
+                        total.written += written.written;
+                        total.skipped += written.skipped;
+                        self.written_key = self.written_key.take().or(first_key);
+                    }
+                    Err(error) => {
+                        if let Some(row) = bisection.refused(part) {
+                            rows.reject(error, &batch, row)?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(total)
+    }
+
+    /// The inner error is a refused row, after which the transaction is as it was.
+    async fn try_write(&mut self, rows: &mut Trial<'_>) -> Result<Result<Written>> {
+        let write = &self.destination.write;
+        let connection = self.connection()?;
+        connection.control(Transaction::Savepoint(TRIAL)).await?;
+        match connection.write(write, rows).await {
+            Ok(written) => connection.control(Transaction::Release(TRIAL)).await.map(|()| Ok(written)),
+            Err(error) if error.kind() == Kind::BadRow => {
+                connection.control(Transaction::RollbackTo(TRIAL)).await.map(|()| Err(error))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[async_trait]
+impl WriteTransaction for TableTransaction<'_> {
+    async fn write(&mut self, rows: &mut dyn ChunkRows) -> Result<Written> {
+        if rows.mode() == WriteMode::Bisect {
+            return self.write_bisecting(rows).await;
+        }
+        let TableDestination { target, write, .. } = self.destination;
+        let mut rows = KeyNoter { rows, target, key: None };
+        let written = self.connection()?.write(write, &mut rows).await?;
+        self.written_key = self.written_key.take().or(rows.key);
+        Ok(written)
+    }
+
+    async fn check_unchanged(&mut self) -> Result<()> {
+        let TableDestination { target, checks_whole_table, .. } = self.destination;
+        if *checks_whole_table {
+            check_whole_table(self.connection()?, &target.write.table).await
+        } else {
+            check_written_columns(self.connection()?, target).await
+        }
+    }
+
+    async fn finish_statement(&mut self) -> Result<()> {
+        let write = &self.destination.write;
+        self.connection()?.finish_write(write).await
+    }
+
+    fn written_key(&self) -> Option<String> {
+        let TableDestination { link, target, .. } = self.destination;
+        let values: Vec<_> = self.written_key.as_ref()?.row(0).collect();
+        // Some types have no literal.
+        link.renderer().key_equals(&target.key_columns(), &values).ok()
+    }
+
+    async fn commit(mut self: Box<Self>) -> Result<()> {
+        let step = if self.destination.is_nested { Transaction::Release(STATEMENT) } else { Transaction::Commit };
+        self.connection()?.control(step).await
+    }
+
+    async fn roll_back(&mut self) -> bool {
+        let step = if self.destination.is_nested { Transaction::RollbackTo(STATEMENT) } else { Transaction::Rollback };
+        let Some(mut connection) = self.connection.take() else { return false };
+        if connection.control(step).await.is_err() {
+            connection.abandon();
+            return false;
+        }
+        self.connection = Some(connection);
+        true
+    }
+}
+
+/// Returns the key of the first row whose key has no NULL.
+fn first_key(target: &Target, rows: &Batch) -> Option<Batch> {
+    let key = target.mapping.key.as_ref()?;
+    let row = (0..rows.len()).find(|row| key.iter().all(|cell| !rows.get(*row, *cell).is_null()))?;
+    Some(rows.select_rows([row]).select_columns(key))
+}
+
+/// Passes rows on, and notes the key of one of them.
+struct KeyNoter<'a> {
+    rows: &'a mut dyn ChunkRows,
+    target: &'a Target,
+    key: Option<Batch>,
+}
+
+#[async_trait]
+impl RowSource for KeyNoter<'_> {
+    async fn next(&mut self) -> Result<Option<Batch>> {
+        let batch = self.rows.next().await?;
+        if let (None, Some(batch)) = (&self.key, &batch) {
+            self.key = first_key(self.target, batch);
+        }
+        Ok(batch)
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.rows.notice(text);
+    }
+
+    fn wants_refused_row(&self) -> bool {
+        self.rows.wants_refused_row()
+    }
+}
+
+/// A part of a batch. Notices go to the source of that batch.
+struct Trial<'a> {
+    rows: Option<Batch>,
+    origin: &'a mut dyn ChunkRows,
+}
+
+#[async_trait]
+impl RowSource for Trial<'_> {
+    async fn next(&mut self) -> Result<Option<Batch>> {
+        Ok(self.rows.take())
+    }
+
+    fn notice(&mut self, text: &str) {
+        self.origin.notice(text);
+    }
+}

@@ -8,7 +8,7 @@
 -- A row that is added or changed in that day between the back-up and the DELETE is lost: run this only on days that
 -- nothing writes to any more, or use archive-safe.sql.
 
--- In the system's zone. To choose one, add TIME ZONE 'Asia/Shanghai'.
+-- The schedule uses the system's time zone. To choose another, add TIME ZONE 'Asia/Shanghai'.
 SCHEDULE '0 1 * * *';
 
 LET days = 30;

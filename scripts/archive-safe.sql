@@ -8,7 +8,7 @@
 -- The links and variables can come from xdb.toml instead. hot_db and cold_db are the middle of a three-part name:
 -- a database on MySQL, a schema on PostgreSQL, main on SQLite, a keyspace on Cassandra.
 
--- xdb -f runs it once, now, and xdb schedule -f every night at 01:00.
+-- xdb -f runs the script once, now. xdb schedule -f runs it every night at 01:00.
 SCHEDULE '0 1 * * *';
 
 LET days = 90;
@@ -20,5 +20,5 @@ CREATE TABLE IF NOT EXISTS cold.${cold_db}.orders LIKE hot.${hot_db}.orders;
 
 ARCHIVE FROM hot.${hot_db}.orders WHERE trx_time < '${cutoff}' INTO cold.${cold_db}.orders;
 
--- This needs the INSERT privilege on MySQL, and the table's owner on PostgreSQL. Leave it out if the account has neither.
+-- On MySQL this needs the INSERT privilege, and on PostgreSQL the account must own the table. Otherwise, leave it out.
 OPTIMIZE TABLE hot.${hot_db}.orders;

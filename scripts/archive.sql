@@ -33,5 +33,5 @@ USE dblink_src_rds.src_db;
 DELETE FROM `src_innodb_tbl`
 WHERE `trx_time` >= '${thirty_one_days_ago}' AND `trx_time` < '${thirty_days_ago}';
 
--- 4. Give its space back.
+-- 4. Free the space that the deleted rows took.
 OPTIMIZE TABLE `src_innodb_tbl`;

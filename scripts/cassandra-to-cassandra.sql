@@ -12,7 +12,8 @@ LET new_keyspace = '${keyspace}';
 LET table = 'orders';
 LET channels = 4;
 
--- Columns, keys, clustering order and user-defined types. Add table options after it: WITH compaction = {...}.
+-- LIKE copies the columns, keys, clustering order and user-defined types.
+-- You can add table options at the end, such as WITH compaction = {...}.
 CREATE TABLE IF NOT EXISTS new."${new_keyspace}"."${table}" LIKE old."${keyspace}"."${table}";
 
 INSERT INTO new."${new_keyspace}"."${table}"

@@ -1,10 +1,10 @@
 -- A tour that needs no server:   xdb -f scripts/demo.sql --var days=30
--- It makes demo-shop.db and demo-archive.db in the current folder, afresh each time.
+-- It makes demo-shop.db and demo-archive.db in the current folder, and recreates their tables on each run.
 
 CREATE OR REPLACE LINK shop AS 'sqlite:demo-shop.db?mode=rwc';
 CREATE OR REPLACE LINK cold AS 'sqlite:demo-archive.db?mode=rwc';
 
-LET days   = 90;                                      -- --var days=30 wins over this
+LET days   = 90;                                      -- --var days=30 overrides this
 LET today  = current_date;
 LET cutoff = current_date - INTERVAL '${days}' DAY;
 

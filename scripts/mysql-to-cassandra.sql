@@ -8,7 +8,7 @@
 LET database = 'shop';
 LET keyspace = 'shop';
 
--- The key includes MySQL's own, id, so no two orders can overwrite each other.
+-- The key includes id, the primary key in MySQL, so no two orders can overwrite each other.
 CREATE TABLE IF NOT EXISTS cassandra.${keyspace:ident}.orders_by_customer (
     customer_id bigint,
     created_at timestamp,

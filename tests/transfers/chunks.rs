@@ -27,7 +27,7 @@ fn a_source_cut_halfway_is_retried() {
 }
 
 #[test]
-fn a_commit_without_an_answer_is_settled_by_looking() {
+fn a_commit_without_an_answer_is_recovered_by_looking_for_a_row() {
     for (from, to) in server_pairs() {
         from.numbered(500);
         to.numbered(0);
@@ -48,7 +48,7 @@ fn a_commit_without_an_answer_is_settled_by_looking() {
 }
 
 #[test]
-fn without_a_key_a_chunk_in_doubt_is_the_users_to_settle() {
+fn without_a_key_a_chunk_in_doubt_is_the_users_to_decide() {
     let Some((from, to)) = Db::pair(Engine::Sqlite, Engine::Postgres) else { return };
     from.numbered(300);
     to.exec("CREATE TABLE t (id bigint, name text)");
@@ -60,6 +60,31 @@ fn without_a_key_a_chunk_in_doubt_is_the_users_to_settle() {
     to.wait_for("SELECT count(*) FROM t", "200");
     xdb.script(&sql).args(["--resume", "--in-doubt", "skip"]).run().ok();
     to.assert_numbered(300);
+}
+
+#[test]
+fn an_answer_about_an_earlier_doubt_does_not_decide_a_new_one() {
+    // Each answer is true of the first lost commit, and false of the second.
+    let [before, after]: [fn(&Proxy, &str, usize); 2] = [Proxy::cut_before, Proxy::cut_after];
+    for (first_cut, first_answer, second_cut, second_answer) in
+        [(after, "skip", before, "repeat"), (before, "repeat", after, "skip")]
+    {
+        let Some((from, to)) = Db::pair(Engine::Sqlite, Engine::Postgres) else { return };
+        from.numbered(400);
+        to.exec("CREATE TABLE t (id bigint, name text)");
+        let proxy = Proxy::new(&to);
+        let xdb = Xdb::new().link("a", &from).link("b", &proxy);
+        let sql = copy_sql(&from, &to, "chunk_rows = 100");
+        let resume = |answer| xdb.script(&sql).args(["--resume", "--in-doubt", answer]).run();
+
+        first_cut(&proxy, "COMMIT", 1);
+        xdb.script(&sql).run().fails(1, &["not known whether"]);
+        second_cut(&proxy, "COMMIT", 2);
+        resume(first_answer).fails(1, &["not known whether"]);
+        resume(second_answer).ok();
+        to.wait_for("SELECT count(*) FROM t", "400");
+        to.assert_numbered(400);
+    }
 }
 
 #[test]

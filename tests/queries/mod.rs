@@ -3,3 +3,4 @@
 mod across_links;
 mod differential;
 mod expressions;
+mod routing;

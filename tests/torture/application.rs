@@ -60,7 +60,7 @@ impl Application {
     }
 
     /// Rows come in threes, and only the middle one ever changes. A chunk whose every row changes while its commit
-    /// is in doubt cannot be settled, by design: xdb then keeps both versions and stops.
+    /// is in doubt cannot be recovered, by design: xdb then keeps both versions and stops.
     pub fn insert(&mut self, threes: u32) {
         let ids = self.next_id..self.next_id + 3 * threes;
         let rows: Vec<_> =

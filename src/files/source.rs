@@ -11,7 +11,7 @@ use super::options::{FileOptions, Format};
 use super::rows::{Event, Rows};
 use super::{blocking, csv, input, jsonl, parquet};
 use crate::error::{Error, Result};
-use crate::value::{Column, Conversion, Leniency, Type, Value};
+use crate::value::{Column, Conversion, Leniency, Type, Value, find_name};
 
 const QUEUED_EVENTS: usize = 4;
 /// For guessing the rows of a file that has not been read.
@@ -167,11 +167,7 @@ pub(super) fn positions(first: &[String], later: &[String], wanted: &[usize], fi
     if first == later {
         return Ok(wanted.to_vec());
     }
-    let position = |name: &String| {
-        let alike = || later.iter().position(|other| other.to_lowercase() == name.to_lowercase());
-        later.iter().position(|other| other == name).or_else(alike)
-    };
-    let all: Option<Vec<usize>> = first.iter().map(position).collect();
+    let all: Option<Vec<usize>> = first.iter().map(|name| find_name(later.iter().map(String::as_str), name)).collect();
     match all.filter(|all| all.len() == later.len() && (0..later.len()).all(|at| all.contains(&at))) {
         Some(all) => Ok(wanted.iter().map(|at| all[*at]).collect()),
         None => Err(Error::failed(format_args!(

@@ -10,7 +10,7 @@ use crate::connector::RowSink;
 use crate::error::{Error, Result};
 use crate::files::{Event, FileSource, Typing};
 use crate::query::facade::Planned;
-use crate::value::Column;
+use crate::value::{Column, find_name};
 
 pub struct PlainQuery {
     call: FileCall,
@@ -82,11 +82,9 @@ impl PlainQuery {
 }
 
 fn position(columns: &[Column], name: &str) -> Result<usize> {
-    let names = || columns.iter().map(|column| &column.name);
-    let alike = || names().position(|other| other.to_lowercase() == name.to_lowercase());
-    let found = names().position(|other| other == name).or_else(alike);
-    found.ok_or_else(|| {
-        let listed = names().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let names = || columns.iter().map(|column| column.name.as_str());
+    find_name(names(), name).ok_or_else(|| {
+        let listed = names().collect::<Vec<_>>().join(", ");
         Error::failed(format_args!("column {name} does not exist: the file has ({listed:.300})"))
             .with_hint("if that is not its header, read_csv's skip_rows passes over the lines above it")
             .suggesting(name, names())

@@ -6,9 +6,11 @@ use std::str::FromStr;
 
 use super::{Value, Why};
 
-/// Far past any double's. It bounds the digits that a short cell can grow into.
+/// This is far past any double's exponent. It bounds the digits that a short cell can grow into.
 const MAX_EXPONENT: u32 = 1000;
-/// Below this a whole float stands for its exact integer. Above it, and for fractions, for its shortest decimal.
+/// The exact value of a double has at most 767 significant digits.
+const MAX_EXACT_DIGITS: usize = 800;
+/// Below this, a whole float stands for its exact integer. Any other float stands for its shortest decimal.
 const EXACT_INTEGERS: f64 = 18_446_744_073_709_551_616.0;
 
 pub const NOT_A_NUMBER: &str = "it is not a number";
@@ -239,35 +241,88 @@ pub fn reads_back<R: Real>(real: R, digits: Digits<'_>, buffer: &mut String) -> 
     plain(real.value(), buffer).is_ok_and(|text| Digits::parse(text) == Some(digits))
 }
 
-/// Whether `digits` are how a program might print `real`: its shortest form, or it rounded to as many digits.
-pub fn prints_as(real: impl Real, digits: Digits<'_>, buffer: &mut String) -> bool {
-    let mut prints = |format: std::fmt::Arguments<'_>| {
-        buffer.clear();
-        buffer.write_fmt(format).is_ok() && Digits::parse(buffer) == Some(digits)
-    };
-    let scale = digits.fraction.len().min(MAX_EXPONENT as usize);
-    if prints(format_args!("{real}")) || prints(format_args!("{real:.scale$}")) {
+/// Which texts count as a float's own digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatDigits {
+    /// Only the fewest digits that identify the float count. Use it where a server prints the number back.
+    Shortest,
+    /// The float rounded to any number of digits counts too, because programs print 0.1 as 0.10000000000000001.
+    AnyLength,
+}
+
+/// Whether the float that is nearest to `number` has the same digits. Zero, NaN, the infinities and text that is not
+/// a number have no digits to lose, so they pass.
+pub fn survives_as_float<R: Real>(number: &str, accepted: FloatDigits) -> bool {
+    let Ok(float) = number.trim().parse::<R>() else { return true };
+    let given = significant(number);
+    if given.0.is_empty() {
         return true;
     }
-    let scientific = format!("{real:.*e}", digits.significant().clamp(1, MAX_EXPONENT as usize) - 1);
-    plain(Value::Text(&scientific), buffer).is_ok_and(|text| Digits::parse(text) == Some(digits))
+    let shortest = significant(&format!("{float:e}"));
+    if given == shortest {
+        return true;
+    }
+    if accepted == FloatDigits::Shortest && given.0.len() > shortest.0.len() {
+        return false;
+    }
+    // This matters for `Shortest` too. A double such as 1547136768191796.25 lies halfway between two shortest
+    // decimals: Rust prints the one above, and servers print the even one.
+    let decimals = given.0.len().min(MAX_EXACT_DIGITS) - 1;
+    given == significant(&format!("{float:.decimals$e}"))
 }
 
 /// A number's digits with no zeros at either end, and the power of ten of the last.
 pub fn significant(text: &str) -> (String, i64) {
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, ""));
-    let digits: String = number.chars().filter(char::is_ascii_digit).collect();
+    let mut digits = String::with_capacity(number.len());
+    digits.extend(number.chars().filter(char::is_ascii_digit));
     let fraction = number.split_once('.').map_or(0, |(_, rest)| rest.chars().take_while(char::is_ascii_digit).count());
-    let kept = digits.trim_end_matches('0');
-    let shift = (digits.len() - kept.len()) as i64 - fraction as i64;
-    (kept.trim_start_matches('0').to_owned(), shift + i64::from(exponent.trim().parse::<i32>().unwrap_or(0)))
+    let end = digits.trim_end_matches('0').len();
+    let shift = (digits.len() - end) as i64 - fraction as i64;
+    digits.truncate(end);
+    digits.drain(..end - digits.trim_start_matches('0').len());
+    (digits, shift + i64::from(exponent.trim().parse::<i32>().unwrap_or(0)))
 }
 
-/// Whether `number` is the shortest decimal that reads as `double`. A double such as 1547136768191796.25 lies halfway
-/// between two of them: Rust shows the one above, and servers the even one.
-pub fn is_shortest(number: &str, double: f64) -> bool {
-    let given = significant(number).0;
-    let shortest = significant(&format!("{double:e}")).0;
-    let decimals = shortest.len().saturating_sub(1);
-    given == shortest || given == significant(&format!("{double:.decimals$e}")).0
+#[cfg(test)]
+mod tests {
+    use super::FloatDigits::{AnyLength, Shortest};
+    use super::survives_as_float;
+
+    #[test]
+    fn a_number_survives_if_its_float_has_the_same_digits() {
+        // The results are for a double with the shortest digits, a double with any length, and an f32 with any length.
+        for (number, expected) in [
+            ("0.1", [true, true, true]),
+            (" -1.500000000000000000E+3 ", [true, true, true]),
+            ("0.10000000000000001", [false, true, false]),
+            ("0.1000000000000000055511151231257827021181583404541015625", [false, true, false]),
+            ("0.100000001", [true, true, true]),
+            ("0.10000000000000002", [true, true, false]),
+            ("0.12345678901234567890", [false, false, false]),
+            ("0.99999999999999999999", [false, false, false]),
+            ("16777217", [true, true, false]),
+            ("9007199254740993", [false, false, false]),
+            ("18446744073709551616", [false, true, true]),
+            ("1547136768191796.2", [true, true, false]),
+            ("1547136768191796.3", [true, true, false]),
+            ("1547136768191796.25", [false, true, false]),
+            ("5e-324", [true, true, false]),
+            ("4e-324", [false, false, false]),
+            ("1e39", [true, true, false]),
+            ("1e999", [false, false, false]),
+            ("1e-999", [false, false, false]),
+            ("-0.0e5", [true, true, true]),
+            ("NaN", [true, true, true]),
+            ("-Infinity", [true, true, true]),
+            ("12 apples", [true, true, true]),
+        ] {
+            let found = [
+                survives_as_float::<f64>(number, Shortest),
+                survives_as_float::<f64>(number, AnyLength),
+                survives_as_float::<f32>(number, AnyLength),
+            ];
+            assert_eq!(found, expected, "{number}");
+        }
+    }
 }

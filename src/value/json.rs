@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::digits::{Digits, Real, is_shortest, plain};
+use super::digits::{Digits, FloatDigits, Real, plain, survives_as_float};
 use super::{Value, Why};
 
 /// Deeper documents compare by their text.
@@ -71,10 +71,10 @@ fn fits_64_bits(number: &str, buffer: &mut String) -> bool {
     if number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok() {
         return true;
     }
-    let digits = plain(Value::Text(number), buffer).ok().and_then(Digits::parse);
-    number.parse::<f64>().ok().zip(digits).is_some_and(|(double, digits)| {
-        (digits.significant() <= f64::SAFE_DIGITS && double.is_normal()) || is_shortest(number, double)
-    })
+    let Some(digits) = plain(Value::Text(number), buffer).ok().and_then(Digits::parse) else { return false };
+    let Ok(double) = number.parse::<f64>() else { return false };
+    let is_short = digits.significant() <= f64::SAFE_DIGITS && double.is_normal();
+    is_short || survives_as_float::<f64>(number, FloatDigits::Shortest)
 }
 
 /// Appends `text` as a JSON string.

@@ -24,7 +24,7 @@ pub use array::ArrayType;
 pub use batch::{BATCH_BYTES, Batch};
 pub use coerce::{Coercion, CoercionRules};
 pub use convert::{Conversion, Leniency, Refusal};
-pub use digits::{is_shortest, significant};
+pub use digits::{FloatDigits, significant, survives_as_float};
 pub use interval::Interval;
 pub use json::quote as quote_json;
 pub use members::Members;

@@ -1,7 +1,7 @@
 //! Into booleans, integers, decimals and floats.
 
 use super::{Fit, Fitted, Scratch};
-use crate::value::digits::{Digits, NOT_A_NUMBER, Real, plain, prints_as, reads_back};
+use crate::value::digits::{Digits, FloatDigits, NOT_A_NUMBER, Real, plain, reads_back, survives_as_float};
 use crate::value::text::parse_bool;
 use crate::value::{Value, Why};
 
@@ -136,7 +136,7 @@ pub fn nearest<R: Real>(value: Value<'_>, round: bool, scratch: &mut Scratch) ->
     let exact = round
         || digits.is_zero()
         || reads_back(real, digits, &mut scratch.text)
-        || (matches!(value, Value::Text(_)) && prints_as(real, digits, &mut scratch.text));
+        || (matches!(value, Value::Text(_)) && survives_as_float::<R>(text, FloatDigits::AnyLength));
     check_nearest(real, true, exact)
 }
 

@@ -1,18 +1,22 @@
 //! The planner copies a `WITH` query to each place that names it. So a short chain of queries that each name the last
 //! one twice would become millions of copies.
 
-use std::ops::ControlFlow;
+use sqlparser::ast::{ObjectName, Query};
 
-use sqlparser::ast::{ObjectName, Query, Visit, Visitor};
-
+use super::walk::{Node, walk_query};
 use crate::error::{Error, Result};
 
 const MAX_COPIES: usize = 10_000;
 
-/// The names must be in one letter case already.
-pub fn check(query: &Query) -> Result<()> {
+/// The names must be in one letter case already. The query is not changed.
+pub fn check(query: &mut Query) -> Result<()> {
     let mut counter = Counter::default();
-    let _ = query.visit(&mut counter);
+    walk_query(query, &mut |node| match node {
+        Node::EnterQuery(query) => counter.enter_query(query),
+        Node::LeaveQuery => counter.leave_query(),
+        Node::TableName(name) => counter.count_reference(name),
+        _ => {}
+    });
     if counter.copies <= MAX_COPIES {
         return Ok(());
     }
@@ -26,7 +30,7 @@ pub fn check(query: &Query) -> Result<()> {
 struct Counter {
     /// The queries that the visit is inside, outermost first.
     open: Vec<Scope>,
-    /// What the outermost query needs.
+    /// The number of copies that the outermost query needs.
     copies: usize,
 }
 
@@ -38,33 +42,28 @@ struct Scope {
     copies: usize,
 }
 
-impl Visitor for Counter {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+impl Counter {
+    fn enter_query(&mut self, query: &Query) {
         let names = query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.clone());
         self.open.push(Scope { names: names.collect(), costs: Vec::new(), copies: 0 });
-        ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+    fn leave_query(&mut self) {
         let copies = self.open.pop().map_or(0, |scope| scope.copies);
         match self.open.last_mut() {
             Some(outer) if outer.costs.len() < outer.names.len() => outer.costs.push(copies),
             Some(outer) => outer.copies = outer.copies.saturating_add(copies),
             None => self.copies = copies,
         }
-        ControlFlow::Continue(())
     }
 
-    fn pre_visit_relation(&mut self, relation: &ObjectName) -> ControlFlow<()> {
-        let [part] = &relation.0[..] else { return ControlFlow::Continue(()) };
-        let Some(name) = part.as_ident() else { return ControlFlow::Continue(()) };
+    fn count_reference(&mut self, table: &ObjectName) {
+        let [part] = &table.0[..] else { return };
+        let Some(name) = part.as_ident() else { return };
         let mut visible = self.open.iter().rev().flat_map(|scope| scope.names.iter().zip(&scope.costs));
-        let cost = visible.find(|(other, _)| **other == name.value).map(|(_, cost)| *cost);
-        if let Some((cost, scope)) = cost.zip(self.open.last_mut()) {
+        let Some((_, &cost)) = visible.find(|(other, _)| **other == name.value) else { return };
+        if let Some(scope) = self.open.last_mut() {
             scope.copies = scope.copies.saturating_add(cost).saturating_add(1);
         }
-        ControlFlow::Continue(())
     }
 }

@@ -17,6 +17,7 @@ mod prepared;
 mod rewrite;
 mod session;
 mod tables;
+mod walk;
 
 pub use evaluate::Evaluated;
 pub use facade::{Query, evaluate, prepare, prepare_as_written, prepare_file};

@@ -54,11 +54,11 @@ impl Query {
     ) -> Result<Self> {
         let mut tree = parse::query(sql)?;
         let (zone, readers) = (Zone::of(&context.clock), Arc::new(Readers::for_query(sql, context)));
-        let (files, limit) = (rewrite::file_calls(&tree)?, PlainQuery::of(&tree).and_then(|plain| plain.limit));
+        let (files, limit) = (rewrite::file_calls(&mut tree)?, PlainQuery::of(&tree).and_then(|plain| plain.limit));
         let mut tables = Tables::open(tables, context, &zone, &readers).await?;
         tables.open_files(files, limit, &zone, &readers).await?;
         let spellings = rewrite::rewrite(&mut tree, &tables.distinct_names);
-        expansion::check(&tree)?;
+        expansion::check(&mut tree)?;
         let state = session::start(context, &zone, tables.catalogs.clone(), constants)?;
         let pushdown = context.pushdown;
         let has_memory_limit = context.memory_limit.is_some();

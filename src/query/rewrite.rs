@@ -2,17 +2,17 @@
 //! column, and standard SQL for MySQL's shorthands.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::ControlFlow;
 
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{
     BinaryOperator, CaseWhen, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Interval, ObjectName, Query, Select, SelectItem,
-    SetExpr, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
+    SetExpr, TableFactor, UnaryOperator, Value,
 };
 
 use super::file::FileCall;
 use super::functions::NEGATE;
+use super::walk::{Node, walk_query};
 use crate::error::Result;
 
 /// How the user spelled the names that the engine knows in lower case.
@@ -25,19 +25,23 @@ pub struct Spellings {
 
 /// `distinct_names` are those that only their letter case tells from another. In quotes, they keep it.
 pub fn rewrite(query: &mut Query, distinct_names: &HashSet<String>) -> Spellings {
-    let mut rewriter = Rewriter { distinct_names, spellings: Spellings::default(), files: Vec::new() };
+    let mut rewriter = Rewriter { distinct_names, spellings: Spellings::default(), files_seen: 0 };
     if let Some(select) = first_select(&mut query.body) {
         rewriter.name_results(select);
     }
-    let _ = query.visit(&mut rewriter);
+    walk_query(query, &mut |node| rewriter.visit(node));
     rewriter.spellings
 }
 
-/// The files that the query reads, in the order in which [`rewrite`] numbers them.
-pub fn file_calls(query: &Query) -> Result<Vec<FileCall>> {
-    let mut rewriter = Rewriter { distinct_names: &HashSet::new(), spellings: Spellings::default(), files: Vec::new() };
-    let _ = query.clone().visit(&mut rewriter);
-    rewriter.files.into_iter().collect()
+/// The files that the query reads, in the order in which [`rewrite`] numbers them. The query is not changed.
+pub fn file_calls(query: &mut Query) -> Result<Vec<FileCall>> {
+    let mut calls = Vec::new();
+    walk_query(query, &mut |node| {
+        if let Node::EnterTableFactor(factor) = node {
+            calls.extend(FileCall::of(factor));
+        }
+    });
+    calls.into_iter().collect()
 }
 
 fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
@@ -52,10 +56,29 @@ fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
 struct Rewriter<'a> {
     distinct_names: &'a HashSet<String>,
     spellings: Spellings,
-    files: Vec<Result<FileCall>>,
+    files_seen: usize,
 }
 
 impl Rewriter<'_> {
+    fn visit(&mut self, node: Node<'_>) {
+        match node {
+            Node::EnterSelect(select) => {
+                for item in &select.projection {
+                    if let SelectItem::ExprWithAlias { alias, .. } = item {
+                        self.spellings.aliases.insert(self.fold(alias), alias.value.clone());
+                    }
+                }
+            }
+            Node::EnterTableFactor(factor) if let Some(Ok(call)) = FileCall::of(factor) => {
+                call.replace_with_table(factor, self.files_seen);
+                self.files_seen += 1;
+            }
+            Node::Identifier(ident) => ident.value = self.fold(ident),
+            Node::LeaveExpr(expr) if let Some(standard) = standard_form(expr) => *expr = standard,
+            _ => {}
+        }
+    }
+
     fn fold(&self, ident: &Ident) -> String {
         let keeps_case = ident.quote_style.is_some() && self.distinct_names.contains(&ident.value);
         if keeps_case { ident.value.clone() } else { ident.value.to_lowercase() }
@@ -89,40 +112,6 @@ fn column_name(expr: &Expr) -> Option<&Ident> {
         Expr::Identifier(name) => Some(name),
         Expr::CompoundIdentifier(parts) => parts.last(),
         _ => None,
-    }
-}
-
-impl VisitorMut for Rewriter<'_> {
-    type Break = ();
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        for item in &select.projection {
-            if let SelectItem::ExprWithAlias { alias, .. } = item {
-                self.spellings.aliases.insert(self.fold(alias), alias.value.clone());
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
-        let call = FileCall::of(factor);
-        if let Some(Ok(call)) = &call {
-            call.stand_in(factor, self.files.len());
-        }
-        self.files.extend(call);
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_ident(&mut self, ident: &mut Ident) -> ControlFlow<()> {
-        ident.value = self.fold(ident);
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let Some(standard) = standard_form(expr) {
-            *expr = standard;
-        }
-        ControlFlow::Continue(())
     }
 }
 

@@ -49,7 +49,7 @@ impl FileCall {
     }
 
     /// Makes `factor` name the table for this file. Without an alias, `data/orders.csv` is known as `orders`.
-    pub fn stand_in(&self, factor: &mut TableFactor, number: usize) {
+    pub fn replace_with_table(&self, factor: &mut TableFactor, number: usize) {
         let TableFactor::Table { name, args, alias, .. } = factor else { return };
         let [.., table] = table_key(number);
         (*name, *args) = (ObjectName::from(vec![Ident::with_quote('"', table)]), None);

@@ -5,16 +5,15 @@ use std::sync::Arc;
 use datafusion::arrow::array::StringArray;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions::math::round;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, cast};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::{Zone, function, is_text};
 use crate::mapping::{WALL_CLOCK, instant};
+use crate::query::walk::{rewrite_expressions, rewrite_plan_up};
 use crate::value::Value;
 
 #[derive(Debug)]
@@ -68,19 +67,6 @@ impl Casts {
     }
 }
 
-/// Rewrites one operator's expressions from the leaves up, and keeps their names.
-pub fn rewrite_expressions(
-    plan: LogicalPlan,
-    rewrite: &dyn Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<LogicalPlan>> {
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-    let rewritten = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
-    })?;
-    rewritten.map_data(LogicalPlan::recompute_schema)
-}
-
 impl AnalyzerRule for Casts {
     fn name(&self) -> &str {
         "casts"
@@ -90,6 +76,6 @@ impl AnalyzerRule for Casts {
         let replace = |expr, schema: &DFSchema| {
             Ok(self.replacement(&expr, schema).map_or(Transformed::no(expr), Transformed::yes))
         };
-        Ok(plan.transform_up_with_subqueries(|plan| rewrite_expressions(plan, &replace))?.data)
+        rewrite_plan_up(plan, &mut |plan| rewrite_expressions(plan, &replace))
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Union, cast};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::casts::rewrite_expressions;
 use super::planner::typed_literal;
+use crate::query::walk::{rewrite_expressions, rewrite_operands, rewrite_plan_up};
 
 const CHOOSING_FUNCTIONS: [&str; 5] = ["coalesce", "nvl", "nullif", "greatest", "least"];
 
@@ -25,11 +25,10 @@ impl AnalyzerRule for Floats {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewritten = plan.transform_up_with_subqueries(|plan| match plan {
+        rewrite_plan_up(plan, &mut |plan| match plan {
             LogicalPlan::Union(union) => in_union(union),
             other => rewrite_expressions(other, &in_expression),
-        });
-        Ok(rewritten?.data)
+        })
     }
 }
 
@@ -58,7 +57,7 @@ fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         other => matches!(other, Expr::InList(_) | Expr::Between(_)),
     };
     let (mut has_decimal, mut has_long_integer) = (false, false);
-    let rewritten = expr.map_children(|child| {
+    let rewritten = rewrite_operands(expr, &mut |child| {
         has_float |= is(&child, DataType::is_floating);
         has_decimal |= is(&child, DataType::is_decimal);
         has_long_integer |= is(&child, DataType::is_integer) && !fits_single(&child);
@@ -73,7 +72,7 @@ fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             child
         }
     };
-    rewritten.data.map_children(|child| Ok(Transformed::yes(widened(child))))
+    rewrite_operands(rewritten.data, &mut |child| Ok(Transformed::yes(widened(child))))
 }
 
 fn is_single(data_type: &DataType) -> bool {

@@ -16,9 +16,9 @@ use crate::value::calendar::NANOS_PER_DAY;
 use crate::value::{Column, DateRange, Type};
 
 pub const MAX_DIGITS: i32 = DECIMAL256_MAX_PRECISION as i32;
-/// For a decimal that declares no scale. The product of two still has room for 28 whole digits.
+/// The scale of a decimal that declares none. The product of two such decimals still has room for 28 whole digits.
 pub const OPEN_SCALE: i32 = 24;
-/// Microseconds, because nanoseconds end in 2262.
+/// The unit is microseconds, because nanoseconds overflow in 2262.
 pub const WALL_CLOCK: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub const TIME: DataType = DataType::Time64(TimeUnit::Nanosecond);
 
@@ -37,7 +37,7 @@ pub fn decimal(precision: i32, scale: i32) -> DataType {
     }
 }
 
-/// Names are in lower case, but for those that nothing else tells apart. `zone` is where instants have their dates.
+/// Names become lower case, except those that differ only by case. `zone` is the time zone of the instants.
 pub fn schema(columns: &[Column], zone: &Arc<str>) -> SchemaRef {
     let folded: Vec<String> = columns.iter().map(|column| column.name.to_lowercase()).collect();
     let fields = columns.iter().zip(&folded).map(|(column, name)| {
@@ -78,7 +78,11 @@ pub fn arrow_type(ty: &Type, zone: &Arc<str>) -> DataType {
 }
 
 pub fn value_type(data_type: &DataType) -> Result<Type> {
-    use DataType::*;
+    use DataType::{
+        Binary, BinaryView, Boolean, Date32, Date64, Decimal32, Decimal64, Decimal128, Decimal256, Dictionary,
+        Duration, FixedSizeBinary, Float16, Float32, Float64, Int8, Int16, Int32, Int64, Interval, LargeBinary,
+        LargeUtf8, Null, Time32, Time64, Timestamp, UInt8, UInt16, UInt32, UInt64, Utf8, Utf8View,
+    };
     let bits = 8 * data_type.primitive_width().unwrap_or(0) as u32;
     Ok(match data_type {
         Boolean => Type::Bool,
@@ -104,6 +108,6 @@ pub fn value_type(data_type: &DataType) -> Result<Type> {
         Timestamp(_, Some(_)) => Type::Instant { digits: 6, range: DateRange::ANY },
         Duration(_) | Interval(_) => Type::Interval { digits: 6 },
         Dictionary(_, values) => value_type(values)?,
-        other => return Err(Error::failed(format_args!("a value of type {other} cannot leave the embedded engine"))),
+        other => return Err(Error::failed(format_args!("xdb does not support values of type {other}"))),
     })
 }

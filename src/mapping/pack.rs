@@ -1,4 +1,4 @@
-//! Rows into Arrow's columns.
+//! Converts rows into Arrow's columns.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ const SHOWN_CHARS: usize = 90;
 pub struct Packer {
     names: Vec<String>,
     schema: SchemaRef,
-    /// Gives each dynamically typed cell its column's type.
+    /// This gives each dynamically typed cell its column's type.
     conversion: Option<Conversion>,
 }
 
@@ -40,8 +40,8 @@ impl Packer {
         if batch.width() < self.names.len() {
             return Err(Error::failed("the table's columns changed while the query ran"));
         }
-        if let Some(refusal) =
-            self.conversion.as_ref().and_then(|conversion| conversion.apply(&mut batch).into_iter().next())
+        if let Some(conversion) = &self.conversion
+            && let Some(refusal) = conversion.apply(&mut batch).into_iter().next()
         {
             return Err(
                 Error::failed(refusal.reason).with_hint("the embedded engine needs one type for a whole column")
@@ -50,14 +50,14 @@ impl Packer {
         let arrays = self.names.iter().zip(self.schema.fields()).enumerate().map(|(column, (name, field))| {
             Cells { batch: &batch, column }
                 .array(field.data_type())
-                .map_err(|value| unfit(name, value, field.data_type()))
+                .map_err(|value| cannot_hold(name, value, field.data_type()))
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.len()));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect::<Result<_>>()?, &options)?)
     }
 }
 
-fn unfit(name: &str, value: Value<'_>, data_type: &DataType) -> Error {
+fn cannot_hold(name: &str, value: Value<'_>, data_type: &DataType) -> Error {
     let text: String = value.to_text().chars().take(SHOWN_CHARS).collect();
     Error::failed(format_args!("column {name}: the embedded engine cannot hold {text} exactly, as a {data_type}"))
         .with_hint("leave out the column or the row; a query on this link alone can read it")
@@ -70,7 +70,8 @@ struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     fn iter(&self) -> impl Iterator<Item = Value<'a>> + use<'a> {
-        let (batch, column) = (self.batch, self.column);
+        let batch = self.batch;
+        let column = self.column;
         (0..batch.len()).map(move |row| batch.get(row, column))
     }
 
@@ -168,7 +169,7 @@ impl<'a> Cells<'a> {
         Ok(Arc::new(array.finish()))
     }
 
-    /// Spare capacity would count against the memory limit.
+    /// The exact size of the text and bytes, because spare capacity would count against the memory limit.
     fn payload(&self) -> usize {
         let len = |value| match value {
             Value::Text(text) => text.len(),
@@ -189,7 +190,8 @@ fn unscaled<T: Default>(value: Value<'_>, precision: u8, scale: i8, append: impl
     };
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    let whole = whole.trim_start_matches('0');
+    let fraction = fraction.trim_end_matches('0');
     let scale = usize::try_from(scale).ok()?;
     if whole.len() + scale > usize::from(precision) {
         return None;

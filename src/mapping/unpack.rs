@@ -1,4 +1,4 @@
-//! Arrow's columns into rows.
+//! Converts Arrow's columns into rows.
 
 use std::fmt::Write;
 
@@ -16,18 +16,19 @@ use crate::value::calendar::MICROS_PER_DAY;
 use crate::value::{Batch, Column, Type, Value};
 
 /// Appends one row's cell, which is not NULL.
-type Push<'a> = Box<dyn FnMut(usize, &mut Batch) + 'a>;
+type CellReader<'a> = Box<dyn FnMut(usize, &mut Batch) + 'a>;
 
-/// Cells are the variants that `columns` name.
+/// Each cell gets the [`Value`] variant that its column's type names.
 pub fn from_arrow(arrays: &[ArrayRef], columns: &[Column]) -> Result<Vec<Batch>> {
     let len = arrays.first().map_or(0, |array| array.len());
     let arrays = arrays.iter().zip(columns);
     let arrays = arrays
         .map(|(array, column)| canonical(array).map_err(|error| error.context(format_args!("column {}", column.name))));
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
-    let sources = arrays.iter().zip(columns).map(|(array, column)| (array.nulls(), pusher(array, &column.ty)));
+    let sources = arrays.iter().zip(columns).map(|(array, column)| (array.nulls(), cell_reader(array, &column.ty)));
     let mut sources: Vec<_> = sources.collect();
-    let (mut batches, mut batch) = (Vec::new(), Batch::new(columns.len()));
+    let mut batches = Vec::new();
+    let mut batch = Batch::new(columns.len());
     for row in 0..len {
         for (nulls, push) in &mut sources {
             if nulls.is_some_and(|nulls| nulls.is_null(row)) { batch.push(Value::Null) } else { push(row, &mut batch) }
@@ -36,13 +37,19 @@ pub fn from_arrow(arrays: &[ArrayRef], columns: &[Column]) -> Result<Vec<Batch>>
             batches.push(batch.take());
         }
     }
-    batches.extend((!batch.is_empty()).then_some(batch));
+    if !batch.is_empty() {
+        batches.push(batch);
+    }
     Ok(batches)
 }
 
-/// The same values in one of the few types that [`pusher`] reads.
+/// The same values in one of the few types that [`cell_reader`] reads.
 fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
-    use DataType::*;
+    use DataType::{
+        Binary, BinaryView, Boolean, Date32, Date64, Decimal32, Decimal64, Decimal128, Decimal256, Dictionary,
+        Duration, FixedSizeBinary, Float16, Float32, Float64, Int8, Int16, Int32, Int64, Interval, LargeBinary, Time32,
+        Time64, Timestamp, UInt8, UInt16, UInt32, UInt64, Utf8,
+    };
     let strictly = |to: &DataType| cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() });
     let to = match array.data_type() {
         Dictionary(_, values) => return canonical(&strictly(values)?),
@@ -73,7 +80,7 @@ fn has_nanoseconds(array: &ArrayRef) -> bool {
     array.as_primitive::<TimestampNanosecondType>().iter().flatten().any(|nanos| nanos % 1000 != 0)
 }
 
-fn pusher<'a>(array: &'a ArrayRef, ty: &'a Type) -> Push<'a> {
+fn cell_reader<'a>(array: &'a ArrayRef, ty: &'a Type) -> CellReader<'a> {
     match *array.data_type() {
         DataType::Int64 => plain::<Int64Type>(array, Value::Int),
         DataType::Float32 => plain::<Float32Type>(array, Value::Float),
@@ -87,7 +94,8 @@ fn pusher<'a>(array: &'a ArrayRef, ty: &'a Type) -> Push<'a> {
         DataType::Duration(_) => {
             let values = array.as_primitive::<DurationMicrosecondType>();
             Box::new(move |row, batch| {
-                let (days, micros) = (values.value(row) / MICROS_PER_DAY, values.value(row) % MICROS_PER_DAY);
+                let days = values.value(row) / MICROS_PER_DAY;
+                let micros = values.value(row) % MICROS_PER_DAY;
                 push_interval(IntervalMonthDayNano::new(0, days as i32, micros * 1000), batch);
             })
         }
@@ -110,7 +118,7 @@ fn pusher<'a>(array: &'a ArrayRef, ty: &'a Type) -> Push<'a> {
     }
 }
 
-fn plain<'a, T: ArrowPrimitiveType>(array: &'a ArrayRef, value: fn(T::Native) -> Value<'static>) -> Push<'a> {
+fn plain<'a, T: ArrowPrimitiveType>(array: &'a ArrayRef, value: fn(T::Native) -> Value<'static>) -> CellReader<'a> {
     let values = array.as_primitive::<T>();
     Box::new(move |row, batch| batch.push(value(values.value(row))))
 }
@@ -119,13 +127,14 @@ fn decimals<'a, T: ArrowPrimitiveType<Native: std::fmt::Display>>(
     array: &'a ArrayRef,
     scale: i8,
     ty: &'a Type,
-) -> Push<'a> {
-    let (values, scale) = (array.as_primitive::<T>(), usize::from(scale.unsigned_abs()));
+) -> CellReader<'a> {
+    let values = array.as_primitive::<T>();
+    let scale = usize::from(scale.unsigned_abs());
     let mut text = String::new();
     Box::new(move |row, batch| {
         text.clear();
         let _ = write!(text, "{}", values.value(row));
-        place_point(&mut text, scale);
+        insert_decimal_point(&mut text, scale);
         batch.push(match ty {
             Type::Decimal { scale: None, .. } if scale > 0 => {
                 Value::Decimal(text.trim_end_matches('0').trim_end_matches('.'))
@@ -136,7 +145,7 @@ fn decimals<'a, T: ArrowPrimitiveType<Native: std::fmt::Display>>(
     })
 }
 
-fn place_point(digits: &mut String, scale: usize) {
+fn insert_decimal_point(digits: &mut String, scale: usize) {
     if scale > 0 {
         let start = usize::from(digits.starts_with('-'));
         while digits.len() - start <= scale {
@@ -154,6 +163,8 @@ fn push_interval(interval: IntervalMonthDayNano, batch: &mut Batch) {
     if parts.is_empty() {
         return batch.push(time);
     }
-    parts.extend((interval.nanoseconds != 0).then(|| time.to_text()));
+    if interval.nanoseconds != 0 {
+        parts.push(time.to_text());
+    }
     batch.push(Value::Text(&parts.join(" ")));
 }

@@ -8,14 +8,14 @@ use crate::value::{Batch, Column};
 #[derive(Clone, Debug)]
 pub struct CsvEncoder {
     pub delimiter: char,
-    /// Written bare for NULL. A string that equals it is quoted.
+    /// This is written without quotes for NULL. A string that equals it is quoted.
     pub null: String,
     names: Vec<String>,
     zone: TimeZone,
 }
 
 impl CsvEncoder {
-    /// With commas, and an empty field for NULL.
+    /// The encoder starts with commas, and with an empty field for NULL.
     pub fn new(columns: &[Column], zone: TimeZone) -> Self {
         let names = columns.iter().map(|column| column.name.clone()).collect();
         Self { delimiter: ',', null: String::new(), names, zone }
@@ -49,7 +49,7 @@ impl CsvEncoder {
     }
 
     fn write_field(&self, field: &str, out: &mut String) {
-        // Bare, a leading U+FEFF would be read as a byte order mark, and `\.` ends the data for PostgreSQL's COPY.
+        // Without quotes, a leading U+FEFF would be read as a byte order mark, and `\.` would end PostgreSQL's COPY.
         let misread = field.is_empty() || field == self.null || field == "\\." || field.starts_with('\u{feff}');
         if misread || memchr::memchr3(b'"', b'\n', b'\r', field.as_bytes()).is_some() || field.contains(self.delimiter)
         {

@@ -89,7 +89,9 @@ fn write_array(array: &ArrayType, text: &str, out: &mut String) {
         return write_string(text, out);
     }
     // A control character can only be inside a string here.
-    json.chars().for_each(|c| write_char(c, out));
+    for c in json.chars() {
+        write_char(c, out);
+    }
 }
 
 fn write_char(c: char, out: &mut String) {

@@ -35,7 +35,7 @@ pub enum Format {
 pub struct Style {
     pub format: Format,
     pub is_terminal: bool,
-    /// The terminal's width, which not every terminal tells. Without it, nothing is wrapped.
+    /// The terminal's width, if it reports one. Without it, nothing is wrapped.
     pub width: Option<usize>,
     pub color: bool,
     /// Instants are shown in this zone, with their offset.
@@ -54,7 +54,7 @@ pub struct Printer {
     layout: Box<dyn Layout>,
     pending: String,
     /// CSV and TSV have no escape for most control characters, and a terminal would obey them.
-    guard_terminal: bool,
+    escapes_controls: bool,
 }
 
 impl Printer {
@@ -71,8 +71,8 @@ impl Printer {
         };
         let mut pending = String::new();
         layout.header(&mut pending);
-        let guard_terminal = style.is_terminal && matches!(style.format, Format::Csv | Format::Tsv);
-        Self { layout, pending, guard_terminal }
+        let escapes_controls = style.is_terminal && matches!(style.format, Format::Csv | Format::Tsv);
+        Self { layout, pending, escapes_controls }
     }
 
     pub fn rows(&mut self, batch: &Batch, out: &mut dyn Write) -> io::Result<()> {
@@ -80,14 +80,14 @@ impl Printer {
         self.write(out)
     }
 
-    /// Not called for a result that failed, so that it does not look complete.
+    /// Do not call this for a result that failed, so that it does not look complete.
     pub fn finish(mut self, out: &mut dyn Write) -> io::Result<()> {
         self.layout.footer(&mut self.pending);
         self.write(out)
     }
 
     fn write(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        if self.guard_terminal {
+        if self.escapes_controls {
             self.pending = escape_for_terminal(&self.pending).into_owned();
         }
         out.write_all(self.pending.as_bytes())?;

@@ -12,9 +12,9 @@ use crate::value::{Batch, Column, Value};
 const SAMPLE_ROWS: usize = 1000;
 const SAMPLE_BYTES: usize = 1 << 20;
 /// If wrapping would make columns narrower than this, rows are printed vertically.
-const NARROWEST: usize = 6;
+const MIN_COLUMN_WIDTH: usize = 6;
 /// comfy-table counts in 16 bits.
-const WIDEST: usize = 65_000;
+const MAX_COLUMN_WIDTH: usize = 65_000;
 /// Values have their control characters escaped, so these cannot occur in one. The first holds NULL's place until it
 /// can be coloured; the second is the word separator, since wrapping at spaces would drop them.
 const NULL_MARK: &str = "\0\0\0\0";
@@ -51,7 +51,7 @@ impl Table {
         let Stage::Sampling(sample) = &mut self.stage else { return };
         let sample = std::mem::take(sample);
         let rows = self.measure(&sample);
-        let Some(widths) = fit(&self.needed, self.style.width) else {
+        let Some(widths) = column_widths(&self.needed, self.style.width) else {
             self.stage = Stage::TooWide(Vertical::new(&self.style, &self.columns));
             return self.rows(&sample, out);
         };
@@ -101,7 +101,8 @@ impl Table {
 impl Content {
     /// comfy-table takes quadratic time to wrap a line, so a long one is first cut into runs of whole lines.
     fn cell(&self, width: usize) -> Cell {
-        let (mut text, mut run) = (String::with_capacity(self.text.len()), 0);
+        let mut text = String::with_capacity(self.text.len());
+        let mut run = 0;
         for c in self.text.chars() {
             if run >= 32 * width && c != '\n' {
                 text.push('\n');
@@ -114,12 +115,12 @@ impl Content {
     }
 }
 
-/// Narrow columns get what they need, and the wide ones share the rest. `None` if that leaves them too little.
-fn fit(needed: &[usize], terminal: Option<usize>) -> Option<Vec<usize>> {
+/// Narrow columns get what they need, and the wide ones share the rest. Returns `None` if that is too little.
+fn column_widths(needed: &[usize], terminal: Option<usize>) -> Option<Vec<usize>> {
     let capped = |cap: usize| needed.iter().map(move |needed| cap.min(*needed));
-    let Some(terminal) = terminal else { return Some(capped(WIDEST).collect()) };
+    let Some(terminal) = terminal else { return Some(capped(MAX_COLUMN_WIDTH).collect()) };
     let fits = |cap: &usize| capped(*cap).map(|width| width + 3).sum::<usize>() < terminal;
-    (NARROWEST..=terminal.min(WIDEST)).rev().find(fits).map(|cap| capped(cap).collect())
+    (MIN_COLUMN_WIDTH..=terminal.min(MAX_COLUMN_WIDTH)).rev().find(fits).map(|cap| capped(cap).collect())
 }
 
 fn write_rule(widths: &[usize], [left, between, right]: [char; 3], out: &mut String) {
@@ -134,7 +135,9 @@ impl Layout for Table {
     fn rows(&mut self, batch: &Batch, out: &mut String) {
         match &mut self.stage {
             Stage::Sampling(sample) => {
-                (0..batch.len()).for_each(|row| sample.push_row(batch.row(row)));
+                for row in 0..batch.len() {
+                    sample.push_row(batch.row(row));
+                }
                 if sample.len() >= SAMPLE_ROWS || sample.size() >= SAMPLE_BYTES {
                     self.end_sampling(out);
                 }
@@ -142,7 +145,7 @@ impl Layout for Table {
             Stage::Streaming { widths } => {
                 let old = std::mem::take(widths);
                 let rows = self.measure(batch);
-                let Some(widths) = fit(&self.needed, self.style.width) else {
+                let Some(widths) = column_widths(&self.needed, self.style.width) else {
                     write_rule(&old, ['└', '┴', '┘'], out);
                     let printed = self.rows - rows.len() as u64;
                     self.stage = Stage::TooWide(Vertical::new(&self.style, &self.columns).after(printed));

@@ -20,7 +20,8 @@ fn batch(width: usize, cells: &[Value<'_>]) -> Batch {
 }
 
 fn print(style: &Style, names: &[&str], cells: &[Value<'_>]) -> String {
-    let (mut printer, mut out) = (Printer::new(style, &columns(names)), Vec::new());
+    let mut printer = Printer::new(style, &columns(names));
+    let mut out = Vec::new();
     for part in cells.chunks(100 * names.len()) {
         printer.rows(&batch(names.len(), part), &mut out).unwrap();
     }
@@ -81,7 +82,8 @@ fn wrapping_fits_the_terminal_and_loses_nothing() {
 
 #[test]
 fn a_table_streams_and_later_values_stay_whole() {
-    let (mut printer, mut out) = (Printer::new(&style(Format::Table, Some(40)), &columns(&["id"])), Vec::new());
+    let mut printer = Printer::new(&style(Format::Table, Some(40)), &columns(&["id"]));
+    let mut out = Vec::new();
     printer.rows(&batch(1, &[Int(1); 1000]), &mut out).unwrap();
     assert_eq!(str::from_utf8(&out).unwrap().lines().count(), 1003);
     out.clear();
@@ -98,7 +100,8 @@ fn a_value_wider_than_any_column_stays_whole() {
 
 #[test]
 fn too_many_columns_turn_vertical() {
-    let (names, cells) = (["id", "名字", "note"], [Int(1), Null, Text("two\nlines")]);
+    let names = ["id", "名字", "note"];
+    let cells = [Int(1), Null, Text("two\nlines")];
     let expected = "-- row 1 --\n  id: 1\n名字: NULL\nnote: two\n      lines\n(1 row)\n";
     assert_eq!(print(&style(Format::Vertical, None), &names, &cells), expected);
     assert_eq!(print(&style(Format::Table, Some(15)), &names, &cells), expected);
@@ -110,8 +113,10 @@ fn csv_and_tsv_tell_null_from_text() {
     assert_eq!(print(&style(Format::Csv, None), &["a", "b,"], &cells), "a,\"b,\"\n,\"\"\n\"a,\"\"b\"\"\n\",\\N\t\n");
     assert_eq!(print(&style(Format::Tsv, None), &["a", "b"], &cells), "a\tb\n\\N\t\na,\"b\"\\n\t\\\\N\\t\n");
 
-    let (mut encoder, mut out) = (CsvEncoder::new(&columns(&["a"; 4]), TimeZone::UTC), String::new());
-    (encoder.delimiter, encoder.null) = ('.', "NA".into());
+    let mut encoder = CsvEncoder::new(&columns(&["a"; 4]), TimeZone::UTC);
+    let mut out = String::new();
+    encoder.delimiter = '.';
+    encoder.null = "NA".into();
     encoder.write_rows(&batch(4, &[Null, Text("NA"), Text("a,b"), Decimal("1.5")]), &mut out);
     assert_eq!(out, "NA.\"NA\".a,b.\"1.5\"\n");
 }

@@ -16,7 +16,8 @@ pub const DIM_NULL: &str = "\x1b[2mNULL\x1b[0m";
 pub fn write_plain(value: Value<'_>, zone: &TimeZone, out: &mut String) {
     let Some((wall_clock, offset)) = in_zone(value, zone) else { return value.write_text(out) };
     Value::DateTime(wall_clock).write_text(out);
-    let (sign, seconds) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs());
+    let sign = if offset < 0 { '-' } else { '+' };
+    let seconds = offset.unsigned_abs();
     let _ = write!(out, "{sign}{:02}:{:02}", seconds / 3600, seconds / 60 % 60);
     if seconds % 60 != 0 {
         let _ = write!(out, ":{:02}", seconds % 60);
@@ -27,7 +28,10 @@ pub fn write_plain(value: Value<'_>, zone: &TimeZone, out: &mut String) {
 fn in_zone(value: Value<'_>, zone: &TimeZone) -> Option<(i64, i32)> {
     const YEAR_TWO: i64 = crate::value::calendar::days_from_date(2, 1, 1) * 86_400;
     let Value::Instant(micros) = value else { return None };
-    let second = Some(micros.div_euclid(MICROS_PER_SECOND)).filter(|second| *second >= YEAR_TWO)?;
+    let second = micros.div_euclid(MICROS_PER_SECOND);
+    if second < YEAR_TWO {
+        return None;
+    }
     let offset = zone.to_offset(Timestamp::from_second(second).ok()?).seconds();
     Some((micros + i64::from(offset) * MICROS_PER_SECOND, offset))
 }
@@ -64,7 +68,7 @@ pub fn write_row_count(rows: u64, out: &mut String) {
     let _ = writeln!(out, "({rows} row{})", if rows == 1 { "" } else { "s" });
 }
 
-/// Control characters proper, line separators, and the marks that reorder the text after them.
+/// Line separators, and the marks that reorder the text after them, count as control characters too.
 pub fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

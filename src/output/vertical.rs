@@ -24,7 +24,7 @@ impl Vertical {
         Self { style: style.clone(), labels, line_break: format!("\n{}", " ".repeat(widest + 2)), rows: 0 }
     }
 
-    /// Goes on from rows that were printed another way.
+    /// Continues the numbering after rows that were printed in another layout.
     pub fn after(self, rows: u64) -> Self {
         Self { rows, ..self }
     }

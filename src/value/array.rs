@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::digits::is_numeral;
 use super::text::parse_bool;
-use super::{Column, Type, Value, Why, json};
+use super::{Column, Reason, Type, Value, json};
 
 const MALFORMED: &str = "it is not an array such as {1,2}";
 
@@ -22,7 +22,7 @@ impl ArrayType {
     }
 
     /// Appends the array as JSON on one line. Refuses an array that the JSON would not give back.
-    pub fn write_json(&self, text: &str, out: &mut String) -> Result<(), Why> {
+    pub fn write_json(&self, text: &str, out: &mut String) -> Result<(), Reason> {
         if text.starts_with('[') {
             return Err("its first index is not 1, and a JSON array cannot keep that".into());
         }
@@ -80,7 +80,7 @@ impl ArrayType {
         }
     }
 
-    fn write_element(&self, text: &str, out: &mut String) -> Result<(), Why> {
+    fn write_element(&self, text: &str, out: &mut String) -> Result<(), Reason> {
         if let Some(inner) = self.element.array_type() {
             return inner.write_json(text, out);
         }
@@ -90,7 +90,7 @@ impl ArrayType {
             }
             Type::Json => {
                 json::check(text)?;
-                // In valid JSON, these can only be spacing.
+                // In valid JSON, these characters can only be spacing.
                 out.push_str(&text.replace(['\n', '\r', '\t'], " "));
             }
             Type::Bool if let Some(truth) = parse_bool(text) => Value::Bool(truth).write_text(out),
@@ -108,7 +108,7 @@ impl ArrayType {
     }
 }
 
-/// With an instant in UTC, so that the text does not depend on the zone of the session that read it.
+/// An instant is written in UTC, so that the text does not depend on the zone of the session that read it.
 fn iso_timestamp(text: &str, ty: &Type) -> String {
     match Value::parse(text, ty, &mut String::new()) {
         Ok(moment) if !text.ends_with(" BC") => moment.to_text().replacen(' ', "T", 1),

@@ -1,4 +1,4 @@
-//! Rows in flight. Every wire protocol here is row by row, so a batch is too: fixed-size cells, with text and bytes
+//! A batch of rows. Every wire protocol here is row by row, so a batch is too: fixed-size cells, with text and bytes
 //! in two shared buffers, and no allocation per cell.
 
 use std::io::{self, Read, Write};
@@ -173,7 +173,9 @@ impl Batch {
     }
 
     pub fn push_row<'a>(&mut self, row: impl IntoIterator<Item = Value<'a>>) {
-        row.into_iter().for_each(|value| self.push(value));
+        for value in row {
+            self.push(value);
+        }
     }
 
     #[inline]
@@ -201,7 +203,7 @@ impl Batch {
         self.cells[row * self.width..][..self.width].iter().map(|cell| self.load(*cell))
     }
 
-    /// Says where the last row came from. Either all the rows of a batch have this, from one file, or none.
+    /// Records where the last row came from. Either all the rows of a batch have this, from one file, or none.
     pub fn note_origin(&mut self, file: &Arc<str>, line: u64) {
         self.origins.get_or_insert_with(|| (file.clone(), Vec::new())).1.push(line);
     }
@@ -222,7 +224,7 @@ impl Batch {
         selected
     }
 
-    /// Says that the last row came from where a row of another batch did.
+    /// Gives the last row the origin of a row in another batch.
     pub(super) fn inherit_origin(&mut self, other: &Self, row: usize) {
         if let Some((file, lines)) = &other.origins {
             self.note_origin(file, lines[row]);
@@ -237,7 +239,7 @@ impl Batch {
         self
     }
 
-    /// For temporary files only: the layout is not a stored format.
+    /// Use this only for temporary files, because the layout is not a stored format.
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         for len in [self.width, self.cells.len(), self.text.len(), self.bytes.len()] {
             out.write_all(&len.to_ne_bytes())?;

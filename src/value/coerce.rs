@@ -1,4 +1,4 @@
-//! The changes that `coerce` allows, made before the exact conversion. What they leave unfit, it refuses.
+//! The changes that `coerce` allows, made before the exact conversion. That still refuses what does not fit.
 
 use super::calendar::MICROS_PER_DAY;
 use super::locale::{Locale, from_milliseconds};
@@ -6,11 +6,11 @@ use super::{Batch, Column, Type, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CoercionRules {
-    /// Local time, milliseconds, and dropping the part of a timestamp that the column lacks.
+    /// Convert dates by local time or from milliseconds, and drop the part of a timestamp that the column lacks.
     pub dates: bool,
-    /// NULL for a zero date, even where the column could hold it.
+    /// Write NULL for a zero date, even where the column could hold it.
     pub zero_dates: bool,
-    /// NULL for empty text in a column of numbers.
+    /// Write NULL for empty text in a column of numbers.
     pub empty: bool,
     /// Cut a fraction off for an integer column.
     pub fractions: bool,
@@ -28,7 +28,7 @@ pub struct CoercionRules {
 pub struct Coercion {
     rules: CoercionRules,
     locale: Locale,
-    /// The cells to look at, each with its destination's type.
+    /// The columns to look at, each with its destination's type.
     targets: Vec<(usize, Type)>,
 }
 
@@ -113,8 +113,10 @@ impl Coercion {
     #[inline]
     fn text(&self, value: Value<'_>, to: &Type) -> Option<String> {
         match (value, to) {
-            (Value::Text(text), Type::Text(limits)) => (self.rules.padding && limits.padded && text.ends_with(' '))
-                .then(|| text.trim_end_matches(' ').to_owned()),
+            (Value::Text(text), Type::Text(limits)) => {
+                let trims = self.rules.padding && limits.padded && text.ends_with(' ');
+                if trims { Some(text.trim_end_matches(' ').to_owned()) } else { None }
+            }
             (_, Type::Text(_)) if self.rules.dates => self.locale.write(value),
             (Value::Decimal(_) | Value::Float(_) | Value::Double(_) | Value::Text(_), Type::Int { .. })
                 if self.rules.fractions =>
@@ -128,7 +130,10 @@ impl Coercion {
     #[inline]
     fn bytes(&self, value: Value<'_>, to: &Type) -> Option<Vec<u8>> {
         let Type::Bytes { max_len, fixed } = to else { return None };
-        let length = max_len.filter(|_| *fixed && self.rules.padding).and_then(|length| usize::try_from(length).ok());
+        let length = match max_len {
+            Some(length) if *fixed && self.rules.padding => usize::try_from(*length).ok(),
+            _ => None,
+        };
         let mut bytes = match value {
             Value::Text(text) if self.rules.hex_text => text.as_bytes().to_vec(),
             Value::Bytes(bytes) if length > Some(bytes.len()) => bytes.to_vec(),

@@ -10,7 +10,7 @@ use super::fit::{ArrayBuilder, Converter, Scratch};
 use super::moment::Moment;
 use super::{Affinity, ArrayType, Column, Interval, JsonStore, Leniency, Type, Value, json};
 
-/// Gives the values of one column their form.
+/// Encodes the values of one column in their canonical byte form.
 #[derive(Clone, Debug)]
 pub struct Canonicaliser {
     converter: Option<Converter>,
@@ -20,7 +20,7 @@ pub struct Canonicaliser {
     bytes_as_text: bool,
     scratch: Scratch,
     number: String,
-    /// Where one column holds arrays, and the other JSON or a file's text.
+    /// This is set if one column holds arrays, and the other holds JSON or a file's text.
     arrays: Option<ArrayReader>,
 }
 
@@ -35,13 +35,13 @@ struct ArrayReader {
 }
 
 impl Canonicaliser {
-    /// One for each column. A value of `left` and one of `right` are the same exactly when their forms are.
+    /// Returns one for each column. A value of `left` and one of `right` are the same exactly when their forms are.
     pub fn pair(left: &Column, right: &Column) -> (Self, Self) {
         let both_dynamic = matches!((&left.ty, &right.ty), (Type::Dynamic(_), Type::Dynamic(_)));
-        let (leader, other) = if rank(&left.ty) > rank(&right.ty) { (left, right) } else { (right, left) };
-        let mut common = leader.clone();
+        let (stricter, other) = if rank(&left.ty) > rank(&right.ty) { (left, right) } else { (right, left) };
+        let mut common = stricter.clone();
         common.json = JsonStore::Text;
-        common.ty = match (&leader.ty, &leader.declared) {
+        common.ty = match (&stricter.ty, &stricter.declared) {
             (Type::Dynamic(Affinity::None), Some(Type::Bytes { .. })) if other.native.is_none() && !both_dynamic => {
                 Type::BYTES
             }
@@ -94,8 +94,11 @@ impl ArrayReader {
     fn new(column: &Column, other: &Column) -> Option<Self> {
         let may_hold_json =
             |column: &Column| column.ty == Type::Json || matches!(column.ty, Type::Text(_)) && column.native.is_none();
-        let own = column.array_type().filter(|_| may_hold_json(other));
-        let array = own.or(other.array_type().filter(|_| may_hold_json(column)))?;
+        let array = match (column.array_type(), other.array_type()) {
+            (Some(array), _) if may_hold_json(other) => array,
+            (_, Some(array)) if may_hold_json(column) => array,
+            _ => return None,
+        };
         Some(Self {
             array: array.clone(),
             builder: ArrayBuilder::new(array, Leniency::default()),
@@ -112,7 +115,7 @@ impl ArrayReader {
         } else if !self.is_json && self.array.write_json(text, &mut written).is_ok() {
             &written
         } else {
-            return framed(b't', &[text.as_bytes()], out);
+            return append_framed(b't', &[text.as_bytes()], out);
         };
         append_json(self.respelled(json).as_deref().unwrap_or(json), write, out);
     }
@@ -129,7 +132,7 @@ impl ArrayReader {
 
 fn append_json(text: &str, write: fn(&str, &mut Vec<u8>), out: &mut Vec<u8>) {
     let start = out.len() + 1;
-    framed(b'j', &[], out);
+    append_framed(b'j', &[], out);
     let content = out.len();
     write(text, out);
     let len = (out.len() - content) as u32;
@@ -165,13 +168,17 @@ fn append_plain(value: Value<'_>, number: &mut String, out: &mut Vec<u8>) {
             match Digits::parse(text) {
                 Some(digits) if let Some(Ok(int)) = digits.integer().map(i64::try_from) => append_int(int, out),
                 Some(Digits { negative, whole, fraction }) => {
-                    framed(if negative { b'-' } else { b'+' }, &[whole.as_bytes(), b".", fraction.as_bytes()], out);
+                    append_framed(
+                        if negative { b'-' } else { b'+' },
+                        &[whole.as_bytes(), b".", fraction.as_bytes()],
+                        out,
+                    );
                 }
-                None => framed(b'n', &[text.as_bytes()], out),
+                None => append_framed(b'n', &[text.as_bytes()], out),
             }
         }
-        Value::Text(text) => framed(b't', &[text.as_bytes()], out),
-        Value::Bytes(bytes) | Value::Wire(bytes) => framed(b'b', &[bytes], out),
+        Value::Text(text) => append_framed(b't', &[text.as_bytes()], out),
+        Value::Bytes(bytes) | Value::Wire(bytes) => append_framed(b'b', &[bytes], out),
         Value::Date(days) => append_moment(Moment::of_days(days), out),
         Value::DateTime(micros) | Value::Instant(micros) => append_moment(Moment::of_micros(micros), out),
         Value::ZeroDate(text) => match Moment::parse(text) {
@@ -189,22 +196,24 @@ fn append_int(int: i64, out: &mut Vec<u8>) {
 
 fn append_moment(moment: Moment, out: &mut Vec<u8>) {
     match moment {
-        Moment::At { days, nanos } => framed(b'd', &[&days.to_be_bytes(), &nanos.to_be_bytes()], out),
+        Moment::At { days, nanos } => append_framed(b'd', &[&days.to_be_bytes(), &nanos.to_be_bytes()], out),
         Moment::Infinite { negative } => out.push(if negative { b'<' } else { b'>' }),
         Moment::Zero { date: (year, month, day), nanos } => {
-            framed(b'z', &[&year.to_be_bytes(), &[month, day], &nanos.to_be_bytes()], out);
+            append_framed(b'z', &[&year.to_be_bytes(), &[month, day], &nanos.to_be_bytes()], out);
         }
     }
 }
 
 fn append_interval(Interval { months, days, nanos }: Interval, out: &mut Vec<u8>) {
-    framed(b's', &[&months.to_be_bytes(), &days.to_be_bytes(), &nanos.to_be_bytes()], out);
+    append_framed(b's', &[&months.to_be_bytes(), &days.to_be_bytes(), &nanos.to_be_bytes()], out);
 }
 
-/// A tag, a length and the parts. A cell is far below 4 GiB.
+/// Appends a tag, a length and the parts. The length fits in 32 bits, because a cell is far below 4 GiB.
 #[inline]
-fn framed(tag: u8, parts: &[&[u8]], out: &mut Vec<u8>) {
+fn append_framed(tag: u8, parts: &[&[u8]], out: &mut Vec<u8>) {
     out.push(tag);
     out.extend_from_slice(&(parts.iter().map(|part| part.len()).sum::<usize>() as u32).to_be_bytes());
-    parts.iter().for_each(|part| out.extend_from_slice(part));
+    for part in parts.iter() {
+        out.extend_from_slice(part);
+    }
 }

@@ -1,7 +1,7 @@
 //! Exact conversion of a batch to a destination's column types.
 
 use super::fit::{Converter, Fit, Scratch};
-use super::{Affinity, Batch, Column, Type, Value, Why};
+use super::{Affinity, Batch, Column, Reason, Type, Value};
 
 /// How much of a refused value a message shows.
 const SHOWN_CHARS: usize = 60;
@@ -35,7 +35,7 @@ impl Leniency {
 pub struct Refusal {
     /// The row's index in the batch as it was handed in.
     pub row: usize,
-    /// Names the column, shows the value (cut short) and says why.
+    /// The reason names the column, shows the value (cut short) and says why.
     pub reason: String,
     /// The row as it was read.
     pub values: Batch,
@@ -56,8 +56,8 @@ struct Target {
 }
 
 impl Conversion {
-    /// Pairs `from` with `to` by position. A `verbatim` column is only checked for NULL, unless its type's name
-    /// proves nothing: it is `Dynamic`, or the destination stores JSON less faithfully.
+    /// Pairs `from` with `to` by position. A `verbatim` column is only checked for NULL, unless it is `Dynamic` or
+    /// the destination stores JSON less faithfully. In those cases, equal type names do not prove that a value fits.
     pub fn new(from: &[Column], to: &[Column], verbatim: &[bool], leniency: Leniency) -> Self {
         let target = |(index, (from, to)): (usize, (&Column, &Column))| {
             let trusted =
@@ -89,7 +89,11 @@ impl Conversion {
                 Ok(())
             });
             match converted {
-                Ok(()) => changes.iter().for_each(|(column, cell)| batch.place(row, *column, *cell)),
+                Ok(()) => {
+                    for (column, cell) in &changes {
+                        batch.place(row, *column, *cell);
+                    }
+                }
                 Err(reason) => refusals.push(Refusal { row, reason, values: batch.select_rows([row]) }),
             }
         }
@@ -103,7 +107,7 @@ impl Conversion {
 
 impl Target {
     #[inline]
-    fn fit(&self, value: Value<'_>, scratch: &mut Scratch) -> Result<Fit, Why> {
+    fn fit(&self, value: Value<'_>, scratch: &mut Scratch) -> Result<Fit, Reason> {
         match (&self.converter, value) {
             (_, Value::Null) if !self.nullable => Err("the column is NOT NULL".into()),
             (_, Value::Null) | (None, _) => Ok(Fit::Same),
@@ -138,7 +142,9 @@ impl Value<'_> {
         for char in chars.by_ref().take(SHOWN_CHARS) {
             if char.is_control() { shown.extend(char.escape_default()) } else { shown.push(char) }
         }
-        shown.extend(chars.next().map(|_| '…'));
+        if chars.next().is_some() {
+            shown.push('…');
+        }
         shown + quote
     }
 }

@@ -4,14 +4,14 @@ use std::fmt::{Display, LowerExp, Write};
 use std::iter::repeat_n;
 use std::str::FromStr;
 
-use super::{Value, Why};
+use super::{Reason, Value};
 
 /// This is far past any double's exponent. It bounds the digits that a short cell can grow into.
 const MAX_EXPONENT: u32 = 1000;
 /// The exact value of a double has at most 767 significant digits.
 const MAX_EXACT_DIGITS: usize = 800;
 /// Below this, a whole float stands for its exact integer. Any other float stands for its shortest decimal.
-const EXACT_INTEGERS: f64 = 18_446_744_073_709_551_616.0;
+const EXACT_INTEGER_LIMIT: f64 = 18_446_744_073_709_551_616.0;
 
 pub const NOT_A_NUMBER: &str = "it is not a number";
 
@@ -72,7 +72,7 @@ impl<'a> Digits<'a> {
         }
     }
 
-    /// How many digits lie between its first and its last that are not zero.
+    /// The number of digits from the first that is not zero to the last that is not zero.
     pub fn significant(self) -> usize {
         usize::try_from(self.magnitude() + self.scale()).unwrap_or(0)
     }
@@ -123,11 +123,11 @@ pub fn is_numeral(text: &str) -> bool {
 
 /// A number in the notation of [`Value::Decimal`], with the scale that it was written in.
 #[inline]
-pub fn plain<'a>(value: Value<'a>, buffer: &'a mut String) -> Result<&'a str, Why> {
+pub fn plain<'a>(value: Value<'a>, buffer: &'a mut String) -> Result<&'a str, Reason> {
     buffer.clear();
     match value {
         Value::Decimal(text) => return Ok(text),
-        Value::Text(text) => return expand(text, buffer),
+        Value::Text(text) => return text_to_plain(text, buffer),
         Value::Bool(bool) => return Ok(if bool { "1" } else { "0" }),
         Value::Int(int) => buffer.push_str(itoa::Buffer::new().format(int)),
         Value::Float(float) => write_plain(float, buffer),
@@ -137,7 +137,7 @@ pub fn plain<'a>(value: Value<'a>, buffer: &'a mut String) -> Result<&'a str, Wh
     Ok(buffer)
 }
 
-fn expand<'a>(text: &'a str, buffer: &'a mut String) -> Result<&'a str, Why> {
+fn text_to_plain<'a>(text: &'a str, buffer: &'a mut String) -> Result<&'a str, Reason> {
     let (parts, exponent) = match (split(text), text) {
         (Some(parts), _) => (parts, 0),
         (None, _) if !is_numeral(text) => return non_finite(text).ok_or(NOT_A_NUMBER.into()),
@@ -178,7 +178,7 @@ fn non_finite(text: &str) -> Option<&'static str> {
 
 /// `f32` or `f64`.
 pub trait Real: Copy + Display + LowerExp + FromStr + Into<f64> {
-    /// Any decimal with so few digits, of an ordinary size, reads back the same.
+    /// Any decimal of an ordinary size with at most this many digits reads back the same.
     const SAFE_DIGITS: usize;
 
     fn nearest(double: f64) -> Self;
@@ -225,7 +225,7 @@ fn write_plain(real: impl Real, out: &mut String) {
     let wide: f64 = real.into();
     if !wide.is_finite() {
         write_shortest(real, out);
-    } else if wide.fract() == 0.0 && wide.abs() < EXACT_INTEGERS {
+    } else if wide.fract() == 0.0 && wide.abs() < EXACT_INTEGER_LIMIT {
         out.push_str(itoa::Buffer::new().format(wide as i128));
     } else {
         let _ = write!(out, "{real}");

@@ -39,13 +39,13 @@ impl Interval {
         Some(interval)
     }
 
-    /// Its length, if it is only time.
+    /// The length in nanoseconds, if the interval has no days or months.
     pub fn span(self) -> Option<i64> {
-        self.nanos.try_into().ok().filter(|_| self.months == 0 && self.days == 0)
+        if self.months == 0 && self.days == 0 { self.nanos.try_into().ok() } else { None }
     }
 
     /// Appends it with a sign on every part, which leaves a server no choice of how to read it.
-    /// `None` if its time is too long to write.
+    /// Returns `None` if its time is too long to write.
     pub(super) fn write(self, out: &mut String) -> Option<()> {
         let nanos = i64::try_from(self.nanos).ok()?;
         for (count, unit) in [(self.months / 12, "years"), (self.months % 12, "mons"), (self.days, "days")] {
@@ -58,8 +58,8 @@ impl Interval {
         Some(())
     }
 
-    /// `m` says what that letter means here: months or minutes.
-    fn add_all(&mut self, mut text: &str, sign: i128, m: Unit) -> Option<()> {
+    /// The letter `m` can mean months or minutes, and `unit_of_m` says which.
+    fn add_all(&mut self, mut text: &str, sign: i128, unit_of_m: Unit) -> Option<()> {
         while !text.is_empty() {
             let (amount, rest) =
                 text.split_at(text.find(|c: char| c.is_alphabetic() || c == ' ').unwrap_or(text.len()));
@@ -68,7 +68,7 @@ impl Interval {
             if name.is_empty() {
                 self.nanos = self.nanos.checked_add(sign * parse_time(amount).ok()?)?;
             } else if name.eq_ignore_ascii_case("m") {
-                self.add(Digits::parse(amount)?, sign, &m)?;
+                self.add(Digits::parse(amount)?, sign, &unit_of_m)?;
             } else {
                 self.add(Digits::parse(amount)?, sign, &Unit::named(name)?)?;
             }

@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use serde_json::value::RawValue;
 
 use super::digits::{Digits, FloatDigits, Real, plain, survives_as_float};
-use super::{Value, Why};
+use super::{Reason, Value};
 
 /// Deeper documents compare by their text.
 const MAX_DEPTH: usize = 256;
 
-pub fn check(text: &str) -> Result<(), Why> {
+pub fn check(text: &str) -> Result<(), Reason> {
     match serde_json::from_str::<serde::de::IgnoredAny>(text) {
         Ok(_) => Ok(()),
         Err(error) => Err(format!("it is not valid JSON ({error})").into()),
@@ -22,16 +22,16 @@ pub fn is_array(text: &str) -> bool {
 }
 
 /// Whether a valid document survives being parsed into a tree, with 64 bits for each number.
-pub fn check_tree(text: &str, round: bool) -> Result<(), Why> {
+pub fn check_tree(text: &str, round: bool) -> Result<(), Reason> {
     const INVALID: &str = "it is not valid JSON";
-    let mut walker = Walker { rest: text, number: String::new() };
-    // The keys of the open objects, each object's after a `None`.
+    let mut scanner = Scanner { rest: text, number: String::new() };
+    // This holds the keys of the open objects. A `None` marks the start of each object.
     let mut keys: Vec<Option<Cow<'_, str>>> = Vec::new();
-    while let Some(next) = walker.peek() {
+    while let Some(next) = scanner.peek() {
         match next {
             b'"' => {
-                let string = walker.take_string().ok_or(INVALID)?;
-                if walker.rest.trim_start().starts_with(':') {
+                let string = scanner.take_string().ok_or(INVALID)?;
+                if scanner.rest.trim_start().starts_with(':') {
                     keys.push(Some(unquote(string).ok_or(INVALID)?));
                 }
                 continue;
@@ -51,8 +51,8 @@ pub fn check_tree(text: &str, round: bool) -> Result<(), Why> {
             }
             b'[' | b']' => {}
             _ => {
-                let word = walker.take_word().ok_or(INVALID)?;
-                if !round && !next.is_ascii_alphabetic() && !fits_64_bits(word, &mut walker.number) {
+                let word = scanner.take_word().ok_or(INVALID)?;
+                if !round && !next.is_ascii_alphabetic() && !fits_64_bits(word, &mut scanner.number) {
                     return Err(format!(
                         "the column would round the number {}; round = true allows that",
                         Value::Decimal(word).excerpt()
@@ -62,7 +62,7 @@ pub fn check_tree(text: &str, round: bool) -> Result<(), Why> {
                 continue;
             }
         }
-        walker.take(1);
+        scanner.take(1);
     }
     Ok(())
 }
@@ -96,7 +96,7 @@ pub fn unquote(text: &str) -> Option<Cow<'_, str>> {
 /// A repeated key is kept, so a document differs from a copy that dropped one.
 pub fn write_canonical(text: &str, out: &mut Vec<u8>) {
     let start = out.len();
-    if (Walker { rest: text, number: String::new() }).value(MAX_DEPTH, out).is_none() {
+    if (Scanner { rest: text, number: String::new() }).value(MAX_DEPTH, out).is_none() {
         out.truncate(start);
         out.push(b'?');
         out.extend_from_slice(text.as_bytes());
@@ -107,26 +107,28 @@ pub fn write_canonical(text: &str, out: &mut Vec<u8>) {
 pub fn write_canonical_set(text: &str, out: &mut Vec<u8>) {
     let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) else { return write_canonical(text, out) };
     let mut forms = vec![Vec::new(); items.len()];
-    items.iter().zip(&mut forms).for_each(|(item, form)| write_canonical(item.get(), form));
+    for (item, form) in items.iter().zip(&mut forms) {
+        write_canonical(item.get(), form);
+    }
     forms.sort_unstable();
     out.push(b'[');
     out.extend(forms.concat());
     out.push(b']');
 }
 
-struct Walker<'a> {
+struct Scanner<'a> {
     rest: &'a str,
     number: String,
 }
 
-impl<'a> Walker<'a> {
+impl<'a> Scanner<'a> {
     fn take(&mut self, len: usize) -> Option<&'a str> {
         let (token, rest) = self.rest.split_at_checked(len)?;
         self.rest = rest;
         Some(token)
     }
 
-    /// The document is valid, so its commas and colons say nothing.
+    /// The document is valid, so its commas and colons can be skipped.
     fn peek(&mut self) -> Option<u8> {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
         self.rest.bytes().next()
@@ -149,7 +151,8 @@ impl<'a> Walker<'a> {
 
     fn object(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<()> {
         out.extend_from_slice(self.take(1)?.as_bytes());
-        let (start, mut members) = (out.len(), Vec::new());
+        let start = out.len();
+        let mut members = Vec::new();
         while self.peek()? != b'}' {
             let key = out.len();
             self.string(out)?;
@@ -159,7 +162,9 @@ impl<'a> Walker<'a> {
         }
         members.sort_by(|a, b| out[a.0..a.1].cmp(&out[b.0..b.1]));
         let end = out.len();
-        members.iter().for_each(|member| out.extend_from_within(member.0..member.2));
+        for member in members.iter() {
+            out.extend_from_within(member.0..member.2);
+        }
         out.drain(start..end);
         self.take(1).map(|end| out.extend_from_slice(end.as_bytes()))
     }
@@ -194,7 +199,9 @@ impl<'a> Walker<'a> {
             Some(digits) => [if digits.negative { "-" } else { "+" }, digits.whole, ".", digits.fraction, ";"],
             None => [word, ";", "", "", ""],
         };
-        parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+        for part in parts.iter() {
+            out.extend_from_slice(part.as_bytes());
+        }
         Some(())
     }
 }

@@ -5,7 +5,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 
 use super::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, days_from_date};
-use super::{DateRange, Type, Value, Why};
+use super::{DateRange, Reason, Type, Value};
 
 /// A zone's rules are known for this long either side of 1970. Past that, the nearest offset holds.
 const KNOWN_MICROS: i64 = days_from_date(9999, 1, 1) * MICROS_PER_DAY;
@@ -23,26 +23,25 @@ impl Locale {
         Self { zone, patterns: Vec::new() }
     }
 
-    /// `None` for a value that is no finite date or timestamp.
+    /// Returns `None` unless the value is a finite date or timestamp.
     pub fn wall_clock(&self, value: Value<'_>) -> Option<i64> {
         match value {
             Value::DateTime(i64::MIN | i64::MAX) | Value::Instant(i64::MIN | i64::MAX) => None,
             Value::Date(days) => i64::from(days).checked_mul(MICROS_PER_DAY),
             Value::DateTime(micros) => Some(micros),
-            Value::Instant(micros) => {
-                micros.checked_add(i64::from(self.zone.to_offset(nearest(micros)?).seconds()) * MICROS_PER_SECOND)
-            }
+            Value::Instant(micros) => micros
+                .checked_add(i64::from(self.zone.to_offset(clamped_timestamp(micros)?).seconds()) * MICROS_PER_SECOND),
             _ => None,
         }
     }
 
-    /// Of a wall clock that comes twice, the first.
+    /// A wall clock that occurs twice, when clocks go back, gives the earlier instant.
     pub fn instant(&self, value: Value<'_>) -> Option<i64> {
         let wall_clock = self.wall_clock(value)?;
         if let Value::Instant(micros) = value {
             return Some(micros);
         }
-        let as_utc = nearest(wall_clock)?;
+        let as_utc = clamped_timestamp(wall_clock)?;
         let moment = self.zone.to_timestamp(Offset::UTC.to_datetime(as_utc)).ok()?;
         wall_clock.checked_add(moment.as_microsecond() - as_utc.as_microsecond())
     }
@@ -51,13 +50,13 @@ impl Locale {
         self.instant(value).map(|micros| micros.div_euclid(1000))
     }
 
-    /// `None` for a value that is no date, timestamp or time.
+    /// Returns `None` unless the value is a date, a timestamp or a time.
     pub fn write(&self, value: Value<'_>) -> Option<String> {
-        self.write_by(None, value)
+        self.write_with_pattern(None, value)
     }
 
-    /// With a `pattern` that takes the place of the locale's own.
-    pub fn write_by(&self, pattern: Option<&String>, value: Value<'_>) -> Option<String> {
+    /// As [`Locale::write`], but a `pattern` takes the place of the locale's own.
+    pub fn write_with_pattern(&self, pattern: Option<&String>, value: Value<'_>) -> Option<String> {
         let (kind, wall_clock) = match value {
             Value::Time(nanos) => (2, Some(nanos / 1000).filter(|micros| (0..MICROS_PER_DAY).contains(micros))),
             Value::Date(_) => (1, self.wall_clock(value)),
@@ -65,48 +64,62 @@ impl Locale {
             _ => return None,
         };
         let pattern = pattern.or(self.patterns.get(kind)).filter(|pattern| !pattern.is_empty());
-        let by_pattern = pattern.zip(wall_clock).and_then(|(pattern, wall_clock)| {
-            let civil = Offset::UTC.to_datetime(Timestamp::from_microsecond(wall_clock).ok()?);
-            let mut fields = BrokenDownTime::from(civil);
-            let instant = self.instant(value).and_then(nearest).unwrap_or(Timestamp::UNIX_EPOCH);
-            fields.set_offset(Some(self.zone.to_offset(instant)));
-            fields.to_string(pattern).ok()
-        });
-        Some(by_pattern.unwrap_or_else(|| match (value, wall_clock) {
-            (Value::Instant(_), Some(wall_clock)) => Value::DateTime(wall_clock).to_text(),
-            _ => value.to_text(),
-        }))
+        let Some(wall_clock) = wall_clock else { return Some(value.to_text()) };
+        if let Some(pattern) = pattern
+            && let Some(text) = self.strftime(pattern, wall_clock, value)
+        {
+            return Some(text);
+        }
+        Some(if matches!(value, Value::Instant(_)) { Value::DateTime(wall_clock).to_text() } else { value.to_text() })
+    }
+
+    fn strftime(&self, pattern: &str, wall_clock: i64, value: Value<'_>) -> Option<String> {
+        let civil = Offset::UTC.to_datetime(Timestamp::from_microsecond(wall_clock).ok()?);
+        let mut fields = BrokenDownTime::from(civil);
+        let instant = self.instant(value).and_then(clamped_timestamp).unwrap_or(Timestamp::UNIX_EPOCH);
+        fields.set_offset(Some(self.zone.to_offset(instant)));
+        fields.to_string(pattern).ok()
     }
 
     /// Tries the ISO spellings and each pattern, the locale's own first.
-    pub fn read(&self, text: &str) -> Result<Value<'static>, Why> {
-        let by_patterns = |all: &[String]| all.iter().filter(|it| !it.is_empty()).find_map(|it| read_by(it, text).ok());
+    pub fn read(&self, text: &str) -> Result<Value<'static>, Reason> {
+        let by_patterns = |all: &[String]| {
+            all.iter().filter(|pattern| !pattern.is_empty()).find_map(|pattern| read_with_pattern(pattern, text).ok())
+        };
         let (own, extra) = self.patterns.split_at(self.patterns.len().min(3));
-        let whole =
-            || own.iter().filter(|it| BrokenDownTime::parse(it, text).is_ok()).find_map(|it| read_by(it, text).ok());
+        let whole = || {
+            own.iter()
+                .filter(|pattern| BrokenDownTime::parse(pattern, text).is_ok())
+                .find_map(|pattern| read_with_pattern(pattern, text).ok())
+        };
         let found = whole().or_else(|| read_iso(text)).or_else(|| by_patterns(own)).or_else(|| by_patterns(extra));
-        let compact = || read_by("%Y%m%d", text).ok().filter(|_| text.len() == 8);
+        let compact = || if text.len() == 8 { read_with_pattern("%Y%m%d", text).ok() } else { None };
         Ok(found.or_else(compact).ok_or("it is not a date in any of the known patterns")?)
     }
 }
 
-pub fn from_milliseconds(milliseconds: i64) -> Result<Value<'static>, Why> {
+pub fn from_milliseconds(milliseconds: i64) -> Result<Value<'static>, Reason> {
     Ok(Value::Instant(milliseconds.checked_mul(1000).ok_or(OUT_OF_RANGE)?))
 }
 
-/// Fields that the pattern lacks are those of 1970-01-01 00:00. Of the text after it, only a fraction of a second counts.
-pub fn read_by(pattern: &str, text: &str) -> Result<Value<'static>, Why> {
-    let unfit = |_| format!("it does not have the form {pattern}");
-    let (fields, length) = BrokenDownTime::parse_prefix(pattern, text).map_err(unfit)?;
+/// Fields that the pattern lacks are those of 1970-01-01 00:00. Text after the pattern is ignored, except for a
+/// fraction of a second.
+pub fn read_with_pattern(pattern: &str, text: &str) -> Result<Value<'static>, Reason> {
+    let mismatch = |_| format!("it does not have the form {pattern}");
+    let (fields, length) = BrokenDownTime::parse_prefix(pattern, text).map_err(mismatch)?;
     let rest = text.get(length..).unwrap_or_default();
     if rest.starts_with(|next: char| next.is_ascii_digit()) {
         return Err(format!("it has more digits than the form {pattern}").into());
     }
-    let (year, month, day) = (fields.year().unwrap_or(1970), fields.month().unwrap_or(1), fields.day().unwrap_or(1));
-    let date = fields.to_date().or_else(|_| jiff::civil::Date::new(year, month, day)).map_err(unfit)?;
-    let civil = date.to_datetime(fields.to_time().map_err(unfit)?);
-    let mut micros = fields.offset().unwrap_or(Offset::UTC).to_timestamp(civil).map_err(unfit)?.as_microsecond();
-    if let Some(fraction) = rest.strip_prefix('.').filter(|_| pattern.ends_with("%S")) {
+    let year = fields.year().unwrap_or(1970);
+    let month = fields.month().unwrap_or(1);
+    let day = fields.day().unwrap_or(1);
+    let date = fields.to_date().or_else(|_| jiff::civil::Date::new(year, month, day)).map_err(mismatch)?;
+    let civil = date.to_datetime(fields.to_time().map_err(mismatch)?);
+    let mut micros = fields.offset().unwrap_or(Offset::UTC).to_timestamp(civil).map_err(mismatch)?.as_microsecond();
+    if let Some(fraction) = rest.strip_prefix('.')
+        && pattern.ends_with("%S")
+    {
         let digits: String = fraction.chars().take_while(char::is_ascii_digit).take(6).collect();
         micros += format!("{digits:0<6}").parse::<i64>().unwrap_or(0);
     }
@@ -126,6 +139,6 @@ fn read_iso(text: &str) -> Option<Value<'static>> {
     Some(if has_offset { Value::Instant(micros) } else { Value::DateTime(micros) })
 }
 
-fn nearest(micros: i64) -> Option<Timestamp> {
+fn clamped_timestamp(micros: i64) -> Option<Timestamp> {
     Timestamp::from_microsecond(micros.clamp(-KNOWN_MICROS, KNOWN_MICROS)).ok()
 }

@@ -1,4 +1,4 @@
-//! Values and their types, exact conversion and comparison. No I/O, and no engine's name.
+//! Values and their types, exact conversion and comparison. It does no I/O, and names no driver.
 
 mod array;
 mod batch;
@@ -34,7 +34,7 @@ pub use transform::{Recipe, Transform};
 pub use types::{Affinity, Charset, Column, DateRange, JsonStore, NativeType, TextType, Type};
 
 /// Why a value was refused, as a clause: "it is not a number".
-type Why = std::borrow::Cow<'static, str>;
+type Reason = std::borrow::Cow<'static, str>;
 
 /// One cell, borrowed from a [`Batch`] or from a driver's buffer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +47,7 @@ pub enum Value<'a> {
     Double(f64),
     /// Plain notation (`-12.50`, never an exponent), or `NaN`, `Infinity`, `-Infinity`.
     Decimal(&'a str),
-    /// Also JSON, UUIDs, labels, and whatever has only its engine's text form.
+    /// Text also carries JSON, UUIDs, labels, and whatever has only its server's text form.
     Text(&'a str),
     Bytes(&'a [u8]),
     /// Days since 1970-01-01. `MIN` and `MAX` are the infinities.
@@ -60,7 +60,7 @@ pub enum Value<'a> {
     Instant(i64),
     /// A date or timestamp that is in no calendar, such as `0000-00-00` or `2020-00-15 10:00:00`.
     ZeroDate(&'a str),
-    /// A cell in its engine's own encoding. Only a verbatim column carries these, and a `Dynamic` one for text that
+    /// A cell in its server's own encoding. Only a verbatim column carries these, and a `Dynamic` one for text that
     /// is not valid UTF-8.
     Wire(&'a [u8]),
 }

@@ -1,12 +1,12 @@
 //! Dates, timestamps and times of day, to and from ISO text.
 
-use super::Why;
+use super::Reason;
 use super::calendar::{NANOS_PER_DAY, NANOS_PER_SECOND, date_from_days, days_from_date, is_date};
 
 const NOT_A_DATE: &str = "it is not a date such as 2024-01-31 or 2024-01-31 23:59:59";
 const NOT_A_TIME: &str = "it is not a time such as 23:59:59";
 
-/// A date or timestamp, with any offset already taken off.
+/// A date or timestamp, after any offset has been subtracted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
     At {
@@ -16,7 +16,7 @@ pub enum Moment {
     Infinite {
         negative: bool,
     },
-    /// In no calendar. Its month or day is zero, or the day is past the month's end.
+    /// A date that is in no calendar. Its month or day is zero, or the day is past the month's end.
     Zero {
         date: (i64, u8, u8),
         nanos: i64,
@@ -32,17 +32,18 @@ impl Cursor<'_> {
         Some(*first)
     }
 
-    /// At most 18 digits.
-    fn number(&mut self, fewest: usize, most: usize) -> Option<i64> {
-        let count = self.0.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count();
+    /// `max_digits` must be at most 18, so that the number cannot overflow.
+    fn number(&mut self, min_digits: usize, max_digits: usize) -> Option<i64> {
+        let count = self.0.iter().take(max_digits).take_while(|byte| byte.is_ascii_digit()).count();
         let (digits, rest) = self.0.split_at(count);
-        (count >= fewest).then(|| {
-            self.0 = rest;
-            digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'))
-        })
+        if count < min_digits {
+            return None;
+        }
+        self.0 = rest;
+        Some(digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
     }
 
-    fn sixtieths(&mut self) -> Option<i64> {
+    fn minutes_or_seconds(&mut self) -> Option<i64> {
         self.number(2, 2).filter(|number| *number < 60)
     }
 
@@ -55,14 +56,14 @@ impl Cursor<'_> {
         Some((year, month as u8, self.number(1, 2)? as u8))
     }
 
-    /// Hours and minutes, then perhaps seconds and a fraction that ends within nanoseconds.
+    /// Reads hours and minutes, then optional seconds and a fraction no finer than a nanosecond. Returns nanoseconds.
     fn clock(&mut self) -> Option<i128> {
         let hours = self.number(1, 12)?;
         self.eat(b":")?;
-        let mut seconds = (hours * 60 + self.sixtieths()?) * 60;
+        let mut seconds = (hours * 60 + self.minutes_or_seconds()?) * 60;
         let mut nanos = 0;
         if self.eat(b":").is_some() {
-            seconds += self.sixtieths()?;
+            seconds += self.minutes_or_seconds()?;
             if self.eat(b".").is_some() {
                 let before = self.0.len();
                 nanos = self.number(1, 9)? * 10_i64.pow(9 - (before - self.0.len()) as u32);
@@ -84,26 +85,30 @@ impl Cursor<'_> {
         for unit in [60, 1] {
             if !self.0.is_empty() {
                 self.eat(b":");
-                seconds += self.sixtieths()? * unit;
+                seconds += self.minutes_or_seconds()? * unit;
             }
         }
         Some(sign * seconds)
     }
 
-    /// What may follow a date: nanoseconds since midnight, and the offset.
+    /// Reads what may follow a date. Returns nanoseconds since midnight, and the offset.
     fn time_of_day(&mut self) -> Option<(i64, i64)> {
         if self.0.is_empty() {
             return Some((0, 0));
         }
         self.eat(b"Tt ")?;
         let nanos = i64::try_from(self.clock()?).ok().filter(|nanos| *nanos < NANOS_PER_DAY)?;
-        Some((nanos, self.offset()?)).filter(|_| self.0.is_empty())
+        let offset = self.offset()?;
+        self.0.is_empty().then_some((nanos, offset))
     }
 }
 
 impl Moment {
-    pub fn parse(text: &str) -> Result<Self, Why> {
-        let (iso, before_christ) = text.strip_suffix(" BC").map_or((text, false), |iso| (iso, true));
+    pub fn parse(text: &str) -> Result<Self, Reason> {
+        let (iso, before_christ) = match text.strip_suffix(" BC") {
+            Some(iso) => (iso, true),
+            None => (text, false),
+        };
         let mut cursor = Cursor(iso.as_bytes());
         let Some((year, month, day)) = cursor.date() else { return Self::parse_word(text) };
         let (nanos, offset) = cursor.time_of_day().ok_or(NOT_A_DATE)?;
@@ -118,14 +123,14 @@ impl Moment {
     }
 
     /// As `parse`, but 30 February in text is a mistake rather than a zero date.
-    pub fn parse_strictly(text: &str) -> Result<Self, Why> {
+    pub fn parse_strictly(text: &str) -> Result<Self, Reason> {
         match Self::parse(text)? {
             Self::Zero { date: (_, 1.., 1..), .. } => Err("there is no such date".into()),
             moment => Ok(moment),
         }
     }
 
-    fn parse_word(text: &str) -> Result<Self, Why> {
+    fn parse_word(text: &str) -> Result<Self, Reason> {
         if text.strip_prefix(['+', '-']).unwrap_or(text).eq_ignore_ascii_case("infinity") {
             return Ok(Self::Infinite { negative: text.starts_with('-') });
         }
@@ -156,11 +161,11 @@ impl Moment {
         }
     }
 
-    pub fn write(self, with_time: bool, out: &mut String) {
-        let ((year, month, day), nanos) = match self {
+    pub fn write_date(self, out: &mut String) {
+        let (year, month, day) = match self {
             Self::Infinite { negative } => return out.push_str(if negative { "-infinity" } else { "infinity" }),
-            Self::At { days, nanos } => (date_from_days(days), nanos),
-            Self::Zero { date, nanos } => (date, nanos),
+            Self::At { days, .. } => date_from_days(days),
+            Self::Zero { date, .. } => date,
         };
         out.push_str(if year < 0 { "-" } else { "" });
         write_padded(year.unsigned_abs(), 4, out);
@@ -168,7 +173,11 @@ impl Moment {
             out.push('-');
             write_padded(part.into(), 2, out);
         }
-        if with_time {
+    }
+
+    pub fn write_timestamp(self, out: &mut String) {
+        self.write_date(out);
+        if let Self::At { nanos, .. } | Self::Zero { nanos, .. } = self {
             out.push(' ');
             write_time(nanos, out);
         }
@@ -176,16 +185,20 @@ impl Moment {
 }
 
 /// A time of day or a signed span, in nanoseconds.
-pub fn parse_time(text: &str) -> Result<i128, Why> {
+pub fn parse_time(text: &str) -> Result<i128, Reason> {
     let mut cursor = Cursor(text.as_bytes());
     let sign = if cursor.eat(b"+-") == Some(b'-') { -1 } else { 1 };
-    Ok(sign * cursor.clock().filter(|_| cursor.0.is_empty()).ok_or(NOT_A_TIME)?)
+    match cursor.clock() {
+        Some(nanos) if cursor.0.is_empty() => Ok(sign * nanos),
+        _ => Err(NOT_A_TIME.into()),
+    }
 }
 
 pub fn write_time(nanos: i64, out: &mut String) {
     out.push_str(if nanos < 0 { "-" } else { "" });
     let second = NANOS_PER_SECOND.unsigned_abs();
-    let (seconds, fraction) = (nanos.unsigned_abs() / second, nanos.unsigned_abs() % second);
+    let seconds = nanos.unsigned_abs() / second;
+    let fraction = nanos.unsigned_abs() % second;
     write_padded(seconds / 3600, 2, out);
     for part in [seconds / 60 % 60, seconds % 60] {
         out.push(':');

@@ -326,7 +326,9 @@ fn samples() -> Batch {
     let words = r#"|a|b,a|1|2|1.50|007|-0|1e3|t|NaN|-Infinity|infinity|é€|😀|0x41|0x|null|"a"|"1"|{"a":[1,2.0]}|{1,2}|1 day|P1M
         |0000-00-00|2020-00-15 10:00:00|2024-01-02T03:04:05Z|12:30|18446744073709551615|0.10000000000000001|1e15|3e10
         |1152921504606846976|1.152921504606847e18|30000000000|A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11|0123456789abcdef"#;
-    words.split('|').for_each(|word| batch.push(Value::Text(word.trim())));
+    for word in words.split('|') {
+        batch.push(Value::Text(word.trim()));
+    }
     for _ in 0..12 {
         let int = rng.i64(..) >> rng.u32(..64);
         let decimal = format!("{}.{}", int >> rng.u32(..64), rng.u64(..) >> rng.u32(..64));
@@ -361,7 +363,9 @@ fn samples() -> Batch {
 
 #[test]
 fn whatever_is_accepted_compares_equal_to_its_source() {
-    let (samples, mut wrong, mut accepted) = (samples(), Vec::new(), 0);
+    let samples = samples();
+    let mut wrong = Vec::new();
+    let mut accepted = 0;
     let columns: Vec<_> = types().iter().map(|(name, _)| (*name, column(name))).collect();
     for (from_name, from) in &columns {
         let source = convert(&samples, &column("text"), from, LENIENT).0;
@@ -369,9 +373,11 @@ fn whatever_is_accepted_compares_equal_to_its_source() {
             let (copy, refusals) = convert(&source, from, to, EXACT);
             let kept =
                 (0..source.len()).filter(|row| refusals.binary_search_by_key(row, |refusal| refusal.row).is_err());
-            let (mut forward, mut backward) = (Canonicaliser::pair(from, to), Canonicaliser::pair(to, from));
+            let mut forward = Canonicaliser::pair(from, to);
+            let mut backward = Canonicaliser::pair(to, from);
             for (copied, row) in kept.enumerate() {
-                let (before, after) = (source.get(row, 0), copy.get(copied, 0));
+                let before = source.get(row, 0);
+                let after = copy.get(copied, 0);
                 accepted += 1;
                 if form(&mut forward.0, before) != form(&mut forward.1, after)
                     || form(&mut backward.1, before) != form(&mut backward.0, after)
@@ -392,7 +398,9 @@ fn text_reads_back_as_the_same_value() {
     for (name, ty) in types().into_iter().filter(|(_, ty)| !matches!(ty, Type::Dynamic(_))) {
         let values = convert(&samples, &column("text"), &column(name), LENIENT).0;
         for value in (0..values.len()).map(|row| values.get(row, 0)).filter(|value| !value.is_null()) {
-            let (text, mut scratch, mut bytes) = (value.to_text(), String::new(), Vec::new());
+            let text = value.to_text();
+            let mut scratch = String::new();
+            let mut bytes = Vec::new();
             let read = match ty {
                 Type::Bytes { .. } => Value::parse_bytes(&text, &mut bytes),
                 _ => Value::parse(&text, &ty, &mut scratch),

@@ -1,9 +1,9 @@
-//! A value's plain text, both ways.
+//! Writes a value as plain text, and reads it back.
 
 use super::digits::{NOT_A_NUMBER, plain, write_shortest};
 use super::fit::{self, Fit};
 use super::moment::{Moment, parse_time, write_time};
-use super::{Interval, Type, Value, Why};
+use super::{Interval, Reason, Type, Value};
 
 impl<'a> Value<'a> {
     /// Appends the value's plain text, which [`Value::parse`] reads back: the shortest digits that give the same
@@ -21,13 +21,13 @@ impl<'a> Value<'a> {
                 let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
                 out.extend(nibbles.map(|nibble| char::from(b"0123456789abcdef"[usize::from(nibble)])));
             }
-            Value::Date(days) => Moment::of_days(days).write(false, out),
+            Value::Date(days) => Moment::of_days(days).write_date(out),
             Value::Time(nanos) => write_time(nanos, out),
             Value::DateTime(micros) | Value::Instant(micros @ (i64::MIN | i64::MAX)) => {
-                Moment::of_micros(micros).write(true, out);
+                Moment::of_micros(micros).write_timestamp(out);
             }
             Value::Instant(micros) => {
-                Moment::of_micros(micros).write(true, out);
+                Moment::of_micros(micros).write_timestamp(out);
                 out.push_str("+00:00");
             }
         }
@@ -61,16 +61,22 @@ pub fn hex_digits(text: &str) -> Option<&str> {
 
 pub fn parse_bool(text: &str) -> Option<bool> {
     let is = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    if is(["1", "t", "true"]) { Some(true) } else { is(["0", "f", "false"]).then_some(false) }
+    if is(["1", "t", "true"]) {
+        Some(true)
+    } else if is(["0", "f", "false"]) {
+        Some(false)
+    } else {
+        None
+    }
 }
 
-fn parse<'a>(text: &'a str, ty: &Type, scratch: &'a mut String) -> Result<Value<'a>, Why> {
+fn parse<'a>(text: &'a str, ty: &Type, scratch: &'a mut String) -> Result<Value<'a>, Reason> {
     Ok(match ty {
         Type::Bool => Value::Bool(parse_bool(text).ok_or("it is not true, false, 1 or 0")?),
         Type::Int { .. } | Type::Year | Type::Bits(_) => match text.parse() {
             Ok(int) => Value::Int(int),
             Err(_) => {
-                let int = fit::whole_number(Value::Text(text), false, &mut fit::Scratch::default())?;
+                let int = fit::whole_number(Value::Text(text), fit::Rounding::Refused, &mut fit::Scratch::default())?;
                 scratch.clear();
                 scratch.push_str(itoa::Buffer::new().format(int));
                 int.try_into().map_or(Value::Decimal(scratch), Value::Int)
@@ -82,7 +88,7 @@ fn parse<'a>(text: &'a str, ty: &Type, scratch: &'a mut String) -> Result<Value<
         Type::Bytes { .. } if hex_digits(text).is_some() => return Err("hex is not read here".into()),
         Type::Bytes { .. } => Value::Bytes(text.as_bytes()),
         Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. } => {
-            match fit::carry_moment(Moment::parse_strictly(text)?, ty, scratch)? {
+            match fit::moment_to_value(Moment::parse_strictly(text)?, ty, scratch)? {
                 Fit::Scalar(value) => value,
                 _ => Value::ZeroDate(scratch),
             }

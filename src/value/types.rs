@@ -1,5 +1,5 @@
 //! What a column can hold. A connector describes its columns in these terms, limits included, so that one set of
-//! conversions serves every pair of engines.
+//! conversions serves every pair of drivers.
 
 use std::sync::Arc;
 
@@ -44,7 +44,7 @@ pub enum Type {
     Enum(Arc<[String]>),
     /// `Text`: some of the labels, in their declared order, joined by commas.
     Set(Arc<[String]>),
-    /// `Text` in the engine's own notation, which its connector or server checks: arrays, ranges, addresses.
+    /// `Text` in the server's own notation, which its connector or server checks: arrays, ranges, addresses.
     Other,
     /// Each cell has its own type: `Int`, `Double`, `Text` or `Bytes`, chosen so that the column's affinity does not
     /// change the value.
@@ -64,7 +64,7 @@ pub enum Affinity {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TextType {
     pub max_chars: Option<u64>,
-    /// In the column's own character set.
+    /// Bytes are counted in the column's own character set.
     pub max_bytes: Option<u64>,
     pub charset: Charset,
     /// `CHAR(n)`: trailing spaces are padding, so a value that ends in one would not come back the same.
@@ -127,7 +127,7 @@ pub enum JsonStore {
     TreeOfDoubles,
 }
 
-/// A type as its engine spells it in `CREATE TABLE`, such as `decimal(10,2) unsigned`.
+/// A type as its server spells it in `CREATE TABLE`, such as `decimal(10,2) unsigned`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NativeType {
     pub driver: &'static str,
@@ -139,17 +139,17 @@ pub struct NativeType {
 pub struct Column {
     pub name: String,
     pub ty: Type,
-    /// Unknown for some computed columns. Text that has none is a file's, where `0x…` spells bytes.
+    /// Some computed columns have no native type. Text without one comes from a file, where `0x…` means bytes.
     pub native: Option<NativeType>,
     pub nullable: bool,
-    /// For a `Dynamic` column, the type that its declaration suggests. It shapes a table created in its likeness,
-    /// but any cell may break it.
+    /// For a `Dynamic` column, the type that its declaration suggests. A table that is created from the
+    /// column gets this type, but any cell may hold another.
     pub declared: Option<Type>,
     pub json: JsonStore,
-    /// What its own engine needs to declare it again, where that is more than the native type, which only says how
-    /// values are encoded.
+    /// What a server of the same driver needs to declare the column again, if the native type is not enough. The
+    /// native type only says how values are encoded.
     pub definition: Option<String>,
-    /// It was text in a file, and its type gives some values back in another spelling, such as `1.50` for `1.5`.
+    /// The column was text in a file, and its type spells some values differently, such as `1.50` for `1.5`.
     pub respelled: bool,
     /// Read it through [`Column::array_type`].
     pub array: Option<Arc<ArrayType>>,
@@ -173,20 +173,22 @@ impl Column {
         }
     }
 
-    /// For a column that no catalog describes, and that no file holds: its text is only ever text.
-    pub fn computed(self) -> Self {
-        let unnamed = matches!(self.ty, Type::Text(_)).then(|| NativeType { driver: "", name: String::new() });
-        Self { native: self.native.or(unnamed), ..self }
+    /// Marks a column that comes from neither a catalog nor a file, so that its text is never read as hex bytes.
+    pub fn computed(mut self) -> Self {
+        if self.native.is_none() && matches!(self.ty, Type::Text(_)) {
+            self.native = Some(NativeType { driver: "", name: String::new() });
+        }
+        self
     }
 
     pub fn has_native_type(&self) -> bool {
         self.native.as_ref().is_some_and(|native| !native.name.is_empty())
     }
 
-    /// What its elements are, if it holds arrays. A column that was made from an array column, but has lost the type,
-    /// has none.
+    /// The array type, if the column holds arrays. A column that was derived from an array column has none once its
+    /// type has changed.
     pub fn array_type(&self) -> Option<&Arc<ArrayType>> {
-        self.array.as_ref().filter(|_| self.ty == Type::Other && self.has_native_type())
+        if self.ty == Type::Other && self.has_native_type() { self.array.as_ref() } else { None }
     }
 
     /// The type to give a column that is created to hold this one's values.

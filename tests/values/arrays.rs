@@ -90,7 +90,9 @@ fn an_array_that_json_cannot_give_back_is_refused_by_a_column_and_is_a_string_in
         ("jsonb[]", r#"{"null",NULL}"#, "JSON's null"),
         ("jsonb[]", "{{1},{2}}", "dimensions"),
     ] {
-        [("t", ty), ("back", ty), ("j", "jsonb")].iter().for_each(|(table, ty)| create(&db, table, ty));
+        for (table, ty) in [("t", ty), ("back", ty), ("j", "jsonb")] {
+            create(&db, table, ty);
+        }
         db.exec(&format!("INSERT INTO t VALUES (1, '{literal}'), (2, '{{7}}')"));
         xdb.run(&copy(&db, "t", &db, "j")).fails(1, &["column v", words]);
         xdb.run(
@@ -188,7 +190,9 @@ fn arrays_become_cassandras_lists_and_sets_and_come_back() {
 #[test]
 fn a_null_element_stays_null_whatever_array_nulls_says() {
     let Some((source, destination)) = Db::pair(Engine::Postgres, Engine::Postgres18) else { return };
-    [&source, &destination].iter().for_each(|db| create(db, "t", "text[]"));
+    for db in [&source, &destination] {
+        create(db, "t", "text[]");
+    }
     source.exec("INSERT INTO t VALUES (1, ARRAY[NULL, 'NULL'])");
     destination.exec(&format!("ALTER DATABASE {} SET array_nulls = off", destination.name));
     for options in ["", " OPTIONS (on_conflict = 'update')"] {

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use self::cases::{KEPT, Kept, REFUSED};
 use crate::support::{Db, Engine, SQL_ENGINES, Xdb};
 
-/// Beside SQLite, so that every case has a source.
+/// SQLite is listed too, so that every case has a source.
 const OTHER_VERSIONS: &[Engine] = &[Engine::MySql57, Engine::MySql80, Engine::Postgres18, Engine::Sqlite];
 
 const FAMILIES: [&str; 3] = ["my", "pg", "lite"];
@@ -25,7 +25,9 @@ fn family(db: &Db) -> usize {
 /// Without a mode, MySQL takes zero dates.
 fn databases_on(engines: &[Engine]) -> Vec<Db> {
     let all: Vec<_> = Db::each(engines).collect();
-    all.iter().filter(|db| db.engine.is_mysql()).for_each(|db| db.exec("SET sql_mode = ''"));
+    for db in all.iter().filter(|db| db.engine.is_mysql()) {
+        db.exec("SET sql_mode = ''");
+    }
     all
 }
 
@@ -54,13 +56,16 @@ impl Kept {
     fn fill(&self, db: &Db) {
         let literals = self.rows.iter().map(|row| *row.get(family(db)).unwrap_or(&row[0])).chain(["NULL"]);
         let rows: Vec<_> = literals.enumerate().map(|(id, literal)| format!("({id}, {literal})")).collect();
-        ["t", "copy"].iter().for_each(|prefix| create(db, &format!("{prefix}_{}", self.name), self.types[family(db)]));
+        for prefix in ["t", "copy"] {
+            create(db, &format!("{prefix}_{}", self.name), self.types[family(db)]);
+        }
         db.exec(&format!("INSERT INTO t_{} VALUES {}", self.name, rows.join(", ")));
     }
 
     /// Checks the copy, and empties it for the next.
     fn check(&self, db: &Db, way: &str) {
-        let (name, probe) = (self.name, self.probes[family(db)]);
+        let name = self.name;
+        let probe = self.probes[family(db)];
         let show = |prefix| db.cells(&format!("SELECT id, v IS NULL, {probe} FROM {prefix}_{name} ORDER BY id"));
         assert_eq!(show("copy"), show("t"), "{name}, {way}");
         db.exec(&format!("DELETE FROM copy_{name}"));
@@ -69,7 +74,11 @@ impl Kept {
 
 fn filled_databases(engines: &[Engine]) -> Vec<Db> {
     let all = databases_on(engines);
-    all.iter().for_each(|db| KEPT.iter().filter(|case| case.on(db)).for_each(|case| case.fill(db)));
+    for db in &all {
+        for case in KEPT.iter().filter(|case| case.on(db)) {
+            case.fill(db);
+        }
+    }
     all
 }
 
@@ -84,7 +93,8 @@ fn values_come_back_exactly_from_each_kind_of_file() {
             let cases = || KEPT.iter().filter(|case| case.on(&db)).filter(fits);
             let mut script = String::new();
             for Kept { name, .. } in cases() {
-                let (from, to) = (db.table("a", &format!("t_{name}")), db.table("a", &format!("copy_{name}")));
+                let from = db.table("a", &format!("t_{name}"));
+                let to = db.table("a", &format!("copy_{name}"));
                 writeln!(script, "COPY (SELECT * FROM {from}) TO '{name}.{format}';").unwrap();
                 writeln!(script, "INSERT INTO {to} SELECT * FROM '{name}.{format}';").unwrap();
                 if db.engine == Engine::Sqlite {
@@ -92,7 +102,9 @@ fn values_come_back_exactly_from_each_kind_of_file() {
                 }
             }
             Xdb::new().link("a", &db).script(&script).args(["--time-zone", "Asia/Kathmandu"]).run().ok();
-            cases().for_each(|case| case.check(&db, &format!("{:?} through {format}", db.engine)));
+            for case in cases() {
+                case.check(&db, &format!("{:?} through {format}", db.engine));
+            }
         }
     }
 }
@@ -114,7 +126,8 @@ fn check_every_direction(engines: &[Engine]) {
         let cases = || KEPT.iter().filter(|case| case.on(source) && case.on(destination));
         let mut script = String::new();
         for Kept { name, .. } in cases() {
-            let (from, to) = (format!("t_{name}"), format!("copy_{name}"));
+            let from = format!("t_{name}");
+            let to = format!("copy_{name}");
             writeln!(script, "{};", copy(source, &from, destination, &to)).unwrap();
             // Each VERIFY opens new connections, which is slow, so it gets only the least typed destination.
             if destination.engine == Engine::Sqlite {
@@ -123,7 +136,9 @@ fn check_every_direction(engines: &[Engine]) {
             }
         }
         linked(source, destination).script(&script).args(["--time-zone", "Asia/Kathmandu"]).run().ok();
-        cases().for_each(|case| case.check(destination, &format!("{:?} to {:?}", source.engine, destination.engine)));
+        for case in cases() {
+            case.check(destination, &format!("{:?} to {:?}", source.engine, destination.engine));
+        }
     }
 }
 
@@ -143,7 +158,9 @@ fn a_created_table_holds_the_values_and_gives_them_back() {
             writeln!(script, "INSERT INTO {back} SELECT * FROM {made};").unwrap();
         }
         linked(home, away).script(&script).run().ok();
-        cases().for_each(|case| case.check(home, &format!("{:?} through {:?}", home.engine, away.engine)));
+        for case in cases() {
+            case.check(home, &format!("{:?} through {:?}", home.engine, away.engine));
+        }
     }
 }
 
@@ -165,8 +182,11 @@ fn check_refusals(engines: &[Engine]) {
     };
     for (number, line) in REFUSED.trim().lines().enumerate() {
         let [from, literal, to, words] = line.split(" | ").collect::<Vec<_>>()[..] else { panic!("{line}") };
-        let (source_table, destination_table) = (format!("from_{number}"), format!("to_{number}"));
-        of(to).for_each(|(db, ty)| create(db, &destination_table, ty));
+        let source_table = format!("from_{number}");
+        let destination_table = format!("to_{number}");
+        for (db, ty) in of(to) {
+            create(db, &destination_table, ty);
+        }
         for (source, ty) in of(from) {
             create(source, &source_table, ty);
             source.exec(&format!("INSERT INTO {source_table} VALUES (1, {literal})"));
@@ -202,7 +222,8 @@ fn mysqls_json_does_not_round_a_number_or_drop_a_key() {
     create(&destination, "t", "json");
     for source in Db::each(&[Engine::MariaDb, Engine::Postgres]) {
         create(&source, "t", "json");
-        let (xdb, sql) = (linked(&source, &destination), copy(&source, "t", &destination, "t"));
+        let xdb = linked(&source, &destination);
+        let sql = copy(&source, "t", &destination, "t");
         let holding = |json: &str| source.exec(&format!("DELETE FROM t; INSERT INTO t VALUES (1, '{json}')"));
         for (json, words) in
             [("[0.1234567890123456789]", "round"), ("18446744073709551617", "round"), (r#"{"a":1,"a":2}"#, "repeated")]
@@ -226,7 +247,8 @@ fn a_17_mb_value_in_the_first_column_passes_through_every_engine() {
          INSERT INTO t VALUES ('a', 1), (hex(zeroblob(8500000)), 2), ('c', 3)",
     );
     for away in Db::each(crate::support::SQL_SERVERS) {
-        let (there, back) = (away.table("b", "t"), home.table("a", "back"));
+        let there = away.table("b", "t");
+        let back = home.table("a", "back");
         let sql = format!("CREATE TABLE {there} AS SELECT * FROM a.main.t; INSERT INTO {back} SELECT * FROM {there}");
         linked(&home, &away).run(&sql).ok();
         assert_eq!(away.rows("SELECT length(v) FROM t ORDER BY id"), ["1", "17000000", "1"]);
@@ -245,8 +267,9 @@ fn random_row(id: u32, rng: &mut fastrand::Rng) -> String {
     let bytes: Vec<u8> = (0..id % 9).map(|_| rng.u8(..)).collect();
     let day = format!("{:04}-{}-{}", rng.u32(1..10_000), rng.u32(1..13), rng.u32(1..29));
     let clock = format!("{}:{}:{}.{:06}", rng.u32(..24), rng.u32(..60), rng.u32(..60), rng.u32(..1_000_000));
-    let (text, bytes, cents) =
-        (text.replace('\'', "''"), hex::encode(bytes), rng.i64(-999_999_999_999_999..1_000_000_000_000_000));
+    let text = text.replace('\'', "''");
+    let bytes = hex::encode(bytes);
+    let cents = rng.i64(-999_999_999_999_999..1_000_000_000_000_000);
     format!(
         r"({id}, {int}, {decimal}, {cents}e-2, '{double:e}', '{single:e}', '{text}', '\x{bytes}', '{day}', '{day} {clock}', '{clock}', {})",
         rng.bool()

@@ -21,7 +21,9 @@ fn doubles_in_json_arrive_exactly() {
         source.exec(&format!("INSERT INTO t VALUES ({id}, '{chunk:?}')"));
     }
     for db in Db::each(&[Engine::MySql57, Engine::MySql80, Engine::MySql]) {
-        ["t", "again"].iter().for_each(|table| create(&db, table, "json"));
+        for table in ["t", "again"] {
+            create(&db, table, "json");
+        }
         linked(&source, &db).run(&copy(&source, "t", &db, "t")).ok();
         linked(&db, &db).run(&copy(&db, "t", &db, "again")).ok();
         for table in ["t", "again"] {
@@ -36,7 +38,9 @@ fn doubles_in_json_arrive_exactly() {
 #[test]
 fn only_the_numbers_of_a_document_are_respelled() {
     let Some((source, destination)) = Db::pair(Engine::Postgres, Engine::MySql57) else { return };
-    [&source, &destination].iter().for_each(|db| create(db, "t", "json"));
+    for db in [&source, &destination] {
+        create(db, "t", "json");
+    }
     let document = r#"{"a": [true, 0.9187219868413551, false, 7], "0.9187219868413551": "0.9187219868413551"}"#;
     source.exec(&format!("INSERT INTO t VALUES (1, '{document}')"));
     let archive = format!("ARCHIVE FROM a.public.t WHERE id = 1 INTO {}", destination.table("b", "t"));

@@ -1,4 +1,4 @@
-//! From JSON arrays into array columns.
+//! Converts JSON arrays for array columns.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{Converter, Scratch};
 use crate::value::text::hex_digits;
-use crate::value::{ArrayType, Column, Leniency, Type, Value, Why, json};
+use crate::value::{ArrayType, Column, Leniency, Reason, Type, Value, json};
 
 const MAX_DIMENSIONS: usize = 6;
 
@@ -24,7 +24,7 @@ impl ArrayBuilder {
         Self { array: array.clone(), element }
     }
 
-    pub fn write(&self, json: &str, out: &mut String) -> Result<(), Why> {
+    pub fn write(&self, json: &str, out: &mut String) -> Result<(), Reason> {
         self.write_dimension(json, 1, &mut Scratch::default(), out).map(drop)
     }
 
@@ -35,7 +35,7 @@ impl ArrayBuilder {
         depth: usize,
         scratch: &mut Scratch,
         out: &mut String,
-    ) -> Result<Vec<usize>, Why> {
+    ) -> Result<Vec<usize>, Reason> {
         let items: Vec<&RawValue> = serde_json::from_str(json).map_err(|_| "it is not a JSON array")?;
         if depth > MAX_DIMENSIONS {
             return Err(format!("an array column has at most {MAX_DIMENSIONS} dimensions").into());
@@ -46,7 +46,9 @@ impl ArrayBuilder {
         let mut shape = Vec::new();
         out.push('{');
         for (at, item) in items.iter().map(|item| item.get()).enumerate() {
-            out.extend((at > 0).then_some(self.array.delimiter));
+            if at > 0 {
+                out.push(self.array.delimiter);
+            }
             let mut item_shape = Vec::new();
             if item.starts_with('[') && !self.array.has_nested_elements() {
                 item_shape = self.write_dimension(item, depth + 1, scratch, out)?;
@@ -64,7 +66,7 @@ impl ArrayBuilder {
         Ok(shape)
     }
 
-    fn write_element(&self, json: &str, scratch: &mut Scratch, out: &mut String) -> Result<(), Why> {
+    fn write_element(&self, json: &str, scratch: &mut Scratch, out: &mut String) -> Result<(), Reason> {
         if json == "null" {
             out.push_str("NULL");
             return Ok(());
@@ -96,7 +98,9 @@ impl ArrayBuilder {
         };
         out.push('"');
         for next in spelled.chars() {
-            out.extend(matches!(next, '"' | '\\').then_some('\\'));
+            if matches!(next, '"' | '\\') {
+                out.push('\\');
+            }
             out.push(next);
         }
         out.push('"');

@@ -1,17 +1,17 @@
-//! Into a dynamically typed column: picks the storage class that the column's affinity leaves alone.
+//! Converts values for a dynamically typed column. It picks the storage class that the column's affinity leaves alone.
 
-use super::{Converter, Fit, Fitted, Scratch, Source, numbers};
+use super::{Converter, Fit, FitResult, Rounding, Scratch, Source, numbers};
 use crate::value::digits::{Digits, is_numeral, plain};
 use crate::value::text::{hex_digits, parse_bool};
 use crate::value::{Affinity, Type, Value};
 
 const NO_NAN: &str = "the column would store NaN as NULL";
 /// A double holds every integer up to this.
-const WHOLE_DOUBLES: u64 = 1 << 53;
+const MAX_EXACT_INTEGER: u64 = 1 << 53;
 
 impl Converter {
     #[inline]
-    pub(super) fn dynamic(&self, value: Value<'_>, affinity: Affinity, scratch: &mut Scratch) -> Fitted {
+    pub(super) fn dynamic(&self, value: Value<'_>, affinity: Affinity, scratch: &mut Scratch) -> FitResult {
         match (value, affinity) {
             (Value::Text(text), _) => self.dynamic_text(text, affinity, scratch),
             (Value::Null | Value::Bytes(_) | Value::Wire(_), _) => Ok(Fit::Same),
@@ -23,7 +23,7 @@ impl Converter {
                 Ok(scratch.text_of(value))
             }
             (Value::Bool(bool), _) => Ok(Fit::Scalar(Value::Int(bool.into()))),
-            (Value::Int(int), Affinity::Real) if int.unsigned_abs() > WHOLE_DOUBLES => {
+            (Value::Int(int), Affinity::Real) if int.unsigned_abs() > MAX_EXACT_INTEGER => {
                 self.number(value, affinity, scratch)
             }
             (Value::Int(int), Affinity::Real) => Ok(Fit::Scalar(Value::Double(int as f64))),
@@ -38,7 +38,7 @@ impl Converter {
         }
     }
 
-    fn dynamic_text(&self, text: &str, affinity: Affinity, scratch: &mut Scratch) -> Fitted {
+    fn dynamic_text(&self, text: &str, affinity: Affinity, scratch: &mut Scratch) -> FitResult {
         match (self.source, &self.declared) {
             (Source::File, Some(Type::Bool)) if let Some(bool) = parse_bool(text) => {
                 return Ok(Fit::Scalar(Value::Int(bool.into())));
@@ -48,7 +48,8 @@ impl Converter {
                 return Ok(Fit::Scalar(Value::Double(infinity)));
             }
             (Source::File, Some(Type::Bytes { .. })) if hex_digits(text).is_some() => {
-                return self.bytes(Value::Text(text), None, false, scratch);
+                Value::parse_bytes(text, &mut scratch.bytes)?;
+                return Ok(Fit::Bytes);
             }
             _ => {}
         }
@@ -72,13 +73,13 @@ impl Converter {
         Err("the column would turn this text into a number that is written differently".into())
     }
 
-    /// Whether both sides mean the text as a number. A type that the engine does not know has numeric affinity too.
+    /// Whether both sides mean the text as a number. A type that the server does not know has numeric affinity too.
     fn takes_any_spelling(&self, affinity: Affinity) -> bool {
         let numeric = affinity != Affinity::Numeric || matches!(self.declared, Some(Type::Decimal { .. } | Type::Bool));
         numeric && matches!(self.source, Source::File | Source::Text | Source::Dynamic)
     }
 
-    fn number(&self, value: Value<'_>, affinity: Affinity, scratch: &mut Scratch) -> Fitted {
+    fn number(&self, value: Value<'_>, affinity: Affinity, scratch: &mut Scratch) -> FitResult {
         let scientific = matches!(value, Value::Text(text) if text.contains(['e', 'E']));
         if affinity != Affinity::Real && !scientific {
             match Digits::parse(plain(value, &mut scratch.work)?).filter(|digits| digits.fraction.is_empty()) {
@@ -91,8 +92,8 @@ impl Converter {
                 _ => {}
             }
         }
-        let round = self.leniency.round && affinity != Affinity::None;
-        match numbers::nearest::<f64>(value, round, scratch)? {
+        let rounding = if affinity == Affinity::None { Rounding::Refused } else { self.rounding() };
+        match numbers::nearest::<f64>(value, rounding, scratch)? {
             double if double.is_nan() => Err(NO_NAN.into()),
             double => Ok(Fit::Scalar(Value::Double(double))),
         }

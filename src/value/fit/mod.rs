@@ -9,11 +9,11 @@ mod strings;
 use std::sync::Arc;
 
 pub use arrays::ArrayBuilder;
-pub use moments::carry_moment;
-pub use numbers::whole_number;
+pub use moments::moment_to_value;
+pub use numbers::{Rounding, whole_number};
 pub use strings::write_uuid;
 
-use super::{ArrayType, Column, JsonStore, Leniency, Type, Value, Why, json};
+use super::{ArrayType, Column, JsonStore, Leniency, Reason, Type, Value, json};
 
 /// What a value becomes. The last four have their content in the [`Scratch`].
 #[derive(Clone, Copy, Debug)]
@@ -31,11 +31,11 @@ pub enum Fit {
 pub struct Scratch {
     text: String,
     bytes: Vec<u8>,
-    /// For steps on the way.
+    /// This one holds intermediate results.
     work: String,
 }
 
-type Fitted = Result<Fit, Why>;
+type FitResult = Result<Fit, Reason>;
 
 /// All that is decided once for a pair of columns.
 #[derive(Clone, Debug)]
@@ -46,11 +46,11 @@ pub struct Converter {
     source: Source,
     /// A JSON string stands for its content, because the destination is not a place for JSON text.
     unquotes: bool,
-    /// `Text` where the destination keeps whatever JSON the source can hold.
+    /// This is `Text` if the destination keeps whatever JSON the source can hold.
     json: JsonStore,
     /// The source's type, if it holds arrays.
     source_array: Option<Arc<ArrayType>>,
-    /// For a destination that holds arrays, if the source may hold JSON.
+    /// This is set if the destination holds arrays and the source may hold JSON.
     array_builder: Option<Box<ArrayBuilder>>,
     leniency: Leniency,
 }
@@ -58,11 +58,11 @@ pub struct Converter {
 /// What a `Text` from the source column means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Source {
-    /// Any value's spelling, with bytes in hex.
+    /// The text may spell a value of any type, with bytes in hex.
     File,
-    /// Any value's spelling.
+    /// The text may spell a value of any type.
     Text,
-    /// The same, and a `Wire` is text that is not UTF-8.
+    /// As `Text`, and a `Wire` is text that is not UTF-8.
     Dynamic,
     Json,
     Uuid,
@@ -110,31 +110,33 @@ impl Converter {
         let unquotes = source == Source::Json && !holds_json;
         let json = if from.json >= to.json { JsonStore::Text } else { to.json };
         let source_array = from.array_type().cloned();
-        let built_array = to.array_type().filter(|_| matches!(source, Source::Json | Source::File));
-        let array_builder = built_array.map(|array| Box::new(ArrayBuilder::new(array, leniency)));
+        let array_builder = match (to.array_type(), source) {
+            (Some(array), Source::Json | Source::File) => Some(Box::new(ArrayBuilder::new(array, leniency))),
+            _ => None,
+        };
         let declared = to.declared.clone();
         Self { json, to: to.ty.clone(), declared, source, unquotes, source_array, array_builder, leniency }
     }
 
-    /// The value is not NULL.
+    /// The value must not be NULL.
     #[inline]
-    pub fn fit(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+    pub fn fit(&self, value: Value<'_>, scratch: &mut Scratch) -> FitResult {
         match (value, &self.to) {
             (Value::Int(int), Type::Int { min, max }) if (*min..=*max).contains(&int.into()) => Ok(Fit::Same),
             (Value::Text(text), Type::Text(limits)) => strings::check_text(text, limits).map(|()| Fit::Same),
             (Value::Wire(_), Type::Dynamic(_)) if self.source == Source::Dynamic => Ok(Fit::Same),
-            (Value::Wire(bytes), _) if self.source == Source::Dynamic => self.fit_instead(Value::Bytes(bytes), scratch),
-            (Value::Wire(_), _) => Err("it is in its own engine's encoding".into()),
+            (Value::Wire(bytes), _) if self.source == Source::Dynamic => self.fit_derived(Value::Bytes(bytes), scratch),
+            (Value::Wire(_), _) => Err("it is in the source server's own encoding, which xdb cannot convert".into()),
             (Value::Text(text), _) if self.unquotes => match json::unquote(text) {
-                Some(content) => self.fit_instead(Value::Text(&content), scratch),
+                Some(content) => self.fit_derived(Value::Text(&content), scratch),
                 None => self.dispatch(value, scratch),
             },
             _ => self.dispatch(value, scratch),
         }
     }
 
-    /// Fits text or bytes that stand in for the cell, and so cannot be left where they are.
-    fn fit_instead(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+    /// Fits text or bytes that were derived from the cell. They differ from it, so the result is never `Fit::Same`.
+    fn fit_derived(&self, value: Value<'_>, scratch: &mut Scratch) -> FitResult {
         Ok(match (self.dispatch(value, scratch)?, value) {
             (Fit::Same, Value::Bytes(bytes)) => {
                 bytes.clone_into(&mut scratch.bytes);
@@ -145,17 +147,21 @@ impl Converter {
         })
     }
 
-    fn dispatch(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
-        let round = self.leniency.round;
+    fn rounding(&self) -> Rounding {
+        if self.leniency.round { Rounding::Allowed } else { Rounding::Refused }
+    }
+
+    fn dispatch(&self, value: Value<'_>, scratch: &mut Scratch) -> FitResult {
+        let rounding = self.rounding();
         match &self.to {
             Type::Bool => numbers::bool(value, scratch),
-            Type::Int { min, max } => numbers::integer(value, *min, *max, round, scratch),
+            Type::Int { min, max } => numbers::integer(value, *min, *max, rounding, scratch),
             Type::Year => numbers::year(value, scratch),
-            Type::Bits(bits) => numbers::integer(value, 0, (1 << bits.min(&64)) - 1, false, scratch),
-            Type::Float { non_finite, fixed } => numbers::real::<f32>(value, *non_finite, *fixed, round, scratch),
-            Type::Double { non_finite, fixed } => numbers::real::<f64>(value, *non_finite, *fixed, round, scratch),
+            Type::Bits(bits) => numbers::integer(value, 0, (1 << bits.min(&64)) - 1, Rounding::Refused, scratch),
+            Type::Float { non_finite, fixed } => numbers::real::<f32>(value, *non_finite, *fixed, rounding, scratch),
+            Type::Double { non_finite, fixed } => numbers::real::<f64>(value, *non_finite, *fixed, rounding, scratch),
             Type::Decimal { precision, scale, non_finite } => {
-                numbers::decimal(value, *precision, *scale, *non_finite, round, scratch)
+                numbers::decimal(value, *precision, *scale, *non_finite, rounding, scratch)
             }
             Type::Date(range) => self.moment(value, None, range, scratch),
             Type::DateTime { digits, range } | Type::Instant { digits, range } => {

@@ -1,9 +1,9 @@
-//! Into dates, timestamps, times and intervals.
+//! Converts values into dates, timestamps, times and intervals.
 
-use super::{Converter, Fit, Fitted, Scratch, Source};
+use super::{Converter, Fit, FitResult, Scratch, Source};
 use crate::value::calendar::{MICROS_PER_DAY, NANOS_PER_DAY};
 use crate::value::moment::{Moment, parse_time};
-use crate::value::{DateRange, Interval, Type, Value, Why};
+use crate::value::{DateRange, Interval, Reason, Type, Value};
 
 const OUT_OF_RANGE: &str = "it is out of the column's range";
 
@@ -15,7 +15,7 @@ impl Converter {
         digits: Option<u8>,
         range: &DateRange,
         scratch: &mut Scratch,
-    ) -> Fitted {
+    ) -> FitResult {
         let moment = match (value, &self.to) {
             (Value::DateTime(micros), Type::DateTime { digits, .. })
             | (Value::Instant(micros), Type::Instant { digits, .. })
@@ -49,11 +49,11 @@ impl Converter {
                 Moment::at(days, nanos)
             }
         };
-        carry_moment(moment, &self.to, &mut scratch.text)
+        moment_to_value(moment, &self.to, &mut scratch.text)
     }
 
-    /// For a destination that has no zero dates.
-    pub(super) fn zero_date(&self) -> Fitted {
+    /// Decides what a zero date becomes in a destination that has none.
+    pub(super) fn zero_date(&self) -> FitResult {
         if self.leniency.zero_dates_as_null {
             Ok(Fit::Scalar(Value::Null))
         } else {
@@ -61,12 +61,12 @@ impl Converter {
         }
     }
 
-    pub(super) fn time(&self, value: Value<'_>, digits: u8, min: i64, max: i64) -> Fitted {
+    pub(super) fn time(&self, value: Value<'_>, digits: u8, min: i64, max: i64) -> FitResult {
         let nanos = match value {
             Value::Time(nanos) => nanos,
-            Value::Text(text) if self.source == Source::Interval => {
-                Interval::parse(text).and_then(Interval::span).ok_or("days and months have no fixed length")?
-            }
+            Value::Text(text) if self.source == Source::Interval => Interval::parse(text)
+                .and_then(Interval::span)
+                .ok_or("it has days or months, which have no fixed length as a time")?,
             Value::Text(text) => parse_time(text)?.try_into().map_err(|_| OUT_OF_RANGE)?,
             _ => return Err("it is not a time".into()),
         };
@@ -78,28 +78,28 @@ impl Converter {
         Ok(Fit::Scalar(Value::Time(nanos)))
     }
 
-    pub(super) fn interval(&self, value: Value<'_>, digits: u8, scratch: &mut Scratch) -> Fitted {
+    pub(super) fn interval(&self, value: Value<'_>, digits: u8, scratch: &mut Scratch) -> FitResult {
         let Value::Text(text) = value else { return self.time(value, digits, i64::MIN, i64::MAX) };
         match Interval::parse(text) {
             Some(interval) if let Some(nanos) = interval.span() => self.interval(Value::Time(nanos), digits, scratch),
-            Some(interval) if interval.nanos % i128::from(tick(digits)) == 0 => {
+            Some(interval) if interval.nanos % i128::from(resolution(digits)) == 0 => {
                 scratch.text.clear();
                 Ok(interval.write(&mut scratch.text).map_or(Fit::Same, |()| Fit::Text))
             }
             Some(_) => Err(format!("the column keeps {digits} digits of a second").into()),
-            // Such as an infinite one, which the server either takes whole or refuses.
+            // The server either stores or refuses an interval that xdb cannot parse, such as an infinite one.
             None if self.source == Source::Interval => Ok(Fit::Same),
             None => Err("it is not an interval such as 12:30:00, 3 days or P1Y2M".into()),
         }
     }
 
     #[inline]
-    fn fraction(&self, nanos: i64, digits: u8) -> Result<i64, Why> {
-        let tick = tick(digits);
-        match nanos % tick {
+    fn fraction(&self, nanos: i64, digits: u8) -> Result<i64, Reason> {
+        let resolution = resolution(digits);
+        match nanos % resolution {
             0 => Ok(nanos),
             rest if self.leniency.round => {
-                let carry = if rest.abs() * 2 >= tick { tick * nanos.signum() } else { 0 };
+                let carry = if rest.abs() * 2 >= resolution { resolution * nanos.signum() } else { 0 };
                 Ok((nanos - rest).checked_add(carry).ok_or(OUT_OF_RANGE)?)
             }
             _ => Err(format!("the column keeps {digits} digits of a second; round = true allows rounding").into()),
@@ -107,14 +107,14 @@ impl Converter {
     }
 }
 
-/// The nanoseconds in the last of so many digits of a second.
+/// The smallest step, in nanoseconds, of a time with this many digits of a second.
 #[inline]
-fn tick(digits: u8) -> i64 {
+fn resolution(digits: u8) -> i64 {
     10_i64.pow(9_u8.saturating_sub(digits).into())
 }
 
 /// Puts a moment in the variant that `ty` names. A zero date's text goes in `text`.
-pub fn carry_moment(moment: Moment, ty: &Type, text: &mut String) -> Fitted {
+pub fn moment_to_value(moment: Moment, ty: &Type, text: &mut String) -> FitResult {
     let is_date = matches!(ty, Type::Date(_));
     let timestamp = if matches!(ty, Type::Instant { .. }) { Value::Instant } else { Value::DateTime };
     Ok(Fit::Scalar(match moment {
@@ -123,7 +123,11 @@ pub fn carry_moment(moment: Moment, ty: &Type, text: &mut String) -> Fitted {
         }
         Moment::Zero { .. } => {
             text.clear();
-            moment.write(!is_date, text);
+            if is_date {
+                moment.write_date(text)
+            } else {
+                moment.write_timestamp(text)
+            }
             return Ok(Fit::ZeroDate);
         }
         Moment::Infinite { negative } if is_date => Value::Date(if negative { i32::MIN } else { i32::MAX }),

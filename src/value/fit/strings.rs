@@ -1,17 +1,17 @@
-//! Into text, bytes, JSON, UUIDs and labels.
+//! Converts values into text, bytes, JSON, UUIDs and labels.
 
 use uuid::Uuid;
 
-use super::{Converter, Fit, Fitted, Scratch, Source};
+use super::{Converter, Fit, FitResult, Scratch, Source};
 use crate::value::digits::is_numeral;
 use crate::value::text::hex_digits;
-use crate::value::{Charset, JsonStore, TextType, Value, Why, json};
+use crate::value::{Charset, JsonStore, Reason, TextType, Value, json};
 
 /// What Windows-1252 has at bytes 0x80 to 0x9F.
 const LATIN1_EXTRAS: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
 
-/// Any value as text, which `check` must accept.
-pub fn text(value: Value<'_>, scratch: &mut Scratch, check: impl FnOnce(&str) -> Result<(), Why>) -> Fitted {
+/// Converts any value into text, which `check` must accept.
+pub fn text(value: Value<'_>, scratch: &mut Scratch, check: impl FnOnce(&str) -> Result<(), Reason>) -> FitResult {
     let fit = match value {
         Value::Text(text) => return check(text).map(|()| Fit::Same),
         Value::Bytes(bytes) => scratch.text_of(Value::Text(utf8(bytes)?)),
@@ -20,12 +20,12 @@ pub fn text(value: Value<'_>, scratch: &mut Scratch, check: impl FnOnce(&str) ->
     check(&scratch.text).map(|()| fit)
 }
 
-fn utf8(bytes: &[u8]) -> Result<&str, Why> {
+fn utf8(bytes: &[u8]) -> Result<&str, Reason> {
     Ok(str::from_utf8(bytes).map_err(|_| "its bytes are not UTF-8 text")?)
 }
 
 #[inline]
-pub fn check_text(text: &str, limits: &TextType) -> Result<(), Why> {
+pub fn check_text(text: &str, limits: &TextType) -> Result<(), Reason> {
     if !limits.allows_nul && memchr::memchr(0, text.as_bytes()).is_some() {
         return Err("the column cannot hold a NUL character".into());
     }
@@ -36,13 +36,13 @@ pub fn check_text(text: &str, limits: &TextType) -> Result<(), Why> {
         check_charset(text, limits.charset)?;
     }
     let len = text.len() as u64;
-    if limits.max_chars.is_some_and(|most| len > most) || limits.max_bytes.is_some_and(|most| len > most) {
+    if limits.max_chars.is_some_and(|max| len > max) || limits.max_bytes.is_some_and(|max| len > max) {
         return check_length(text, limits);
     }
     Ok(())
 }
 
-fn check_charset(text: &str, charset: Charset) -> Result<(), Why> {
+fn check_charset(text: &str, charset: Charset) -> Result<(), Reason> {
     let fits = |char: char| match charset {
         Charset::Unicode | Charset::ServerChecked => true,
         Charset::Bmp => char <= '\u{ffff}',
@@ -55,29 +55,32 @@ fn check_charset(text: &str, charset: Charset) -> Result<(), Why> {
     }
 }
 
-fn check_length(text: &str, limits: &TextType) -> Result<(), Why> {
+fn check_length(text: &str, limits: &TextType) -> Result<(), Reason> {
     let chars = text.chars().count() as u64;
     // In a character set that only the server knows, a character takes at least one byte.
     let bytes = if matches!(limits.charset, Charset::Unicode | Charset::Bmp) { text.len() as u64 } else { chars };
     match (limits.max_chars, limits.max_bytes) {
-        (Some(most), _) if chars > most => Err(too_long(chars, "characters", most)),
-        (_, Some(most)) if bytes > most => Err(too_long(bytes, "bytes", most)),
+        (Some(max), _) if chars > max => Err(too_long(chars, "characters", max)),
+        (_, Some(max)) if bytes > max => Err(too_long(bytes, "bytes", max)),
         _ => Ok(()),
     }
 }
 
-fn too_long(len: u64, unit: &str, most: u64) -> Why {
-    format!("it is too long: {len} {unit}, and the column holds {most}").into()
+fn too_long(len: u64, unit: &str, max: u64) -> Reason {
+    format!("it is too long: {len} {unit}, and the column holds {max}").into()
 }
 
-pub fn label(text: &str, labels: &[String]) -> Result<usize, Why> {
+pub fn label(text: &str, labels: &[String]) -> Result<usize, Reason> {
     Ok(labels.iter().position(|label| label == text).ok_or("the column has no such label")?)
 }
 
-pub fn set(value: Value<'_>, labels: &[String], scratch: &mut Scratch) -> Fitted {
+pub fn set(value: Value<'_>, labels: &[String], scratch: &mut Scratch) -> FitResult {
     let mut members = 0_u128;
     text(value, scratch, |text| {
-        for member in text.split(',').filter(|_| !text.is_empty()) {
+        if text.is_empty() {
+            return Ok(());
+        }
+        for member in text.split(',') {
             let bit = 1_u128.checked_shl(label(member, labels)? as u32).ok_or("the set has too many labels")?;
             if members & bit != 0 {
                 return Err("a set holds each label once".into());
@@ -94,7 +97,7 @@ pub fn set(value: Value<'_>, labels: &[String], scratch: &mut Scratch) -> Fitted
     Ok(Fit::Text)
 }
 
-fn parse_uuid(value: Value<'_>) -> Result<Uuid, Why> {
+fn parse_uuid(value: Value<'_>) -> Result<Uuid, Reason> {
     let uuid = match value {
         Value::Text(text) => Uuid::try_parse(text).ok(),
         Value::Bytes(bytes) => Uuid::from_slice(bytes).or_else(|_| Uuid::try_parse_ascii(bytes)).ok(),
@@ -104,14 +107,20 @@ fn parse_uuid(value: Value<'_>) -> Result<Uuid, Why> {
 }
 
 /// Replaces `out` with the UUID's usual text.
-pub fn write_uuid(value: Value<'_>, out: &mut String) -> Result<(), Why> {
+pub fn write_uuid(value: Value<'_>, out: &mut String) -> Result<(), Reason> {
     out.clear();
     out.push_str(parse_uuid(value)?.hyphenated().encode_lower(&mut Uuid::encode_buffer()));
     Ok(())
 }
 
 impl Converter {
-    pub(super) fn bytes(&self, value: Value<'_>, max_len: Option<u64>, fixed: bool, scratch: &mut Scratch) -> Fitted {
+    pub(super) fn bytes(
+        &self,
+        value: Value<'_>,
+        max_len: Option<u64>,
+        fixed: bool,
+        scratch: &mut Scratch,
+    ) -> FitResult {
         let fit = if matches!(value, Value::Bytes(_)) { Fit::Same } else { Fit::Bytes };
         match value {
             Value::Bytes(_) => {}
@@ -126,14 +135,14 @@ impl Converter {
         }
         let len = if let Value::Bytes(bytes) = value { bytes.len() } else { scratch.bytes.len() } as u64;
         match max_len {
-            Some(most) if len > most => Err(too_long(len, "bytes", most)),
-            Some(most) if fixed && len < most => Err(format!("the column would pad its {len} bytes to {most}").into()),
+            Some(max) if len > max => Err(too_long(len, "bytes", max)),
+            Some(max) if fixed && len < max => Err(format!("the column would pad its {len} bytes to {max}").into()),
             _ => Ok(fit),
         }
     }
 
     /// A file may spell an array as JSON or in the column's own notation. No array in that notation is a JSON array.
-    pub(super) fn other(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+    pub(super) fn other(&self, value: Value<'_>, scratch: &mut Scratch) -> FitResult {
         match (value, &self.array_builder) {
             (Value::Text(text), Some(builder)) if self.source == Source::Json || json::is_array(text) => {
                 scratch.text.clear();
@@ -143,7 +152,7 @@ impl Converter {
         }
     }
 
-    pub(super) fn stored_json(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+    pub(super) fn stored_json(&self, value: Value<'_>, scratch: &mut Scratch) -> FitResult {
         let fit = self.json(value, scratch)?;
         if let (JsonStore::TreeOfDoubles, Value::Text(text)) = (self.json, fit.value(value, scratch)) {
             json::check_tree(text, self.leniency.round)?;
@@ -151,7 +160,7 @@ impl Converter {
         Ok(fit)
     }
 
-    fn json(&self, value: Value<'_>, scratch: &mut Scratch) -> Fitted {
+    fn json(&self, value: Value<'_>, scratch: &mut Scratch) -> FitResult {
         match (value, self.source) {
             (Value::Text(_), Source::Json) => return Ok(Fit::Same),
             (Value::Text(_), Source::File | Source::Text | Source::Dynamic) | (Value::Bytes(_), _) => {

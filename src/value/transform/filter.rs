@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::steps::text_of;
 use crate::value::locale::Locale;
-use crate::value::{Value, Why};
+use crate::value::{Reason, Value};
 
 #[derive(Clone, Debug)]
 pub enum Filter {
@@ -20,7 +20,7 @@ impl Filter {
             operator @ ("like" | "not like") => {
                 let pattern = Regex::new(operand).and_then(|_| Regex::new(&format!(r"\A(?:{operand})\z")));
                 return Ok(Self::Pattern {
-                    pattern: pattern.map_err(|it| it.to_string())?,
+                    pattern: pattern.map_err(|error| error.to_string())?,
                     wanted: operator == "like",
                 });
             }
@@ -30,12 +30,12 @@ impl Filter {
             "!=" => &[Less, Greater],
             ">=" => &[Equal, Greater],
             ">" => &[Greater],
-            _ => return Err(format!("'{operator}' is none of like, not like, <, <=, =, ==, !=, >=, >")),
+            _ => return Err(format!("'{operator}' is not one of like, not like, <, <=, =, ==, !=, >=, >")),
         };
         Ok(Self::Comparison { accepted, operand: operand.to_owned() })
     }
 
-    pub fn matches(&self, value: Value<'_>, locale: &Locale) -> Result<bool, Why> {
+    pub fn matches(&self, value: Value<'_>, locale: &Locale) -> Result<bool, Reason> {
         let (accepted, operand) = match self {
             Self::Pattern { wanted, .. } if value.is_null() => return Ok(!wanted),
             Self::Pattern { pattern, wanted } => return Ok(pattern.is_match(&text_of(value, locale)?) == *wanted),
@@ -56,12 +56,12 @@ impl Filter {
     }
 }
 
-/// `None` where one is NaN.
-fn compare_numbers(number: &str, operand: &str) -> Result<Option<Ordering>, Why> {
+/// Returns `None` if either number is NaN.
+fn compare_numbers(number: &str, operand: &str) -> Result<Option<Ordering>, Reason> {
     if let (Ok(left), Ok(right)) = (number.parse::<i128>(), operand.parse::<i128>()) {
         return Ok(Some(left.cmp(&right)));
     }
     let right: f64 =
-        operand.parse().map_err(|_| format!("it cannot be compared with '{operand}', which is no number"))?;
+        operand.parse().map_err(|_| format!("it cannot be compared with '{operand}', which is not a number"))?;
     Ok(number.parse::<f64>().ok().and_then(|left| left.partial_cmp(&right)))
 }

@@ -1,5 +1,5 @@
-//! The steps of the `transform` option, which change or drop rows between a query and its destination. They go by
-//! position, so they fit any query, and by row, so that one bad value costs one row.
+//! The steps of the `transform` option, which change or drop rows between a query and its destination. They name
+//! columns by position, so they fit any query. They run row by row, so one bad value rejects only its own row.
 
 mod filter;
 mod parse;
@@ -71,16 +71,19 @@ impl Cell<'_> {
     }
 }
 
-/// What a batch lost.
+/// The rows that the steps took out of a batch.
 #[derive(Default)]
-pub struct Losses {
+pub struct RemovedRows {
     pub dropped: u64,
     pub refusals: Vec<Refusal>,
 }
 
 impl Transform {
-    /// `None` if the recipe leaves rows as they are.
+    /// Returns `None` if the recipe leaves rows as they are.
     pub fn new(recipe: &Recipe, input: &[Column], zone: &TimeZone) -> Result<Option<Self>, String> {
+        if recipe.steps.is_empty() {
+            return Ok(None);
+        }
         let mut output = input.to_vec();
         for step in &recipe.steps {
             let column = |at: usize| {
@@ -101,24 +104,26 @@ impl Transform {
                     return Err(format!("it has {} names for {} columns", names.len(), output.len()));
                 }
                 Step::Rename(names) => {
-                    output.iter_mut().zip(names).for_each(|(column, name)| column.name.clone_from(name))
+                    for (column, name) in output.iter_mut().zip(names) {
+                        column.name.clone_from(name);
+                    }
                 }
                 Step::FormatDates(_) => {
-                    let is_dated = |ty: &Type| {
+                    let is_temporal = |ty: &Type| {
                         matches!(ty, Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. } | Type::Time { .. })
                     };
-                    output
-                        .iter_mut()
-                        .filter(|it| is_dated(&it.ty))
-                        .for_each(|it| *it = Column::new(&it.name, Type::TEXT));
+                    for column in output.iter_mut().filter(|column| is_temporal(&column.ty)) {
+                        *column = Column::new(&column.name, Type::TEXT);
+                    }
                 }
-                Step::Text { .. } => output = output.into_iter().map(|it| Column::new(it.name, Type::TEXT)).collect(),
+                Step::Text { .. } => {
+                    output = output.into_iter().map(|column| Column::new(column.name, Type::TEXT)).collect()
+                }
                 Step::Join { .. } => output = vec![Column::new("line", Type::TEXT)],
             }
         }
         let input = input.iter().map(|column| column.name.clone()).collect();
-        let transform = Self { steps: recipe.steps.clone(), locale: recipe.locale(zone), input, output };
-        Ok(Some(transform).filter(|transform| !transform.steps.is_empty()))
+        Ok(Some(Self { steps: recipe.steps.clone(), locale: recipe.locale(zone), input, output }))
     }
 
     /// The names of the columns that it takes.
@@ -130,8 +135,10 @@ impl Transform {
         &self.output
     }
 
-    pub fn apply(&self, batch: &mut Batch) -> Losses {
-        let (mut kept, mut losses, mut cells) = (Batch::new(self.output.len()), Losses::default(), Vec::new());
+    pub fn apply(&self, batch: &mut Batch) -> RemovedRows {
+        let mut kept = Batch::new(self.output.len());
+        let mut removed = RemovedRows::default();
+        let mut cells = Vec::new();
         for row in 0..batch.len() {
             cells.clear();
             cells.extend(batch.row(row).map(Cell::Plain));
@@ -140,15 +147,15 @@ impl Transform {
                     kept.push_row(cells.iter().map(Cell::value));
                     kept.inherit_origin(batch, row);
                 }
-                Ok(false) => losses.dropped += 1,
-                Err(reason) => losses.refusals.push(Refusal { row, reason, values: batch.select_rows([row]) }),
+                Ok(false) => removed.dropped += 1,
+                Err(reason) => removed.refusals.push(Refusal { row, reason, values: batch.select_rows([row]) }),
             }
         }
         *batch = kept;
-        losses
+        removed
     }
 
-    /// Whether the row stays.
+    /// Applies the steps to one row, and returns whether the row is kept.
     fn run<'a>(&'a self, cells: &mut Vec<Cell<'a>>) -> Result<bool, String> {
         let locale = &self.locale;
         for step in &self.steps {
@@ -169,7 +176,7 @@ impl Transform {
                 Step::Rename(_) => {}
                 Step::FormatDates(pattern) => {
                     for cell in cells.iter_mut() {
-                        if let Some(text) = locale.write_by(Some(pattern), cell.value()) {
+                        if let Some(text) = locale.write_with_pattern(Some(pattern), cell.value()) {
                             *cell = Cell::Text(text);
                         }
                     }
@@ -185,7 +192,7 @@ impl Transform {
                     let mut line = String::new();
                     for at in 0..cells.len() {
                         line.push_str(if at == 0 { "" } else { delimiter });
-                        on_cell(cells, at, |value| steps::append(value, null, *exact, locale, &mut line))?;
+                        on_cell(cells, at, |value| steps::append_field(value, null, *exact, locale, &mut line))?;
                     }
                     *cells = vec![Cell::Text(line)];
                 }

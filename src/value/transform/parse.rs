@@ -12,7 +12,7 @@ use super::steps::Change;
 use super::{Picked, Step};
 use crate::value::locale::Locale;
 
-const LONGEST_PADDING: usize = 1 << 24;
+const MAX_PADDED_LENGTH: usize = 1 << 24;
 
 #[derive(Clone, Debug, Default)]
 pub struct Recipe {
@@ -47,47 +47,53 @@ impl Recipe {
         Locale { patterns: self.patterns.clone(), ..Locale::new(self.zone.as_ref().unwrap_or(zone).clone()) }
     }
 
-    fn add(&mut self, name: &str, mut it: Arguments) -> Result<(), String> {
+    fn add(&mut self, name: &str, mut args: Arguments) -> Result<(), String> {
         match name {
             "time_zone" => {
-                let name = it.text()?;
+                let name = args.text()?;
                 let zone = DateTimeParser::new().parse_time_zone(&name);
                 self.zone = Some(zone.map_err(|_| format!("'{name}' is not a time zone"))?);
             }
-            "date_patterns" => self.patterns = it.all(Arguments::text)?,
-            "pick" => self.steps.push(Step::Pick(it.all(Arguments::picked)?)),
-            "rename" => self.steps.push(Step::Rename(it.all(Arguments::text)?)),
-            "format_dates" => self.steps.push(Step::FormatDates(it.text()?)),
-            "drop_if" => self.steps.push(Step::DropIf(it.column()?, Filter::new(&it.text()?, &it.text()?)?)),
-            "text" => self.steps.push(Step::Text { base64: it.choice("base64", "utf8")? }),
+            "date_patterns" => self.patterns = args.all(Arguments::text)?,
+            "pick" => self.steps.push(Step::Pick(args.all(Arguments::picked)?)),
+            "rename" => self.steps.push(Step::Rename(args.all(Arguments::text)?)),
+            "format_dates" => self.steps.push(Step::FormatDates(args.text()?)),
+            "drop_if" => self.steps.push(Step::DropIf(args.column()?, Filter::new(&args.text()?, &args.text()?)?)),
+            "text" => self.steps.push(Step::Text { base64: args.choice("base64", "utf8")? }),
             "join" => {
-                let (delimiter, null, exact) = (it.text()?, it.text()?, it.choice("exact", "loose")?);
+                let delimiter = args.text()?;
+                let null = args.text()?;
+                let exact = args.choice("exact", "loose")?;
                 self.steps.push(Step::Join { delimiter, null, exact });
             }
-            _ => self.steps.push(Step::Change(it.column()?, change(name, &mut it)?)),
+            _ => self.steps.push(Step::Change(args.column()?, change(name, &mut args)?)),
         }
-        if it.is_done() { Ok(()) } else { Err("it has too many arguments".to_owned()) }
+        if args.is_done() { Ok(()) } else { Err("it has too many arguments".to_owned()) }
     }
 }
 
-fn change(name: &str, it: &mut Arguments) -> Result<Change, String> {
+fn change(name: &str, args: &mut Arguments) -> Result<Change, String> {
     Ok(match name {
         "integer" => Change::Integer,
         "decimal" => Change::Decimal,
         "boolean" => Change::Boolean,
         "bytes" => Change::Bytes,
-        "date" if it.is_done() => Change::Date(None),
-        "date" => Change::Date(Some(it.text()?)),
-        "substr" => Change::Substring { start: it.number()?, length: it.number()? },
-        "replace" => Change::Replace { start: it.number()?, length: it.number()?, with: it.text()? },
+        "date" if args.is_done() => Change::Date(None),
+        "date" => Change::Date(Some(args.text()?)),
+        "substr" => Change::Substring { start: args.number()?, length: args.number()? },
+        "replace" => Change::Replace { start: args.number()?, length: args.number()?, with: args.text()? },
         "pad" => {
-            let (left, length, padding) = (it.choice("l", "r")?, it.number()?, it.text()?);
-            if padding.is_empty() || length > LONGEST_PADDING {
-                return Err(format!("it needs some padding, and a length of at most {LONGEST_PADDING}"));
+            let left = args.choice("l", "r")?;
+            let length = args.number()?;
+            let padding = args.text()?;
+            if padding.is_empty() || length > MAX_PADDED_LENGTH {
+                return Err(format!(
+                    "the padding text must not be empty, and the length must be at most {MAX_PADDED_LENGTH}"
+                ));
             }
             Change::Pad { left, length, padding }
         }
-        "digest" => Change::Digest { md5: it.choice("md5", "sha1")?, upper: it.choice("upper", "lower")? },
+        "digest" => Change::Digest { md5: args.choice("md5", "sha1")?, upper: args.choice("upper", "lower")? },
         _ => return Err("there is no such step".to_owned()),
     })
 }
@@ -123,14 +129,16 @@ impl Arguments {
         }
     }
 
-    /// Whether it is the first of two words.
+    /// Reads one of two words, and returns whether it is the first.
     fn choice(&mut self, first: &str, second: &str) -> Result<bool, String> {
-        let word =
-            self.text().ok().map(|word| word.to_ascii_lowercase()).filter(|word| word == first || word == second);
-        word.map(|word| word == first).ok_or_else(|| format!("expected \"{first}\" or \"{second}\""))
+        match self.text().map(|word| word.to_ascii_lowercase()) {
+            Ok(word) if word == first => Ok(true),
+            Ok(word) if word == second => Ok(false),
+            _ => Err(format!("expected \"{first}\" or \"{second}\"")),
+        }
     }
 
-    /// One or more.
+    /// Reads all the remaining arguments, of which there must be at least one.
     fn all<T>(&mut self, one: fn(&mut Self) -> Result<T, String>) -> Result<Vec<T>, String> {
         (0..self.0.len().max(1)).map(|_| one(self)).collect()
     }

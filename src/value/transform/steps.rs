@@ -8,8 +8,8 @@ use sha1::Sha1;
 
 use super::Cell;
 use crate::value::digits::{Digits, NOT_A_NUMBER, plain};
-use crate::value::locale::{Locale, from_milliseconds, read_by};
-use crate::value::{DateRange, Type, Value, Why};
+use crate::value::locale::{Locale, from_milliseconds, read_with_pattern};
+use crate::value::{DateRange, Reason, Type, Value};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -36,7 +36,7 @@ impl Change {
         }
     }
 
-    pub(super) fn apply(&self, value: Value<'_>, locale: &Locale) -> Result<Cell<'static>, Why> {
+    pub(super) fn apply(&self, value: Value<'_>, locale: &Locale) -> Result<Cell<'static>, Reason> {
         match (self, value) {
             (Self::Pad { .. } | Self::Digest { .. }, Value::Null) => {}
             (_, Value::Null) => return Ok(Cell::Plain(Value::Null)),
@@ -56,12 +56,12 @@ impl Change {
                 Cell::Plain(Value::Bool(text.to_ascii_lowercase().parse().map_err(|_| "it is neither true nor false")?))
             }
             Self::Bytes => Cell::Bytes(text.as_bytes().to_vec()),
-            Self::Date(Some(pattern)) => Cell::Plain(read_by(pattern, &text)?),
+            Self::Date(Some(pattern)) => Cell::Plain(read_with_pattern(pattern, &text)?),
             Self::Date(None) => Cell::Plain(locale.read(&text)?),
-            Self::Substring { start, length } => from_units(cut(&units(), *start, *length)?[1])?,
+            Self::Substring { start, length } => from_units(split_around(&units(), *start, *length)?[1])?,
             Self::Replace { start, length, with } => {
                 let units = units();
-                let [before, _, after] = cut(&units, *start, *length)?;
+                let [before, _, after] = split_around(&units, *start, *length)?;
                 from_units(&[before, &with.encode_utf16().collect::<Vec<_>>(), after].concat())?
             }
             Self::Pad { left, length, padding } => {
@@ -80,7 +80,7 @@ impl Change {
 }
 
 /// A number's digits before its point.
-pub fn whole_part(text: &str) -> Result<String, Why> {
+pub fn whole_part(text: &str) -> Result<String, Reason> {
     let mut scratch = String::new();
     let number = plain(Value::Text(text), &mut scratch)?;
     Digits::parse(number).ok_or(NOT_A_NUMBER)?;
@@ -90,8 +90,8 @@ pub fn whole_part(text: &str) -> Result<String, Why> {
     })
 }
 
-/// NULL is empty.
-pub(super) fn text_of<'a>(value: Value<'a>, locale: &Locale) -> Result<Cow<'a, str>, Why> {
+/// NULL becomes empty text.
+pub(super) fn text_of<'a>(value: Value<'a>, locale: &Locale) -> Result<Cow<'a, str>, Reason> {
     Ok(match value {
         Value::Text(text) => text.into(),
         Value::Bytes(bytes) | Value::Wire(bytes) => {
@@ -101,14 +101,20 @@ pub(super) fn text_of<'a>(value: Value<'a>, locale: &Locale) -> Result<Cow<'a, s
     })
 }
 
-pub(super) fn as_text(value: Value<'_>, base64: bool, locale: &Locale) -> Result<Cell<'static>, Why> {
+pub(super) fn as_text(value: Value<'_>, base64: bool, locale: &Locale) -> Result<Cell<'static>, Reason> {
     Ok(Cell::Text(match value {
         Value::Bytes(bytes) if base64 => BASE64_STANDARD.encode(bytes),
         _ => text_of(value, locale)?.into_owned(),
     }))
 }
 
-pub(super) fn append(value: Value<'_>, null: &str, exact: bool, locale: &Locale, line: &mut String) -> Result<(), Why> {
+pub(super) fn append_field(
+    value: Value<'_>,
+    null: &str,
+    exact: bool,
+    locale: &Locale,
+    line: &mut String,
+) -> Result<(), Reason> {
     let text = if value.is_null() { null.into() } else { text_of(value, locale)? };
     if exact && text == null && !value.is_null() {
         return Err("it would be read back as NULL".into());
@@ -117,13 +123,13 @@ pub(super) fn append(value: Value<'_>, null: &str, exact: bool, locale: &Locale,
     Ok(())
 }
 
-/// The units before, in and after a span, which ends with the text at the latest.
-fn cut(units: &[u16], start: usize, length: usize) -> Result<[&[u16]; 3], Why> {
+/// The units before, in and after a span. A span that passes the end of the text is cut short.
+fn split_around(units: &[u16], start: usize, length: usize) -> Result<[&[u16]; 3], Reason> {
     let (before, rest) = units.split_at_checked(start).ok_or_else(|| format!("it ends before position {start}"))?;
     let (within, after) = rest.split_at(length.min(rest.len()));
     Ok([before, within, after])
 }
 
-fn from_units(units: &[u16]) -> Result<Cell<'static>, Why> {
+fn from_units(units: &[u16]) -> Result<Cell<'static>, Reason> {
     Ok(Cell::Text(String::from_utf16(units).map_err(|_| "a character would be cut in half")?))
 }

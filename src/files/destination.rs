@@ -7,9 +7,9 @@ use std::os::fd::AsFd;
 use jiff::tz::TimeZone;
 
 use super::blocking;
-use super::draft::{self, Draft};
 use super::options::{FileOptions, Format};
 use super::parquet::ParquetEncoder;
+use super::partial::{self, PartialFile};
 use super::text::TextEncoder;
 use crate::error::{Error, Result};
 use crate::value::{Batch, Column, Leniency, Refusal};
@@ -22,7 +22,7 @@ pub struct Destination {
     pub path: String,
     pub options: FileOptions,
     pub columns: Vec<Column>,
-    /// Where instants are written as text.
+    /// The zone in which instants are written as text.
     pub zone: TimeZone,
     pub leniency: Leniency,
 }
@@ -39,37 +39,38 @@ pub(super) trait Encoder: Send {
 pub struct FileWriter {
     destination: Destination,
     encoder: Box<dyn Encoder>,
-    /// A stream has none.
-    draft: Option<Draft>,
+    /// Standard output and `/dev/null` have no partial file.
+    partial_file: Option<PartialFile>,
 }
 
 impl Destination {
-    /// Writes nothing.
+    /// Checks that the file could be written, and writes nothing.
     pub fn check(&self) -> Result<()> {
         if [STANDARD_OUTPUT, NOWHERE].contains(&self.path.as_str()) {
             return Ok(());
         }
-        draft::check(&self.path, &self.options).map_err(|error| self.with_file_name(Error::failed(error)))
+        partial::check(&self.path, &self.options).map_err(|error| self.with_file_name(Error::failed(error)))
     }
 
     pub fn create(&self) -> Result<FileWriter> {
         let create = || {
-            let (file, draft) = self.open().map_err(Error::failed)?;
+            let (file, partial_file) = self.open().map_err(Error::failed)?;
             let compression = self.options.compression_of(&self.path);
             let encoder: Box<dyn Encoder> = match self.options.format {
                 Format::Parquet => Box::new(ParquetEncoder::new(file, &self.columns, compression, self.leniency)),
                 Format::Csv | Format::Jsonl => Box::new(TextEncoder::new(file, self, compression)?),
             };
-            Ok(FileWriter { destination: self.clone(), encoder, draft })
+            Ok(FileWriter { destination: self.clone(), encoder, partial_file })
         };
         create().map_err(|error| self.with_file_name(error))
     }
 
-    fn open(&self) -> io::Result<(File, Option<Draft>)> {
+    fn open(&self) -> io::Result<(File, Option<PartialFile>)> {
         match self.path.as_str() {
             STANDARD_OUTPUT => Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None)),
             NOWHERE => Ok((File::options().write(true).open(NOWHERE)?, None)),
-            path => Draft::create(path, &self.options).and_then(|draft| Ok((draft.handle()?, Some(draft)))),
+            path => PartialFile::create(path, &self.options)
+                .and_then(|partial_file| Ok((partial_file.handle()?, Some(partial_file)))),
         }
     }
 
@@ -79,7 +80,7 @@ impl Destination {
 }
 
 impl FileWriter {
-    /// Gives itself back, with the rows that the format cannot hold.
+    /// Returns the writer, and the rows that the format cannot hold.
     pub async fn write(mut self, batch: Batch) -> Result<(Self, Vec<Refusal>)> {
         blocking(move || {
             let refusals = self.encoder.write(batch).map_err(|error| self.destination.with_file_name(error))?;
@@ -90,14 +91,20 @@ impl FileWriter {
 
     /// Returns notices for the user.
     pub async fn publish(self) -> Result<Vec<String>> {
-        let Self { destination, encoder, draft } = self;
+        let Self { destination, encoder, partial_file } = self;
         blocking(move || {
             let notices = encoder.finish().map_err(|error| destination.with_file_name(error))?;
-            draft.map_or(Ok(()), Draft::publish).map_err(|error| destination.with_file_name(Error::failed(error)))?;
-            let (path, prefix) = (&destination.path, destination.options.replace_prefix.as_ref());
-            prefix.map_or(Ok(()), |prefix| draft::remove_others(prefix, path)).map_err(|error| {
-                Error::failed(format_args!("{path} is written, but a file that it replaces cannot be deleted: {error}"))
-            })?;
+            if let Some(partial_file) = partial_file {
+                partial_file.publish().map_err(|error| destination.with_file_name(Error::failed(error)))?;
+            }
+            let path = &destination.path;
+            if let Some(prefix) = &destination.options.replace_prefix {
+                partial::remove_others(prefix, path).map_err(|error| {
+                    Error::failed(format_args!(
+                        "{path} is written, but a file that it replaces cannot be deleted: {error}"
+                    ))
+                })?;
+            }
             Ok(notices)
         })
         .await

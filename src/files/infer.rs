@@ -5,7 +5,7 @@ use crate::value::{Column, DateRange, Type, Value};
 const DATE: Type = Type::Date(DateRange::ANY);
 const DATETIME: Type = Type::DateTime { digits: 6, range: DateRange::ANY };
 const INSTANT: Type = Type::Instant { digits: 6, range: DateRange::ANY };
-/// The usual steps, and the most that every engine can declare.
+/// The usual steps, and the most that every server can declare.
 const PRECISIONS: [usize; 3] = [18, 38, 65];
 /// A double gives back any number with this many digits.
 const DOUBLE_DIGITS: usize = 15;
@@ -24,7 +24,7 @@ enum Class {
 }
 
 #[derive(Clone, Default)]
-pub struct Guess {
+pub struct TypeInference {
     class: Class,
     whole_digits: usize,
     /// The most digits after the point.
@@ -37,13 +37,13 @@ pub struct Guess {
 }
 
 pub fn looks_like_a_value(text: &str) -> bool {
-    let mut guess = Guess::default();
-    guess.see(text);
-    guess.class != Class::Text || text.bytes().all(|byte| byte.is_ascii_digit())
+    let mut inference = TypeInference::default();
+    inference.observe(text);
+    inference.class != Class::Text || text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl Guess {
-    pub fn see(&mut self, text: &str) {
+impl TypeInference {
+    pub fn observe(&mut self, text: &str) {
         if self.class == Class::Text {
             return;
         }
@@ -57,7 +57,7 @@ impl Guess {
     }
 
     /// A string is never a number, but JSON has no other way to write a date.
-    pub fn see_json(&mut self, json: &str, content: &str) {
+    pub fn observe_json(&mut self, json: &str, content: &str) {
         match json.as_bytes().first() {
             Some(b'n') => {}
             Some(b'{' | b'[') => self.merge(Some(Class::Json)),
@@ -65,12 +65,15 @@ impl Guess {
                 let class = self.moment(content);
                 self.merge(class);
             }
-            _ => self.see(json),
+            _ => self.observe(json),
         }
     }
 
     fn merge(&mut self, class: Option<Class>) {
-        self.class = class.filter(|class| [Class::Unknown, *class].contains(&self.class)).unwrap_or(Class::Text);
+        self.class = match class {
+            Some(class) if self.class == Class::Unknown || self.class == class => class,
+            _ => Class::Text,
+        };
     }
 
     /// `007` and `+1` are codes, and not numbers.
@@ -78,19 +81,23 @@ impl Guess {
         let unsigned = text.strip_prefix('-').unwrap_or(text);
         let (mantissa, exponent) =
             unsigned.split_at(unsigned.bytes().position(|byte| byte | 32 == b'e').unwrap_or(unsigned.len()));
-        let (whole, fraction) =
-            mantissa.split_once('.').map_or((mantissa, None), |(whole, fraction)| (whole, Some(fraction)));
+        let (whole, fraction) = match mantissa.split_once('.') {
+            Some((whole, fraction)) => (whole, Some(fraction)),
+            None => (mantissa, None),
+        };
         let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
         if !is_digits(whole) || !fraction.is_none_or(is_digits) || (whole.len() > 1 && whole.starts_with('0')) {
             return None;
         }
-        let (scale, significant) = (fraction.map_or(0, str::len), mantissa.trim_matches(['0', '.']));
+        let scale = fraction.map_or(0, str::len);
+        let significant = mantissa.trim_matches(['0', '.']);
         if !exponent.is_empty() {
-            // So is `12E3`.
+            // `12E3` is a code too.
             let is_scientific = whole.len() == 1 || fraction.is_some();
-            text.parse::<f64>()
-                .ok()
-                .filter(|double| is_scientific && (double.is_normal() || significant.is_empty()))?;
+            let double = text.parse::<f64>().ok()?;
+            if !is_scientific || !(double.is_normal() || significant.is_empty()) {
+                return None;
+            }
             self.has_exponent = true;
         }
         if significant.len() > DOUBLE_DIGITS && !self.exceeds_double {
@@ -104,7 +111,8 @@ impl Guess {
         self.exceeds_bigint |= whole.len() > 18 && text.parse::<i64>().is_err();
         self.respelled |=
             self.scale.is_some_and(|other| other != scale) || (significant.is_empty() && text.starts_with('-'));
-        (self.whole_digits, self.scale) = (self.whole_digits.max(whole.len()), self.scale.max(Some(scale)));
+        self.whole_digits = self.whole_digits.max(whole.len());
+        self.scale = self.scale.max(Some(scale));
         Some(Class::Number)
     }
 
@@ -128,13 +136,8 @@ impl Guess {
         let scale = self.scale.unwrap_or(0);
         let precision = PRECISIONS.into_iter().find(|precision| self.whole_digits + scale <= *precision);
         let ty = match (self.class, precision) {
-            (Class::Number, _) if self.has_exponent => {
-                if self.exceeds_double {
-                    Type::TEXT
-                } else {
-                    Type::DOUBLE
-                }
-            }
+            (Class::Number, _) if self.has_exponent && self.exceeds_double => Type::TEXT,
+            (Class::Number, _) if self.has_exponent => Type::DOUBLE,
             (Class::Number, _) if scale == 0 && !self.exceeds_bigint => Type::BIGINT,
             (Class::Number, Some(precision)) => {
                 Type::Decimal { precision: Some(precision as u16), scale: Some(scale as i16), non_finite: false }

@@ -1,4 +1,4 @@
-//! From a pattern to files, and from a file to numbered lines.
+//! Expands a pattern into files, and reads a file as numbered lines.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -11,7 +11,7 @@ use encoding_rs::{Decoder, DecoderResult};
 use super::options::{Compression, FileOptions};
 use crate::error::{Error, Kind, Result};
 
-/// Stands for bytes that the file's encoding does not allow. UTF-8 never has it, so only its own row is refused.
+/// This replaces bytes that the file's encoding does not allow. It is never valid UTF-8, so its row is refused.
 pub const MALFORMED: u8 = 0xFF;
 const BUFFER_BYTES: usize = 64 << 10;
 const MAX_ROW_BYTES: usize = 256 << 20;
@@ -21,7 +21,7 @@ pub fn unreadable(name: impl Display, cause: impl Display) -> Error {
 }
 
 /// The files in the order of their names. A file whose own name looks like a pattern is just that file.
-pub fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
+pub fn expand_pattern(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::from(pattern)];
     if pattern.contains(['*', '?', '[']) && !Path::new(pattern).exists() {
         // Unfinished output is hidden, and must not be read.
@@ -31,11 +31,11 @@ pub fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
         paths.retain(|path| !path.is_dir());
     }
     for path in &paths {
-        let facts = path.metadata().map_err(|error| unreadable(path.display(), error))?;
-        if facts.is_dir() {
+        let metadata = path.metadata().map_err(|error| unreadable(path.display(), error))?;
+        if metadata.is_dir() {
             return Err(unreadable(path.display(), "it is a folder").with_hint("name its files, as in 'folder/*.csv'"));
         }
-        if !facts.is_file() {
+        if !metadata.is_file() {
             return Err(unreadable(path.display(), "it is a pipe or a device, and xdb reads a file more than once"));
         }
     }
@@ -43,7 +43,7 @@ pub fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// Visits each file, and each member of a zip archive, for as long as `visit` returns true.
-pub fn each_text(
+pub fn for_each_text(
     paths: &[PathBuf],
     options: &FileOptions,
     visit: &mut dyn FnMut(Lines<'_>) -> Result<bool>,
@@ -56,7 +56,7 @@ pub fn each_text(
             Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
             Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(file)),
             Compression::Zstd => Box::new(zstd::Decoder::new(file).map_err(|error| unreadable(&name, error))?),
-            Compression::Zip if each_member(file, &name, options, visit)? => continue,
+            Compression::Zip if for_each_zip_member(file, &name, options, visit)? => continue,
             Compression::Zip => break,
         };
         if !visit(Lines::new(input, &name, options)?)? {
@@ -66,7 +66,7 @@ pub fn each_text(
     Ok(())
 }
 
-fn each_member(
+fn for_each_zip_member(
     file: File,
     name: &str,
     options: &FileOptions,
@@ -88,7 +88,7 @@ fn each_member(
 /// A text as UTF-8, in lines that end with LF, CRLF or CR.
 pub struct Lines<'a> {
     pub file: Arc<str>,
-    /// Of the line that was read last, from 1.
+    /// The number of the line that was read last, from 1.
     pub number: u64,
     input: BufReader<Box<dyn Read + 'a>>,
     decoder: Decoder,
@@ -139,7 +139,8 @@ impl<'a> Lines<'a> {
     fn fill(&mut self) -> Result<&[u8]> {
         while self.unread.is_empty() && !self.ended {
             let bytes = self.input.fill_buf().map_err(|error| unreadable(&self.file, error))?;
-            let (is_last, room) = (bytes.is_empty(), &mut self.text[..BUFFER_BYTES - 1]);
+            let is_last = bytes.is_empty();
+            let room = &mut self.text[..BUFFER_BYTES - 1];
             let (outcome, read, written) = self.decoder.decode_to_utf8_without_replacement(bytes, room, is_last);
             self.input.consume(read);
             self.text[written] = MALFORMED;
@@ -149,7 +150,7 @@ impl<'a> Lines<'a> {
         Ok(&self.text[self.unread.clone()])
     }
 
-    /// For what makes the whole file unreadable.
+    /// An error that makes the whole file unreadable.
     pub fn failure(&self, line: u64, why: impl Display) -> Error {
         Error::failed(format_args!("{}, line {line}: {why}", self.file))
     }

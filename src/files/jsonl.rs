@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use serde_json::value::RawValue;
 
 use super::MAX_COLUMNS;
-use super::infer::Guess;
-use super::input::{Lines, each_text};
+use super::infer::TypeInference;
+use super::input::{Lines, for_each_text};
 use super::options::FileOptions;
-use super::rows::Rows;
+use super::rows::RowBuffer;
 use crate::error::Result;
 use crate::value::{Members, Value};
 
@@ -42,14 +42,11 @@ fn members<'a>(line: &'a [u8], lines: &Lines<'_>) -> Result<Vec<Member<'a>>> {
     })?;
     let member = |(Text(key), json): (Text<'a>, &'a RawValue)| {
         let json = json.get();
-        let content = match json.starts_with('"') {
-            true => {
-                serde_json::from_str::<Text<'a>>(json)
-                    .map_err(|error| lines.bad_row(lines.number, &key, cause(&error)))?
-                    .0
-            }
-            false => json.into(),
-        };
+        if !json.starts_with('"') {
+            return Ok(Member { key, json, content: json.into() });
+        }
+        let Text(content) =
+            serde_json::from_str(json).map_err(|error| lines.bad_row(lines.number, &key, cause(&error)))?;
         Ok(Member { key, json, content })
     };
     members.into_iter().map(member).collect()
@@ -65,19 +62,22 @@ fn next_line(lines: &mut Lines<'_>, line: &mut Vec<u8>) -> Result<bool> {
     }
 }
 
-/// Every key in the order of its first appearance, and the number of rows. `check` is asked whether to go on.
-pub fn survey(
+/// Every key in the order of its first appearance, and the number of rows.
+pub fn read_schema(
     paths: &[PathBuf],
     options: &FileOptions,
     limit: Option<u64>,
-    check: &dyn Fn() -> Result<()>,
-) -> Result<(Vec<(String, Guess)>, u64)> {
-    let (mut columns, mut places) = (Vec::<(String, Guess)>::new(), HashMap::new());
-    let (mut line, mut rows, mut first_error) = (Vec::new(), 0, None);
+    check_cancelled: &dyn Fn() -> Result<()>,
+) -> Result<(Vec<(String, TypeInference)>, u64)> {
+    let mut columns = Vec::<(String, TypeInference)>::new();
+    let mut positions = HashMap::new();
+    let mut line = Vec::new();
+    let mut rows = 0;
+    let mut first_error = None;
     let limit = limit.unwrap_or(u64::MAX).max(1);
-    each_text(paths, options, &mut |mut lines| {
+    for_each_text(paths, options, &mut |mut lines| {
         while rows < limit && next_line(&mut lines, &mut line)? {
-            check()?;
+            check_cancelled()?;
             if rows == 0 && (line.trim_ascii().starts_with(b"[") || line.trim_ascii() == b"{") {
                 let why = "this is one JSON document, and JSON Lines has one whole object on each line";
                 return Err(lines.failure(lines.number, why).with_hint("jq -c '.[]' turns an array into JSON Lines"));
@@ -91,21 +91,24 @@ pub fn survey(
             };
             rows += 1;
             for Member { key, json, content } in members {
-                let at = places.get(&*key).copied().unwrap_or(columns.len());
+                let at = positions.get(&*key).copied().unwrap_or(columns.len());
                 if at == MAX_COLUMNS {
                     return Err(
                         lines.failure(lines.number, format_args!("there are more than {MAX_COLUMNS} different keys"))
                     );
                 } else if at == columns.len() {
-                    places.insert(key.to_string(), at);
-                    columns.push((key.into_owned(), Guess::default()));
+                    positions.insert(key.to_string(), at);
+                    columns.push((key.into_owned(), TypeInference::default()));
                 }
-                columns[at].1.see_json(json, &content);
+                columns[at].1.observe_json(json, &content);
             }
         }
         Ok(rows < limit)
     })?;
-    first_error.filter(|_| rows == 0).map_or(Ok((columns, rows)), Err)
+    match first_error {
+        Some(error) if rows == 0 => Err(error),
+        _ => Ok((columns, rows)),
+    }
 }
 
 pub fn read(
@@ -113,13 +116,13 @@ pub fn read(
     options: &FileOptions,
     names: &[String],
     wanted: &[usize],
-    rows: &mut Rows<'_>,
+    rows: &mut RowBuffer<'_>,
 ) -> Result<()> {
-    let places: HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
+    let positions: HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
     let mut line = Vec::new();
-    each_text(paths, options, &mut |mut lines| {
+    for_each_text(paths, options, &mut |mut lines| {
         while rows.wants_more() && next_line(&mut lines, &mut line)? {
-            match members(&line, &lines).and_then(|members| arrange(members, &places, &lines)) {
+            match members(&line, &lines).and_then(|members| into_row(members, &positions, &lines)) {
                 Ok(row) => {
                     let cells = wanted.iter().map(|at| match &row[*at] {
                         Some(member) if member.json != "null" => Value::Text(&member.content),
@@ -127,21 +130,21 @@ pub fn read(
                     });
                     rows.push(&lines.file, lines.number, cells)?;
                 }
-                Err(error) => rows.bad(error, &line)?,
+                Err(error) => rows.bad_record(error, &line)?,
             }
         }
         rows.flush().map(|()| rows.wants_more())
     })
 }
 
-fn arrange<'a>(
+fn into_row<'a>(
     members: Vec<Member<'a>>,
-    places: &HashMap<&str, usize>,
+    positions: &HashMap<&str, usize>,
     lines: &Lines<'_>,
 ) -> Result<Vec<Option<Member<'a>>>> {
-    let mut row: Vec<Option<Member<'a>>> = places.iter().map(|_| None).collect();
+    let mut row: Vec<Option<Member<'a>>> = positions.iter().map(|_| None).collect();
     for member in members {
-        let at = *places
+        let at = *positions
             .get(&*member.key)
             .ok_or_else(|| lines.failure(lines.number, "the file changed while it was read"))?;
         if let Some(earlier) = row[at].replace(member) {

@@ -2,25 +2,25 @@
 
 mod csv;
 mod destination;
-mod draft;
 mod infer;
 mod input;
 mod jsonl;
 mod options;
 mod parquet;
+mod partial;
 mod rows;
 mod source;
 mod text;
 
 pub use destination::{Destination, FileWriter};
-pub use draft::is_draft;
 pub use options::{Direction, FILE_OPTIONS, FileOptions, Format};
-pub use rows::Event;
-pub use source::{FileSource, Reading, Typing};
+pub use partial::is_draft;
+pub use rows::ReadEvent;
+pub use source::{FileReader, FileSource, Typing};
 
 use crate::error::{Error, Result};
 
-/// More than any database allows in a table.
+/// This is more than any database allows in a table.
 const MAX_COLUMNS: usize = 10_000;
 
 /// Runs file work off the threads that serve the network.

@@ -44,7 +44,7 @@ pub struct FileOptions {
     pub compression: Option<Compression>,
     pub encoding: &'static Encoding,
     pub delimiter: Option<char>,
-    pub usual_delimiter: char,
+    pub default_delimiter: char,
     pub header: Option<bool>,
     pub skip_rows: u64,
     /// `None` if no text means NULL.
@@ -96,17 +96,17 @@ macro_rules! file_options {
 }
 
 file_options! {
-    format, BOTH, ANY, "'csv', 'tsv', 'jsonl' or 'parquet'", |v| Format::named(v).ok_or("it is none of csv, tsv, jsonl, parquet")?;
+    format, BOTH, ANY, "'csv', 'tsv', 'jsonl' or 'parquet'", |v| Format::named(v).ok_or("it must be csv, tsv, jsonl or parquet")?;
     compression, BOTH, ANY, "'none', 'gzip', 'zstd', 'bzip2', 'zip' or 'snappy'", |v|
-        Some(Compression::named(v).ok_or("it is none of none, gzip, zstd, bzip2, zip, snappy")?);
+        Some(Compression::named(v).ok_or("it must be none, gzip, zstd, bzip2, zip or snappy")?);
     encoding, BOTH, TEXT, "of a text file, such as 'gbk'", |v|
         Encoding::for_label_no_replacement(v.as_bytes()).ok_or("it is not an encoding such as utf-8, gbk or windows-1252")?;
     delimiter, BOTH, CSV, "the character between fields", |v| Some(character(v)?.ok_or("it must be one character")?);
     header, BOTH, CSV, "whether the first line names the columns", |v| Some(flag(v)?);
     skip_rows, &[Read], TEXT, "lines to pass over at the top of each file", |v| v.parse().map_err(|_| "it is not a count")?;
     null, BOTH, CSV, "the unquoted text that means NULL", |v| Some(v.to_owned());
-    quote, BOTH, CSV, "the character around a field, or ''", |v| mark(v)?;
-    escape, BOTH, CSV, "a character that takes the next one literally", |v| mark(v)?;
+    quote, BOTH, CSV, "the character around a field, or ''", |v| ascii_character(v)?;
+    escape, BOTH, CSV, "a character that takes the next one literally", |v| ascii_character(v)?;
     comment, &[Read], CSV, "lines that start with this character are passed over", |v| character(v)?;
     trim, &[Read], CSV, "drop the spaces around each field", |v| Some(flag(v)?);
     empty_rows, &[Read], CSV, "'skip', 'skip_blank' or 'keep'", |v| empty_rows(v)?;
@@ -115,8 +115,7 @@ file_options! {
     infer, &[Read], TEXT, "false leaves numbers and dates as text", |v| flag(v)?;
     spreadsheet, &[Write], CSV, "write CSV for Excel, with no cell a formula", |v| flag(v)?;
     force_quote, &[Write], CSV, "quote every field but NULL", |v| flag(v)?;
-    line_end, &[Write], CSV, "what ends each line, such as '\\r\\n'", |v|
-        Some(Some(v.replace("\\r", "\r").replace("\\n", "\n")).filter(|end| !end.is_empty()).ok_or("it is empty")?);
+    line_end, &[Write], CSV, "what ends each line, such as '\\r\\n'", |v| Some(line_end(v)?);
     create_folder, &[Write], ANY, "create the file's folder if it is missing", |v| flag(v)?;
     append, &[Write], CSV, "keep what the file holds, and add to it", |v| flag(v)?;
     replace_prefix, &[Write], ANY, "afterwards, delete the other files whose paths start so", |v| Some(v.to_owned());
@@ -174,25 +173,27 @@ impl FileOptions {
         let kind = stated.unwrap_or(extension);
         let format = implied.or(Format::named(kind)).or(stated.map(|_| Format::Csv));
         let format = format.ok_or_else(|| unknown_format(path, direction))?;
-        let mut options = Self::usual(format, if kind.eq_ignore_ascii_case("tsv") { '\t' } else { ',' });
+        let mut options = Self::defaults(format, if kind.eq_ignore_ascii_case("tsv") { '\t' } else { ',' });
         for (at, (name, value)) in given.iter().enumerate() {
             if given[..at].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::usage(format_args!("option {name} is given twice")));
             }
             options.set(name, value.as_deref(), direction)?;
         }
-        options.escape = options.escape.filter(|escape| Some(*escape) != options.quote);
+        if options.escape == options.quote {
+            options.escape = None;
+        }
         options.check(path, direction, format).map_err(Error::usage)?;
         Ok(options)
     }
 
-    fn usual(format: Format, usual_delimiter: char) -> Self {
+    fn defaults(format: Format, default_delimiter: char) -> Self {
         Self {
             format,
             compression: None,
             encoding: UTF_8,
             delimiter: None,
-            usual_delimiter,
+            default_delimiter,
             header: None,
             skip_rows: 0,
             null: Some(String::new()),
@@ -233,10 +234,11 @@ impl FileOptions {
 
     fn check(&self, path: &str, direction: Direction, implied: Format) -> Result<(), String> {
         let marks = [self.quote, self.escape].into_iter().flatten().map(char::from);
-        let delimiter = self.delimiter.unwrap_or(self.usual_delimiter);
+        let delimiter = self.delimiter.unwrap_or(self.default_delimiter);
         let null_is_unsafe =
             |null: &str| null.contains([delimiter, '\n', '\r']) || null.bytes().any(|byte| Some(byte) == self.quote);
-        let (is_parquet, is_written) = (self.format == Format::Parquet, direction == Write);
+        let is_parquet = self.format == Format::Parquet;
+        let is_written = direction == Write;
         Err(match self.compression_of(path) {
             _ if self.format != implied => {
                 format!("option format contradicts the function, which reads {}", implied.title())
@@ -249,7 +251,7 @@ impl FileOptions {
                 "force_quote and spreadsheet need a quote".into()
             }
             _ if self.spreadsheet && (self.quote != Some(b'"') || self.escape.is_some()) => {
-                "a spreadsheet knows no other quote, and no escape".into()
+                "option spreadsheet cannot be used with option escape, or with a quote other than \"".into()
             }
             _ if is_written && self.encoding.output_encoding() != self.encoding => {
                 format!("xdb reads {}, but cannot write it", self.encoding.name())
@@ -289,10 +291,16 @@ fn character(text: &str) -> Result<Option<char>, &'static str> {
     }
 }
 
-fn mark(text: &str) -> Result<Option<u8>, &'static str> {
-    character(text)?
-        .map(|mark| mark.is_ascii().then_some(mark as u8).ok_or("it must be an ASCII character"))
-        .transpose()
+fn ascii_character(text: &str) -> Result<Option<u8>, &'static str> {
+    match character(text)? {
+        None => Ok(None),
+        Some(ascii) if ascii.is_ascii() => Ok(Some(ascii as u8)),
+        Some(_) => Err("it must be an ASCII character"),
+    }
+}
+
+fn line_end(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("it is empty") } else { Ok(text.replace("\\r", "\r").replace("\\n", "\n")) }
 }
 
 fn empty_rows(text: &str) -> Result<EmptyRows, &'static str> {
@@ -300,6 +308,6 @@ fn empty_rows(text: &str) -> Result<EmptyRows, &'static str> {
         "skip" => Ok(EmptyRows::Skip),
         "skip_blank" => Ok(EmptyRows::SkipBlank),
         "keep" => Ok(EmptyRows::Keep),
-        _ => Err("it is none of skip, skip_blank, keep"),
+        _ => Err("it must be skip, skip_blank or keep"),
     }
 }

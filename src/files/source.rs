@@ -6,16 +6,16 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::infer::Guess;
+use super::infer::TypeInference;
 use super::options::{FileOptions, Format};
-use super::rows::{Event, Rows};
+use super::rows::{ReadEvent, RowBuffer};
 use super::{blocking, csv, input, jsonl, parquet};
 use crate::error::{Error, Result};
 use crate::value::{Column, Conversion, Leniency, Type, Value, find_name};
 
 const QUEUED_EVENTS: usize = 4;
-/// For guessing the rows of a file that has not been read.
-const BYTES_IN_A_ROW: u64 = 100;
+/// This gives an estimate of the rows in a file that has not been read.
+const ESTIMATED_ROW_BYTES: u64 = 100;
 
 /// What becomes of a text file's numbers and dates.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,17 +38,17 @@ pub struct FileSource {
 }
 
 /// The reader stops when this is dropped.
-pub struct Reading(mpsc::Receiver<Result<Option<Event>>>);
+pub struct FileReader(mpsc::Receiver<Result<Option<ReadEvent>>>);
 
-impl Reading {
-    /// `None` only after the reader has said that it read everything.
-    pub async fn next(&mut self) -> Result<Option<Event>> {
+impl FileReader {
+    /// Returns `None` only after the reader has confirmed that it read everything.
+    pub async fn next(&mut self) -> Result<Option<ReadEvent>> {
         self.0.recv().await.unwrap_or_else(|| Err(Error::failed("the file's reader stopped before the last row")))
     }
 }
 
-fn unwanted() -> Error {
-    Error::failed("the rows are no longer wanted")
+fn cancelled() -> Error {
+    Error::failed("the read was cancelled")
 }
 
 impl FileSource {
@@ -56,33 +56,40 @@ impl FileSource {
         let dropped = CancellationToken::new();
         let _guard = dropped.clone().drop_guard();
         blocking(move || {
-            let paths = input::matching(&pattern)?;
-            let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|facts| facts.len()).sum();
+            let paths = input::expand_pattern(&pattern)?;
+            let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
             let infers = options.infer && typing == Typing::Inferred;
-            let mut source =
-                Self { pattern, paths, options, limit, columns: Vec::new(), estimated_rows: bytes / BYTES_IN_A_ROW };
-            source.survey(infers, &|| if dropped.is_cancelled() { Err(unwanted()) } else { Ok(()) })?;
+            let mut source = Self {
+                pattern,
+                paths,
+                options,
+                limit,
+                columns: Vec::new(),
+                estimated_rows: bytes / ESTIMATED_ROW_BYTES,
+            };
+            source.read_schema(infers, &|| if dropped.is_cancelled() { Err(cancelled()) } else { Ok(()) })?;
             Ok(Arc::new(source))
         })
         .await
     }
 
-    fn survey(&mut self, infers: bool, check: &dyn Fn() -> Result<()>) -> Result<()> {
+    fn read_schema(&mut self, infers: bool, check_cancelled: &dyn Fn() -> Result<()>) -> Result<()> {
         match self.options.format {
-            Format::Parquet => (self.columns, self.estimated_rows) = parquet::survey(&self.paths)?,
+            Format::Parquet => (self.columns, self.estimated_rows) = parquet::read_schema(&self.paths)?,
             Format::Jsonl => {
-                let (keys, rows) = jsonl::survey(&self.paths, &self.options, self.limit, check)?;
-                let column = |(name, guess): &(String, Guess)| match guess.column(name) {
+                let (keys, rows) = jsonl::read_schema(&self.paths, &self.options, self.limit, check_cancelled)?;
+                let column = |(name, inference): &(String, TypeInference)| match inference.column(name) {
                     column if infers || matches!(column.ty, Type::Bool | Type::Json) => column,
                     _ => Column::new(name, Type::TEXT),
                 };
-                (self.columns, self.estimated_rows) = (keys.iter().map(column).collect(), rows);
+                self.columns = keys.iter().map(column).collect();
+                self.estimated_rows = rows;
             }
             Format::Csv => {
                 let names = csv::names(&self.paths, &self.options)?;
                 self.columns = names.into_iter().map(|name| Column::new(name, Type::TEXT)).collect();
                 if infers && !self.columns.is_empty() {
-                    self.infer(check)?;
+                    self.infer(check_cancelled)?;
                 }
             }
         }
@@ -93,29 +100,32 @@ impl FileSource {
     }
 
     /// Bad records are left for the real read to report.
-    fn infer(&mut self, check: &dyn Fn() -> Result<()>) -> Result<()> {
-        let (mut guesses, mut rows) = (vec![Guess::default(); self.columns.len()], 0);
+    fn infer(&mut self, check_cancelled: &dyn Fn() -> Result<()>) -> Result<()> {
+        let mut inferences = vec![TypeInference::default(); self.columns.len()];
+        let mut rows = 0;
         self.scan(&Vec::from_iter(0..self.columns.len()), &mut |event| {
-            if let Event::Rows(batch) = event {
+            if let ReadEvent::Rows(batch) = event {
                 rows += batch.len() as u64;
                 for row in 0..batch.len() {
-                    for (guess, value) in guesses.iter_mut().zip(batch.row(row)) {
+                    for (inference, value) in inferences.iter_mut().zip(batch.row(row)) {
                         if let Value::Text(text) = value {
-                            guess.see(text);
+                            inference.observe(text);
                         }
                     }
                 }
             }
-            check()
+            check_cancelled()
         })?;
-        self.columns.iter_mut().zip(guesses).for_each(|(column, guess)| *column = guess.column(&column.name));
+        for (column, inference) in self.columns.iter_mut().zip(inferences) {
+            *column = inference.column(&column.name);
+        }
         self.estimated_rows = rows;
         Ok(())
     }
 
-    fn scan(&self, wanted: &[usize], emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+    fn scan(&self, wanted: &[usize], emit: &mut dyn FnMut(ReadEvent) -> Result<()>) -> Result<()> {
         let names: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
-        let rows = &mut Rows::new(wanted.len(), self.limit, emit);
+        let rows = &mut RowBuffer::new(wanted.len(), self.limit, emit);
         match self.options.format {
             Format::Csv => csv::read(&self.paths, &self.options, &names, wanted, rows),
             Format::Jsonl => jsonl::read(&self.paths, &self.options, &names, wanted, rows),
@@ -124,14 +134,15 @@ impl FileSource {
     }
 
     /// Starts reading these columns, of which there is at least one.
-    pub fn read(self: &Arc<Self>, wanted: Vec<usize>) -> Reading {
-        let ((sender, receiver), source) = (mpsc::channel(QUEUED_EVENTS), self.clone());
+    pub fn read(self: &Arc<Self>, wanted: Vec<usize>) -> FileReader {
+        let (sender, receiver) = mpsc::channel(QUEUED_EVENTS);
+        let source = self.clone();
         tokio::task::spawn_blocking(move || {
-            let send = |event| sender.blocking_send(Ok(Some(event))).map_err(|_| unwanted());
-            let typing = source.typing(&wanted);
+            let send = |event| sender.blocking_send(Ok(Some(event))).map_err(|_| cancelled());
+            let conversion = source.conversion(&wanted);
             let outcome = source.scan(&wanted, &mut |mut event| {
-                if let (Event::Rows(batch), Some(typing)) = (&mut event, &typing)
-                    && let Some(refusal) = typing.apply(batch).first()
+                if let (ReadEvent::Rows(batch), Some(conversion)) = (&mut event, &conversion)
+                    && let Some(refusal) = conversion.apply(batch).first()
                 {
                     let origin = refusal.values.origin(0).unwrap_or_default();
                     return Err(Error::failed(format_args!("{origin}: {}", refusal.reason))
@@ -139,19 +150,21 @@ impl FileSource {
                 }
                 send(event)
             });
-            // Nobody is left to tell if the receiver has gone.
+            // Sending fails only if the receiver has gone, and then nobody needs the outcome.
             let _ = sender.blocking_send(outcome.map(|()| None));
         });
-        Reading(receiver)
+        FileReader(receiver)
     }
 
-    /// From a text file's text to the types that it was found to have.
-    fn typing(&self, wanted: &[usize]) -> Option<Conversion> {
+    /// The conversion from a text file's text to its inferred types, if any column needs one.
+    fn conversion(&self, wanted: &[usize]) -> Option<Conversion> {
         let to: Vec<_> = wanted.iter().map(|at| self.columns[*at].clone()).collect();
         let from: Vec<_> = to.iter().map(|column| Column::new(&column.name, Type::TEXT)).collect();
         let is_text: Vec<_> = to.iter().map(|column| matches!(column.ty, Type::Text(_) | Type::Json)).collect();
-        (self.options.format != Format::Parquet && is_text.contains(&false))
-            .then(|| Conversion::new(&from, &to, &is_text, Leniency::default()))
+        if self.options.format == Format::Parquet || !is_text.contains(&false) {
+            return None;
+        }
+        Some(Conversion::new(&from, &to, &is_text, Leniency::default()))
     }
 
     /// One line of a plan.
@@ -162,7 +175,7 @@ impl FileSource {
     }
 }
 
-/// Where the `wanted` ones of the first file's columns are in a later file, which may order them differently.
+/// Finds the `wanted` columns of the first file in a later file, which may order them differently.
 pub(super) fn positions(first: &[String], later: &[String], wanted: &[usize], file: &str) -> Result<Vec<usize>> {
     if first == later {
         return Ok(wanted.to_vec());

@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::csv::CsvLines;
 use super::destination::{Destination, Encoder};
-use super::input::each_text;
+use super::input::for_each_text;
 use super::options::{Compression, Format};
 use crate::error::{Error, Kind, Result};
 use crate::output::{JsonLinesEncoder, escape_controls_but};
@@ -79,14 +79,16 @@ fn write_error(error: io::Error) -> Error {
     Error::new(if error.kind() == io::ErrorKind::BrokenPipe { Kind::OutputClosed } else { Kind::Failed }, error)
 }
 
-/// Whether the file that is added to has any text. A last line without an ending would run into the first new row.
-fn continues(Destination { path, options, .. }: &Destination) -> Result<bool> {
+/// Whether rows are appended to a file that has text. A last line with no ending is refused, because the first new
+/// row would join it.
+fn appends_to_text(Destination { path, options, .. }: &Destination) -> Result<bool> {
     let path = PathBuf::from(path);
-    if !options.append || !path.metadata().is_ok_and(|facts| facts.len() > 0) {
+    if !options.append || !path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
         return Ok(false);
     }
-    let (mut last, mut line) = (Vec::new(), Vec::new());
-    each_text(&[path], options, &mut |mut lines| {
+    let mut last = Vec::new();
+    let mut line = Vec::new();
+    for_each_text(&[path], options, &mut |mut lines| {
         while lines.append(&mut line)? {
             std::mem::swap(&mut last, &mut line);
             line.clear();
@@ -106,8 +108,9 @@ impl TextEncoder {
         let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
         let mut output = Output::new(file, compression).map_err(Error::failed)?;
         let lines = if options.format == Format::Csv {
-            let (mut lines, mut header) = (CsvLines::new(options, names.clone(), zone.clone()), String::new());
-            if !continues(destination)? {
+            let mut lines = CsvLines::new(options, names.clone(), zone.clone());
+            let mut header = String::new();
+            if !appends_to_text(destination)? {
                 lines.write_header(&mut header).map_err(|why| Error::failed(format_args!("in the header, {why}")))?;
             }
             let unwritable =
@@ -136,16 +139,17 @@ impl TextEncoder {
                 .iter()
                 .zip(batch.row(row))
                 .find(|(_, value)| encode(&value.to_text(), self.encoding).is_none());
-            return Err(cell.map_or(lacks.clone(), |(name, value)| {
-                format!("column {name} cannot take {}: {lacks}", value.excerpt())
-            }));
+            return Err(match cell {
+                Some((name, value)) => format!("column {name} cannot take {}: {lacks}", value.excerpt()),
+                None => lacks,
+            });
         };
         bytes.extend_from_slice(&encoded);
         Ok(())
     }
 }
 
-/// `None` unless the bytes read back as the same text, since an encoder substitutes what it lacks.
+/// Returns `None` unless the bytes read back as the same text, since an encoder substitutes what it lacks.
 fn encode<'a>(text: &'a str, encoding: &'static Encoding) -> Option<Cow<'a, [u8]>> {
     let (bytes, ..) = encoding.encode(text);
     (encoding == UTF_8 || encoding.decode_without_bom_handling(&bytes).0 == text).then_some(bytes)
@@ -153,7 +157,9 @@ fn encode<'a>(text: &'a str, encoding: &'static Encoding) -> Option<Cow<'a, [u8]
 
 impl Encoder for TextEncoder {
     fn write(&mut self, batch: Batch) -> Result<Vec<Refusal>> {
-        let (mut line, mut bytes, mut refusals) = (String::new(), Vec::with_capacity(batch.size()), Vec::new());
+        let mut line = String::new();
+        let mut bytes = Vec::with_capacity(batch.size());
+        let mut refusals = Vec::new();
         for row in 0..batch.len() {
             if let Err(reason) = self.append(&batch, row, &mut line, &mut bytes) {
                 refusals.push(Refusal { row, reason, values: batch.select_rows([row]) });

@@ -5,15 +5,17 @@ use std::time::Duration;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 
 /// Operators that only move batches between threads.
-const PLUMBING: [&str; 3] = ["CooperativeExec", "RepartitionExec", "CoalescePartitionsExec"];
+const HIDDEN_OPERATORS: [&str; 3] = ["CooperativeExec", "RepartitionExec", "CoalescePartitionsExec"];
 
 pub fn lines(plan: &dyn ExecutionPlan, with_metrics: bool) -> Vec<String> {
     let mut lines = Vec::new();
     let mut pending = vec![(plan, 0)];
     while let Some((operator, mut depth)) = pending.pop() {
-        if !PLUMBING.contains(&operator.name()) {
-            let text =
-                displayable(operator).one_line().to_string().replacen("Exec", "", usize::from(is_built_in(operator)));
+        if !HIDDEN_OPERATORS.contains(&operator.name()) {
+            let mut text = displayable(operator).one_line().to_string();
+            if is_built_in(operator) {
+                text = text.replacen("Exec", "", 1);
+            }
             let metrics = if with_metrics { metrics(operator) } else { None };
             lines.push(format!("{}{}{}", "  ".repeat(depth), text.trim_end(), metrics.unwrap_or_default()));
             depth += 1;

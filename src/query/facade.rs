@@ -1,5 +1,5 @@
-//! The engine as the rest of xdb sees it, with DataFusion's types behind trait objects. A future that holds one of
-//! those types makes the compiler prove `Send` for all of its syntax trees again, which is most of a build.
+//! The query engine as the rest of xdb sees it, with DataFusion's types behind trait objects. A future that holds one
+//! of those types makes the compiler prove `Send` for all of its syntax trees again, which is most of a build.
 
 use futures::future::BoxFuture;
 
@@ -43,8 +43,15 @@ pub fn prepare<'a>(sql: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Res
 
 /// For a query that only picks columns from a file, a read that leaves text as the file has it.
 pub fn prepare_as_written(sql: &Fragment) -> Option<BoxFuture<'static, Result<Box<Query>>>> {
-    let tree = parse::query(&sql.reads_files().then(|| sql.render_for_engine())?.ok()?).ok()?;
-    Some(Box::pin(PlainQuery::of(&tree).filter(|plain| plain.limit.is_none())?.open_as_written()))
+    if !sql.reads_files() {
+        return None;
+    }
+    let tree = parse::query(&sql.render_for_engine().ok()?).ok()?;
+    let plain = PlainQuery::of(&tree)?;
+    if plain.limit.is_some() {
+        return None;
+    }
+    Some(Box::pin(plain.open_as_written()))
 }
 
 /// Every column of a file, as it is written.

@@ -1,4 +1,4 @@
-//! Rows and values from nothing: `generate_rows(count)` and `random_text(length)`.
+//! The functions that generate test data: `generate_rows(count)` and `random_text(length)`.
 
 use std::sync::Arc;
 
@@ -13,12 +13,12 @@ use datafusion::logical_expr::{
 
 use crate::error::Error;
 
-const LONGEST_TEXT: i64 = 100_000;
+const MAX_TEXT_LENGTH: i64 = 100_000;
 
 /// DataFusion's table functions, and `generate_rows`.
 pub fn with_generate_rows(mut functions: Vec<Arc<TableFunction>>) -> Vec<Arc<TableFunction>> {
     let series = functions.iter().find(|function| function.name() == "generate_series").cloned();
-    let rows = series.map(|series| TableFunction::new("generate_rows".to_owned(), Arc::new(Rows(series))));
+    let rows = series.map(|series| TableFunction::new("generate_rows".to_owned(), Arc::new(GenerateRows(series))));
     functions.extend(rows.map(Arc::new));
     functions
 }
@@ -28,9 +28,9 @@ pub fn random_text() -> ScalarUDF {
 }
 
 #[derive(Debug)]
-struct Rows(Arc<TableFunction>);
+struct GenerateRows(Arc<TableFunction>);
 
-impl TableFunctionImpl for Rows {
+impl TableFunctionImpl for GenerateRows {
     fn call_with_args(&self, call: TableFunctionArgs) -> Result<Arc<dyn TableProvider>, DataFusionError> {
         let [Expr::Literal(ScalarValue::Int64(Some(count @ 0..)), _)] = call.exprs() else {
             return Err(Error::failed("generate_rows takes the number of rows").into());
@@ -58,8 +58,8 @@ impl ScalarUDFImpl for RandomText {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue, DataFusionError> {
         let lengths = call.args[0].to_array(call.number_rows)?;
         let lengths = as_int64_array(&lengths)?;
-        if lengths.iter().flatten().any(|length| !(0..=LONGEST_TEXT).contains(&length)) {
-            return Err(Error::failed(format_args!("random_text takes a length from 0 to {LONGEST_TEXT}")).into());
+        if lengths.iter().flatten().any(|length| !(0..=MAX_TEXT_LENGTH).contains(&length)) {
+            return Err(Error::failed(format_args!("random_text takes a length from 0 to {MAX_TEXT_LENGTH}")).into());
         }
         let text = |length: i64| (0..length).map(|_| fastrand::alphanumeric()).collect::<String>();
         Ok(ColumnarValue::Array(Arc::new(lengths.iter().map(|length| length.map(text)).collect::<StringArray>())))

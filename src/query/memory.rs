@@ -10,19 +10,19 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 
 /// With less, a sort could not merge two runs.
-const LEAST_SHARE: usize = 4 << 20;
-/// It does not say that it can spill, but it merges in more passes when it is refused.
-const MERGE_OF_A_SORT: &str = "ExternalSorterMerge";
+const MIN_SHARE: usize = 4 << 20;
+/// This consumer does not declare that it can spill, but it merges in more passes when it is refused memory.
+const SORT_MERGE_CONSUMER: &str = "ExternalSorterMerge";
 
 #[derive(Debug)]
-pub struct Shares {
+pub struct FairSharePool {
     limit: usize,
     spillers: AtomicUsize,
     held_by_spillers: AtomicUsize,
     held_by_others: AtomicUsize,
 }
 
-impl Shares {
+impl FairSharePool {
     pub fn new(limit: usize) -> Self {
         Self { limit, spillers: 0.into(), held_by_spillers: 0.into(), held_by_others: 0.into() }
     }
@@ -33,16 +33,16 @@ impl Shares {
 }
 
 fn spills(consumer: &MemoryConsumer) -> bool {
-    consumer.can_spill() || consumer.name().starts_with(MERGE_OF_A_SORT)
+    consumer.can_spill() || consumer.name().starts_with(SORT_MERGE_CONSUMER)
 }
 
-impl fmt::Display for Shares {
+impl fmt::Display for FairSharePool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "shares of {} bytes", self.limit)
     }
 }
 
-impl MemoryPool for Shares {
+impl MemoryPool for FairSharePool {
     fn name(&self) -> &str {
         "shares"
     }
@@ -66,8 +66,8 @@ impl MemoryPool for Shares {
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let free = self.limit.saturating_sub(self.held_by_others.load(Relaxed));
         let fits = if spills(reservation.consumer()) {
-            let share = (free / self.spillers.load(Relaxed).max(1)).max(LEAST_SHARE);
-            // Whatever its rows weigh, an operator needs to hold two batches to get anywhere.
+            let share = (free / self.spillers.load(Relaxed).max(1)).max(MIN_SHARE);
+            // However large its rows are, an operator needs to hold two batches to make progress.
             reservation.size() <= bytes || reservation.size() + bytes <= share
         } else {
             bytes <= free

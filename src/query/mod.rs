@@ -1,17 +1,17 @@
-//! The embedded engine: queries over several links, over files or over no table, and the expressions of `LET`,
+//! The query engine. It runs queries over several links, over files or over no table, and the expressions of `LET`,
 //! `ASSERT` and `WHEN`.
 
+mod cte_limit;
+mod errors;
 mod evaluate;
-mod expansion;
 mod explain;
 mod facade;
-mod failure;
 mod file;
 mod functions;
 mod generate;
+mod lineage;
 mod link;
 mod memory;
-mod origin;
 mod parse;
 mod prepared;
 mod rewrite;

@@ -1,4 +1,4 @@
-//! Text to a syntax tree, within limits that keep every recursive pass over it inside the stack.
+//! Parses text into a syntax tree, within limits that keep every recursive pass over it inside the stack.
 
 use sqlparser::ast;
 use sqlparser::dialect::GenericDialect;
@@ -9,40 +9,40 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Lexer, mask_passwords};
 
-/// The parser and the planner take hundreds of bytes for each.
+/// The parser and the planner take hundreds of bytes for each token.
 const MAX_TOKENS: usize = 1_000_000;
 const EXCERPT_CHARS: usize = 40;
-/// Parentheses, subqueries and `CASE`s inside each other.
+/// This limits parentheses, subqueries and `CASE`s inside each other.
 const MAX_NESTING: usize = 64;
 /// The parser turns `a + b + c` into a tree that is as deep as the chain is long.
 const MAX_CHAIN: usize = 512;
 /// A join or union takes more stack than a comparison, and arithmetic takes more time to plan.
-const HEAVY: usize = 4;
+const HEAVY_OPERATOR_WEIGHT: usize = 4;
 
 pub fn query(sql: &str) -> Result<Box<ast::Query>> {
-    whole(sql, Parser::parse_query)
+    parse_all(sql, Parser::parse_query)
 }
 
 pub fn expression(sql: &str) -> Result<ast::Expr> {
-    whole(sql, Parser::parse_expr)
+    parse_all(sql, Parser::parse_expr)
 }
 
-fn whole<T>(sql: &str, parse: fn(&mut Parser<'static>) -> Result<T, ParserError>) -> Result<T> {
+fn parse_all<T>(sql: &str, parse: fn(&mut Parser<'static>) -> Result<T, ParserError>) -> Result<T> {
     if Lexer::new(sql, &Dialect::STANDARD).filter(|token| token.is_code()).nth(MAX_TOKENS).is_some() {
         let error = Error::failed(format_args!("the query is too long: the limit is {MAX_TOKENS} tokens"));
         return Err(error.with_hint("put a long list in a file, and join with that"));
     }
-    let refusal = |error| refusal(error, sql);
+    let syntax_error = |error| syntax_error(error, sql);
     let tokens =
-        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| refusal(error.into()))?;
+        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| syntax_error(error.into()))?;
     check_depth(&tokens)?;
     let mut parser = Parser::new(&GenericDialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
-    let tree = parse(&mut parser).map_err(refusal)?;
-    parser.expect_token(&Token::EOF).map_err(refusal)?;
+    let tree = parse(&mut parser).map_err(syntax_error)?;
+    parser.expect_token(&Token::EOF).map_err(syntax_error)?;
     Ok(tree)
 }
 
-fn refusal(error: ParserError, sql: &str) -> Error {
+fn syntax_error(error: ParserError, sql: &str) -> Error {
     match error {
         ParserError::RecursionLimitExceeded => too_nested(),
         ParserError::TokenizerError(text) | ParserError::ParserError(text) => {
@@ -67,27 +67,31 @@ fn too_nested() -> Error {
 
 /// Bounds the depth of the tree within one pair of parentheses.
 #[derive(Default)]
-struct Level {
+struct NestingLevel {
     relations: usize,
-    /// Of the list item that is being read.
+    /// The operators in the list item that is being read.
     operators: usize,
     deepest_child: usize,
     deepest_item: usize,
 }
 
-impl Level {
+impl NestingLevel {
     fn end_item(&mut self) {
         self.deepest_item = self.deepest_item.max(self.operators + self.deepest_child);
-        (self.operators, self.deepest_child) = (0, 0);
+        self.operators = 0;
+        self.deepest_child = 0;
     }
 
     fn depth(mut self) -> usize {
         self.end_item();
-        self.relations * HEAVY + self.deepest_item
+        self.relations * HEAVY_OPERATOR_WEIGHT + self.deepest_item
     }
 
     fn count(&mut self, token: &Token) {
-        use Keyword::*;
+        use Keyword::{
+            AND, AT, BETWEEN, COLLATE, DIV, EXCEPT, FROM, HAVING, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MEMBER, MINUS,
+            NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SELECT, SIMILAR, THEN, UNION, WHEN, WHERE, XOR,
+        };
         match token {
             Token::Comma => self.end_item(),
             Token::Word(word) => match word.keyword {
@@ -98,15 +102,18 @@ impl Level {
                 _ => {}
             },
             Token::Whitespace(_) | Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => {}
-            Token::Plus | Token::Minus | Token::Mul | Token::Div | Token::Mod => self.operators += HEAVY,
+            Token::Plus | Token::Minus | Token::Mul | Token::Div | Token::Mod => {
+                self.operators += HEAVY_OPERATOR_WEIGHT
+            }
             _ => self.operators += 1,
         }
     }
 }
 
 fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
-    let mut outer: Vec<Level> = Vec::new();
-    let (mut level, mut cases) = (Level::default(), 0_usize);
+    let mut outer: Vec<NestingLevel> = Vec::new();
+    let mut level = NestingLevel::default();
+    let mut cases = 0_usize;
     for TokenWithSpan { token, .. } in tokens {
         match token {
             Token::LParen if outer.len() == MAX_NESTING => return Err(too_nested()),
@@ -122,10 +129,10 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             other => level.count(other),
         }
     }
-    if outer.into_iter().chain([level]).map(Level::depth).sum::<usize>() <= MAX_CHAIN {
+    if outer.into_iter().chain([level]).map(NestingLevel::depth).sum::<usize>() <= MAX_CHAIN {
         return Ok(());
     }
-    let relations = MAX_CHAIN / HEAVY;
+    let relations = MAX_CHAIN / HEAVY_OPERATOR_WEIGHT;
     let message = format!(
         "the query is too deep: the limit is {MAX_CHAIN} chained operators or {relations} sums, products, joins and unions"
     );

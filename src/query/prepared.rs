@@ -17,7 +17,7 @@ use super::file::PlainQuery;
 use super::functions::Zone;
 use super::link::{MAX_SENT_KEYS, Readers, push_subplans};
 use super::tables::Tables;
-use super::{Context, expansion, explain, origin, parse, rewrite, session};
+use super::{Context, cte_limit, explain, lineage, parse, rewrite, session};
 use crate::connector::RowSink;
 use crate::error::{Error, Result};
 use crate::mapping;
@@ -28,13 +28,19 @@ use crate::value::Column;
 /// A planned query. Planning reads catalogs, and no rows.
 pub struct Query {
     columns: Vec<Column>,
-    planner: Planner,
+    planner: PhysicalPlanner,
     readers: Arc<Readers>,
-    /// The operators, and whether they have run. They hold one run's state, so another run needs new ones.
-    operators: Mutex<(Arc<dyn ExecutionPlan>, bool)>,
+    operators: Mutex<Operators>,
 }
 
-struct Planner {
+/// Operators hold the state of one run, so another run needs new ones.
+#[derive(Clone)]
+struct Operators {
+    root: Arc<dyn ExecutionPlan>,
+    have_run: bool,
+}
+
+struct PhysicalPlanner {
     state: SessionState,
     plan: LogicalPlan,
     has_memory_limit: bool,
@@ -53,12 +59,14 @@ impl Query {
         context: &Context,
     ) -> Result<Self> {
         let mut tree = parse::query(sql)?;
-        let (zone, readers) = (Zone::of(&context.clock), Arc::new(Readers::for_query(sql, context)));
-        let (files, limit) = (rewrite::file_calls(&mut tree)?, PlainQuery::of(&tree).and_then(|plain| plain.limit));
+        let zone = Zone::of(&context.clock);
+        let readers = Arc::new(Readers::for_query(sql, context));
+        let files = rewrite::file_calls(&mut tree)?;
+        let limit = PlainQuery::of(&tree).and_then(|plain| plain.limit);
         let mut tables = Tables::open(tables, context, &zone, &readers).await?;
         tables.open_files(files, limit, &zone, &readers).await?;
-        let spellings = rewrite::rewrite(&mut tree, &tables.distinct_names);
-        expansion::check(&mut tree)?;
+        let spellings = rewrite::rewrite(&mut tree, &tables.case_sensitive_names);
+        cte_limit::check(&mut tree)?;
         let state = session::start(context, &zone, tables.catalogs.clone(), constants)?;
         let pushdown = context.pushdown;
         let has_memory_limit = context.memory_limit.is_some();
@@ -68,13 +76,13 @@ impl Query {
                 let statement = Statement::Statement(Box::new(ast::Statement::Query(tree)));
                 let written = state.statement_to_plan(statement).await?;
                 let typed = state.analyzer().execute_and_check(written, state.config_options(), |_, _| {})?;
-                let columns = origin::result_columns(&typed, &tables, &spellings)?;
+                let columns = lineage::result_columns(&typed, &tables, &spellings)?;
                 let mut plan = state.optimizer().optimize(typed, &state, |_, _| {})?;
                 if pushdown {
                     plan = push_subplans(plan)?;
                 }
-                let planner = Planner { state, plan, has_memory_limit };
-                let operators = Mutex::new((planner.operators().await?, false));
+                let planner = PhysicalPlanner { state, plan, has_memory_limit };
+                let operators = Mutex::new(Operators { root: planner.operators().await?, have_run: false });
                 Ok::<_, Error>(Self { columns, planner, readers, operators })
             })
         });
@@ -88,33 +96,33 @@ impl Query {
     /// One line for each operator, indented, with the SQL that each server gets. After [`Query::run`], also each
     /// operator's rows and time.
     pub fn explain(&self) -> Vec<String> {
-        let (operators, have_run) = &*self.operators();
-        explain::lines(operators.as_ref(), *have_run)
+        let operators = self.operators();
+        explain::lines(operators.root.as_ref(), operators.have_run)
     }
 
     /// Streams the rows. Like a connection's `read`, it does not call [`RowSink::begin`].
     pub async fn run(&self, out: &mut dyn RowSink) -> Result<()> {
-        let (unused, have_run) = self.operators().clone();
-        let operators = if have_run { self.planner.operators().await? } else { unused };
-        let may_misjudge = self.planner.has_memory_limit && hash_joins(operators.as_ref()).next().is_some();
+        let Operators { root, have_run } = self.operators().clone();
+        let operators = if have_run { self.planner.operators().await? } else { root };
+        let may_overflow_hash_table = self.planner.has_memory_limit && hash_joins(operators.as_ref()).next().is_some();
         let mut any_rows = false;
-        let mut outcome = self.pour(operators, out, &mut any_rows).await;
-        // The statistics promised a small hash table, and were out of date.
-        if may_misjudge && !any_rows && outcome.as_ref().is_err_and(is_out_of_memory) {
-            outcome = self.pour(self.planner.spilling_operators().await?, out, &mut any_rows).await;
+        let mut outcome = self.stream_rows(operators, out, &mut any_rows).await;
+        // Stale statistics can promise a small hash table. If no row has gone out, retry with joins that can spill.
+        if may_overflow_hash_table && !any_rows && outcome.as_ref().is_err_and(is_out_of_memory) {
+            outcome = self.stream_rows(self.planner.spilling_operators().await?, out, &mut any_rows).await;
         }
         self.readers.finish().await;
         self.readers.report(out).await?;
         Ok(outcome?)
     }
 
-    async fn pour(
+    async fn stream_rows(
         &self,
         operators: Arc<dyn ExecutionPlan>,
         out: &mut dyn RowSink,
         any_rows: &mut bool,
     ) -> Result<(), DataFusionError> {
-        *self.operators() = (operators.clone(), true);
+        *self.operators() = Operators { root: operators.clone(), have_run: true };
         let mut stream = execute_stream(operators, self.planner.state.task_ctx())?;
         loop {
             let next = tokio::select! {
@@ -124,7 +132,7 @@ impl Query {
                     continue;
                 }
             };
-            // A result that lacks a bad record's values must not be shown before the record is refused.
+            // Bad records are reported first, so that no result is shown that silently leaves one out.
             self.readers.report(out).await?;
             let Some(rows) = next else { return Ok(()) };
             for batch in mapping::from_arrow(rows?.columns(), &self.columns)? {
@@ -134,12 +142,12 @@ impl Query {
         }
     }
 
-    fn operators(&self) -> MutexGuard<'_, (Arc<dyn ExecutionPlan>, bool)> {
+    fn operators(&self) -> MutexGuard<'_, Operators> {
         lock(&self.operators)
     }
 }
 
-impl Planner {
+impl PhysicalPlanner {
     /// A hash join cannot spill, so under a limit it is kept only for a few rows, whose keys it can send.
     async fn operators(&self) -> Result<Arc<dyn ExecutionPlan>> {
         let operators = self.state.query_planner().create_physical_plan(&self.plan, &self.state).await?;

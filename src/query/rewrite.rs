@@ -7,7 +7,7 @@ use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{
     BinaryOperator, CaseWhen, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Interval, ObjectName, Query, Select, SelectItem,
-    SetExpr, TableFactor, UnaryOperator, Value,
+    SetExpr, UnaryOperator, Value,
 };
 
 use super::file::FileCall;
@@ -15,17 +15,17 @@ use super::functions::NEGATE;
 use super::walk::{Node, walk_query};
 use crate::error::Result;
 
-/// How the user spelled the names that the engine knows in lower case.
+/// How the user spelled the names that the query engine knows in lower case.
 #[derive(Default)]
 pub struct Spellings {
-    /// Of the outermost select list.
+    /// The names in the outermost select list.
     pub results: HashMap<String, String>,
     pub aliases: HashMap<String, String>,
 }
 
-/// `distinct_names` are those that only their letter case tells from another. In quotes, they keep it.
-pub fn rewrite(query: &mut Query, distinct_names: &HashSet<String>) -> Spellings {
-    let mut rewriter = Rewriter { distinct_names, spellings: Spellings::default(), files_seen: 0 };
+/// `case_sensitive_names` differ from another name only by letter case. In quotes, they keep their case.
+pub fn rewrite(query: &mut Query, case_sensitive_names: &HashSet<String>) -> Spellings {
+    let mut rewriter = Rewriter { case_sensitive_names, spellings: Spellings::default(), files_seen: 0 };
     if let Some(select) = first_select(&mut query.body) {
         rewriter.name_results(select);
     }
@@ -54,7 +54,7 @@ fn first_select(body: &mut SetExpr) -> Option<&mut Select> {
 }
 
 struct Rewriter<'a> {
-    distinct_names: &'a HashSet<String>,
+    case_sensitive_names: &'a HashSet<String>,
     spellings: Spellings,
     files_seen: usize,
 }
@@ -80,11 +80,11 @@ impl Rewriter<'_> {
     }
 
     fn fold(&self, ident: &Ident) -> String {
-        let keeps_case = ident.quote_style.is_some() && self.distinct_names.contains(&ident.value);
+        let keeps_case = ident.quote_style.is_some() && self.case_sensitive_names.contains(&ident.value);
         if keeps_case { ident.value.clone() } else { ident.value.to_lowercase() }
     }
 
-    /// A result may repeat a name, which a plan may not.
+    /// A result may repeat a column name, but a plan may not. Trailing spaces make the names distinct.
     fn name_results(&mut self, select: &mut Select) {
         let mut columns = HashSet::new();
         for item in &mut select.projection {
@@ -165,7 +165,7 @@ fn standard_call(function: &Function) -> Option<Expr> {
 
 /// DataFusion takes only constant intervals, and no quarters.
 fn computed_interval(interval: &Interval) -> Option<Expr> {
-    let unit = interval.leading_field.as_ref().filter(|_| interval.last_field.is_none())?;
+    let (Some(unit), None) = (&interval.leading_field, &interval.last_field) else { return None };
     let one = match unit {
         DateTimeField::Quarter => "3 month".to_owned(),
         _ if matches!(*interval.value, Expr::Value(_)) => return None,

@@ -12,9 +12,9 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::prelude::SessionConfig;
 
 use super::Context;
-use super::functions::{self, Casts, Floats, Planner, Zone};
+use super::functions::{self, CastRule, ExactPlanner, FloatRule, Zone};
 use super::link::MAX_SENT_KEYS;
-use super::memory::Shares;
+use super::memory::FairSharePool;
 use super::tables::UNNAMED;
 use crate::error::Result;
 
@@ -31,14 +31,14 @@ pub fn start(
 ) -> Result<SessionState> {
     let mut runtime = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
     if let Some(limit) = context.memory_limit {
-        runtime = runtime.with_memory_pool(Arc::new(Shares::new(usize::try_from(limit).unwrap_or(usize::MAX))));
+        runtime = runtime.with_memory_pool(Arc::new(FairSharePool::new(usize::try_from(limit).unwrap_or(usize::MAX))));
     }
-    let planner = Arc::new(Planner::new(zone));
+    let planner = Arc::new(ExactPlanner::new(zone));
     let mut expr_planners: Vec<Arc<dyn ExprPlanner>> = vec![planner.clone()];
     expr_planners.extend(SessionStateDefaults::default_expr_planners());
     let mut rules = Analyzer::new().rules;
-    rules.insert(0, Arc::new(Floats));
-    rules.push(Arc::new(Casts::new(zone)));
+    rules.insert(0, Arc::new(FloatRule));
+    rules.push(Arc::new(CastRule::new(zone)));
     rules.push(Arc::new(TypeCoercion::new()));
     let mut state = SessionStateBuilder::new()
         .with_config(configuration(context, zone)?)
@@ -52,9 +52,10 @@ pub fn start(
         .with_type_planner(planner)
         .with_analyzer_rules(rules)
         .build();
-    for function in
-        functions::all(&context.clock, zone).into_iter().chain(constants).chain([super::generate::random_text()])
-    {
+    let mut functions = functions::all(&context.clock, zone);
+    functions.extend(constants);
+    functions.push(super::generate::random_text());
+    for function in functions {
         state.register_udf(Arc::new(function))?;
     }
     Ok(state)
@@ -64,7 +65,8 @@ pub fn start(
 pub fn with_merge_joins(state: &SessionState) -> SessionState {
     let mut state = state.clone();
     let optimizer = &mut state.config_mut().options_mut().optimizer;
-    (optimizer.prefer_hash_join, optimizer.repartition_joins) = (false, true);
+    optimizer.prefer_hash_join = false;
+    optimizer.repartition_joins = true;
     state
 }
 
@@ -84,7 +86,7 @@ fn configuration(context: &Context, zone: &Zone) -> Result<SessionConfig> {
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.map_string_types_to_utf8view = false;
     let optimizer = &mut options.optimizer;
-    // One hash table for the whole join, so that its keys are known before the other side is read.
+    // A join builds one hash table, so that its keys are known before the other side is read.
     optimizer.repartition_joins = false;
     optimizer.enable_join_dynamic_filter_pushdown = context.pushdown;
     optimizer.hash_join_inlist_pushdown_max_distinct_values = MAX_SENT_KEYS;

@@ -19,14 +19,14 @@ use crate::files::{FileSource, Typing};
 use crate::syntax::{Name, TableName};
 use crate::value::Column;
 
-/// Stands for each part that a short name leaves out.
+/// This stands for each part that a short name leaves out.
 pub const UNNAMED: &str = "";
 
 #[derive(Default)]
 pub struct Tables {
     pub catalogs: Arc<MemoryCatalogProviderList>,
-    /// Column names that only their letter case tells from another of the same table.
-    pub distinct_names: HashSet<String>,
+    /// Column names that differ from another in the same table only by letter case.
+    pub case_sensitive_names: HashSet<String>,
     columns: Vec<(Arc<dyn TableProvider>, Vec<Column>)>,
 }
 
@@ -45,7 +45,7 @@ impl Tables {
                 }
             }
         }
-        // All of them finish, because a lookup that is dropped takes its connection with it.
+        // Every lookup runs to its end, even if one fails, because dropping a lookup closes its connection.
         let opened = join_all(wanted.iter().map(|(_, link, path)| LinkTable::open(link, path, zone, readers))).await;
         let mut tables = Self::default();
         for ((key, _, _), table) in wanted.into_iter().zip(opened) {
@@ -82,7 +82,7 @@ impl Tables {
         self.catalogs.register_catalog(link, catalog);
         let schema = provider.schema();
         let names = schema.fields().iter().map(|field| field.name());
-        self.distinct_names.extend(names.filter(|name| **name != name.to_lowercase()).cloned());
+        self.case_sensitive_names.extend(names.filter(|name| **name != name.to_lowercase()).cloned());
         self.columns.push((provider, columns));
         Ok(())
     }

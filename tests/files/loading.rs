@@ -6,7 +6,8 @@ use crate::support::*;
 fn a_load_reads_text_by_the_destinations_types() {
     for db in Db::each(ALL_ENGINES) {
         db.exec("CREATE TABLE t (id int PRIMARY KEY, code text, version text)");
-        let (xdb, table) = (Xdb::new().link("a", &db), db.table("a", "t"));
+        let xdb = Xdb::new().link("a", &db);
+        let table = db.table("a", "t");
         xdb.write("f.csv", "Version,id,code\n1.10,1,007\n1.1,2,8\n");
         xdb.run(&format!("INSERT INTO {table} (id, code, version) SELECT id, code, version FROM 'f.csv'; VERIFY {table} AGAINST 'f.csv'")).ok();
         assert_eq!(db.rows("SELECT code, version FROM t WHERE id = 1"), ["007|1.10"]);
@@ -22,7 +23,8 @@ fn a_load_reads_text_by_the_destinations_types() {
 fn a_bad_row_names_its_line_and_obeys_max_errors() {
     for db in Db::each(SQL_SERVERS) {
         db.numbered(0);
-        let (xdb, table) = (Xdb::new().link("a", &db), db.table("a", "t"));
+        let xdb = Xdb::new().link("a", &db);
+        let table = db.table("a", "t");
         xdb.write("f.csv", "id,name\n1,\"two\nlines\"\n\nx,a\n3\n4,d\n4,again\n");
         let load = format!("INSERT INTO {table} SELECT * FROM 'f.csv'");
         xdb.run(&load).fails(1, &["f.csv, line 5", "column id", "'x'"]);

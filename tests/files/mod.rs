@@ -1,4 +1,4 @@
-//! Files as sources and destinations. `values.rs` sends every kind of value through them.
+//! Files as sources and destinations. The tests in `tests/values` send every kind of value through them.
 
 mod loading;
 mod parquet;

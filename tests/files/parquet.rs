@@ -36,7 +36,8 @@ fn pyarrow_reads_the_right_types_and_values() {
         "INSERT INTO t VALUES ({}); INSERT INTO t VALUES ()",
         columns.map(|(_, literal, _)| literal).join(", ")
     ));
-    let (xdb, table) = (Xdb::new().link("a", &db), db.table("a", "t"));
+    let xdb = Xdb::new().link("a", &db);
+    let table = db.table("a", "t");
     xdb.run(&format!("COPY (SELECT * FROM {table}) TO 'f.parquet'; COPY (SELECT * FROM {table} LIMIT 0) TO 'none.parquet' OPTIONS (compression = 'zstd')")).ok();
     let code = "t = pq.read_table('f.parquet')
 assert pq.read_table('none.parquet').schema == t.schema

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Link `a`, and a table of one row on another link, which makes any query the engine's.
+/// Link `a`, and a table of one row on another link, which sends any query to the query engine.
 struct Two {
     db: Db,
     other: Db,
@@ -113,7 +113,9 @@ fn sums_are_exact_and_columns_keep_their_names_and_types() {
     let price = format!("{}.{}", "9".repeat(35), "1".repeat(30));
     my.exec(&format!("INSERT INTO t VALUES (18446744073709551615, {price}, '[1]', '9999-12-31 23:59:59.999999')"));
     pg.exec("CREATE TABLE t (price numeric); INSERT INTO t VALUES (0.1), (0.2)");
-    let (xdb, a, b) = (Xdb::new().link("a", &my).link("b", &pg), my.table("a", "t"), pg.table("b", "t"));
+    let xdb = Xdb::new().link("a", &my).link("b", &pg);
+    let a = my.table("a", "t");
+    let b = pg.table("b", "t");
     let total =
         xdb.csv(&format!("SELECT sum(price) AS Total FROM (SELECT price FROM {a} UNION ALL SELECT price FROM {b}) u"));
     assert_eq!(total, format!("Total\n{}.4{}\n", "9".repeat(35), "1".repeat(29)));
@@ -165,7 +167,9 @@ fn a_join_ten_times_the_memory_limit_spills() {
     let Some((my, pg)) = Db::pair(Engine::MariaDb, Engine::Postgres) else { return };
     my.exec("CREATE TABLE t (id int, pad text); INSERT INTO t SELECT seq, repeat('x', 400) FROM seq_1_to_100000");
     pg.exec("CREATE TABLE t AS SELECT id, repeat('y', 400) AS pad FROM generate_series(1, 100000) AS id");
-    let (xdb, a, b) = (Xdb::new().link("a", &my).link("b", &pg), my.table("a", "t"), pg.table("b", "t"));
+    let xdb = Xdb::new().link("a", &my).link("b", &pg);
+    let a = my.table("a", "t");
+    let b = pg.table("b", "t");
     let join = format!("SELECT count(*) AS n FROM {a} x JOIN {b} y ON x.id = y.id WHERE x.pad < y.pad");
     let output = xdb.csv(&format!("SET xdb.memory_limit = '8MB'; {join}; EXPLAIN ANALYZE {join}"));
     assert!(output.starts_with("n\n100000\n") && output.contains("spilled="), "{output}");

@@ -50,8 +50,10 @@ impl Generator {
     }
 
     fn condition(&mut self, aliases: &[&str]) -> String {
-        let (alias, name) = (self.pick(aliases), self.column());
-        let (column, not) = (format!("{alias}.{name}"), self.pick(&["", "NOT "]));
+        let alias = self.pick(aliases);
+        let name = self.column();
+        let column = format!("{alias}.{name}");
+        let not = self.pick(&["", "NOT "]);
         match self.0.u8(..12) {
             0 | 1 => {
                 format!("{not}({} {} {})", self.condition(aliases), self.pick(&["AND", "OR"]), self.condition(aliases))
@@ -85,7 +87,8 @@ impl Generator {
     }
 
     fn query(&mut self) -> String {
-        let (column, other) = (self.column(), self.column());
+        let column = self.column();
+        let other = self.column();
         let one = format!("{} x WHERE {}", self.table(), self.condition(&["x"]));
         let two = format!("{} y WHERE {}", self.table(), self.condition(&["y"]));
         let totals = format!("count(*) AS n, sum(x.p) AS total, min(x.{other}) AS low, round(avg(x.k), 4) AS mean");
@@ -147,7 +150,7 @@ fn spread_tables_give_what_postgresql_gives() {
         create(&dbs[table % 4], engine, table, &rows, "");
         create(&reference, Engine::Postgres, table, &rows, "COLLATE \"C\"");
     }
-    // The second link keeps a query over one link's tables in the engine.
+    // The second link keeps a query over one link's tables in the query engine.
     let query = |_| {
         format!(
             "SELECT one.tag, q.* FROM ({}) q, (SELECT id AS tag FROM @1 WHERE id = 1 UNION SELECT id FROM @2 WHERE id = 1) one",

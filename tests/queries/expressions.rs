@@ -93,7 +93,9 @@ fn a_subquery_on_one_link_is_its_servers() {
     my.exec("CREATE TABLE t (n decimal(65,30), s varchar(9), at datetime(6))");
     my.exec("INSERT INTO t VALUES (1.000000000000000000000000000001, 'A', '2020-01-01 00:00:00.000001')");
     pg.exec("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (2)");
-    let (xdb, a, b) = (Xdb::new().link("a", &my).link("b", &pg), my.table("a", "t"), pg.table("b", "t"));
+    let xdb = Xdb::new().link("a", &my).link("b", &pg);
+    let a = my.table("a", "t");
+    let b = pg.table("b", "t");
     assert_values(
         &xdb,
         &[

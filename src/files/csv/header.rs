@@ -11,7 +11,7 @@ use crate::value::{Column, Type, Value};
 
 pub struct Header {
     pub names: Vec<String>,
-    /// More than the names, where a spreadsheet has saved empty columns on the right.
+    /// There are more fields than names if a spreadsheet has saved empty columns on the right.
     pub fields: usize,
     /// The content of its fields, run together.
     pub text: Vec<u8>,
@@ -21,14 +21,14 @@ pub fn unnamed(at: usize) -> String {
     format!("column{}", at + 1)
 }
 
-/// Settles the delimiter, and reads the header if one is expected and the file has any line.
-pub fn start(records: &mut Records<'_>, options: &FileOptions) -> Result<Option<Header>> {
+/// Chooses the delimiter, and reads the header if one is expected and the file has any line.
+pub fn read_header(records: &mut Records<'_>, options: &FileOptions) -> Result<Option<Header>> {
     let mut record = Record::default();
     let mut line = records.peek()?;
     if options.header == Some(false) {
         return choose_delimiter(records, &line, options).map(|()| None);
     }
-    // Excel's way to name the delimiter.
+    // Excel names the delimiter in a first line such as `sep=;`.
     let announced = line.strip_prefix("sep=").and_then(|rest| rest.parse::<char>().ok());
     let is_empty_row =
         |line: &str| !line.is_empty() && line.chars().all(|char| char == ' ' || DELIMITERS.contains(&char));
@@ -49,7 +49,7 @@ pub fn start(records: &mut Records<'_>, options: &FileOptions) -> Result<Option<
     }
     let header = parse(&record, records, options)?;
     if options.header.is_none() {
-        refuse_impostor(&header, record.line, records, options)?;
+        check_is_header(&header, record.line, records, options)?;
     }
     Ok(Some(header))
 }
@@ -64,14 +64,14 @@ fn choose_delimiter(records: &mut Records<'_>, line: &str, options: &FileOptions
         return Ok(());
     }
     let count = |delimiter| count_outside_quotes(line, delimiter, options);
-    let usual = count(options.usual_delimiter);
-    let is_rival = |other: &char| *other != options.usual_delimiter && count(*other) >= usual.max(1);
-    match DELIMITERS.into_iter().filter(is_rival).collect::<Vec<_>>()[..] {
+    let usual = count(options.default_delimiter);
+    let is_candidate = |other: &char| *other != options.default_delimiter && count(*other) >= usual.max(1);
+    match DELIMITERS.into_iter().filter(is_candidate).collect::<Vec<_>>()[..] {
         [] => {}
         [only] if usual == 0 && options.header != Some(false) => records.set_delimiter(only),
-        [rival, ..] => {
-            let why = format!("the delimiter could be {rival:?} or {:?}", options.usual_delimiter);
-            let hint = format!("state it, as in read_csv('{}', delimiter => {rival:?})", records.lines.file);
+        [candidate, ..] => {
+            let why = format!("the delimiter could be {candidate:?} or {:?}", options.default_delimiter);
+            let hint = format!("state it, as in read_csv('{}', delimiter => {candidate:?})", records.lines.file);
             return Err(records.lines.failure(records.lines.number, why).with_hint(hint));
         }
     }
@@ -111,8 +111,8 @@ fn parse(record: &Record, records: &Records<'_>, options: &FileOptions) -> Resul
     Ok(Header { names: distinct_names(&columns), fields: contents.len(), text: record.text.clone() })
 }
 
-/// A title or a row of data that is taken for the header would cost a row, or every column but one.
-fn refuse_impostor(header: &Header, line: u64, records: &mut Records<'_>, options: &FileOptions) -> Result<()> {
+/// Taking a data row for the header would lose that row, and taking a title would lose every column but one.
+fn check_is_header(header: &Header, line: u64, records: &mut Records<'_>, options: &FileOptions) -> Result<()> {
     let next = records.peek()?;
     let lines = &records.lines;
     let is_delimited = match options.delimiter {
@@ -130,16 +130,11 @@ fn refuse_impostor(header: &Header, line: u64, records: &mut Records<'_>, option
         );
         return Err(lines.failure(line, why).with_hint(hint));
     }
-    match header.names.iter().find(|name| looks_like_a_value(name)) {
-        Some(name) => Err(lines
-            .failure(
-                line,
-                format_args!("{} looks like a value, and not like a column's name", Value::Text(name).excerpt()),
-            )
-            .with_hint(format_args!(
-                "say read_csv('{}', header => false), or header => true, or skip_rows for a title",
-                lines.file
-            ))),
-        None => Ok(()),
+    if let Some(name) = header.names.iter().find(|name| looks_like_a_value(name)) {
+        let why = format!("{} looks like a value, and not like a column's name", Value::Text(name).excerpt());
+        let hint =
+            format!("say read_csv('{}', header => false), or header => true, or skip_rows for a title", lines.file);
+        return Err(lines.failure(line, why).with_hint(hint));
     }
+    Ok(())
 }

@@ -8,7 +8,7 @@ mod write;
 pub use read::{names, read};
 pub use write::CsvLines;
 
-/// What people's files have between fields.
+/// The delimiters that files commonly use.
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// After the escape character, each letter stands for its byte.
 const ESCAPES: [(u8, u8); 7] =

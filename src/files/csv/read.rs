@@ -1,22 +1,23 @@
-//! Records into rows of text.
+//! Turns records into rows of text.
 
 use std::path::PathBuf;
 
 use super::header::{self, Header, unnamed};
 use super::record::{Field, Record, Records};
 use crate::error::{Error, Result};
-use crate::files::input::{Lines, MALFORMED, each_text};
+use crate::files::input::{Lines, MALFORMED, for_each_text};
 use crate::files::options::{EmptyRows, FileOptions};
-use crate::files::rows::Rows;
+use crate::files::rows::RowBuffer;
 use crate::files::source::positions;
 use crate::value::Value;
 
 /// The columns of the first file that is not empty.
 pub fn names(paths: &[PathBuf], options: &FileOptions) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    each_text(paths, options, &mut |lines| {
-        let (mut records, mut record) = (Records::new(lines, options), Record::default());
-        if let Some(header) = header::start(&mut records, options)? {
+    for_each_text(paths, options, &mut |lines| {
+        let mut records = Records::new(lines, options);
+        let mut record = Record::default();
+        if let Some(header) = header::read_header(&mut records, options)? {
             names = header.names;
         } else if options.columns.is_none() {
             let has_blanks = records.skip_blanks();
@@ -38,32 +39,40 @@ pub fn read(
     options: &FileOptions,
     names: &[String],
     wanted: &[usize],
-    rows: &mut Rows<'_>,
+    rows: &mut RowBuffer<'_>,
 ) -> Result<()> {
-    each_text(paths, options, &mut |lines| {
+    for_each_text(paths, options, &mut |lines| {
         let mut records = Records::new(lines, options);
-        let header = header::start(&mut records, options)?.filter(|_| options.columns.is_none());
+        let mut header = header::read_header(&mut records, options)?;
+        // With a stated number of columns, fields are taken by position.
+        if options.columns.is_some() {
+            header = None;
+        }
         let wanted = match &header {
             Some(header) => positions(names, &header.names, wanted, &records.lines.file)?,
             None => wanted.to_vec(),
         };
-        let shape =
-            Shape { options, names: header.as_ref().map_or(names, |header| &header.names), header: header.as_ref() };
-        shape.read(&mut records, &wanted, rows)?;
+        let layout = FileLayout {
+            options,
+            names: header.as_ref().map_or(names, |header| &header.names),
+            header: header.as_ref(),
+        };
+        layout.read(&mut records, &wanted, rows)?;
         Ok(rows.wants_more())
     })
 }
 
-/// What each record of one file has to be like.
-struct Shape<'a> {
+/// What each record of one file must match.
+struct FileLayout<'a> {
     options: &'a FileOptions,
     names: &'a [String],
     header: Option<&'a Header>,
 }
 
-impl Shape<'_> {
-    fn read(&self, records: &mut Records<'_>, wanted: &[usize], rows: &mut Rows<'_>) -> Result<()> {
-        let (mut record, mut skipped) = (Record::default(), 0_u64);
+impl FileLayout<'_> {
+    fn read(&self, records: &mut Records<'_>, wanted: &[usize], rows: &mut RowBuffer<'_>) -> Result<()> {
+        let mut record = Record::default();
+        let mut skipped = 0_u64;
         // Where nothing is quoted and NULL has a spelling, an empty field is how the empty string is written.
         let may_be_strings = self.options.quote.is_none() && self.options.null.as_deref() != Some("");
         while rows.wants_more() && records.next(&mut record)? {
@@ -91,12 +100,13 @@ impl Shape<'_> {
                     };
                     rows.push(&records.lines.file, record.line, wanted.iter().map(|at| cell(&record.fields[*at])))?;
                 }
-                Err(error) => rows.bad(error, &record.raw)?,
+                Err(error) => rows.bad_record(error, &record.raw)?,
             }
         }
         rows.flush()?;
         if skipped > 0 && self.options.empty_rows == EmptyRows::Skip {
-            let (file, plural) = (&records.lines.file, if skipped == 1 { "" } else { "s" });
+            let file = &records.lines.file;
+            let plural = if skipped == 1 { "" } else { "s" };
             rows.notice(format!("{file}: skipped {skipped} empty row{plural}; empty_rows => 'keep' reads them"))?;
         }
         Ok(())
@@ -106,7 +116,7 @@ impl Shape<'_> {
         self.header.map_or(self.names.len(), |header| header.fields)
     }
 
-    /// The record's text, if it is a row.
+    /// Returns the record's text, or the reason why it is not a valid row.
     fn check<'r>(&self, record: &'r Record, lines: &Lines<'_>) -> Result<&'r str, Error> {
         let column = |at: usize| self.names.get(at).cloned().unwrap_or_else(|| (at + 1).to_string());
         let Ok(text) = str::from_utf8(&record.text) else {
@@ -119,10 +129,12 @@ impl Shape<'_> {
             let hint = "a quote inside quotes is doubled; for other ways, state escape => '\\' or quote => ''";
             return refuse(at, "there is text after the closing quote", hint);
         }
-        let (found, expected) = (record.fields.len(), self.fields());
+        let found = record.fields.len();
+        let expected = self.fields();
         if found < expected || (found > expected && self.options.columns.is_none()) {
-            let model = if self.header.is_some() { "the header has" } else { "each row needs" };
-            let why = format!("the row has {found} field{}, but {model} {expected}", if found == 1 { "" } else { "s" });
+            let expectation = if self.header.is_some() { "the header has" } else { "each row needs" };
+            let why =
+                format!("the row has {found} field{}, but {expectation} {expected}", if found == 1 { "" } else { "s" });
             return refuse(
                 found.min(expected),
                 &why,

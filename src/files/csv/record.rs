@@ -10,9 +10,9 @@ use crate::files::options::FileOptions;
 
 #[derive(Default)]
 pub struct Record {
-    /// Where it starts.
+    /// The line on which the record starts.
     pub line: u64,
-    /// As the file has it.
+    /// The record's bytes, as the file has them.
     pub raw: Vec<u8>,
     /// The content of all the fields.
     pub text: Vec<u8>,
@@ -45,7 +45,7 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn new(lines: Lines<'a>, options: &'a FileOptions) -> Self {
-        let delimiter = options.delimiter.unwrap_or(options.usual_delimiter).to_string();
+        let delimiter = options.delimiter.unwrap_or(options.default_delimiter).to_string();
         Self {
             lines,
             options,
@@ -122,9 +122,10 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// This and the next two take a position in `record.raw`, and return the one after what they have read.
+    /// `field`, `quoted` and `unquoted` take a position in `record.raw`, and return the position after what they read.
     fn field(&mut self, record: &mut Record, mut at: usize) -> Result<usize> {
-        let (trims, delimiter) = (self.options.trim == Some(true), self.delimiter.as_bytes()[0]);
+        let trims = self.options.trim == Some(true);
+        let delimiter = self.delimiter.as_bytes()[0];
         let is_padding = |byte: &&u8| matches!(**byte, b' ' | b'\t') && **byte != delimiter;
         if trims {
             at += record.raw[at..].iter().take_while(is_padding).count();
@@ -135,7 +136,7 @@ impl<'a> Records<'a> {
             at = self.quoted(record, at + 1, quote)?;
             at += record.raw[at..].iter().take_while(is_padding).count();
         }
-        let end = self.bare(record, at)?;
+        let end = self.unquoted(record, at)?;
         let padding = if trims { record.raw[at..end].iter().rev().take_while(is_padding).count() } else { 0 };
         record.text.truncate(record.text.len() - padding);
         if quote.is_some() && end > at {
@@ -173,8 +174,9 @@ impl<'a> Records<'a> {
         }
     }
 
-    fn bare(&mut self, record: &mut Record, mut at: usize) -> Result<usize> {
-        let (delimiter, escape) = (self.delimiter.as_bytes(), self.options.escape);
+    fn unquoted(&mut self, record: &mut Record, mut at: usize) -> Result<usize> {
+        let delimiter = self.delimiter.as_bytes();
+        let escape = self.options.escape;
         loop {
             let rest = &record.raw[at..];
             let is_special =

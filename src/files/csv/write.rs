@@ -1,4 +1,4 @@
-//! Rows as delimited text that reads back the same, or that a spreadsheet opens safely.
+//! Writes rows as delimited text that reads back the same, or that a spreadsheet opens safely.
 
 use jiff::tz::TimeZone;
 
@@ -7,7 +7,7 @@ use crate::files::options::FileOptions;
 use crate::output::plain;
 use crate::value::Value;
 
-/// A spreadsheet keeps no more of a number.
+/// A spreadsheet keeps only this many digits of a number.
 const SPREADSHEET_DIGITS: usize = 15;
 
 pub struct CsvLines {
@@ -16,26 +16,34 @@ pub struct CsvLines {
     zone: TimeZone,
     delimiter: char,
     scratch: String,
-    guarded_cells: u64,
+    prefixed_cells: u64,
     empty_rows: u64,
+}
+
+/// Which delimiters make a field need quotes.
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    OwnDelimiter,
+    /// A reader may guess the delimiter from this line, so every common delimiter needs quotes.
+    AnyDelimiter,
 }
 
 impl CsvLines {
     pub fn new(options: &FileOptions, names: Vec<String>, zone: TimeZone) -> Self {
-        let delimiter = options.delimiter.unwrap_or(options.usual_delimiter);
+        let delimiter = options.delimiter.unwrap_or(options.default_delimiter);
         Self {
             options: options.clone(),
             names,
             zone,
             delimiter,
             scratch: String::new(),
-            guarded_cells: 0,
+            prefixed_cells: 0,
             empty_rows: 0,
         }
     }
 
     pub fn write_header(&mut self, out: &mut String) -> Result<(), String> {
-        // Without the mark, Excel reads the file in the system's code page.
+        // Without a byte order mark, Excel reads the file in the system's code page.
         if self.options.spreadsheet && self.options.encoding == encoding_rs::UTF_8 {
             out.push('\u{feff}');
         }
@@ -43,7 +51,7 @@ impl CsvLines {
             return Ok(());
         }
         let names = self.names.clone();
-        self.write_line(names.iter().map(|name| Value::Text(name)), true, out)
+        self.write_line(names.iter().map(|name| Value::Text(name)), Quoting::AnyDelimiter, out)
     }
 
     pub fn write_row<'a>(
@@ -54,28 +62,30 @@ impl CsvLines {
         let is_empty =
             self.names.len() > 1 && self.options.null.as_deref() == Some("") && row.clone().all(Value::is_null);
         self.empty_rows += u64::from(is_empty);
-        self.write_line(row, self.names.len() == 1 || self.options.spreadsheet, out)
+        let may_be_guessed_from = self.names.len() == 1 || self.options.spreadsheet;
+        let quoting = if may_be_guessed_from { Quoting::AnyDelimiter } else { Quoting::OwnDelimiter };
+        self.write_line(row, quoting, out)
     }
 
     pub fn notices(&self) -> Vec<String> {
-        let guarded = format!(
-            "cells that a spreadsheet would compute or change now start with an apostrophe: {}",
-            self.guarded_cells
-        );
-        let empty =
-            format!("rows with only NULLs, which need empty_rows => 'keep' to be read back: {}", self.empty_rows);
-        [(self.guarded_cells, guarded), (self.empty_rows, empty)]
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(_, text)| text)
-            .collect()
+        let mut notices = Vec::new();
+        if self.prefixed_cells > 0 {
+            let count = self.prefixed_cells;
+            notices.push(format!(
+                "cells that a spreadsheet would compute or change now start with an apostrophe: {count}"
+            ));
+        }
+        if self.empty_rows > 0 {
+            let count = self.empty_rows;
+            notices.push(format!("rows with only NULLs, which need empty_rows => 'keep' to be read back: {count}"));
+        }
+        notices
     }
 
-    /// `is_guessed_from` is for a line in which a reader may take any usual delimiter for the file's.
     fn write_line<'a>(
         &mut self,
         row: impl Iterator<Item = Value<'a>>,
-        is_guessed_from: bool,
+        quoting: Quoting,
         out: &mut String,
     ) -> Result<(), String> {
         let mut scratch = std::mem::take(&mut self.scratch);
@@ -89,10 +99,10 @@ impl CsvLines {
             }
             let text = plain(value, &self.zone, &mut scratch);
             let written = if self.options.spreadsheet && spreadsheet_would_change(value, text) {
-                self.guarded_cells += 1;
-                self.write_field(&format!("'{text}"), is_guessed_from, out)
+                self.prefixed_cells += 1;
+                self.write_field(&format!("'{text}"), quoting, out)
             } else {
-                self.write_field(text, is_guessed_from, out)
+                self.write_field(text, quoting, out)
             };
             written.map_err(|why| format!("column {} cannot take {}: {why}", self.names[at], value.excerpt()))?;
         }
@@ -101,7 +111,7 @@ impl CsvLines {
         Ok(())
     }
 
-    fn write_field(&self, text: &str, is_guessed_from: bool, out: &mut String) -> Result<(), &'static str> {
+    fn write_field(&self, text: &str, quoting: Quoting, out: &mut String) -> Result<(), &'static str> {
         let FileOptions { quote, escape, null, line_end, force_quote, .. } = &self.options;
         let is_null = null.as_deref() == Some(text);
         let breaks_row = text.bytes().any(|byte| matches!(byte, b'\n' | b'\r'))
@@ -120,18 +130,18 @@ impl CsvLines {
                 }
             }
             (Some(quote), escape) => {
-                // Bare, U+FEFF would pass for a byte order mark, and `\.` ends the data for PostgreSQL's COPY.
+                // Without quotes, U+FEFF would be read as a byte order mark, and `\.` would end PostgreSQL's COPY.
                 let is_misread = text.is_empty()
                     || is_null
                     || text == "\\."
                     || text.starts_with([' ', '\u{feff}'])
                     || text.ends_with(' ');
-                let has_mark = text.contains(quote) || escape.is_some_and(|escape| text.contains(escape));
+                let has_quote_or_escape = text.contains(quote) || escape.is_some_and(|escape| text.contains(escape));
                 if *force_quote
                     || is_misread
                     || breaks_row
-                    || has_mark
-                    || (is_guessed_from && text.contains(DELIMITERS))
+                    || has_quote_or_escape
+                    || (quoting == Quoting::AnyDelimiter && text.contains(DELIMITERS))
                 {
                     out.push(quote);
                     self.escape(text, quote, escape.or(Some(quote)), out);

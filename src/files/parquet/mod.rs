@@ -3,5 +3,5 @@
 mod read;
 mod write;
 
-pub use read::{read, survey};
+pub use read::{read, read_schema};
 pub use write::ParquetEncoder;

@@ -1,4 +1,4 @@
-//! Parquet into rows. Lists, maps and structs become JSON text.
+//! Reads Parquet into rows. Lists, maps and structs become JSON text.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -14,24 +14,24 @@ use parquet::errors::ParquetError;
 
 use crate::error::{Error, Result};
 use crate::files::input::unreadable;
-use crate::files::rows::Rows;
+use crate::files::rows::RowBuffer;
 use crate::files::source::positions;
 use crate::mapping::{from_arrow, value_type};
 use crate::value::{BATCH_BYTES, Column, NativeType, Type};
 
 const MAX_BATCH_ROWS: i64 = 4096;
 
-struct Opened {
+struct ParquetFile {
     file: File,
     metadata: ArrowReaderMetadata,
     columns: Vec<Column>,
 }
 
-fn open(path: &Path) -> Result<Opened> {
+fn open(path: &Path) -> Result<ParquetFile> {
     let file = File::open(path).map_err(|error| unreadable(path.display(), error))?;
     let metadata = metadata(&file).map_err(|error| unreadable(path.display(), error))?;
     let columns = metadata.schema().fields().iter().map(|field| column(field)).collect::<Result<_>>();
-    Ok(Opened { file, columns: columns.map_err(|error| error.context(path.display()))?, metadata })
+    Ok(ParquetFile { file, columns: columns.map_err(|error| error.context(path.display()))?, metadata })
 }
 
 /// Spark's INT96 timestamps are read as microseconds, because as nanoseconds they would wrap around after 2262.
@@ -60,9 +60,10 @@ fn column(field: &Field) -> Result<Column> {
     Ok(Column { native, ..Column::new(field.name(), ty) })
 }
 
-/// The first file's columns, and the rows of all.
-pub fn survey(paths: &[PathBuf]) -> Result<(Vec<Column>, u64)> {
-    let (mut columns, mut rows) = (Vec::new(), 0_u64);
+/// The first file's columns, and the number of rows in all the files.
+pub fn read_schema(paths: &[PathBuf]) -> Result<(Vec<Column>, u64)> {
+    let mut columns = Vec::new();
+    let mut rows = 0_u64;
     for path in paths {
         let opened = open(path)?;
         if columns.is_empty() {
@@ -79,7 +80,7 @@ pub fn read(
     columns: &[Column],
     wanted: &[usize],
     limit: Option<u64>,
-    rows: &mut Rows<'_>,
+    rows: &mut RowBuffer<'_>,
 ) -> Result<()> {
     for path in paths {
         if !rows.wants_more() {
@@ -94,7 +95,7 @@ pub fn read(
     Ok(())
 }
 
-impl Opened {
+impl ParquetFile {
     fn positions(&self, first: &[Column], wanted: &[usize], path: &Path) -> Result<Vec<usize>> {
         let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
         let found = positions(&names(first), &names(&self.columns), wanted, &path.display().to_string())?;
@@ -108,7 +109,7 @@ impl Opened {
         }
     }
 
-    fn read(self, wanted: &[usize], limit: Option<u64>, rows: &mut Rows<'_>) -> Result<()> {
+    fn read(self, wanted: &[usize], limit: Option<u64>, rows: &mut RowBuffer<'_>) -> Result<()> {
         let mut roots = wanted.to_vec();
         roots.sort_unstable();
         roots.dedup();
@@ -127,7 +128,7 @@ impl Opened {
             let found = found?;
             let array = |column: &usize| {
                 let at = roots.partition_point(|root| root < column);
-                flattened(&found.schema_ref().fields()[at], found.column(at))
+                nested_to_json(&found.schema_ref().fields()[at], found.column(at))
             };
             let arrays = wanted.iter().map(array).collect::<Result<Vec<_>>>()?;
             from_arrow(&arrays, &columns)?.into_iter().try_for_each(|batch| rows.push_batch(batch))?;
@@ -136,13 +137,14 @@ impl Opened {
     }
 }
 
-fn flattened(field: &FieldRef, array: &ArrayRef) -> Result<ArrayRef> {
+fn nested_to_json(field: &FieldRef, array: &ArrayRef) -> Result<ArrayRef> {
     if !field.data_type().is_nested() {
         return Ok(array.clone());
     }
     let options = EncoderOptions::default().with_explicit_nulls(true);
     let mut encoder = make_encoder(field, array.as_ref(), &options)?;
-    let (mut texts, mut json) = (StringBuilder::new(), Vec::new());
+    let mut texts = StringBuilder::new();
+    let mut json = Vec::new();
     for row in 0..array.len() {
         if array.is_null(row) {
             texts.append_null();

@@ -1,4 +1,4 @@
-//! Rows into Parquet, one bounded row group at a time.
+//! Writes rows as Parquet, one bounded row group at a time.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -28,11 +28,11 @@ pub struct ParquetEncoder {
     columns: Vec<Column>,
     compression: Compression,
     leniency: Leniency,
-    /// Waits for the first rows, which show what a column without a type holds.
-    started: Option<Started>,
+    /// Writing starts with the first rows, because they show what a column without a type holds.
+    started: Option<OpenWriter>,
 }
 
-struct Started {
+struct OpenWriter {
     conversion: Conversion,
     packer: Packer,
     schema: SchemaRef,
@@ -44,8 +44,11 @@ impl ParquetEncoder {
         Self { file, columns: columns.to_vec(), compression, leniency, started: None }
     }
 
-    fn start(&self, first: &Batch) -> Result<Started> {
-        let (mut targets, mut packed, mut stored, mut is_trusted) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    fn start(&self, first: &Batch) -> Result<OpenWriter> {
+        let mut targets = Vec::new();
+        let mut packed = Vec::new();
+        let mut stored = Vec::new();
+        let mut is_trusted = Vec::new();
         for (at, (column, name)) in self.columns.iter().zip(distinct_names(&self.columns)).enumerate() {
             let ty = match column.intended_type() {
                 Type::Dynamic(_) => type_of_cells((0..first.len()).map(|row| first.get(row, at))),
@@ -59,7 +62,7 @@ impl ParquetEncoder {
         }
         let schema = Arc::new(Schema::new(stored));
         let file = self.file.try_clone().map_err(Error::failed)?;
-        Ok(Started {
+        Ok(OpenWriter {
             conversion: Conversion::new(&self.columns, &targets, &is_trusted, self.leniency),
             packer: Packer::new(&targets, Arc::new(Schema::new(packed)))?,
             writer: ArrowWriter::try_new(file, schema.clone(), Some(self.properties())).map_err(Error::failed)?,
@@ -82,7 +85,7 @@ impl ParquetEncoder {
             .build()
     }
 
-    fn started(&mut self, first: &Batch) -> Result<&mut Started> {
+    fn started(&mut self, first: &Batch) -> Result<&mut OpenWriter> {
         let started = match self.started.take() {
             Some(started) => started,
             None => self.start(first)?,
@@ -93,7 +96,7 @@ impl ParquetEncoder {
 
 impl Encoder for ParquetEncoder {
     fn write(&mut self, mut batch: Batch) -> Result<Vec<Refusal>> {
-        let Started { conversion, packer, schema, writer } = self.started(&batch)?;
+        let OpenWriter { conversion, packer, schema, writer } = self.started(&batch)?;
         let refusals = conversion.apply(&mut batch);
         let packed = packer.pack(batch)?;
         let strictly = CastOptions { safe: false, ..CastOptions::default() };
@@ -128,7 +131,7 @@ fn type_of_cells<'a>(cells: impl Iterator<Item = Value<'a>>) -> Type {
     [Type::BIGINT, Type::DOUBLE, Type::TEXT, Type::BYTES][cells.filter_map(rank).max().unwrap_or(2)].clone()
 }
 
-/// Whether the column's values need no check on their way.
+/// Whether every value of the type fits its Parquet column without a check.
 fn always_fits(ty: &Type) -> bool {
     matches!(
         ty,
@@ -156,9 +159,9 @@ fn limits(ty: &Type, arrow: &DataType) -> Result<Type> {
     })
 }
 
-/// Where the file's type is narrower than the one that rows are packed into.
+/// The file's type, if it is narrower than the one that rows are packed into.
 fn stored_type(ty: &Type) -> Option<DataType> {
-    use DataType::*;
+    use DataType::{Int8, Int16, Int32, Int64, Time64, UInt8, UInt16, UInt32, UInt64};
     match *ty {
         Type::Int { min, max } => [Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64].into_iter().find(
             |integer| matches!(value_type(integer), Ok(Type::Int { min: low, max: high }) if low <= min && max <= high),

@@ -19,7 +19,7 @@ pub fn table_key(number: usize) -> [String; 3] {
 }
 
 impl FileCall {
-    /// `None` for what is not a file.
+    /// Returns `None` if the factor is not a file.
     pub fn of(factor: &TableFactor) -> Option<Result<Self>> {
         let TableFactor::Table { name, args, .. } = factor else { return None };
         let [name] = name.0.as_slice() else { return None };
@@ -52,9 +52,13 @@ impl FileCall {
     pub fn replace_with_table(&self, factor: &mut TableFactor, number: usize) {
         let TableFactor::Table { name, args, alias, .. } = factor else { return };
         let [.., table] = table_key(number);
-        (*name, *args) = (ObjectName::from(vec![Ident::with_quote('"', table)]), None);
+        *name = ObjectName::from(vec![Ident::with_quote('"', table)]);
+        *args = None;
         let stem = self.pattern.rsplit('/').next().and_then(|name| name.split('.').next());
-        if let Some(stem) = stem.filter(|stem| alias.is_none() && !stem.is_empty()) {
+        if let Some(stem) = stem
+            && !stem.is_empty()
+            && alias.is_none()
+        {
             *alias = Some(TableAlias { explicit: true, name: Ident::new(stem), columns: Vec::new(), at: None });
         }
     }
@@ -75,7 +79,7 @@ fn option(argument: &FunctionArg) -> Result<(String, Option<String>)> {
     Ok((name.to_lowercase(), value))
 }
 
-/// `None` for NULL.
+/// Returns `None` for NULL.
 fn constant(expr: &Expr) -> Result<Option<String>> {
     let literal = if let Expr::Value(literal) = expr { Some(&literal.value) } else { None };
     match literal {

@@ -1,4 +1,5 @@
-//! A query that only picks columns from a file. It needs no engine, so each row keeps its text and its line number.
+//! A query that only picks columns from a file. It bypasses the query engine, so each row keeps its text and its
+//! line number.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use sqlparser::ast::{Expr, Query, SelectItem, SetExpr, TableFactor};
 use super::FileCall;
 use crate::connector::RowSink;
 use crate::error::{Error, Result};
-use crate::files::{Event, FileSource, Typing};
+use crate::files::{FileSource, ReadEvent, Typing};
 use crate::query::facade::Planned;
 use crate::value::{Column, find_name};
 
@@ -62,7 +63,8 @@ impl PlainQuery {
 
     pub async fn open_as_written(self) -> Result<Box<dyn Planned>> {
         let source = FileSource::open(self.call.pattern, self.call.options, Typing::AsWritten, None).await?;
-        let (mut wanted, mut columns) = (Vec::new(), Vec::new());
+        let mut wanted = Vec::new();
+        let mut columns = Vec::new();
         for item in self.items {
             match item {
                 Item::Star => {
@@ -102,12 +104,12 @@ impl Planned for PlainRead {
 
     fn run<'a>(&'a self, out: &'a mut dyn RowSink) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let mut reading = self.source.read(self.wanted.clone());
-            while let Some(event) = reading.next().await? {
+            let mut reader = self.source.read(self.wanted.clone());
+            while let Some(event) = reader.next().await? {
                 match event {
-                    Event::Rows(batch) => out.rows(batch).await?,
-                    Event::Bad(error, record) => out.bad_record(error, &record).await?,
-                    Event::Notice(text) => out.notice(&text),
+                    ReadEvent::Rows(batch) => out.rows(batch).await?,
+                    ReadEvent::BadRecord(error, record) => out.bad_record(error, &record).await?,
+                    ReadEvent::Notice(text) => out.notice(&text),
                 }
             }
             Ok(())

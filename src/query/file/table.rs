@@ -20,7 +20,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::stream;
 
-use crate::files::{Event, FileSource, Reading};
+use crate::files::{FileReader, FileSource, ReadEvent};
 use crate::mapping::{self, Packer};
 use crate::query::functions::Zone;
 use crate::query::link::Readers;
@@ -40,8 +40,8 @@ struct FileScan {
     metrics: ExecutionPlanMetricsSet,
 }
 
-struct Flow {
-    reading: Reading,
+struct ScanState {
+    reader: FileReader,
     packer: Packer,
     readers: Arc<Readers>,
     metrics: BaselineMetrics,
@@ -93,14 +93,14 @@ impl TableProvider for FileTable {
     }
 }
 
-impl Flow {
+impl ScanState {
     async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
         loop {
-            match self.reading.next().await? {
+            match self.reader.next().await? {
                 None => return Ok(None),
-                Some(Event::Notice(text)) => self.readers.notice(&text),
-                Some(Event::Bad(error, record)) => self.readers.bad_record(error, record).await,
-                Some(Event::Rows(batch)) => {
+                Some(ReadEvent::Notice(text)) => self.readers.notice(&text),
+                Some(ReadEvent::BadRecord(error, record)) => self.readers.bad_record(error, record).await,
+                Some(ReadEvent::Rows(batch)) => {
                     self.metrics.record_output(batch.len());
                     return Ok(Some((self.packer.pack(batch)?, self)));
                 }
@@ -142,14 +142,14 @@ impl ExecutionPlan for FileScan {
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let FileTable { source, readers, .. } = &self.table;
         let columns: Vec<_> = self.projection.iter().map(|at| source.columns[*at].clone()).collect();
-        let flow = Flow {
+        let state = ScanState {
             packer: Packer::new(&columns, self.schema())?,
             // Rows that are only counted still need a column.
-            reading: source.read(if columns.is_empty() { vec![0] } else { self.projection.clone() }),
+            reader: source.read(if columns.is_empty() { vec![0] } else { self.projection.clone() }),
             readers: readers.clone(),
             metrics: BaselineMetrics::new(&self.metrics, 0),
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::try_unfold(flow, Flow::next))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::try_unfold(state, ScanState::next))))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

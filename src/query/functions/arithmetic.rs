@@ -40,7 +40,8 @@ impl Operation {
             _ => None,
         };
         function(&name, returns, move |arguments, to| {
-            let (left, right) = (&arguments[0], &arguments[1]);
+            let left = &arguments[0];
+            let right = &arguments[1];
             match Temporal::of(self, left.data_type(), right.data_type()) {
                 Some(temporal) => temporal.apply(self, left, right, &zone),
                 None if to.is_integer() => self.kernel(&cast(left, to)?, &cast(right, to)?),
@@ -100,13 +101,13 @@ impl Operation {
         let scale_of = |ty: &DataType| digits(ty).map_or(0, |(_, scale)| scale);
         let is_narrow = |ty: &DataType| !matches!(ty, DataType::Decimal256(..));
         let is_wide = self == Self::Divide || ![left.data_type(), right.data_type(), to].into_iter().all(is_narrow);
-        let operand = |array: &ArrayRef, least_scale: i32| {
-            let scale = scale_of(array.data_type()).max(least_scale);
+        let operand = |array: &ArrayRef, min_scale: i32| {
+            let scale = scale_of(array.data_type()).max(min_scale);
             cast(&as_number(array)?, &decimal(if is_wide { MAX_DIGITS } else { MAX_DIGITS / 2 }, scale))
         };
         // A quotient is worked out to one more digit than it keeps, so that the last cast rounds it.
-        let least_scale = if self == Self::Divide { scale_of(to) + 1 - ADDED_BY_DIVISION } else { 0 };
-        let result = self.kernel(&operand(left, least_scale)?, &operand(right, 0)?)?;
+        let min_scale = if self == Self::Divide { scale_of(to) + 1 - ADDED_BY_DIVISION } else { 0 };
+        let result = self.kernel(&operand(left, min_scale)?, &operand(right, 0)?)?;
         check_digits(&result, MAX_DIGITS)?;
         cast(&result, to)
     }
@@ -119,7 +120,7 @@ pub fn is_integer(data_type: &DataType) -> bool {
 
 /// An exact number's digits before and after the point.
 fn digits(data_type: &DataType) -> Option<(i32, i32)> {
-    use DataType::*;
+    use DataType::{Decimal32, Decimal64, Decimal128, Decimal256, UInt64};
     match *data_type {
         Decimal32(precision, scale)
         | Decimal64(precision, scale)
@@ -131,9 +132,9 @@ fn digits(data_type: &DataType) -> Option<(i32, i32)> {
 }
 
 fn check_digits(array: &ArrayRef, limit: i32) -> Result<()> {
-    let checked = array.as_primitive_opt::<Decimal256Type>().map(|array| array.validate_decimal_precision(limit as u8));
-    checked
-        .unwrap_or(Ok(()))
+    let Some(decimals) = array.as_primitive_opt::<Decimal256Type>() else { return Ok(()) };
+    decimals
+        .validate_decimal_precision(limit as u8)
         .map_err(|_| Error::failed(format_args!("overflow in a decimal of more than {limit} digits")))
 }
 

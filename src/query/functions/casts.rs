@@ -17,32 +17,34 @@ use crate::query::walk::{rewrite_expressions, rewrite_plan_up};
 use crate::value::Value;
 
 #[derive(Debug)]
-pub struct Casts {
+pub struct CastRule {
     to_wall_clock: ScalarUDF,
     to_instant: ScalarUDF,
     to_text: ScalarUDF,
 }
 
-impl Casts {
+impl CastRule {
     pub fn new(zone: &Zone) -> Self {
-        let [first, second, third] = [(); 3].map(|()| zone.clone());
+        let wall_clock_zone = zone.clone();
+        let instant_zone = zone.clone();
+        let text_zone = zone.clone();
         let instants = instant(&zone.name);
         Self {
             to_wall_clock: function(
                 "wall_clock",
                 |_| Some(WALL_CLOCK),
-                move |from, _| Ok(Arc::new(first.wall_clocks(&from[0])?)),
+                move |from, _| Ok(Arc::new(wall_clock_zone.wall_clocks(&from[0])?)),
             ),
             to_instant: function(
                 "instant",
                 move |_| Some(instants.clone()),
-                move |from, _| Ok(Arc::new(second.instants(&from[0])?)),
+                move |from, _| Ok(Arc::new(instant_zone.instants(&from[0])?)),
             ),
             to_text: function(
                 "timestamp_text",
                 |_| Some(DataType::Utf8),
                 move |from, _| {
-                    let moments = third.wall_clocks(&from[0])?;
+                    let moments = text_zone.wall_clocks(&from[0])?;
                     let texts = moments.iter().map(|micros| micros.map(|micros| Value::DateTime(micros).to_text()));
                     Ok(Arc::new(texts.collect::<StringArray>()))
                 },
@@ -53,7 +55,8 @@ impl Casts {
     fn replacement(&self, expr: &Expr, schema: &DFSchema) -> Option<Expr> {
         use DataType::{Date32, Timestamp};
         let Expr::Cast(written) = expr else { return None };
-        let (value, to) = (|| (*written.expr).clone(), written.field.data_type());
+        let value = || (*written.expr).clone();
+        let to = written.field.data_type();
         Some(match (&written.expr.get_type(schema).ok()?, to) {
             (Timestamp(_, Some(_)), Timestamp(_, None)) => self.to_wall_clock.call(vec![value()]),
             (Timestamp(_, None) | Date32, Timestamp(_, Some(_))) => self.to_instant.call(vec![value()]),
@@ -67,7 +70,7 @@ impl Casts {
     }
 }
 
-impl AnalyzerRule for Casts {
+impl AnalyzerRule for CastRule {
     fn name(&self) -> &str {
         "casts"
     }

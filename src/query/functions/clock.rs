@@ -28,7 +28,7 @@ pub fn functions(clock: &jiff::ZonedDateTime, zone: &Zone) -> Vec<ScalarUDF> {
     all
 }
 
-/// Whole seconds, which every column can hold, unless an argument asks for digits of a second.
+/// The result has whole seconds, which every column can hold, unless an argument asks for digits of a second.
 fn now(name: &str, micros: i64) -> ScalarUDF {
     let returns = |types: &[DataType]| matches!(types, [] | [DataType::Int64]).then_some(WALL_CLOCK);
     function(name, returns, move |arguments, _| {
@@ -44,7 +44,10 @@ fn now(name: &str, micros: i64) -> ScalarUDF {
 fn unix_timestamp(now: i64, zone: Zone) -> ScalarUDF {
     let returns = |types: &[DataType]| (types.len() <= 1 && types.iter().all(is_moment)).then_some(DataType::Int64);
     function("unix_timestamp", returns, move |arguments, _| {
-        let instants = arguments.first().map_or_else(|| Ok(vec![now].into()), |moments| zone.instants(moments))?;
+        let instants = match arguments.first() {
+            Some(moments) => zone.instants(moments)?,
+            None => vec![now].into(),
+        };
         let seconds: Int64Array = instants.unary(|micros| micros.div_euclid(MICROS_PER_SECOND));
         Ok(Arc::new(seconds))
     })
@@ -59,9 +62,10 @@ fn from_unixtime(zone: Zone) -> ScalarUDF {
     };
     function("from_unixtime", returns, move |arguments, _| {
         let moments = wall_clocks_at(&arguments[0], &zone)?;
-        arguments
-            .get(1)
-            .map_or_else(|| Ok(Arc::new(moments.clone()) as ArrayRef), |formats| format_moments(&moments, formats))
+        match arguments.get(1) {
+            Some(formats) => format_moments(&moments, formats),
+            None => Ok(Arc::new(moments)),
+        }
     })
 }
 

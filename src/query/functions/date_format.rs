@@ -76,11 +76,14 @@ impl Moment {
 
     fn write_code(&self, code: char, out: &mut dyn Write) -> fmt::Result {
         let (year, month, day) = date_from_days(self.days);
-        let (seconds, weekday) = (self.micros / MICROS_PER_SECOND, (self.days + 4).rem_euclid(7));
-        let (hour, month_name) = (seconds / 3600, MONTHS[usize::from(month) - 1]);
+        let seconds = self.micros / MICROS_PER_SECOND;
+        let weekday = (self.days + 4).rem_euclid(7);
+        let hour = seconds / 3600;
+        let month_name = MONTHS[usize::from(month) - 1];
         let new_year = days_from_date(year, 1, 1);
         // A week belongs to the year of its Sunday, or of its Thursday where weeks start on Monday.
-        let (sunday, thursday) = (self.days - weekday, self.days - (weekday + 6) % 7 + 3);
+        let sunday = self.days - weekday;
+        let thursday = self.days - (weekday + 6) % 7 + 3;
         let (number, width) = match code {
             'a' => return out.write_str(&WEEKDAYS[weekday as usize][..3]),
             'W' => return out.write_str(WEEKDAYS[weekday as usize]),

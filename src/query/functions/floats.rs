@@ -15,11 +15,11 @@ use crate::query::walk::{rewrite_expressions, rewrite_operands, rewrite_plan_up}
 
 const CHOOSING_FUNCTIONS: [&str; 5] = ["coalesce", "nvl", "nullif", "greatest", "least"];
 
-/// Runs before DataFusion chooses common types.
+/// This rule runs before DataFusion chooses common types.
 #[derive(Debug)]
-pub struct Floats;
+pub struct FloatRule;
 
-impl AnalyzerRule for Floats {
+impl AnalyzerRule for FloatRule {
     fn name(&self) -> &str {
         "floats"
     }
@@ -38,8 +38,8 @@ fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let (expr, mut has_float) = match expr {
         Expr::InSubquery(mut test) => {
             let subquery = &mut test.subquery.subquery;
-            let has_single = subquery.schema().fields().iter().any(|field| is_single(field.data_type()));
-            if is(&test.expr, DataType::is_floating) || has_single {
+            let has_float32 = subquery.schema().fields().iter().any(|field| is_float32(field.data_type()));
+            if is(&test.expr, DataType::is_floating) || has_float32 {
                 *subquery = as_doubles(subquery, &[true])?;
             }
             let has_float = subquery.schema().fields().iter().any(|field| field.data_type().is_floating());
@@ -56,15 +56,16 @@ fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         other => matches!(other, Expr::InList(_) | Expr::Between(_)),
     };
-    let (mut has_decimal, mut has_long_integer) = (false, false);
+    let mut has_decimal = false;
+    let mut has_long_integer = false;
     let rewritten = rewrite_operands(expr, &mut |child| {
         has_float |= is(&child, DataType::is_floating);
         has_decimal |= is(&child, DataType::is_decimal);
-        has_long_integer |= is(&child, DataType::is_integer) && !fits_single(&child);
+        has_long_integer |= is(&child, DataType::is_integer) && !fits_float32(&child);
         Ok(Transformed::no(child))
     })?;
     let widened = |child| {
-        if (has_float && is(&child, DataType::is_decimal)) || (has_long_integer && is(&child, is_single)) {
+        if (has_float && is(&child, DataType::is_decimal)) || (has_long_integer && is(&child, is_float32)) {
             cast(child, DataType::Float64)
         } else if compares && has_decimal && !has_float {
             typed_literal(child)
@@ -75,11 +76,11 @@ fn in_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     rewrite_operands(rewritten.data, &mut |child| Ok(Transformed::yes(widened(child))))
 }
 
-fn is_single(data_type: &DataType) -> bool {
+fn is_float32(data_type: &DataType) -> bool {
     *data_type == DataType::Float32
 }
 
-fn fits_single(expr: &Expr) -> bool {
+fn fits_float32(expr: &Expr) -> bool {
     matches!(expr.as_literal(), Some(ScalarValue::Int64(Some(int))) if int.unsigned_abs() <= 1 << f32::MANTISSA_DIGITS)
 }
 

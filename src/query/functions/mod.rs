@@ -14,7 +14,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 pub use arithmetic::{NEGATE, WIDEN};
-pub use casts::Casts;
+pub use casts::CastRule;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::DataType;
@@ -22,8 +22,8 @@ use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
-pub use floats::Floats;
-pub use planner::Planner;
+pub use floats::FloatRule;
+pub use planner::ExactPlanner;
 pub use zone::Zone;
 
 use crate::error::{Error, Result};
@@ -36,7 +36,7 @@ pub fn all(clock: &jiff::ZonedDateTime, zone: &Zone) -> Vec<ScalarUDF> {
     functions
 }
 
-/// DataFusion's takes `%` codes, and would give a PostgreSQL format such as `YYYY-MM` back unchanged.
+/// DataFusion's `to_char` takes `%` codes, and would give a PostgreSQL format such as `YYYY-MM` back unchanged.
 fn to_char() -> ScalarUDF {
     let refusal = || Error::failed("the embedded engine has no to_char").with_hint("write DATE_FORMAT(t, '%Y-%m-%d')");
     function("to_char", |_| Some(DataType::Utf8), move |_, _| Err(refusal()))
@@ -51,7 +51,8 @@ pub fn constant(name: &str, value: ScalarValue) -> ScalarUDF {
 type Returns = dyn Fn(&[DataType]) -> Option<DataType> + Send + Sync;
 type Apply = dyn Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync;
 
-/// `returns` gives `None` for arguments that the function does not take. `apply` gets them uncast, and what it returns.
+/// `returns` gives `None` for arguments that the function does not take. `apply` gets the arguments without
+/// any cast, and the type to return.
 fn function(
     name: &str,
     returns: impl Fn(&[DataType]) -> Option<DataType> + Send + Sync + 'static,

@@ -19,25 +19,26 @@ use crate::mapping::{MAX_DIGITS, OPEN_SCALE, TIME, WALL_CLOCK, decimal, instant}
 use crate::value::calendar::MICROS_PER_DAY;
 
 #[derive(Debug)]
-pub struct Planner {
+pub struct ExactPlanner {
     zone: Zone,
     widen: ScalarUDF,
 }
 
-impl Planner {
+impl ExactPlanner {
     pub fn new(zone: &Zone) -> Self {
         Self { zone: zone.clone(), widen: widen() }
     }
 
     fn arithmetic(&self, operation: Operation, left: Expr, right: Expr, schema: &DFSchema) -> Expr {
-        let (left, right) = (typed_literal(left), typed_literal(right));
+        let left = typed_literal(left);
+        let right = typed_literal(right);
         let is_date = |expr: &Expr| matches!(expr.get_type(schema), Ok(DataType::Date32));
         let stays_a_date = (is_whole_days(&right) && is_date(&left)) || (is_whole_days(&left) && is_date(&right));
         let result = operation.function(&self.zone).call(vec![left, right]);
         if stays_a_date { cast(result, DataType::Date32) } else { result }
     }
 
-    /// `expr`, converted so that the other side of a comparison, which may have an index, need not be.
+    /// Converts `expr` so that the other side of a comparison, which may have an index, needs no conversion.
     fn comparable(&self, expr: Expr, own: &DataType, other: &DataType) -> Expr {
         match (expr, own, other) {
             (expr, DataType::Date32 | DataType::Timestamp(_, None), DataType::Timestamp(_, Some(_))) => {
@@ -53,8 +54,13 @@ impl Planner {
         }
     }
 
-    /// `call` applies an aggregate in the way that the user's was.
-    fn total(&self, name: &str, arguments: &[Expr], call: &dyn Fn(Arc<AggregateUDF>, Expr) -> Expr) -> Option<Expr> {
+    /// Plans `sum` and `avg` so that they cannot overflow. `call` applies an aggregate with the user's clauses.
+    fn exact_aggregate(
+        &self,
+        name: &str,
+        arguments: &[Expr],
+        call: &dyn Fn(Arc<AggregateUDF>, Expr) -> Expr,
+    ) -> Option<Expr> {
         let [argument] = arguments else { return None };
         let sum = || call(sum_udaf(), self.widen.call(vec![argument.clone()]));
         match name {
@@ -90,9 +96,9 @@ fn is_whole_days(expr: &Expr) -> bool {
     }
 }
 
-impl ExprPlanner for Planner {
+impl ExprPlanner for ExactPlanner {
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        use BinaryOperator::*;
+        use BinaryOperator::{Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Modulo, Multiply, NotEq, Plus};
         let operation = match raw.op {
             Plus => Some(Operation::Add),
             Minus => Some(Operation::Subtract),
@@ -120,7 +126,8 @@ impl ExprPlanner for Planner {
 
     fn plan_aggregate(&self, raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
         let call = |function, argument| {
-            let (filter, order) = (raw.filter.clone(), raw.order_by.clone());
+            let filter = raw.filter.clone();
+            let order = raw.order_by.clone();
             Expr::AggregateFunction(AggregateFunction::new_udf(
                 function,
                 vec![argument],
@@ -130,8 +137,8 @@ impl ExprPlanner for Planner {
                 raw.null_treatment,
             ))
         };
-        let total = self.total(raw.func.name(), &raw.args, &call);
-        Ok(total.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
+        let exact_aggregate = self.exact_aggregate(raw.func.name(), &raw.args, &call);
+        Ok(exact_aggregate.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
     }
 
     fn plan_window(&self, raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
@@ -147,14 +154,16 @@ impl ExprPlanner for Planner {
             };
             Expr::from(WindowFunction { fun: function.into(), params })
         };
-        let total = self.total(raw.func_def.name(), &raw.args, &call);
-        Ok(total.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
+        let exact_aggregate = self.exact_aggregate(raw.func_def.name(), &raw.args, &call);
+        Ok(exact_aggregate.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
     }
 }
 
-impl TypePlanner for Planner {
+impl TypePlanner for ExactPlanner {
     fn plan_type_field(&self, written: &ast::DataType) -> Result<Option<FieldRef>> {
-        use ast::DataType::*;
+        use ast::DataType::{
+            Datetime, Decimal, JSON, JSONB, Numeric, Signed, SignedInteger, Timestamp, Unsigned, UnsignedInteger, Uuid,
+        };
         let data_type = match written {
             Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => instant(&self.zone.name),
             Timestamp(..) | Datetime(_) => WALL_CLOCK,

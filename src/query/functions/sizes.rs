@@ -1,4 +1,4 @@
-//! The functions that make text of any length from a number. They are refused before they ask for the memory.
+//! The functions that make text of any length from a number. An oversized call is refused before it allocates.
 
 use std::sync::Arc;
 
@@ -12,33 +12,34 @@ use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, Sca
 use super::cast;
 use crate::error::{Error, Result};
 
-const LONGEST_TEXT: i64 = 64 << 20;
-/// Half of what Arrow's offsets reach.
-const MAX_IN_BATCH: i64 = 1 << 30;
+const MAX_VALUE_BYTES: i64 = 64 << 20;
+/// This is half of what Arrow's 32-bit offsets can address.
+const MAX_BATCH_BYTES: i64 = 1 << 30;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Bounded(Arc<ScalarUDF>);
+struct SizeLimited(Arc<ScalarUDF>);
 
 pub fn functions() -> [ScalarUDF; 3] {
-    [string::repeat(), unicode::lpad(), unicode::rpad()].map(|function| Bounded(function).into())
+    [string::repeat(), unicode::lpad(), unicode::rpad()].map(|function| SizeLimited(function).into())
 }
 
-impl Bounded {
+impl SizeLimited {
     fn check(&self, arguments: &[ColumnarValue], rows: usize) -> Result<()> {
         let [text, count, ..] = arguments else { return Ok(()) };
         let counts = cast(&count.to_array(rows)?, &DataType::Int64)?;
-        let units = (self.name() == "repeat").then(|| cast(&length(&text.to_array(rows)?)?, &DataType::Int64));
-        let (units, mut total) = (units.transpose()?, 0);
+        let units =
+            if self.name() == "repeat" { Some(cast(&length(&text.to_array(rows)?)?, &DataType::Int64)?) } else { None };
+        let mut total = 0;
         for (row, count) in counts.as_primitive::<Int64Type>().iter().enumerate() {
             let unit = units.as_ref().map_or(1, |units| units.as_primitive::<Int64Type>().value(row));
             let size = count.unwrap_or(0).max(0).saturating_mul(unit);
-            total += size.min(MAX_IN_BATCH);
-            if size > LONGEST_TEXT || total > MAX_IN_BATCH {
+            total += size.min(MAX_BATCH_BYTES);
+            if size > MAX_VALUE_BYTES || total > MAX_BATCH_BYTES {
                 return Err(Error::failed(format_args!(
                     "{} would make too much text: the limit is {} MiB for a value, and {} GiB for a batch of rows",
                     self.name(),
-                    LONGEST_TEXT >> 20,
-                    MAX_IN_BATCH >> 30
+                    MAX_VALUE_BYTES >> 20,
+                    MAX_BATCH_BYTES >> 30
                 )));
             }
         }
@@ -46,7 +47,7 @@ impl Bounded {
     }
 }
 
-impl ScalarUDFImpl for Bounded {
+impl ScalarUDFImpl for SizeLimited {
     fn name(&self) -> &str {
         self.0.name()
     }

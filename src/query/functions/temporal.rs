@@ -40,9 +40,13 @@ enum Kind {
 impl Temporal {
     pub fn of(operation: Operation, left: &DataType, right: &DataType) -> Option<Self> {
         let commutes = matches!(operation, Operation::Add | Operation::Multiply);
-        let straight = Kind::of(operation, left, right).map(|kind| Self { kind, swapped: false });
-        straight
-            .or_else(|| Kind::of(operation, right, left).filter(|_| commutes).map(|kind| Self { kind, swapped: true }))
+        if let Some(kind) = Kind::of(operation, left, right) {
+            return Some(Self { kind, swapped: false });
+        }
+        if !commutes {
+            return None;
+        }
+        Some(Self { kind: Kind::of(operation, right, left)?, swapped: true })
     }
 
     pub fn data_type(self, zone: &Arc<str>) -> DataType {
@@ -76,9 +80,10 @@ impl Temporal {
             }
             Kind::SpanAndSpan => operation.kernel(&cast(left, &INTERVAL)?, &cast(right, &INTERVAL)?),
             Kind::SpanAndFactor => {
-                let (spans, factors) = (cast(left, &INTERVAL)?, cast(right, &FACTOR)?);
-                let (spans, factors) =
-                    (spans.as_primitive::<IntervalMonthDayNanoType>(), factors.as_primitive::<Decimal128Type>());
+                let spans = cast(left, &INTERVAL)?;
+                let factors = cast(right, &FACTOR)?;
+                let spans = spans.as_primitive::<IntervalMonthDayNanoType>();
+                let factors = factors.as_primitive::<Decimal128Type>();
                 let products: IntervalMonthDayNanoArray = try_binary(spans, factors, multiply)?;
                 Ok(Arc::new(products))
             }
@@ -90,8 +95,8 @@ impl Kind {
     fn of(operation: Operation, left: &DataType, right: &DataType) -> Option<Self> {
         let is_span = |ty: &DataType| matches!(ty, DataType::Interval(_) | DataType::Duration(_));
         let is_instant = [left, right].iter().any(|ty| matches!(ty, DataType::Timestamp(_, Some(_))));
-        let (adds, subtracts) =
-            (matches!(operation, Operation::Add | Operation::Subtract), operation == Operation::Subtract);
+        let adds = matches!(operation, Operation::Add | Operation::Subtract);
+        let subtracts = operation == Operation::Subtract;
         Some(match (left, right) {
             (DataType::Date32, days) if adds && is_integer(days) => Self::DateAndDays,
             (DataType::Date32, DataType::Date32) if subtracts => Self::DateAndDate,
@@ -110,11 +115,16 @@ impl Kind {
 
 /// Months and days have no fixed length, so they take only whole multiples.
 fn multiply(span: IntervalMonthDayNano, billionths: i128) -> Result<IntervalMonthDayNano, ArrowError> {
-    let unfit = || ArrowError::ComputeError("an interval is too long, or has a fraction of a day or month".to_owned());
+    let out_of_range =
+        || ArrowError::ComputeError("an interval is too long, or has a fraction of a day or month".to_owned());
     let whole = |count: i32| {
         let product = i128::from(count).mul_checked(billionths)?;
-        i32::try_from(product / BILLION).ok().filter(|_| product % BILLION == 0).ok_or_else(unfit)
+        if product % BILLION != 0 {
+            return Err(out_of_range());
+        }
+        i32::try_from(product / BILLION).map_err(|_| out_of_range())
     };
-    let nanos = i64::try_from(i128::from(span.nanoseconds).mul_checked(billionths)? / BILLION).map_err(|_| unfit())?;
+    let nanos =
+        i64::try_from(i128::from(span.nanoseconds).mul_checked(billionths)? / BILLION).map_err(|_| out_of_range())?;
     Ok(IntervalMonthDayNano::new(whole(span.months)?, whole(span.days)?, nanos))
 }

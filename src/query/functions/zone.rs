@@ -1,4 +1,4 @@
-//! Between instants and wall clocks, in the run's zone.
+//! Converts between instants and wall clocks, in the run's zone.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ const KNOWN_MICROS: i64 = days_from_date(9999, 1, 1) * MICROS_PER_DAY;
 
 #[derive(Clone, Debug)]
 pub struct Zone {
-    /// As Arrow knows it.
+    /// The zone's name or offset, in a form that Arrow accepts.
     pub name: Arc<str>,
     rules: TimeZone,
 }
@@ -31,17 +31,17 @@ impl Zone {
     }
 
     pub fn wall_clock(&self, instant: i64) -> Result<i64> {
-        shift(instant, self.rules.to_offset(nearest(instant)?).seconds().into())
+        shift(instant, self.rules.to_offset(clamped_timestamp(instant)?).seconds().into())
     }
 
-    /// Of a wall clock that comes twice, the first.
+    /// A wall clock that occurs twice, when clocks go back, gives the earlier instant.
     fn instant(&self, wall_clock: i64) -> Result<i64> {
-        let as_utc = nearest(wall_clock)?;
+        let as_utc = clamped_timestamp(wall_clock)?;
         let moment = self.rules.to_timestamp(Offset::UTC.to_datetime(as_utc)).map_err(Error::failed)?;
         shift(wall_clock, (moment.as_microsecond() - as_utc.as_microsecond()) / MICROS_PER_SECOND)
     }
 
-    /// From dates, timestamps or text.
+    /// The array may hold dates, timestamps or text.
     pub fn wall_clocks(&self, array: &ArrayRef) -> Result<TimestampMicrosecondArray> {
         match array.data_type() {
             DataType::Timestamp(_, Some(_)) => self.instants(array)?.try_unary(|micros| self.wall_clock(micros)),
@@ -49,7 +49,7 @@ impl Zone {
         }
     }
 
-    /// From dates, timestamps or text.
+    /// The array may hold dates, timestamps or text.
     pub fn instants(&self, array: &ArrayRef) -> Result<TimestampMicrosecondArray> {
         if is_text(array.data_type()) || matches!(array.data_type(), DataType::Timestamp(_, Some(_))) {
             return micros(array, &instant(&self.name));
@@ -64,7 +64,7 @@ fn micros(array: &ArrayRef, to: &DataType) -> Result<TimestampMicrosecondArray> 
     Ok(cast(array, to)?.as_primitive::<TimestampMicrosecondType>().clone())
 }
 
-fn nearest(micros: i64) -> Result<Timestamp> {
+fn clamped_timestamp(micros: i64) -> Result<Timestamp> {
     Timestamp::from_microsecond(micros.clamp(-KNOWN_MICROS, KNOWN_MICROS)).map_err(Error::failed)
 }
 

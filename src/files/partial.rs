@@ -12,19 +12,19 @@ use super::options::FileOptions;
 const PREFIX: &str = ".xdb-";
 const SUFFIX: &str = ".partial";
 
-/// Dropping it deletes it.
-pub struct Draft {
+/// An output file that is still being written. It is deleted if it is dropped before it is published.
+pub struct PartialFile {
     file: NamedTempFile,
     path: PathBuf,
     /// When appending, the file as it was before its content was copied.
-    continued: Option<Version>,
+    appended_to: Option<Version>,
 }
 
 /// A file's inode and length, if there is a file.
 type Version = Option<(u64, u64)>;
 
 fn version_of(path: &Path) -> Version {
-    path.metadata().ok().map(|facts| (facts.ino(), facts.len()))
+    path.metadata().ok().map(|metadata| (metadata.ino(), metadata.len()))
 }
 
 pub fn is_draft(path: &Path) -> bool {
@@ -39,7 +39,7 @@ fn folder_of(path: &Path) -> &Path {
 /// Refuses what can be seen to be wrong without writing anything.
 pub fn check(path: &str, options: &FileOptions) -> io::Result<()> {
     let folder = folder_of(Path::new(path));
-    if path.ends_with('/') || fs::metadata(path).is_ok_and(|facts| !facts.is_file()) {
+    if path.ends_with('/') || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Err(io::Error::other("it is a folder, a pipe or a device, and not a file"));
     }
     if !options.create_folder && !folder.is_dir() {
@@ -51,21 +51,28 @@ pub fn check(path: &str, options: &FileOptions) -> io::Result<()> {
     if let Some(prefix) = &options.replace_prefix {
         starting_with(prefix, path)?;
     }
-    match options.refuse_prefix.as_ref().map(|prefix| starting_with(prefix, path)).transpose()?.as_deref() {
-        Some([rival, ..]) => Err(io::Error::other(format!("{} is already there", rival.display()))),
-        _ => Ok(()),
+    if let Some(prefix) = &options.refuse_prefix
+        && let Some(existing) = starting_with(prefix, path)?.first()
+    {
+        return Err(io::Error::other(format!("{} is already there", existing.display())));
     }
+    Ok(())
 }
 
 /// The files beside `path` whose paths start with `prefix`.
 fn starting_with(prefix: &str, path: &str) -> io::Result<Vec<PathBuf>> {
     let start = prefix.rsplit('/').next().unwrap_or_default();
     if start.is_empty() || path.strip_prefix(prefix).is_none_or(|rest| rest.contains('/')) {
-        return Err(io::Error::other(format!("the prefix {prefix} must be its folder and the start of its name")));
+        return Err(io::Error::other(format!(
+            "the prefix {prefix} must be the file's folder and the start of its name"
+        )));
     }
     let folder = folder_of(Path::new(path));
+    if !folder.is_dir() {
+        return Ok(Vec::new());
+    }
     let mut found = Vec::new();
-    for entry in if folder.is_dir() { Some(folder.read_dir()?) } else { None }.into_iter().flatten() {
+    for entry in folder.read_dir()? {
         let entry = entry?;
         if entry.file_name().as_encoded_bytes().starts_with(start.as_bytes()) && !entry.file_type()?.is_dir() {
             found.push(entry.path());
@@ -80,25 +87,27 @@ pub fn remove_others(prefix: &str, path: &str) -> io::Result<()> {
     others.iter().filter(|other| other.file_name() != Path::new(path).file_name()).try_for_each(fs::remove_file)
 }
 
-impl Draft {
+impl PartialFile {
     pub fn create(path: &str, options: &FileOptions) -> io::Result<Self> {
         if options.create_folder {
             fs::create_dir_all(folder_of(Path::new(path)))?;
         }
         // A symbolic link stays one, and a file that is replaced keeps its permissions.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let continued = options.append.then(|| version_of(&path));
-        let earlier = path.metadata().ok().map(|facts| facts.permissions());
+        let appended_to = options.append.then(|| version_of(&path));
+        let old_permissions = path.metadata().ok().map(|metadata| metadata.permissions());
         let file = tempfile::Builder::new()
             .prefix(PREFIX)
             .suffix(SUFFIX)
-            .permissions(earlier.clone().unwrap_or(Permissions::from_mode(0o666)))
+            .permissions(old_permissions.clone().unwrap_or(Permissions::from_mode(0o666)))
             .tempfile_in(folder_of(&path))?;
-        if options.append && earlier.is_some() {
+        if options.append && old_permissions.is_some() {
             io::copy(&mut File::open(&path)?, &mut file.as_file())?;
         }
-        earlier.map_or(Ok(()), |permissions| file.as_file().set_permissions(permissions))?;
-        Ok(Self { file, path, continued })
+        if let Some(permissions) = old_permissions {
+            file.as_file().set_permissions(permissions)?;
+        }
+        Ok(Self { file, path, appended_to })
     }
 
     pub fn handle(&self) -> io::Result<File> {
@@ -108,8 +117,8 @@ impl Draft {
     pub fn publish(self) -> io::Result<()> {
         self.file.as_file().sync_all()?;
         let folder = File::open(folder_of(&self.path))?;
-        if let Some(version) = self.continued {
-            // Makes the comparison and the rename one step. Not every file system can lock a folder.
+        if let Some(version) = self.appended_to {
+            // The lock makes the comparison and the rename one step. Not every file system can lock a folder.
             let _ = folder.lock();
             if version_of(&self.path) != version {
                 return Err(io::Error::other("something else wrote to it meanwhile, so these rows were not added"));

@@ -14,7 +14,7 @@ pub fn result_columns(plan: &LogicalPlan, tables: &Tables, spellings: &Spellings
         let name = field.name();
         let mut column = match origin(plan, index, tables) {
             Some(column) => column,
-            None => Column::new(UNSPELLED, value_type(field.data_type()).map_err(|error| error.context(name))?),
+            None => Column::new("", value_type(field.data_type()).map_err(|error| error.context(name))?),
         };
         if let Some(spelling) = spellings.results.get(name) {
             column.name.clone_from(spelling);
@@ -26,12 +26,13 @@ pub fn result_columns(plan: &LogicalPlan, tables: &Tables, spellings: &Spellings
     Ok(columns)
 }
 
-const UNSPELLED: &str = "";
-
 fn origin(plan: &LogicalPlan, index: usize, tables: &Tables) -> Option<Column> {
     match plan {
         LogicalPlan::TableScan(scan) => {
-            let index = scan.projection.as_ref().map_or(Some(index), |columns| columns.get(index).copied())?;
+            let index = match &scan.projection {
+                Some(columns) => *columns.get(index)?,
+                None => index,
+            };
             tables.columns_of(scan)?.get(index).cloned()
         }
         LogicalPlan::Projection(node) => origin_of(node.expr.get(index)?, &node.input, tables),
@@ -74,9 +75,11 @@ fn origin_of(expr: &Expr, input: &LogicalPlan, tables: &Tables) -> Option<Column
 }
 
 fn merge(left: Column, right: &Column) -> Option<Column> {
-    let native = left.native.clone().filter(|_| left.native == right.native);
-    (left.ty == right.ty).then_some(Column {
-        native,
+    if left.ty != right.ty {
+        return None;
+    }
+    Some(Column {
+        native: if left.native == right.native { left.native } else { None },
         respelled: left.respelled || right.respelled,
         nullable: left.nullable || right.nullable,
         ..left

@@ -1,4 +1,4 @@
-//! Errors into and out of DataFusion. xdb's own come back with their kind and link.
+//! Converts errors into and out of DataFusion's. xdb's own errors come back with their kind and link.
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};

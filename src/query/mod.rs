@@ -1,22 +1,23 @@
-//! The embedded engine: queries over several links, over files or over no table, and the expressions of `LET`,
+//! The query engine. It runs queries over several links, over files or over no table, and the expressions of `LET`,
 //! `ASSERT` and `WHEN`.
 
+mod cte_limit;
+mod errors;
 mod evaluate;
-mod expansion;
 mod explain;
 mod facade;
-mod failure;
 mod file;
 mod functions;
 mod generate;
+mod lineage;
 mod link;
 mod memory;
-mod origin;
 mod parse;
 mod prepared;
 mod rewrite;
 mod session;
 mod tables;
+mod walk;
 
 pub use evaluate::Evaluated;
 pub use facade::{Query, evaluate, prepare, prepare_as_written, prepare_file};

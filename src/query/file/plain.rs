@@ -1,4 +1,5 @@
-//! A query that only picks columns from a file. It needs no engine, so each row keeps its text and its line number.
+//! A query that only picks columns from a file. It bypasses the query engine, so each row keeps its text and its
+//! line number.
 
 use std::sync::Arc;
 
@@ -8,9 +9,9 @@ use sqlparser::ast::{Expr, Query, SelectItem, SetExpr, TableFactor};
 use super::FileCall;
 use crate::connector::RowSink;
 use crate::error::{Error, Result};
-use crate::files::{Event, FileSource, Typing};
+use crate::files::{FileSource, ReadEvent, Typing};
 use crate::query::facade::Planned;
-use crate::value::Column;
+use crate::value::{Column, find_name};
 
 pub struct PlainQuery {
     call: FileCall,
@@ -62,7 +63,8 @@ impl PlainQuery {
 
     pub async fn open_as_written(self) -> Result<Box<dyn Planned>> {
         let source = FileSource::open(self.call.pattern, self.call.options, Typing::AsWritten, None).await?;
-        let (mut wanted, mut columns) = (Vec::new(), Vec::new());
+        let mut wanted = Vec::new();
+        let mut columns = Vec::new();
         for item in self.items {
             match item {
                 Item::Star => {
@@ -82,11 +84,9 @@ impl PlainQuery {
 }
 
 fn position(columns: &[Column], name: &str) -> Result<usize> {
-    let names = || columns.iter().map(|column| &column.name);
-    let alike = || names().position(|other| other.to_lowercase() == name.to_lowercase());
-    let found = names().position(|other| other == name).or_else(alike);
-    found.ok_or_else(|| {
-        let listed = names().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let names = || columns.iter().map(|column| column.name.as_str());
+    find_name(names(), name).ok_or_else(|| {
+        let listed = names().collect::<Vec<_>>().join(", ");
         Error::failed(format_args!("column {name} does not exist: the file has ({listed:.300})"))
             .with_hint("if that is not its header, read_csv's skip_rows passes over the lines above it")
             .suggesting(name, names())
@@ -104,12 +104,12 @@ impl Planned for PlainRead {
 
     fn run<'a>(&'a self, out: &'a mut dyn RowSink) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let mut reading = self.source.read(self.wanted.clone());
-            while let Some(event) = reading.next().await? {
+            let mut reader = self.source.read(self.wanted.clone());
+            while let Some(event) = reader.next().await? {
                 match event {
-                    Event::Rows(batch) => out.rows(batch).await?,
-                    Event::Bad(error, record) => out.bad_record(error, &record).await?,
-                    Event::Notice(text) => out.notice(&text),
+                    ReadEvent::Rows(batch) => out.rows(batch).await?,
+                    ReadEvent::BadRecord(error, record) => out.bad_record(error, &record).await?,
+                    ReadEvent::Notice(text) => out.notice(&text),
                 }
             }
             Ok(())

@@ -5,45 +5,46 @@ use std::sync::Arc;
 use datafusion::arrow::array::StringArray;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions::math::round;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF, cast};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::{Zone, function, is_text};
 use crate::mapping::{WALL_CLOCK, instant};
+use crate::query::walk::{rewrite_expressions, rewrite_plan_up};
 use crate::value::Value;
 
 #[derive(Debug)]
-pub struct Casts {
+pub struct CastRule {
     to_wall_clock: ScalarUDF,
     to_instant: ScalarUDF,
     to_text: ScalarUDF,
 }
 
-impl Casts {
+impl CastRule {
     pub fn new(zone: &Zone) -> Self {
-        let [first, second, third] = [(); 3].map(|()| zone.clone());
+        let wall_clock_zone = zone.clone();
+        let instant_zone = zone.clone();
+        let text_zone = zone.clone();
         let instants = instant(&zone.name);
         Self {
             to_wall_clock: function(
                 "wall_clock",
                 |_| Some(WALL_CLOCK),
-                move |from, _| Ok(Arc::new(first.wall_clocks(&from[0])?)),
+                move |from, _| Ok(Arc::new(wall_clock_zone.wall_clocks(&from[0])?)),
             ),
             to_instant: function(
                 "instant",
                 move |_| Some(instants.clone()),
-                move |from, _| Ok(Arc::new(second.instants(&from[0])?)),
+                move |from, _| Ok(Arc::new(instant_zone.instants(&from[0])?)),
             ),
             to_text: function(
                 "timestamp_text",
                 |_| Some(DataType::Utf8),
                 move |from, _| {
-                    let moments = third.wall_clocks(&from[0])?;
+                    let moments = text_zone.wall_clocks(&from[0])?;
                     let texts = moments.iter().map(|micros| micros.map(|micros| Value::DateTime(micros).to_text()));
                     Ok(Arc::new(texts.collect::<StringArray>()))
                 },
@@ -54,7 +55,8 @@ impl Casts {
     fn replacement(&self, expr: &Expr, schema: &DFSchema) -> Option<Expr> {
         use DataType::{Date32, Timestamp};
         let Expr::Cast(written) = expr else { return None };
-        let (value, to) = (|| (*written.expr).clone(), written.field.data_type());
+        let value = || (*written.expr).clone();
+        let to = written.field.data_type();
         Some(match (&written.expr.get_type(schema).ok()?, to) {
             (Timestamp(_, Some(_)), Timestamp(_, None)) => self.to_wall_clock.call(vec![value()]),
             (Timestamp(_, None) | Date32, Timestamp(_, Some(_))) => self.to_instant.call(vec![value()]),
@@ -68,20 +70,7 @@ impl Casts {
     }
 }
 
-/// Rewrites one operator's expressions from the leaves up, and keeps their names.
-pub fn rewrite_expressions(
-    plan: LogicalPlan,
-    rewrite: &dyn Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<LogicalPlan>> {
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-    let rewritten = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
-    })?;
-    rewritten.map_data(LogicalPlan::recompute_schema)
-}
-
-impl AnalyzerRule for Casts {
+impl AnalyzerRule for CastRule {
     fn name(&self) -> &str {
         "casts"
     }
@@ -90,6 +79,6 @@ impl AnalyzerRule for Casts {
         let replace = |expr, schema: &DFSchema| {
             Ok(self.replacement(&expr, schema).map_or(Transformed::no(expr), Transformed::yes))
         };
-        Ok(plan.transform_up_with_subqueries(|plan| rewrite_expressions(plan, &replace))?.data)
+        rewrite_plan_up(plan, &mut |plan| rewrite_expressions(plan, &replace))
     }
 }

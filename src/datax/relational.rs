@@ -68,7 +68,7 @@ fn table_queries(parameter: &Node, connection: &Node, dialect: &Dialect) -> Resu
 
 fn split_column(node: &Node, by_query: bool, can_split: bool) -> Result<Option<String>> {
     let Some(text) = node.text()? else { return Ok(None) };
-    let column = sql::name_parts(&text).and_then(|mut parts| parts.pop()).map(|(name, _)| name);
+    let column = sql::name_parts(&text).and_then(|mut parts| parts.pop()).map(|name| name.text);
     let obstacle = match column {
         _ if by_query => "querySql is read as it is written",
         _ if !can_split => "a file has one writer",

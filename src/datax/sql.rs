@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::json::Node;
 use crate::error::Result;
-use crate::syntax::{Dialect, Lexer, TokenKind, escape_variables};
+use crate::syntax::{Dialect, Identifier, Lexer, Token, TokenKind, Tokens, escape_variables};
 
 pub type Options = Vec<(&'static str, String)>;
 
@@ -93,30 +93,28 @@ pub fn select_list(columns: &Node, dialect: &Dialect) -> Result<String> {
     Ok(columns.clone().required()?.items().iter().map(item).collect::<Result<Vec<_>>>()?.join(", "))
 }
 
-/// The parts of a dotted name, each with whether it had quotes. `None` for anything but a name.
-pub fn name_parts(text: &str) -> Option<Vec<(String, bool)>> {
-    let tokens: Vec<_> = Lexer::new(text, &Dialect::STANDARD).collect();
-    let part = |tokens: &[crate::syntax::Token]| {
-        let spelling = &text[tokens.first()?.start..tokens.last()?.end];
-        match tokens {
-            [only] if only.kind == TokenKind::QuotedName && only.closed => {
-                let quote = &spelling[..1];
-                Some((spelling[1..spelling.len() - 1].replace(&quote.repeat(2), quote), true))
-            }
-            _ => spelling
-                .chars()
-                .all(|c| !c.is_ascii() || c.is_alphanumeric() || "_$".contains(c))
-                .then(|| (spelling.to_owned(), false)),
-        }
-    };
-    tokens.split(|token| token.kind == TokenKind::Symbol(b'.')).map(part).collect()
+/// The parts of a dotted name, or `None` if the text is anything else.
+pub fn name_parts(text: &str) -> Option<Vec<Identifier>> {
+    let all: Vec<_> = Lexer::new(text, &Dialect::STANDARD).collect();
+    all.split(|token| token.kind == TokenKind::Symbol(b'.')).map(|list| name_part(Tokens { text, list })).collect()
+}
+
+/// A bare name may be more than a word to the lexer: MySQL allows `2024` after a dot, and `$a$` anywhere.
+fn name_part(tokens: Tokens) -> Option<Identifier> {
+    if let [Token { kind: TokenKind::QuotedName, closed: true, .. }] = tokens.list {
+        return tokens.identifier(0);
+    }
+    let spelling = tokens.source(0..tokens.len());
+    let is_name =
+        !spelling.is_empty() && spelling.chars().all(|c| !c.is_ascii() || c.is_alphanumeric() || "_$".contains(c));
+    is_name.then(|| Identifier { text: spelling.to_owned(), quoted: false })
 }
 
 /// The parts of a dotted name, each as xdb's own statements take it.
 pub fn name(node: &Node, text: &str) -> Result<Vec<String>> {
     let parts = name_parts(text).ok_or_else(|| node.error(format_args!("{text} is not a name")))?;
-    let spell = |(part, quoted): (String, bool)| {
-        if quoted || part.starts_with(|c: char| c.is_ascii_digit() || c == '$') { quoted_name(&part) } else { part }
+    let spell = |Identifier { text, quoted }| {
+        if quoted || text.starts_with(|c: char| c.is_ascii_digit() || c == '$') { quoted_name(&text) } else { text }
     };
     Ok(parts.into_iter().map(spell).collect())
 }

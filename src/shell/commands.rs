@@ -264,7 +264,7 @@ impl Shell {
     }
 }
 
-/// Without its single quotes, if it is in them.
+/// Removes the single quotes around a command's argument. An argument is not SQL, so the link's rules do not apply.
 fn unquoted(text: &str) -> String {
     let inside = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\''));
     inside.map_or_else(|| text.to_owned(), |inside| inside.replace("''", "'"))

@@ -9,12 +9,13 @@ use rustyline::completion::{FilenameCompleter, Pair};
 use super::catalog::Listing;
 use super::commands::{self, Argument, COMMANDS};
 use super::editor::Surroundings;
-use super::position::{self, Expected, Mention, Part, Position};
+use super::position::{self, Expected, Position, TableReference};
 use super::{help, input, words};
 use crate::connector::{LINK_OPTIONS, Link, TablePath};
 use crate::files::{Direction, FILE_OPTIONS};
 use crate::output::{Format, escape_controls};
 use crate::plan::OPTIONS;
+use crate::syntax::Identifier;
 
 /// The candidates, and where the text that they replace starts. Waits no longer than `patience` for servers.
 pub fn candidates(known: &Surroundings, text: &str, cursor: usize, patience: Duration) -> (usize, Vec<Pair>) {
@@ -32,10 +33,14 @@ struct Completer<'a> {
     deadline: Instant,
 }
 
+fn trim_quotes(name: &str) -> &str {
+    name.trim_matches(['"', '`', '[', ']'])
+}
+
 /// The words that start with what was typed, in any letter case, each with `suffix` after it.
 fn matching<S: AsRef<str>>(typed: &str, words: impl IntoIterator<Item = S>, suffix: &str) -> Vec<Pair> {
-    let typed = position::unquoted(typed).to_lowercase();
-    let words = words.into_iter().filter(|word| position::unquoted(word.as_ref()).to_lowercase().starts_with(&typed));
+    let typed = trim_quotes(typed).to_lowercase();
+    let words = words.into_iter().filter(|word| trim_quotes(word.as_ref()).to_lowercase().starts_with(&typed));
     let pair = |word: S| {
         let (word, dot) = (word.as_ref(), if suffix == "." { suffix } else { "" });
         Pair { display: format!("{word}{dot}"), replacement: format!("{word}{suffix}") }
@@ -61,7 +66,7 @@ impl Completer<'_> {
             return (cursor, matching("", ["  "], ""));
         }
         let mut at = 0;
-        while let Some(call) = input::next_call(before, at, &self.known.links.dialect()) {
+        for call in input::calls(before, &self.known.links.dialect()) {
             if call.end == cursor {
                 return self.in_command(before, call.start, call.name);
             }
@@ -103,18 +108,14 @@ impl Completer<'_> {
             matching(typed, spelled.filter(|_| !typed.is_empty() && qualifiers.is_empty()), " ")
         };
         let columns = || matching(typed, self.columns(&position), "");
+        let options = OPTIONS.iter().map(|option| option.name);
         let found = match position.expected {
             Expected::Nothing => Vec::new(),
             Expected::File => return files(&typed[1..], position.start + 1),
-            Expected::Option => {
-                let is_copy = text[..cursor].split_whitespace().any(|word| word.eq_ignore_ascii_case("TO"));
-                let of_files =
-                    FILE_OPTIONS.iter().filter(|option| is_copy && option.directions.contains(&Direction::Write));
-                matching(
-                    typed,
-                    OPTIONS.iter().map(|option| option.name).chain(of_files.map(|option| option.name)),
-                    " = ",
-                )
+            Expected::Option => matching(typed, options, " = "),
+            Expected::ExportOption => {
+                let file_options = FILE_OPTIONS.iter().filter(|option| option.directions.contains(&Direction::Write));
+                matching(typed, options.chain(file_options.map(|option| option.name)), " = ")
             }
             Expected::LinkOption => matching(typed, LINK_OPTIONS, " = "),
             Expected::Database => self.databases(typed, qualifiers, ""),
@@ -135,7 +136,7 @@ impl Completer<'_> {
         names.into_iter().map(|name| if is_bare(&name) { name } else { in_use.quote_name(&name) }).collect()
     }
 
-    fn databases(&self, typed: &str, qualifiers: &[Part], suffix: &str) -> Vec<Pair> {
+    fn databases(&self, typed: &str, qualifiers: &[Identifier], suffix: &str) -> Vec<Pair> {
         let links = &self.known.links;
         let names = match qualifiers {
             [] => links.iter().map(|link| link.name.clone()).collect(),
@@ -145,7 +146,7 @@ impl Completer<'_> {
         matching(typed, names, suffix)
     }
 
-    fn tables(&self, typed: &str, qualifiers: &[Part]) -> Vec<Pair> {
+    fn tables(&self, typed: &str, qualifiers: &[Identifier]) -> Vec<Pair> {
         let mut found = self.databases(typed, qualifiers, ".");
         let Some((link, database)) = self.locate(qualifiers).filter(|_| qualifiers.is_empty() || found.is_empty())
         else {
@@ -158,28 +159,32 @@ impl Completer<'_> {
     }
 
     /// The link and database that the parts before a table's own name stand for.
-    fn locate(&self, qualifiers: &[Part]) -> Option<(&Arc<Link>, Option<String>)> {
+    fn locate(&self, qualifiers: &[Identifier]) -> Option<(&Arc<Link>, Option<String>)> {
         let link = match qualifiers {
             [] | [_] => self.known.links.in_use()?,
             [link, _] => self.known.links.find(&link.text)?,
             _ => return None,
         };
-        Some((link, qualifiers.last().map(|database| database.resolve(&link.dialect()))))
+        Some((link, qualifiers.last().map(|database| link.dialect().resolve_identifier(database))))
     }
 
     fn columns(&self, position: &Position) -> Vec<String> {
-        let is_meant = |table: &&Mention| {
+        let is_meant = |table: &&TableReference| {
             let called = table.alias.as_ref().or(table.name.last().map(|part| &part.text));
             position
                 .qualifiers
                 .last()
                 .is_none_or(|part| called.is_some_and(|name| name.eq_ignore_ascii_case(&part.text)))
         };
-        let of_table = |table: &Mention| {
-            let (name, qualifiers) = table.name.split_last()?;
-            let (link, database) = self.locate(qualifiers)?;
-            Some(self.names(link, Listing::Columns(TablePath { database, name: name.resolve(&link.dialect()) })))
-        };
+        let of_table =
+            |table: &TableReference| {
+                let (name, qualifiers) = table.name.split_last()?;
+                let (link, database) = self.locate(qualifiers)?;
+                Some(self.names(
+                    link,
+                    Listing::Columns(TablePath { database, name: link.dialect().resolve_identifier(name) }),
+                ))
+            };
         position.tables.iter().filter(is_meant).filter_map(of_table).flatten().collect()
     }
 }

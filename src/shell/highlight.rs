@@ -2,13 +2,13 @@
 
 use console::Style;
 
-use super::input::next_call;
+use super::input;
 use super::words::is_keyword;
 use crate::syntax::{Dialect, Lexer, TokenKind};
 
 pub fn colored(text: &str, dialect: &Dialect) -> String {
     let (mut out, mut at) = (String::new(), 0);
-    while let Some(call) = next_call(text, at, dialect) {
+    for call in input::calls(text, dialect) {
         color_sql(&text[at..call.start], dialect, &mut out);
         let (name, argument) = text[call.start..call.end].split_at(1 + call.name.len());
         out += &format!("{}{argument}", Style::new().cyan().apply_to(name));

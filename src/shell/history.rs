@@ -5,11 +5,10 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::session::sounds_secret;
-use crate::syntax::mask_passwords;
+use crate::syntax::{MASK, mask_passwords};
 
-const MASK: &str = "***";
-
-/// `\set name value` and `LET name = value`: all up to the value, with the name as a group of its own.
+/// Matches `\set name value` and `LET name = value`. One group holds all that precedes the value, and another the name.
+/// The lexer is not used, because an assignment must be masked even in a comment or after an unclosed quote.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(\\set[ \t]+(\w+)[ \t=]+)[^\n]+|(\blet\s+(\w+)\s*=\s*)(?:'(?:[^'\\]|\\.)*'|[^;\n])+")
         .expect("the pattern is a constant")

@@ -24,6 +24,11 @@ pub fn next_call<'a>(text: &'a str, from: usize, dialect: &Dialect) -> Option<Ca
     Some(Call { start, end: start + 1 + line.len(), name, argument })
 }
 
+/// Every command in the text, in order.
+pub fn calls<'a>(text: &'a str, dialect: &Dialect) -> impl Iterator<Item = Call<'a>> {
+    std::iter::successors(next_call(text, 0, dialect), move |call| next_call(text, call.end, dialect))
+}
+
 /// The command that people mean by a bare word, which they try when they know no other.
 pub fn bare_command(text: &str) -> Option<&'static str> {
     match text.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
@@ -38,20 +43,37 @@ pub fn is_complete(text: &str, dialect: &Dialect, delimiter: &str) -> bool {
     let Ok(script) = Script::new("", text) else { return true };
     let text = script.text();
     let ends_under = |dialect: &Dialect| {
-        let mut at = 0;
-        while let Some(call) = next_call(text, at, dialect) {
-            at = call.end;
+        let start = calls(text, dialect).last().map_or(0, |call| call.end);
+        script.splitter_of(start..text.len()).with_delimiter(delimiter).ends_complete(dialect)
+    };
+    if bare_command(text).is_some() || ends_under(dialect) {
+        return true;
+    }
+    // A pasted runbook may switch to a link with other quoting rules.
+    changes_link(&script, dialect, delimiter) && DRIVERS.iter().any(|driver| ends_under(&driver.dialect))
+}
+
+/// Whether the script has a `USE` or a `\c`. Up to the first of them, `dialect` is the right one to read it with.
+fn changes_link(script: &Script, dialect: &Dialect, delimiter: &str) -> bool {
+    let text = script.text();
+    let mut delimiter = delimiter.to_owned();
+    let mut start = 0;
+    loop {
+        let call = next_call(text, start, dialect);
+        let end = call.as_ref().map_or(text.len(), |call| call.start);
+        let mut splitter = script.splitter_of(start..end).with_delimiter(&delimiter);
+        while let Ok(Some(statement)) = splitter.next(dialect) {
+            if statement.starts_with("USE") {
+                return true;
+            }
         }
-        script.splitter_of(at..text.len()).with_delimiter(delimiter).ends_complete(dialect)
-    };
-    // A pasted runbook may choose a link with other quoting rules on its way.
-    let changes_link = || {
-        let starts_with = |word: &str| word.eq_ignore_ascii_case("use") || word == "\\c";
-        text.split(['\n', ';']).filter_map(|part| part.split_whitespace().next()).any(starts_with)
-    };
-    bare_command(text).is_some()
-        || ends_under(dialect)
-        || (changes_link() && DRIVERS.iter().any(|driver| ends_under(&driver.dialect)))
+        splitter.delimiter().clone_into(&mut delimiter);
+        match call {
+            Some(call) if call.name == "c" => return true,
+            Some(call) => start = call.end,
+            None => return false,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -72,6 +94,9 @@ mod tests {
             ("\\set name O'Brien", true),
             ("\\x\nSELECT 1", false),
             ("USE hot;\nSELECT 'it\\'s';", true),
+            ("# it's a runbook\nUSE hot;\nSELECT 'it\\'s';", true),
+            ("\\set name O'Brien\n\\c hot\nSELECT 'it\\'s';", true),
+            ("SELECT 'it\\'s';", false),
             ("exit", true),
         ] {
             assert_eq!(is_complete(text, &Dialect::STANDARD, ";"), complete, "{text}");

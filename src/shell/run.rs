@@ -7,7 +7,7 @@ use super::{Shell, explain, history};
 use crate::error::{Error, Kind, Result};
 use crate::output::Format;
 use crate::session::{Recorder, Report};
-use crate::syntax::{Effect, Script, Statement, StatementText};
+use crate::syntax::{Effect, Lexer, Script, Statement, StatementText};
 
 /// What errors call the text typed at the prompt.
 const TYPED: &str = "input";
@@ -81,8 +81,7 @@ impl Shell {
     }
 
     fn stopping_before(&self, rest: &str, error: Error) -> Error {
-        let mut tokens = crate::syntax::Lexer::new(rest, &self.session.links.dialect());
-        if tokens.any(|token| token.is_code()) {
+        if Lexer::new(rest, &self.session.links.dialect()).any(|token| token.is_code()) {
             self.terminal.note_skipped();
         }
         error

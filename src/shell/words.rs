@@ -14,10 +14,5 @@ pub fn keywords() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn is_keyword(word: &str) -> bool {
-    is_one_of(word, KEYWORDS)
-}
-
-/// `words` are separated by spaces.
-pub fn is_one_of(word: &str, words: &str) -> bool {
-    words.split(' ').any(|other| other.eq_ignore_ascii_case(word))
+    keywords().any(|keyword| keyword.eq_ignore_ascii_case(word))
 }

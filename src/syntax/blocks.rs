@@ -1,5 +1,8 @@
 //! Follows a statement token by token, to tell whether a semicolon ends it or only a statement of its body.
+//!
+//! The statement's end is not known yet, so there is no run of `Tokens` to ask.
 
+use super::tokens::matches_any;
 use super::{Blocks, Token, TokenKind};
 
 const ROUTINES: [&str; 5] = ["TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE"];
@@ -31,10 +34,6 @@ pub(super) struct BlockTracker<'a> {
     depth: usize,
     /// The last token was an `END` that closes a `BEGIN`, unless this one makes it `END IF` or the like.
     closed: bool,
-}
-
-fn is_any(word: &str, keywords: &[&str]) -> bool {
-    keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
 }
 
 impl<'a> BlockTracker<'a> {
@@ -76,7 +75,7 @@ impl<'a> BlockTracker<'a> {
     }
 
     fn next_state(&self, word: &str) -> State {
-        let is = |keywords: &[&str]| is_any(word, keywords);
+        let is = |keywords: &[&str]| matches_any(word, keywords);
         match self.state {
             State::Start if is(&["CREATE", "ALTER"]) => State::Defining,
             State::Start if is(&["BEGIN"]) => State::Begun,
@@ -92,24 +91,25 @@ impl<'a> BlockTracker<'a> {
             State::Begun if is(&["BATCH"]) => State::Batch,
             State::Begun if is(&["WORK", "TRANSACTION"]) => State::Simple,
             State::Begun => State::Program,
-            State::Batch if is(&["BATCH"]) && is_any(self.previous, &["APPLY"]) => State::Simple,
+            State::Batch if is(&["BATCH"]) && matches_any(self.previous, &["APPLY"]) => State::Simple,
             unchanged => unchanged,
         }
     }
 
     /// A body's `END` follows a semicolon, which that of a `CASE` expression never does.
     fn follow_body(&mut self, word: &str) {
-        let reopens = std::mem::take(&mut self.closed) && is_any(word, &CONTROL_FLOW);
-        let begins = is_any(word, &["BEGIN"]) && self.previous != ".";
+        let reopens = std::mem::take(&mut self.closed) && matches_any(word, &CONTROL_FLOW);
+        let begins = matches_any(word, &["BEGIN"]) && self.previous != ".";
         let opens = match self.blocks {
             Blocks::Any => begins,
             Blocks::Trigger => begins && self.depth == 0,
-            Blocks::Atomic => is_any(word, &["ATOMIC"]) && is_any(self.previous, &["BEGIN"]),
+            Blocks::Atomic => matches_any(word, &["ATOMIC"]) && matches_any(self.previous, &["BEGIN"]),
             Blocks::Batch | Blocks::None => false,
         };
         if opens || reopens {
             self.depth += 1;
-        } else if self.depth > 0 && is_any(word, &["END"]) && is_any(self.previous, &[";", "BEGIN", "ATOMIC"]) {
+        } else if self.depth > 0 && matches_any(word, &["END"]) && matches_any(self.previous, &[";", "BEGIN", "ATOMIC"])
+        {
             self.depth -= 1;
             self.closed = true;
         }

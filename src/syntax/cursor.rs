@@ -39,7 +39,7 @@ impl<'a> Cursor<'a> {
             None => "the end of the statement",
             Some(TokenKind::Text { .. } | TokenKind::DollarText) => "a string",
             Some(TokenKind::QuotedName) => "a quoted name",
-            Some(_) => self.tokens.source(self.at..self.at + 1),
+            Some(_) => self.tokens.spelling(self.at),
         };
         self.error(format_args!("expected {what}, found {}", &found[..found.floor_char_boundary(64)]))
     }
@@ -141,7 +141,7 @@ impl<'a> Cursor<'a> {
             Some(TokenKind::Word) if !signed && !fraction => self.at += 1,
             _ => return Err(self.expected("a number, a word, or a string in single quotes")),
         }
-        Ok((start..self.at).map(|at| self.tokens.source(at..at + 1)).collect())
+        Ok((start..self.at).map(|at| self.tokens.spelling(at)).collect())
     }
 
     /// `[OPTIONS (name = value, …)]`.
@@ -183,18 +183,12 @@ impl<'a> Cursor<'a> {
             return Err(self.expected(what));
         }
         let range = std::mem::replace(&mut self.at, end)..end;
-        let mut open = Vec::new();
-        for at in range.clone() {
-            if self.tokens.is_symbol(at, b'(') {
-                open.push(at);
-            } else if self.tokens.is_symbol(at, b')') && open.pop().is_none() {
-                return Err(self.position_of(at).error("this parenthesis closes nothing"));
-            }
+        let tokens = self.tokens.slice(range.clone());
+        if let Some(at) = tokens.unmatched_parenthesis() {
+            let fault = if tokens.is_symbol(at, b')') { "closes nothing" } else { "is never closed" };
+            return Err(self.position_of(range.start + at).error(format_args!("this parenthesis {fault}")));
         }
-        match open.pop() {
-            Some(at) => Err(self.position_of(at).error("this parenthesis is never closed")),
-            None => Fragment::new(self.bound, range, Role::Part),
-        }
+        Fragment::new(self.bound, range, Role::Part)
     }
 
     /// `(query)`.

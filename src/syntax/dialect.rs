@@ -1,6 +1,6 @@
 //! Quoting rules. Each connector declares its server's.
 
-use super::Name;
+use super::{Identifier, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dialect {
@@ -62,6 +62,10 @@ impl Dialect {
 
     /// The name that the server looks up for what the user wrote.
     pub fn resolve(&self, name: &Name) -> String {
+        self.resolve_identifier(&Identifier { text: name.text.clone(), quoted: name.quoted })
+    }
+
+    pub fn resolve_identifier(&self, name: &Identifier) -> String {
         if self.folds_names && !name.quoted { name.text.to_ascii_lowercase() } else { name.text.clone() }
     }
 

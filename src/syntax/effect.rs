@@ -64,12 +64,9 @@ pub(super) fn effects(tokens: Tokens) -> Vec<Effect> {
     let wraps = own == Effect::Other && tokens.is_any(0, &["WITH", "EXPLAIN", "DESCRIBE", "DESC", "ANALYZE", "SET"]);
     let starts = |at: &usize| wraps && tokens.starts_write(*at) && !tokens.follows(*at, &["THEN"]);
     let inner = |start: usize| {
-        let mut depth = 0;
-        let end = (start..tokens.len()).find(|&at| {
-            depth += i64::from(tokens.is_symbol(at, b'(')) - i64::from(tokens.is_symbol(at, b')'));
-            depth < 0
-        });
-        effect(tokens.slice(start..end.unwrap_or(tokens.len())))
+        let rest = tokens.slice(start..tokens.len());
+        let end = rest.unmatched_parenthesis().filter(|&at| rest.is_symbol(at, b')'));
+        effect(rest.slice(0..end.unwrap_or(rest.len())))
     };
     std::iter::once(own).chain((1..tokens.len()).filter(starts).map(inner)).collect()
 }
@@ -97,7 +94,6 @@ const ALTERS_ONCE: [&str; 18] = [
 ];
 
 pub(super) fn is_safe_to_repeat(tokens: Tokens) -> bool {
-    let has = |words: &[&str]| (0..tokens.len()).any(|at| tokens.is_any(at, words));
     // A temporary object ends with its connection, so the second time is like the first.
     let kind = if tokens.is_any(1, &["GLOBAL", "LOCAL"]) { 2 } else { 1 };
     let is_temporary = tokens.is_any(kind, &["TEMP", "TEMPORARY"]);
@@ -107,12 +103,12 @@ pub(super) fn is_safe_to_repeat(tokens: Tokens) -> bool {
     };
     match effect(tokens) {
         Effect::Update { .. } | Effect::Other => false,
-        Effect::Delete { .. } => !has(&["LIMIT", "SELECT"]),
+        Effect::Delete { .. } => !tokens.has_any(&["LIMIT", "SELECT"]),
         Effect::Drop => is_temporary || has_guard(&["IF", "EXISTS"]),
         Effect::Define if tokens.is(0, "ALTER") => !tokens.top_level().any(|at| alters_once(tokens, at)),
         Effect::Define if tokens.is(0, "RENAME") => false,
         // The query may read the table that it replaces.
-        Effect::Define if tokens.are(1, &["OR", "REPLACE"]) => !(tokens.is(3, "TABLE") && has(&["SELECT"])),
+        Effect::Define if tokens.are(1, &["OR", "REPLACE"]) => !(tokens.is(3, "TABLE") && tokens.has_any(&["SELECT"])),
         Effect::Define => is_temporary || has_guard(&["IF", "NOT", "EXISTS"]),
         _ => true,
     }

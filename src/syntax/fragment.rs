@@ -46,10 +46,14 @@ impl Fragment {
         }
         match all.list.get(self.tokens.end) {
             None => end = all.text.len(),
-            Some(next) if all.text[end..next.start].trim_start().starts_with("*/") => {
-                end += all.text[end..].find("*/").map_or(0, |gap| gap + 2);
+            Some(next) => {
+                // There is no code between two code tokens, so a star there belongs to the `*/` that ends `/*! … */`.
+                if let Some(first) = gap_tokens(end..next.start).next()
+                    && first.kind == TokenKind::Symbol(b'*')
+                {
+                    end += first.start + "*/".len();
+                }
             }
-            Some(_) => {}
         }
         start..end
     }
@@ -96,8 +100,7 @@ impl Fragment {
 
     /// Whether any of these words stands outside its strings and comments.
     pub fn mentions(&self, words: &[&str]) -> bool {
-        let code = self.code();
-        (0..code.len()).any(|at| code.is_any(at, words))
+        self.code().has_any(words)
     }
 
     /// Whether it might leave a setting, a user variable or a temporary table on the connection.

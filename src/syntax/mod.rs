@@ -1,6 +1,7 @@
 //! Splitting, templates, names and xdb's own statements, under quoting rules that the caller hands in. No I/O.
 //!
 //! The user's SQL is never printed back from a syntax tree: a server gets slices of the original text.
+//! Only [`Lexer`] decides where a string, a comment or a word ends. Ask [`Tokens`] about what it finds.
 
 mod blocks;
 mod bound;
@@ -37,4 +38,4 @@ pub use select::{Select, SelectItem, may_select_star};
 pub use splitter::{Splitter, StatementText};
 pub use statement::*;
 pub use template::{Binding, Variables, escape_variables};
-pub use tokens::{TokenList, Tokens};
+pub use tokens::{Identifier, TokenList, Tokens};

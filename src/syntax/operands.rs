@@ -105,16 +105,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(bound: &'a Bound, code: Tokens<'a>) -> Self {
-        let mut open = Vec::new();
-        let mut openings = Vec::new();
-        for at in 0..code.len() {
-            openings.push(open.last().copied());
-            if code.is_symbol(at, b'(') {
-                open.push(at);
-            } else if code.is_symbol(at, b')') {
-                open.pop();
-            }
-        }
+        let openings = code.enclosing_parentheses();
         let renames_column = |at: &usize| {
             let starts_item = code.is(at - 2, "SELECT") || code.is_symbol(at - 2, b',') || code.is_symbol(at - 2, b'.');
             code.is(*at, "AS") && starts_item && code.is_name(at - 1) && code.is_name(at + 1)

@@ -1,4 +1,4 @@
-//! Reads the value out of a string or a quoted name.
+//! Decodes the escapes in a string or a quoted name, once the lexer has found where it starts and ends.
 
 use std::iter::Peekable;
 use std::str::Chars;

@@ -69,7 +69,8 @@ fn alter_removes(tokens: Tokens) -> bool {
     tokens.is(0, "ALTER") && (1..4).any(|at| tokens.is(at, "TABLE")) && tokens.top_level().any(removes)
 }
 
-/// A batch, an anonymous block or a prepared statement, whose SQL may stand in a string.
+/// A batch, an anonymous block or a prepared statement may hold its SQL in a string. That can be in another language,
+/// or build SQL from further strings, so it is cut into words without the lexer, and every word counts.
 fn body_removal(bound: &Bound, tokens: Tokens) -> Option<Removal<'static>> {
     let is_batch = (1..3).any(|at| tokens.is(at, "BATCH"));
     let mut words = Vec::new();

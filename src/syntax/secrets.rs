@@ -1,4 +1,7 @@
 //! Finds passwords in text that is about to be shown or stored. Where it is unsure, it hides too much.
+//!
+//! It uses patterns, not the lexer, because the text may be a URL, JSON, a server's message or an excerpt that starts
+//! inside a string. A password inside a comment, or in SQL inside a string, must be hidden too.
 
 use std::collections::HashSet;
 use std::ops::Range;

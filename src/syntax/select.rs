@@ -9,7 +9,7 @@ use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
 use sqlparser::parser::Parser;
 
 use super::tokens::Tokens;
-use super::{Dialect, Lexer, Name, Position, Script, Token, TokenKind, quoted};
+use super::{Dialect, Identifier, Lexer, Name, Position, Script, Token, TokenKind};
 
 const MODIFIERS: [&str; 11] = [
     "ALL",
@@ -89,13 +89,6 @@ fn starts_tail(tokens: Tokens, at: usize) -> bool {
     }
 }
 
-/// The runs of `range` between the top-level tokens that separate them.
-fn split(tokens: Tokens, range: Range<usize>, mut separates: impl FnMut(usize) -> bool) -> Vec<Range<usize>> {
-    let cuts = tokens.slice(range.clone()).top_level().map(|at| range.start + at).filter(|&at| separates(at));
-    let mut start = range.start;
-    cuts.chain([range.end]).map(|cut| std::mem::replace(&mut start, cut + 1)..cut).collect()
-}
-
 impl Select {
     pub fn find(sql: &str, dialect: &Dialect) -> Option<Self> {
         let all: Vec<_> = Lexer::new(sql, dialect).collect();
@@ -134,7 +127,7 @@ impl Select {
             items: Vec::new(),
             table: None,
         };
-        let items = split(select.tokens(), select.list.clone(), |at| select.tokens().is_symbol(at, b','));
+        let items = select.tokens().split(select.list.clone(), |at| select.tokens().is_symbol(at, b','));
         select.items = items.into_iter().map(|item| select.item(item)).collect::<Option<_>>()?;
         select.table = select.only_table();
         Some(select)
@@ -145,9 +138,8 @@ impl Select {
     }
 
     fn name(&self, at: usize) -> Option<Name> {
-        let token = *self.code.get(at).filter(|token| matches!(token.kind, TokenKind::Word | TokenKind::QuotedName))?;
-        let text = quoted::content(&self.sql, token, &[], &self.dialect);
-        Some(Name { text, quoted: token.is_quoted(), position: Position { script: self.script.clone(), offset: 0 } })
+        let Identifier { text, quoted } = self.tokens().identifier(at)?;
+        Some(Name { text, quoted, position: Position { script: self.script.clone(), offset: 0 } })
     }
 
     /// The column, where `range` is nothing but a column's name.
@@ -264,11 +256,11 @@ impl Select {
     pub fn pinned_columns(&self) -> Vec<Name> {
         let tokens = self.tokens();
         let loosens = |at| tokens.is_any(at, &["OR", "XOR", "CASE"]) || tokens.is_symbol(at, b'|');
-        if split(tokens, self.condition.clone(), loosens).len() > 1 {
+        if tokens.split(self.condition.clone(), loosens).len() > 1 {
             return Vec::new();
         }
         let mut in_between = false;
-        let terms = split(tokens, self.condition.clone(), |at| {
+        let terms = tokens.split(self.condition.clone(), |at| {
             in_between |= tokens.is(at, "BETWEEN");
             tokens.is(at, "AND") && !std::mem::take(&mut in_between)
         });
@@ -313,19 +305,18 @@ impl Select {
     /// `GROUP BY`, `ORDER BY`, a window, an aggregate or a function that could be one, an assignment.
     pub fn obstacle_to_splitting(&self) -> Option<&'static str> {
         let tokens = self.tokens();
-        let has = |wanted: &dyn Fn(usize) -> bool| (0..tokens.len()).any(wanted);
         let assigns = |at| tokens.is_symbol(at, b':') && tokens.is_symbol(at + 1, b'=');
         [
             (self.has_join(), "a join"),
             (self.table.is_none(), "a source that is not one table"),
-            (self.tail_has(&["LIMIT", "OFFSET", "FETCH"]) || has(&|at| tokens.is(at, "ROWNUM")), "LIMIT"),
+            (self.tail_has(&["LIMIT", "OFFSET", "FETCH"]) || tokens.has_any(&["ROWNUM"]), "LIMIT"),
             (self.is_distinct(), "DISTINCT"),
             (self.tail_has(&["GROUP", "HAVING"]), "GROUP BY"),
             (self.tail_has(&["ORDER"]), "ORDER BY"),
             (self.list.clone().any(|at| tokens.is(at, "OVER")), "a window"),
             (self.calls_unknown_function(), "an aggregate, or a function that could be one"),
-            (has(&assigns), "an assignment to a user variable"),
-            (has(&|at| tokens.is(at, "TABLESAMPLE")), "TABLESAMPLE"),
+            ((0..tokens.len()).any(assigns), "an assignment to a user variable"),
+            (tokens.has_any(&["TABLESAMPLE"]), "TABLESAMPLE"),
         ]
         .into_iter()
         .find_map(|(found, obstacle)| found.then_some(obstacle))

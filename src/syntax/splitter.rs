@@ -146,8 +146,8 @@ impl Splitter {
         Token { end: end.unwrap_or(token.end), ..token }
     }
 
-    /// What may stand between statements under any rules: `DELIMITER`, the byte order mark of a joined file, and a
-    /// comment in another server's style.
+    /// Skips what may stand between statements in any dialect: `DELIMITER`, the byte order mark of a joined file, and a
+    /// comment in another server's style. These are not SQL, and no server gets them, so the lexer does not read them.
     fn preamble_length(&mut self, text: &str, start: usize) -> Result<Option<usize>> {
         const COMMAND: &str = "DELIMITER";
         let rest = &text[start..];

@@ -273,7 +273,7 @@ impl Finder<'_> {
                 }
             }
             "REFERENCES" => self.slot = Some(Slot::Dependent),
-            "LIKE" if self.verb == "CREATE" && matches!(tokens.source(at.wrapping_sub(1)..at), "(" | ",") => {
+            "LIKE" if self.verb == "CREATE" && matches!(tokens.spelling(at.wrapping_sub(1)), "(" | ",") => {
                 self.slot = Some(Slot::Source);
             }
             "TRUNCATE" if at == 0 || tokens.is_symbol(at - 1, b';') => self.expect_list(Slot::Target),

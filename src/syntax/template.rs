@@ -1,4 +1,6 @@
 //! The spelling of a variable, and the values that it may take where it stands.
+//!
+//! It looks only inside the tokens that the lexer finds, and has no quoting rules of its own.
 
 use std::ops::Range;
 

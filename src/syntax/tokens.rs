@@ -2,7 +2,18 @@
 
 use std::ops::Range;
 
-use super::{Dialect, Lexer, Token, TokenKind};
+use super::{Dialect, Lexer, Token, TokenKind, quoted};
+
+/// A name without its quotes, in text that has no place in a script.
+#[derive(Clone, Debug)]
+pub struct Identifier {
+    pub text: String,
+    pub quoted: bool,
+}
+
+pub(super) fn matches_any(word: &str, keywords: &[&str]) -> bool {
+    keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
+}
 
 /// Owns the code tokens of a text, so that [`Tokens`] can answer questions about them.
 pub struct TokenList<'a> {
@@ -53,6 +64,28 @@ impl<'a> Tokens<'a> {
         &self.text[self.span(range)]
     }
 
+    /// The token as it is written, or an empty string.
+    pub fn spelling(&self, at: usize) -> &'a str {
+        self.list.get(at).map_or("", |token| &self.text[token.range()])
+    }
+
+    /// Like [`Self::is_any`], but a word after a dot counts too, as the `FROM` of a half-typed `SELECT t. FROM t` must.
+    pub fn is_spelled(&self, at: usize, spellings: &[&str]) -> bool {
+        matches_any(self.spelling(at), spellings)
+    }
+
+    /// The name that a word or a quoted name stands for.
+    pub fn identifier(&self, at: usize) -> Option<Identifier> {
+        let token = *self.list.get(at)?;
+        let text = match token.kind {
+            TokenKind::Word => self.spelling(at).to_owned(),
+            TokenKind::QuotedName if token.closed => quoted::content(self.text, token, &[], &Dialect::STANDARD),
+            TokenKind::QuotedName => self.spelling(at)[1..].to_owned(),
+            _ => return None,
+        };
+        Some(Identifier { text, quoted: token.is_quoted() })
+    }
+
     pub fn is_symbol(&self, at: usize, symbol: u8) -> bool {
         self.kind(at) == Some(TokenKind::Symbol(symbol))
     }
@@ -78,7 +111,12 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn is_any(&self, at: usize, keywords: &[&str]) -> bool {
-        self.lone_word(at).is_some_and(|word| keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
+        self.lone_word(at).is_some_and(|word| matches_any(word, keywords))
+    }
+
+    /// Whether any of these keywords stands anywhere, at any depth.
+    pub fn has_any(&self, keywords: &[&str]) -> bool {
+        (0..self.len()).any(|at| self.is_any(at, keywords))
     }
 
     pub fn follows(&self, at: usize, keywords: &[&str]) -> bool {
@@ -94,7 +132,7 @@ impl<'a> Tokens<'a> {
     pub fn is_name(&self, at: usize) -> bool {
         match self.kind(at) {
             Some(TokenKind::Word | TokenKind::QuotedName) => true,
-            Some(TokenKind::Text { .. }) => self.source(at..at + 1).starts_with('"'),
+            Some(TokenKind::Text { .. }) => self.spelling(at).starts_with('"'),
             _ => false,
         }
     }
@@ -126,6 +164,48 @@ impl<'a> Tokens<'a> {
     pub fn closing(&self, open: usize) -> Option<usize> {
         let close = open + self.slice(open..self.len()).top_level().nth(1)?;
         (self.is_symbol(open, b'(') && self.is_symbol(close, b')')).then_some(close)
+    }
+
+    /// The runs of `range` between the top-level tokens that separate them.
+    pub fn split(&self, range: Range<usize>, mut is_separator: impl FnMut(usize) -> bool) -> Vec<Range<usize>> {
+        let mut runs = Vec::new();
+        let mut start = range.start;
+        for at in self.slice(range.clone()).top_level().map(|at| range.start + at) {
+            if is_separator(at) {
+                runs.push(start..at);
+                start = at + 1;
+            }
+        }
+        runs.push(start..range.end);
+        runs
+    }
+
+    /// The first `)` that has no `(`. If there is none, the last `(` that has no `)`.
+    pub fn unmatched_parenthesis(&self) -> Option<usize> {
+        let mut open = Vec::new();
+        for at in 0..self.len() {
+            if self.is_symbol(at, b'(') {
+                open.push(at);
+            } else if self.is_symbol(at, b')') && open.pop().is_none() {
+                return Some(at);
+            }
+        }
+        open.pop()
+    }
+
+    /// For each token, the innermost parenthesis that is open where the token starts.
+    pub fn enclosing_parentheses(&self) -> Vec<Option<usize>> {
+        let mut open = Vec::new();
+        let mut enclosing = Vec::with_capacity(self.len());
+        for at in 0..self.len() {
+            enclosing.push(open.last().copied());
+            if self.is_symbol(at, b'(') {
+                open.push(at);
+            } else if self.is_symbol(at, b')') {
+                open.pop();
+            }
+        }
+        enclosing
     }
 
     pub fn past_open_parentheses(&self, from: usize) -> usize {

@@ -136,11 +136,14 @@ async fn scan(
     select.set_page_size(2000);
     let bound = |at: i128| (i128::from(i64::MIN) + i128::from(u64::MAX) * at / RANGES) as i64;
     let read = async |range: i128| -> Fallible<(usize, u64)> {
-        let (mut rows, mut sum, mut state) = (0, 0, PagingState::start());
+        let mut rows = 0;
+        let mut sum = 0;
+        let mut state = PagingState::start();
         loop {
             let (page, next) = session.execute_single_page(&select, (bound(range), bound(range + 1)), state).await?;
             let page = page.into_rows_result()?;
-            (rows, sum) = (rows + page.rows_num(), sum + per_page(&page)?);
+            rows += page.rows_num();
+            sum += per_page(&page)?;
             let ControlFlow::Continue(next) = next.into_paging_control_flow() else { return Ok((rows, sum)) };
             state = next;
         }

@@ -10,7 +10,8 @@ pub fn run(target: &str, input: &[u8]) {
     let Ok(text) = str::from_utf8(text) else { return };
     let rules =
         |byte: &u8| DRIVERS.get(usize::from(*byte) % (DRIVERS.len() + 1)).map_or(Dialect::STANDARD, |it| it.dialect);
-    let (script, server) = (rules(script), rules(server));
+    let script = rules(script);
+    let server = rules(server);
     match target {
         "splitter" => splitter(text, &script),
         "templates" => templates(text, &script, &server),
@@ -21,9 +22,9 @@ pub fn run(target: &str, input: &[u8]) {
 }
 
 /// Every variable has this value.
-struct Always<'a>(&'a str);
+struct SameValue<'a>(&'a str);
 
-impl Variables for Always<'_> {
+impl Variables for SameValue<'_> {
     fn lookup(&self, _name: &str) -> Binding {
         Binding::Text(self.0.to_owned())
     }
@@ -52,13 +53,13 @@ fn splitter(text: &str, rules: &Dialect) {
 fn templates(text: &str, rules: &Dialect, server: &Dialect) {
     let (script, value) = text.split_once('\0').unwrap_or(("", text));
     if let Some(Ok(Statement::Sql(sql))) =
-        split("SELECT 'a${v}' FROM l.d.`$<v>`", rules).pop().map(|it| it.parse(&Always(value)))
+        split("SELECT 'a${v}' FROM l.d.`$<v>`", rules).pop().map(|it| it.parse(&SameValue(value)))
         && let Ok(sql) = sql.render(server)
     {
         assert_eq!(Lexer::new(&sql, server).count(), 6, "{sql}");
     }
     for statement in split(script, rules) {
-        let _ = (statement.variables(), statement.parse(&Always(value)).map(|parsed| inspect(parsed, server)));
+        let _ = (statement.variables(), statement.parse(&SameValue(value)).map(|parsed| inspect(parsed, server)));
     }
 }
 
@@ -67,7 +68,7 @@ fn parser(text: &str, rules: &Dialect, server: &Dialect) {
         let _ = (query.obstacle_to_splitting(), query.pinned_columns(), query.with_predicate("1", true));
     }
     for statement in split(text, rules) {
-        let _ = statement.parse(&Always("1")).map(|parsed| inspect(parsed, server));
+        let _ = statement.parse(&SameValue("1")).map(|parsed| inspect(parsed, server));
     }
 }
 

@@ -33,12 +33,12 @@ pub(super) struct BlockTracker<'a> {
     parentheses: usize,
     depth: usize,
     /// The last token was an `END` that closes a `BEGIN`, unless this one makes it `END IF` or the like.
-    closed: bool,
+    after_end: bool,
 }
 
 impl<'a> BlockTracker<'a> {
     pub fn new(blocks: Blocks) -> Self {
-        Self { blocks, state: State::Start, previous: "", parentheses: 0, depth: 0, closed: false }
+        Self { blocks, state: State::Start, previous: "", parentheses: 0, depth: 0, after_end: false }
     }
 
     /// Whether the statement is of a kind that can have a body, whose end only `DELIMITER` may show.
@@ -47,7 +47,7 @@ impl<'a> BlockTracker<'a> {
     }
 
     /// The words that the open body still needs.
-    pub fn awaited(&self) -> Option<&'static str> {
+    pub fn missing_end(&self) -> Option<&'static str> {
         let allows = |blocks| self.blocks == blocks || self.blocks == Blocks::Any;
         match self.state {
             State::Routine | State::Program if self.depth > 0 => Some("END"),
@@ -98,7 +98,7 @@ impl<'a> BlockTracker<'a> {
 
     /// A body's `END` follows a semicolon, which that of a `CASE` expression never does.
     fn follow_body(&mut self, word: &str) {
-        let reopens = std::mem::take(&mut self.closed) && matches_any(word, &CONTROL_FLOW);
+        let reopens = std::mem::take(&mut self.after_end) && matches_any(word, &CONTROL_FLOW);
         let begins = matches_any(word, &["BEGIN"]) && self.previous != ".";
         let opens = match self.blocks {
             Blocks::Any => begins,
@@ -111,7 +111,7 @@ impl<'a> BlockTracker<'a> {
         } else if self.depth > 0 && matches_any(word, &["END"]) && matches_any(self.previous, &[";", "BEGIN", "ATOMIC"])
         {
             self.depth -= 1;
-            self.closed = true;
+            self.after_end = true;
         }
     }
 }

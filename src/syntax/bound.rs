@@ -1,13 +1,13 @@
 //! A statement with its variables bound.
 //!
 //! Numbers, names and raw SQL are spliced into the text. A value inside quotes is not: its `${name}` stays there as a
-//! [`Hole`] until the receiver is known, so no value can change where a string ends.
+//! [`Placeholder`] until the server is known, so no value can change where a string ends.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::lexer::is_word_byte;
-use super::template::{self, Form, Found, Template};
+use super::template::{self, Form, Occurrence, Template};
 use super::tokens::Tokens;
 use super::{Dialect, Lexer, Name, Position, StatementText, Token, TokenKind, Variables, quoted};
 use crate::error::Result;
@@ -15,15 +15,16 @@ use crate::error::Result;
 const MAX_TOKENS: usize = 20_000_000;
 /// Without a limit, a few `LET`s that each repeat the last would fill any memory.
 const MAX_VALUE_BYTES: usize = 64 << 20;
-const DEEPEST_NESTING: usize = 256;
+const MAX_NESTING: usize = 256;
 
+/// A `${name}` inside quotes, and the value that replaces it when the text is rendered.
 #[derive(Clone)]
-pub(super) struct Hole {
+pub(super) struct Placeholder {
     pub range: Range<usize>,
     pub value: String,
 }
 
-/// Where spliced text lies, and where the statement as written resumes after it.
+/// Maps a value in the bound text back to its variable in the statement as written.
 #[derive(Clone)]
 struct Splice {
     bound: Range<usize>,
@@ -31,35 +32,37 @@ struct Splice {
 }
 
 #[derive(Clone)]
-pub(super) struct Bound {
+pub(super) struct BoundText {
     pub text: String,
     pub dialect: Dialect,
     code: Vec<Token>,
-    holes: Vec<Hole>,
+    placeholders: Vec<Placeholder>,
     splices: Vec<Splice>,
     start: Position,
 }
 
-impl Bound {
+impl BoundText {
     pub fn new(statement: &StatementText, variables: &dyn Variables) -> Result<Self> {
         let written = statement.text();
         let mut bound = Self {
             text: String::with_capacity(written.len()),
             dialect: statement.dialect,
             code: Vec::new(),
-            holes: Vec::new(),
+            placeholders: Vec::new(),
             splices: Vec::new(),
             start: statement.position(),
         };
-        let (mut copied, mut value_bytes, mut semicolons) = (0, 0, None);
+        let mut copied = 0;
+        let mut value_bytes = 0;
+        let mut semicolons = None;
         for (token, range, found) in statement.templates() {
             bound.text.push_str(&written[copied..range.start]);
             copied = range.end;
             let position = statement.position_at(range.start);
             match found {
-                Found::Malformed => return Err(template::malformed(&position)),
-                Found::Dollar => bound.push_hole(&written[range], "$".to_owned()),
-                Found::Variable(template) => {
+                Occurrence::Malformed => return Err(template::malformed(&position)),
+                Occurrence::Dollar => bound.push_placeholder(&written[range], "$".to_owned()),
+                Occurrence::Variable(template) => {
                     let value = template::value_of(template.name, variables, &position)?;
                     value_bytes += value.len();
                     if value_bytes > MAX_VALUE_BYTES {
@@ -71,7 +74,7 @@ impl Bound {
                     if template.form == Form::Raw && semicolons.is_none() {
                         semicolons = Some((count_semicolons(Lexer::new(written, &bound.dialect)), position.clone()));
                     }
-                    bound.push_value(Site { written, token, range, position }, template, value)?;
+                    bound.push_value(VariableSite { written, token, range, position }, template, value)?;
                 }
             }
         }
@@ -83,12 +86,12 @@ impl Bound {
         Ok(bound)
     }
 
-    fn push_hole(&mut self, spelling: &str, value: String) {
-        self.holes.push(Hole { range: self.text.len()..self.text.len() + spelling.len(), value });
+    fn push_placeholder(&mut self, spelling: &str, value: String) {
+        self.placeholders.push(Placeholder { range: self.text.len()..self.text.len() + spelling.len(), value });
         self.text.push_str(spelling);
     }
 
-    fn push_value(&mut self, site: Site, template: Template, value: String) -> Result<()> {
+    fn push_value(&mut self, site: VariableSite, template: Template, value: String) -> Result<()> {
         let name = template.name;
         let in_name = template.form == Form::Ident || (template.form == Form::Plain && site.is_part_of_a_name());
         if in_name && !template::is_identifier(&value) {
@@ -99,7 +102,7 @@ impl Bound {
             Form::Raw if site.token.is_quoted() => value,
             Form::Raw => site.raw_sql(&value, &self.text, &self.dialect)?,
             _ if site.token.is_quoted() => {
-                self.push_hole(&site.written[site.range], value);
+                self.push_placeholder(&site.written[site.range], value);
                 return Ok(());
             }
             _ if in_name => value,
@@ -111,7 +114,8 @@ impl Bound {
     }
 
     fn lex(&mut self) -> Result<()> {
-        let (mut code, mut depth) = (Vec::new(), 0_usize);
+        let mut code = Vec::new();
+        let mut depth = 0_usize;
         for token in Lexer::new(&self.text, &self.dialect) {
             match token.kind {
                 TokenKind::Symbol(b'(' | b'[' | b'{') => depth += 1,
@@ -121,8 +125,8 @@ impl Bound {
             let refuse = |cause: &dyn std::fmt::Display| Err(self.position(token.start).error(cause));
             if !token.closed {
                 return refuse(&"a variable's value leaves a quote or a comment open");
-            } else if depth > DEEPEST_NESTING {
-                return refuse(&format_args!("brackets are nested more than {DEEPEST_NESTING} deep"));
+            } else if depth > MAX_NESTING {
+                return refuse(&format_args!("brackets are nested more than {MAX_NESTING} deep"));
             } else if code.len() == MAX_TOKENS {
                 return refuse(&format_args!("the statement has more than {MAX_TOKENS} tokens"));
             } else if token.is_code() {
@@ -135,19 +139,19 @@ impl Bound {
 
     fn check_raw_sql(&self, semicolons: usize, position: &Position) -> Result<()> {
         let quoted = self.code.iter().filter(|token| token.is_quoted());
-        let holes_in_quotes: usize = quoted.map(|token| self.holes_in(token.range()).len()).sum();
-        if holes_in_quotes != self.holes.len() || count_semicolons(self.code.iter().copied()) != semicolons {
+        let in_quotes: usize = quoted.map(|token| self.placeholders_in(token.range()).len()).sum();
+        if in_quotes != self.placeholders.len() || count_semicolons(self.code.iter().copied()) != semicolons {
             return Err(position.error("a :raw variable may not end the statement, nor change the quotes after it"));
         }
         Ok(())
     }
 
-    /// The same text with other values, each for the hole that starts at its offset.
+    /// The same text with other values. Each key is the offset at which a placeholder starts.
     pub fn with_values(&self, values: &BTreeMap<usize, String>) -> Self {
         let mut bound = self.clone();
-        for hole in &mut bound.holes {
-            if let Some(value) = values.get(&hole.range.start) {
-                hole.value.clone_from(value);
+        for placeholder in &mut bound.placeholders {
+            if let Some(value) = values.get(&placeholder.range.start) {
+                placeholder.value.clone_from(value);
             }
         }
         bound
@@ -157,9 +161,9 @@ impl Bound {
         Tokens { text: &self.text, list: &self.code }
     }
 
-    pub fn holes_in(&self, range: Range<usize>) -> &[Hole] {
-        let first_from = |offset| self.holes.partition_point(|hole| hole.range.start < offset);
-        self.holes.get(first_from(range.start)..first_from(range.end)).unwrap_or_default()
+    pub fn placeholders_in(&self, range: Range<usize>) -> &[Placeholder] {
+        let first_from = |offset| self.placeholders.partition_point(|placeholder| placeholder.range.start < offset);
+        self.placeholders.get(first_from(range.start)..first_from(range.end)).unwrap_or_default()
     }
 
     /// Where an offset of the bound text is in the script.
@@ -175,7 +179,7 @@ impl Bound {
 
     /// The value of a string or a quoted name, or else the token's text.
     pub fn content(&self, token: Token) -> String {
-        quoted::content(&self.text, token, self.holes_in(token.range()), &self.dialect)
+        quoted::content(&self.text, token, self.placeholders_in(token.range()), &self.dialect)
     }
 
     pub fn name(&self, token: Token) -> Name {
@@ -190,14 +194,14 @@ fn count_semicolons(tokens: impl Iterator<Item = Token>) -> usize {
 }
 
 /// Where a variable stands in the statement as written.
-struct Site<'a> {
+struct VariableSite<'a> {
     written: &'a str,
     token: Token,
     range: Range<usize>,
     position: Position,
 }
 
-impl Site<'_> {
+impl VariableSite<'_> {
     fn after(&self) -> &str {
         &self.written[self.range.end..]
     }
@@ -207,7 +211,7 @@ impl Site<'_> {
         !self.token.is_quoted() && (self.token.range() != self.range || joined)
     }
 
-    /// A sign must not join the operator before it, nor be parted from its digits by a cast.
+    /// A sign must not merge with the operator before it, as in `--1`. A cast after the number must include the sign.
     fn number(&self, name: &str, value: &str, before: &str) -> Result<String> {
         let value = value.trim();
         if !template::is_number(value) {
@@ -215,14 +219,17 @@ impl Site<'_> {
             let cause = format!("the variable {name} stands alone and unquoted, so its value must be a number");
             return Err(self.position.error(cause).with_hint(hint));
         }
-        Ok(match value.starts_with(['-', '+']) {
-            true if self.after().trim_start().starts_with("::") => format!("({value})"),
-            true if before.ends_with(is_operator) => format!(" {value}"),
-            _ => value.to_owned(),
-        })
+        let is_signed = value.starts_with(['-', '+']);
+        if is_signed && self.after().trim_start().starts_with("::") {
+            Ok(format!("({value})"))
+        } else if is_signed && before.ends_with(is_operator) {
+            Ok(format!(" {value}"))
+        } else {
+            Ok(value.to_owned())
+        }
     }
 
-    /// Keeps the value from turning its neighbours into a comment.
+    /// Adds white space where the value would otherwise form a comment with the text around it.
     fn raw_sql(&self, value: &str, before: &str, dialect: &Dialect) -> Result<String> {
         let last = Lexer::new(value, dialect).last();
         if last.is_some_and(|token| !token.closed) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::bound::Bound;
+use super::bound::BoundText;
 use super::tables::{self, Role};
 use super::tokens::Tokens;
 use super::{Fragment, Name, Position, Setting, TableName, TokenKind};
@@ -11,13 +11,13 @@ use crate::error::{Error, Result};
 
 #[derive(Clone)]
 pub(super) struct Cursor<'a> {
-    bound: &'a Arc<Bound>,
+    bound: &'a Arc<BoundText>,
     pub tokens: Tokens<'a>,
     pub at: usize,
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(bound: &'a Arc<Bound>) -> Self {
+    pub fn new(bound: &'a Arc<BoundText>) -> Self {
         Self { bound, tokens: bound.tokens(), at: 0 }
     }
 
@@ -33,7 +33,7 @@ impl<'a> Cursor<'a> {
         self.position_of(self.at).error(message)
     }
 
-    /// Only a keyword or a symbol is repeated: anything else may be part of a password.
+    /// The message does not repeat a string or a quoted name, because it may hold a password.
     pub fn expected(&self, what: &str) -> Error {
         let found = match self.tokens.kind(self.at) {
             None => "the end of the statement",
@@ -47,7 +47,9 @@ impl<'a> Cursor<'a> {
     /// Steps over these keywords if they all come next.
     pub fn take(&mut self, keywords: &[&str]) -> bool {
         let found = self.tokens.are(self.at, keywords);
-        self.at += if found { keywords.len() } else { 0 };
+        if found {
+            self.at += keywords.len();
+        }
         found
     }
 
@@ -75,9 +77,13 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn name(&mut self, what: &str) -> Result<Name> {
-        let token = self.tokens.list.get(self.at).filter(|_| self.tokens.is_name(self.at));
-        let name = token.map(|&token| self.bound.name(token)).filter(|name| !name.text.is_empty());
-        let name = name.ok_or_else(|| self.expected(what))?;
+        if !self.tokens.is_name(self.at) {
+            return Err(self.expected(what));
+        }
+        let name = self.bound.name(self.tokens.list[self.at]);
+        if name.text.is_empty() {
+            return Err(self.expected(what));
+        }
         self.at += 1;
         Ok(name)
     }
@@ -85,7 +91,8 @@ impl<'a> Cursor<'a> {
     /// `link[.database]`.
     pub fn link_and_database(&mut self) -> Result<(Name, Option<Name>)> {
         let link = self.name("a link's name")?;
-        Ok((link, self.take_symbol(b'.').then(|| self.name("a database's name")).transpose()?))
+        let database = if self.take_symbol(b'.') { Some(self.name("a database's name")?) } else { None };
+        Ok((link, database))
     }
 
     pub fn table(&mut self) -> Result<TableName> {
@@ -161,13 +168,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// The first token from here on, outside any brackets, that is wanted; or else the end.
+    /// Finds the first wanted token from here on, outside any brackets. Returns the end if there is none.
     pub fn find(&self, wanted: impl Fn(usize) -> bool) -> usize {
         let rest = self.tokens.slice(self.at..self.tokens.len());
         rest.top_level().map(|at| self.at + at).find(|&at| wanted(at)).unwrap_or(self.tokens.len())
     }
 
-    /// Where the `OPTIONS (…)` after the user's own SQL starts; or else the end. A table may be called `options` too.
+    /// Finds the `OPTIONS (…)` after the user's own SQL, or returns the end. A table may be called `options` too.
     pub fn find_options(&self) -> usize {
         let tokens = self.tokens;
         self.find(|at| {

@@ -31,7 +31,7 @@ pub struct Dialect {
 /// The compound statement whose inner semicolons do not end it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blocks {
-    /// None: a body needs `DELIMITER`.
+    /// There is none, so a body needs `DELIMITER`.
     None,
     /// `CREATE TRIGGER … BEGIN …; END`.
     Trigger,
@@ -39,12 +39,12 @@ pub enum Blocks {
     Atomic,
     /// `BEGIN BATCH …; APPLY BATCH`.
     Batch,
-    /// All of these, while no link is in use.
+    /// All of the above. This applies while no link is in use.
     Any,
 }
 
 impl Dialect {
-    /// The rules while no link is in use, and the embedded engine's.
+    /// The rules that apply while no link is in use. The embedded engine has them too.
     pub const STANDARD: Self = Self {
         name_quote: '"',
         folds_names: false,
@@ -89,9 +89,9 @@ impl Dialect {
         self.escape_strings && self.folds_names
     }
 
-    /// Turns a plain string into an `E'…'` one, once its backslashes are doubled where they were no escapes. The
-    /// comment parts it from a word before it. With the letter's case, it also shows how the plain string was spelled,
-    /// which the journal's key for a query depends on.
+    /// Turns a plain string into an `E'…'` string. The caller doubles any backslashes that were not escapes. The empty
+    /// comment separates the prefix from a word before it. The comment and the letter's case also record how the plain
+    /// string was spelled, because the journal's key for a query depends on that.
     pub(super) fn escape_string_prefix(&self) -> &'static str {
         if self.backslash_escapes { "/**/e" } else { "/**/E" }
     }

@@ -36,9 +36,9 @@ pub(super) fn effect(tokens: Tokens) -> Effect {
     let has = |word| tokens.top_level().any(|at| tokens.is(at, word));
     match tokens.keyword(verb).as_str() {
         "SELECT" | "VALUES" | "TABLE" | "WITH" => query_effect(tokens),
-        "EXPLAIN" | "DESCRIBE" | "DESC" if explains_by_running(tokens) => Effect::Other,
+        "EXPLAIN" | "DESCRIBE" | "DESC" if is_explain_analyze(tokens) => Effect::Other,
         "SHOW" | "EXPLAIN" | "DESCRIBE" | "DESC" => Effect::Inspect,
-        "SET" | "RESET" if reaches_past_the_session(tokens) => Effect::Other,
+        "SET" | "RESET" if affects_other_sessions(tokens) => Effect::Other,
         "SET" | "RESET" | "PRAGMA" | "ATTACH" | "DETACH" | "DISCARD" => Effect::Session,
         "BEGIN" if tokens.is_any(1, &["BATCH", "UNLOGGED", "LOGGED", "COUNTER", "NOT"]) => Effect::Other,
         "BEGIN" if tokens.top_level().any(|at| tokens.is_symbol(at, b';')) => Effect::Other,
@@ -72,7 +72,7 @@ pub(super) fn effects(tokens: Tokens) -> Vec<Effect> {
 }
 
 /// The actions of `ALTER` that fail, or change something again, when they are repeated.
-const ALTERS_ONCE: [&str; 18] = [
+const UNREPEATABLE_ALTER_ACTIONS: [&str; 18] = [
     "RENAME",
     "EXCHANGE",
     "CHANGE",
@@ -105,7 +105,9 @@ pub(super) fn is_safe_to_repeat(tokens: Tokens) -> bool {
         Effect::Update { .. } | Effect::Other => false,
         Effect::Delete { .. } => !tokens.has_any(&["LIMIT", "SELECT"]),
         Effect::Drop => is_temporary || has_guard(&["IF", "EXISTS"]),
-        Effect::Define if tokens.is(0, "ALTER") => !tokens.top_level().any(|at| alters_once(tokens, at)),
+        Effect::Define if tokens.is(0, "ALTER") => {
+            !tokens.top_level().any(|at| is_unrepeatable_alter_action(tokens, at))
+        }
         Effect::Define if tokens.is(0, "RENAME") => false,
         // The query may read the table that it replaces.
         Effect::Define if tokens.are(1, &["OR", "REPLACE"]) => !(tokens.is(3, "TABLE") && tokens.has_any(&["SELECT"])),
@@ -114,14 +116,14 @@ pub(super) fn is_safe_to_repeat(tokens: Tokens) -> bool {
     }
 }
 
-fn alters_once(tokens: Tokens, at: usize) -> bool {
+fn is_unrepeatable_alter_action(tokens: Tokens, at: usize) -> bool {
     let has_guard = (1..4).any(|offset| tokens.is(at + offset, "IF"));
     match tokens.keyword(at).as_str() {
         "ADD" => !has_guard,
         "DROP" => !has_guard && !tokens.is_any(at + 1, &["DEFAULT", "NOT"]),
         "CONVERT" => !tokens.is(at + 1, "TO"),
         "SET" => tokens.is(at + 1, "SCHEMA"),
-        _ => tokens.is_any(at, &ALTERS_ONCE),
+        _ => tokens.is_any(at, &UNREPEATABLE_ALTER_ACTIONS),
     }
 }
 
@@ -144,15 +146,15 @@ fn query_effect(tokens: Tokens) -> Effect {
     }
 }
 
-fn explains_by_running(tokens: Tokens) -> bool {
+fn is_explain_analyze(tokens: Tokens) -> bool {
     (1..tokens.len()).any(|at| tokens.is_any(at, &["ANALYZE", "ANALYSE"]))
 }
 
-fn reaches_past_the_session(tokens: Tokens) -> bool {
-    let sets_for_everyone = |at: usize| {
+fn affects_other_sessions(tokens: Tokens) -> bool {
+    let is_global = |at: usize| {
         let scope = if tokens.is_symbol(at, b'@') && tokens.is_symbol(at + 1, b'@') { at + 2 } else { at };
         tokens.is_any(scope, &["GLOBAL", "PERSIST", "PERSIST_ONLY"])
     };
     tokens.is_any(1, &["PASSWORD", "DEFAULT", "STATEMENT", "MASTER", "SLAVE", "REPLICA", "BINARY", "QUERY"])
-        || tokens.top_level().any(|at| (at == 0 || tokens.is_symbol(at, b',')) && sets_for_everyone(at + 1))
+        || tokens.top_level().any(|at| (at == 0 || tokens.is_symbol(at, b',')) && is_global(at + 1))
 }

@@ -1,11 +1,11 @@
-//! A piece of the user's own SQL. Its variables are bound, but are escaped only once its receiver is known.
+//! A piece of the user's own SQL. Its variables are bound, but are escaped only once its server is known.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::bound::Bound;
+use super::bound::BoundText;
 use super::operands::{self, Neighbours, Operand};
 use super::parser;
 use super::statement::Statement;
@@ -16,14 +16,14 @@ use crate::error::Result;
 
 #[derive(Clone)]
 pub struct Fragment {
-    bound: Arc<Bound>,
+    bound: Arc<BoundText>,
     /// Indexes into the statement's code tokens.
     tokens: Range<usize>,
     names: Arc<Names>,
 }
 
 impl Fragment {
-    pub(super) fn new(bound: &Arc<Bound>, tokens: Range<usize>, role: Role) -> Result<Self> {
+    pub(super) fn new(bound: &Arc<BoundText>, tokens: Range<usize>, role: Role) -> Result<Self> {
         let names = tables::find(bound, bound.tokens().slice(tokens.clone()), role)?;
         Ok(Self { bound: bound.clone(), tokens, names: Arc::new(names) })
     }
@@ -32,7 +32,8 @@ impl Fragment {
         self.bound.tokens().slice(self.tokens.clone())
     }
 
-    /// From the first token to the last, with any `/*! … */` that either stands in and the statement's own hints.
+    /// The bytes from the first token to the last. They include the statement's own hints, and the markers of a `/*! …
+    /// */` that the first or the last token is in.
     fn span(&self) -> Range<usize> {
         let all = self.bound.tokens();
         let Range { mut start, mut end } = all.span(self.tokens.clone());
@@ -58,7 +59,7 @@ impl Fragment {
         start..end
     }
 
-    /// Every name in a table's position, in order, but for those of CTEs, aliases and table functions.
+    /// Every name in a table's position, in order, except those of CTEs, aliases and table functions.
     /// For a statement that writes, the target comes first. A three-part name of a routine or an index counts too.
     pub fn tables(&self) -> &[TableName] {
         &self.names.tables
@@ -135,7 +136,7 @@ impl Fragment {
         operands::inputs(&self.bound, self.code())
     }
 
-    /// The same SQL with other values, each for the [`Operand`] at its offset.
+    /// The same SQL with other values. Each key is the offset of an [`Operand`].
     pub fn with_values(&self, values: &BTreeMap<usize, String>) -> Self {
         if values.is_empty() {
             return self.clone();
@@ -143,7 +144,7 @@ impl Fragment {
         Self { bound: Arc::new(self.bound.with_values(values)), ..self.clone() }
     }
 
-    /// The whole statement that this is part of, with such values.
+    /// Like [`Self::with_values`], but returns the whole statement that this fragment is part of.
     pub fn statement_with_values(&self, values: &BTreeMap<usize, String>) -> Result<Statement> {
         parser::parse(self.bound.with_values(values))
     }
@@ -157,8 +158,10 @@ impl Fragment {
 
     /// An expression, cut at its outermost subqueries.
     pub fn pieces(&self) -> Result<Vec<Piece>> {
-        let (code, mut pieces) = (self.code(), Vec::new());
-        let (mut copied, mut at) = (0, 0);
+        let code = self.code();
+        let mut pieces = Vec::new();
+        let mut copied = 0;
+        let mut at = 0;
         while at < code.len() {
             if let Some(close) = query_end(code, at) {
                 let usage = match code.keyword(at.wrapping_sub(1)).as_str() {
@@ -169,7 +172,8 @@ impl Fragment {
                 let query = Self::new(&self.bound, self.tokens.start + at + 1..self.tokens.start + close, Role::Part)?;
                 pieces.push(Piece::Text(render::for_engine(&self.bound, code.slice(copied..at))));
                 pieces.push(Piece::Subquery(query, usage));
-                (copied, at) = (close + 1, close);
+                copied = close + 1;
+                at = close;
             }
             at += 1;
         }
@@ -179,13 +183,13 @@ impl Fragment {
 }
 
 pub enum Piece {
-    /// For the embedded engine.
+    /// Text that is rendered for the embedded engine.
     Text(String),
-    /// Without its parentheses.
+    /// A subquery without its parentheses.
     Subquery(Fragment, Usage),
 }
 
-/// What an expression wants of a subquery.
+/// How an expression uses the result of a subquery.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
     Scalar,
@@ -195,15 +199,15 @@ pub enum Usage {
 
 /// The parenthesis that closes the one at `open`, if they enclose a query. `((SELECT 1) + 2)` only starts with one.
 fn query_end(code: Tokens<'_>, open: usize) -> Option<usize> {
-    let goes_on = |inner: usize| {
+    let continues_query = |inner: usize| {
         let ends = |close: usize| code.is_symbol(close + 1, b')');
         let clause = |close: usize| code.is_any(close + 1, &["UNION", "INTERSECT", "EXCEPT", "ORDER", "LIMIT"]);
         code.closing(inner).is_some_and(|close| ends(close) || clause(close))
     };
     let is_query = code.is_symbol(open, b'(')
         && code.starts_query(open + 1)
-        && (open + 1..code.past_open_parentheses(open)).all(goes_on);
-    is_query.then(|| code.closing(open))?
+        && (open + 1..code.past_open_parentheses(open)).all(continues_query);
+    if is_query { code.closing(open) } else { None }
 }
 
 impl fmt::Debug for Fragment {

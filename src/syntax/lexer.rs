@@ -1,4 +1,5 @@
-//! Cuts text into tokens under a [`Dialect`]. It accepts any text: what is left open runs to the end, and says so.
+//! Cuts text into tokens under a [`Dialect`]. It accepts any text: an unclosed quote or comment runs to the end of the
+//! text, and its token is marked as not closed.
 
 use std::ops::Range;
 
@@ -21,7 +22,7 @@ pub enum TokenKind {
     Hint,
     /// The `/*!50000` before code that only some versions run.
     CodeStart,
-    /// The `*/` after it.
+    /// The `*/` that ends such code.
     CodeEnd,
     /// One ASCII character.
     Symbol(u8),
@@ -30,7 +31,7 @@ pub enum TokenKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token {
     pub kind: TokenKind,
-    /// False where the text ends inside it.
+    /// False if the text ends inside the token.
     pub closed: bool,
     pub start: usize,
     pub end: usize,
@@ -71,7 +72,7 @@ impl<'a> Lexer<'a> {
         Self { text, at: 0, dialect: *dialect, in_versioned_code: false, in_escape_string: false }
     }
 
-    /// Goes on from this offset.
+    /// Continues from this offset.
     pub(super) fn seek(&mut self, offset: usize) {
         self.at = offset;
     }
@@ -92,7 +93,8 @@ impl<'a> Lexer<'a> {
 
     /// The kind of the next token and its end, which is `None` if it is never closed.
     fn classify(&self) -> Option<(TokenKind, Option<usize>)> {
-        let (at, dialect) = (self.at, &self.dialect);
+        let at = self.at;
+        let dialect = &self.dialect;
         let text = |backslash_escapes, quote| {
             (TokenKind::Text { backslash_escapes }, self.quote_end(quote, backslash_escapes))
         };
@@ -147,8 +149,14 @@ impl<'a> Lexer<'a> {
         while depth > 0 {
             match self.bytes_from(at) {
                 [] => return (kind, None),
-                [b'*', b'/', ..] => (depth, at) = (depth - 1, at + 2),
-                [b'/', b'*', ..] if self.dialect.nested_comments => (depth, at) = (depth + 1, at + 2),
+                [b'*', b'/', ..] => {
+                    depth -= 1;
+                    at += 2;
+                }
+                [b'/', b'*', ..] if self.dialect.nested_comments => {
+                    depth += 1;
+                    at += 2;
+                }
                 _ => at += 1,
             }
         }

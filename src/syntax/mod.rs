@@ -20,6 +20,7 @@ mod secrets;
 mod select;
 mod splitter;
 mod statement;
+mod statement_text;
 mod tables;
 mod template;
 #[cfg(test)]
@@ -35,7 +36,11 @@ pub use removal::Removal;
 pub use script::Script;
 pub use secrets::{MASK, SECRET_WORDS, mask_echoes, mask_passwords};
 pub use select::{Select, SelectItem, may_select_star};
-pub use splitter::{Splitter, StatementText};
-pub use statement::*;
+pub use splitter::Splitter;
+pub use statement::{
+    Archive, CreateAs, CreateLike, Insert, InsertVerb, Name, Position, Relation, Setting, Show, Statement, TableName,
+    Task, Verify, flag,
+};
+pub use statement_text::StatementText;
 pub use template::{Binding, Variables, escape_variables};
 pub use tokens::{Identifier, TokenList, Tokens};

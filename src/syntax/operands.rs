@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use super::bound::Bound;
+use super::bound::BoundText;
 use super::tokens::Tokens;
 use super::{Name, template};
 
@@ -37,21 +37,21 @@ const ZONE_CONVERSIONS: [&str; 3] = ["CONVERT_TZ", "AT", "TIMEZONE"];
 /// A variable inside a string.
 pub struct Operand {
     pub variable: String,
-    /// Names this place among those of its statement.
+    /// Where the variable starts in its statement. The offset identifies the operand.
     pub offset: usize,
-    /// Nothing else stands between the quotes.
+    /// The string holds nothing but the variable.
     pub is_whole_string: bool,
     pub neighbours: Neighbours,
 }
 
 pub enum Neighbours {
-    /// The names in the expression around it, then those in each wider one, up to its condition or assignment.
+    /// The names in the expression around the operand, then those in each wider one, up to its condition or assignment.
     Names(Vec<Vec<Name>>),
-    /// It is this value of an `INSERT` that lists no columns, from 0.
+    /// The operand is at this position, counted from 0, in a row of an `INSERT` that lists no columns.
     Inserted(usize),
-    /// It is a whole item of the outermost select list.
+    /// The operand is a whole item of the outermost select list.
     Selected(Place),
-    /// Its expression names a time zone.
+    /// The operand's expression names a time zone.
     ZoneConversion,
 }
 
@@ -62,59 +62,59 @@ pub enum Place {
     FromEnd(usize),
 }
 
-pub(super) fn find(bound: &Bound, code: Tokens<'_>, wanted: impl Fn(&str) -> bool) -> Vec<Operand> {
+pub(super) fn find(bound: &BoundText, code: Tokens<'_>, wanted: impl Fn(&str) -> bool) -> Vec<Operand> {
     let mut operands = Vec::new();
-    let reader = LazyCell::new(|| Reader::new(bound, code));
+    let finder = LazyCell::new(|| OperandFinder::new(bound, code));
     for (at, token) in code.list.iter().enumerate().filter(|(_, token)| token.is_quoted()) {
-        for hole in bound.holes_in(token.range()) {
-            let variable = template::parse(&bound.text[hole.range.clone()]).filter(|found| wanted(found.name));
+        for placeholder in bound.placeholders_in(token.range()) {
+            let variable = template::parse(&bound.text[placeholder.range.clone()]).filter(|found| wanted(found.name));
             operands.extend(variable.map(|variable| Operand {
                 variable: variable.name.to_owned(),
-                offset: hole.range.start,
-                is_whole_string: bound.content(*token) == hole.value,
-                neighbours: reader.neighbours(at),
+                offset: placeholder.range.start,
+                is_whole_string: bound.content(*token) == placeholder.value,
+                neighbours: finder.neighbours(at),
             }));
         }
     }
     operands
 }
 
-pub(super) fn strings(bound: &Bound, code: Tokens<'_>, wanted: impl Fn(&str) -> bool) -> Vec<Neighbours> {
-    let reader = LazyCell::new(|| Reader::new(bound, code));
+pub(super) fn strings(bound: &BoundText, code: Tokens<'_>, wanted: impl Fn(&str) -> bool) -> Vec<Neighbours> {
+    let finder = LazyCell::new(|| OperandFinder::new(bound, code));
     let is_wanted = |at: &usize| code.list[*at].is_quoted() && wanted(&bound.content(code.list[*at]));
-    (0..code.len()).filter(is_wanted).map(|at| reader.neighbours(at)).collect()
+    (0..code.len()).filter(is_wanted).map(|at| finder.neighbours(at)).collect()
 }
 
-pub(super) fn inputs(bound: &Bound, code: Tokens<'_>) -> Neighbours {
-    let reader = Reader::new(bound, code);
-    if (0..code.len()).any(|at| reader.converts_zone(at)) {
+pub(super) fn inputs(bound: &BoundText, code: Tokens<'_>) -> Neighbours {
+    let finder = OperandFinder::new(bound, code);
+    if (0..code.len()).any(|at| finder.converts_zone(at)) {
         return Neighbours::ZoneConversion;
     }
     let list_end = code.top_level().find(|at| code.is(*at, "FROM")).unwrap_or(code.len());
-    Neighbours::Names(vec![reader.names(0..list_end), reader.names(0..code.len())])
+    Neighbours::Names(vec![finder.names(0..list_end), finder.names(0..code.len())])
 }
 
-struct Reader<'a> {
-    bound: &'a Bound,
+struct OperandFinder<'a> {
+    bound: &'a BoundText,
     code: Tokens<'a>,
     /// For each token, the parenthesis that is open when it starts.
-    openings: Vec<Option<usize>>,
+    enclosing: Vec<Option<usize>>,
     /// Each alias that `column AS alias` makes, with that column.
     aliases: Vec<(Name, Name)>,
 }
 
-impl<'a> Reader<'a> {
-    fn new(bound: &'a Bound, code: Tokens<'a>) -> Self {
-        let openings = code.enclosing_parentheses();
+impl<'a> OperandFinder<'a> {
+    fn new(bound: &'a BoundText, code: Tokens<'a>) -> Self {
+        let enclosing = code.enclosing_parentheses();
         let renames_column = |at: &usize| {
             let starts_item = code.is(at - 2, "SELECT") || code.is_symbol(at - 2, b',') || code.is_symbol(at - 2, b'.');
             code.is(*at, "AS") && starts_item && code.is_name(at - 1) && code.is_name(at + 1)
         };
         let pair = |at: usize| (bound.name(code.list[at + 1]), bound.name(code.list[at - 1]));
-        Self { bound, code, openings, aliases: (2..code.len()).filter(renames_column).map(pair).collect() }
+        Self { bound, code, enclosing, aliases: (2..code.len()).filter(renames_column).map(pair).collect() }
     }
 
-    /// Those that may be columns, and the columns behind those that are aliases.
+    /// The names among these tokens that may be columns. For an alias, its column is added.
     fn names(&self, tokens: Range<usize>) -> Vec<Name> {
         let code = self.code;
         let is_column =
@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
             }
             groups.push(self.names(expression.clone()));
             let is_listed = [b',', b'('].iter().any(|symbol| code.is_symbol(expression.start.wrapping_sub(1), *symbol));
-            let brackets = self.openings[expression.start].and_then(|open| Some(open..code.closing(open)? + 1));
+            let brackets = self.enclosing[expression.start].and_then(|open| Some(open..code.closing(open)? + 1));
             let Some(brackets) = brackets.filter(|brackets| is_listed && !code.starts_query(brackets.start + 1)) else {
                 return Neighbours::Names(groups);
             };
@@ -154,10 +154,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// For a string that is a whole item of a query's outermost select list, with or without an alias.
+    /// The position of a string that is a whole item of the outermost select list, with or without an alias.
     fn place_in_select_list(&self, at: usize) -> Option<Place> {
         let code = self.code;
-        if self.openings[at].is_some() || !code.is_any(0, &["SELECT", "WITH"]) {
+        if self.enclosing[at].is_some() || !code.is_any(0, &["SELECT", "WITH"]) {
             return None;
         }
         let item = self.expression_around(at..at + 1);
@@ -167,13 +167,16 @@ impl<'a> Reader<'a> {
             return None;
         }
         let ends_list = |at: &usize| code.is_any(*at, &["SELECT", "FROM", "WHERE", "UNION"]);
-        let is_outermost = |at: &usize| self.openings[*at].is_none();
+        let is_outermost = |at: &usize| self.enclosing[*at].is_none();
         let start = (0..at).rev().filter(is_outermost).find(ends_list).filter(|start| code.is(*start, "SELECT"))?;
         let end = (at..code.len()).filter(is_outermost).find(ends_list).unwrap_or(code.len());
         let count = |tokens: Range<usize>| {
             let ends_item = |at: usize| at == end || code.is_symbol(at, b',');
             let has_star = tokens.clone().filter(is_outermost).any(|at| code.is_symbol(at, b'*') && ends_item(at + 1));
-            (!has_star).then(|| tokens.filter(is_outermost).filter(|at| code.is_symbol(*at, b',')).count())
+            if has_star {
+                return None;
+            }
+            Some(tokens.filter(is_outermost).filter(|at| code.is_symbol(*at, b',')).count())
         };
         count(start..at).map(Place::FromStart).or_else(|| count(at..end).map(Place::FromEnd))
     }
@@ -189,7 +192,7 @@ impl<'a> Reader<'a> {
         let Range { mut start, mut end } = inner;
         while let Some(before) = start.checked_sub(1).filter(|at| !self.is_boundary(*at) && !code.is_symbol(*at, b'('))
         {
-            start = if code.is_symbol(before, b')') { self.openings[before].unwrap_or(0) } else { before };
+            start = if code.is_symbol(before, b')') { self.enclosing[before].unwrap_or(0) } else { before };
         }
         while end < code.len() && !self.is_boundary(end) && !code.is_symbol(end, b')') {
             let last = if code.is_symbol(end, b'(') { code.closing(end) } else { Some(end) };
@@ -198,22 +201,22 @@ impl<'a> Reader<'a> {
         start..end
     }
 
-    /// The `AND` of a `BETWEEN` is none.
+    /// The `AND` of a `BETWEEN` is not a boundary.
     fn is_boundary(&self, at: usize) -> bool {
         let code = self.code;
         if !code.is(at, "AND") {
             return code.is_symbol(at, b',') || code.is_any(at, &BOUNDARIES);
         }
-        let opening = self.openings[at];
-        let mut earlier = (opening.unwrap_or(0)..at).rev().filter(|at| self.openings[*at] == opening);
+        let opening = self.enclosing[at];
+        let mut earlier = (opening.unwrap_or(0)..at).rev().filter(|at| self.enclosing[*at] == opening);
         let keyword = earlier.find(|at| code.is(*at, "BETWEEN") || code.is_any(*at, &BOUNDARIES));
         !keyword.is_some_and(|at| code.is(at, "BETWEEN"))
     }
 
-    /// For the value that starts at `value`, if the parenthesis at `open` starts a row of an `INSERT … VALUES`.
+    /// The column that gets the value at `value`, if the parenthesis at `open` starts a row of an `INSERT … VALUES`.
     fn inserted_column(&self, open: usize, value: usize) -> Option<Neighbours> {
         let code = self.code;
-        if !code.is_any(0, &["INSERT", "REPLACE"]) || self.openings[open].is_some() {
+        if !code.is_any(0, &["INSERT", "REPLACE"]) || self.enclosing[open].is_some() {
             return None;
         }
         let values = code.top_level().find(|at| code.is_any(*at, &["VALUES", "VALUE"]))?;
@@ -225,7 +228,7 @@ impl<'a> Reader<'a> {
         if !code.is_symbol(values - 1, b')') {
             return Some(Neighbours::Inserted(position));
         }
-        let listed = code.list.get(self.openings[values - 1]? + 1 + 2 * position)?;
+        let listed = code.list.get(self.enclosing[values - 1]? + 1 + 2 * position)?;
         Some(Neighbours::Names(vec![vec![self.bound.name(*listed)]]))
     }
 }

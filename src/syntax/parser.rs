@@ -1,14 +1,13 @@
 //! Parses xdb's own statements, as `grammar/xdb.ebnf` describes them. Anything else is left for a server.
 //!
-//! A statement whose first words no server uses is xdb's, and a fault in it is an error. One that shares its first
-//! words with a server's is xdb's only in its exact form: those functions give `None` for any other.
+//! If no server uses a statement's first words, the statement is xdb's, and a fault in it is an error. If a server uses
+//! them too, the statement is xdb's only in its exact form, and its function here returns `None` for any other form.
 
 use std::sync::Arc;
 
-use super::bound::Bound;
+use super::bound::BoundText;
 use super::cursor::Cursor;
-use super::statement::*;
-use super::template;
+use super::{Archive, CreateAs, CreateLike, Insert, InsertVerb, Relation, Show, Statement, Task, Verify, template};
 use crate::error::Result;
 
 /// What may follow xdb's `EXPLAIN`; anything else is a server's option.
@@ -16,11 +15,11 @@ const EXPLAINABLE: [&str; 18] = [
     "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "ARCHIVE", "VERIFY", "ASSERT",
     "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE", "DESC",
 ];
-/// `DESCRIBE KEYSPACES` and its like name no table.
+/// After `DESCRIBE`, these words are CQL commands and not the names of tables.
 const DESCRIBED_KINDS: [&str; 8] =
     ["CLUSTER", "SCHEMA", "KEYSPACE", "KEYSPACES", "TABLES", "TYPES", "FUNCTIONS", "AGGREGATES"];
 
-pub(super) fn parse(bound: Bound) -> Result<Statement> {
+pub(super) fn parse(bound: BoundText) -> Result<Statement> {
     let bound = Arc::new(bound);
     let mut cursor = Cursor::new(&bound);
     if cursor.is_done() {
@@ -41,8 +40,7 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
     let start = cursor.at;
     cursor.at += 1;
     let own = match cursor.tokens.keyword(start).as_str() {
-        "CREATE" if cursor.take(&["LINK"]) => Some(create_link(cursor, false)?),
-        "CREATE" if cursor.take(&["OR", "REPLACE", "LINK"]) => Some(create_link(cursor, true)?),
+        "CREATE" if cursor.take(&["LINK"]) || cursor.take(&["OR", "REPLACE", "LINK"]) => Some(create_link(cursor)?),
         "CREATE" if cursor.take(&["TABLE"]) => create_table(cursor, start)?,
         "DROP" if cursor.take(&["LINK"]) => {
             let if_exists = cursor.take(&["IF", "EXISTS"]);
@@ -52,10 +50,11 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "LET" => Some(assignment(cursor)?),
         "SET" if cursor.take(&["XDB"]) && cursor.take_symbol(b'.') => Some(Statement::Set(cursor.setting()?)),
         "SHOW" if cursor.take(&["LINKS"]) => Some(Statement::Show(Show::Links)),
-        "SHOW" => show(cursor).filter(|_| cursor.is_done()).map(Statement::Show),
-        "DESCRIBE" | "DESC" => describe(cursor).filter(|_| cursor.is_done()).map(Statement::Show),
+        "SHOW" => show(cursor).map(Statement::Show),
+        "DESCRIBE" | "DESC" => describe(cursor).map(Statement::Show),
         "OPTIMIZE" if cursor.take(&["TABLE"]) => {
-            Some(cursor.list(Cursor::table)?).filter(|_| cursor.is_done()).map(Statement::Optimize)
+            let tables = cursor.list(Cursor::table)?;
+            cursor.is_done().then_some(Statement::Optimize(tables))
         }
         "INSERT" if cursor.take(&["INTO"]) => insert(cursor, start, InsertVerb::Insert)?,
         "INSERT" if cursor.take(&["IGNORE", "INTO"]) => insert(cursor, start, InsertVerb::InsertIgnore)?,
@@ -74,7 +73,9 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
     }
 }
 
-fn create_link(cursor: &mut Cursor, replace: bool) -> Result<Statement> {
+/// The cursor is just past `LINK`.
+fn create_link(cursor: &mut Cursor) -> Result<Statement> {
+    let replace = cursor.tokens.follows(cursor.at - 1, &["REPLACE"]);
     let name = cursor.name("a link's name")?;
     cursor.expect("AS")?;
     let url = cursor.string("the link's URL")?;
@@ -96,19 +97,22 @@ fn show(cursor: &mut Cursor) -> Option<Show> {
     if !lists_databases && !cursor.take(&["TABLES"]) {
         return None;
     }
-    let (link, database) = match cursor.take(&["FROM"]) || cursor.take(&["IN"]) {
-        true => cursor.link_and_database().map(|(link, database)| (Some(link), database)).ok()?,
-        false => (None, None),
+    let (link, database) = if cursor.take(&["FROM"]) || cursor.take(&["IN"]) {
+        let (link, database) = cursor.link_and_database().ok()?;
+        (Some(link), database)
+    } else {
+        (None, None)
     };
-    match lists_databases {
-        true => database.is_none().then_some(Show::Databases { link }),
-        false => Some(Show::Tables { link, database }),
+    if !cursor.is_done() || (lists_databases && database.is_some()) {
+        return None;
     }
+    Some(if lists_databases { Show::Databases { link } } else { Show::Tables { link, database } })
 }
 
 fn describe(cursor: &mut Cursor) -> Option<Show> {
     let names_a_kind = cursor.tokens.is_any(cursor.at, &DESCRIBED_KINDS) && cursor.at + 1 == cursor.tokens.len();
-    cursor.table().ok().filter(|_| !names_a_kind).map(Show::Columns)
+    let table = cursor.table().ok()?;
+    (cursor.is_done() && !names_a_kind).then_some(Show::Columns(table))
 }
 
 fn insert(cursor: &mut Cursor, start: usize, verb: InsertVerb) -> Result<Option<Statement>> {
@@ -125,7 +129,7 @@ fn insert(cursor: &mut Cursor, start: usize, verb: InsertVerb) -> Result<Option<
     };
     let tail = cursor.find(|at| tokens.are(at, &["ON", "DUPLICATE", "KEY"]) || starts_conflict(at)).min(end);
     let query = cursor.part(tail, "a query")?;
-    let upsert = (tail < end).then(|| cursor.part(end, "an upsert clause")).transpose()?;
+    let upsert = if tail < end { Some(cursor.part(end, "an upsert clause")?) } else { None };
     let whole = cursor.statement(start..end)?;
     Ok(Some(Statement::Insert(Insert { verb, table, columns, query, upsert, options: cursor.options()?, whole })))
 }
@@ -136,16 +140,17 @@ fn create_table(cursor: &mut Cursor, start: usize) -> Result<Option<Statement>> 
     let Ok(table) = cursor.table() else { return Ok(None) };
     if cursor.take(&["LIKE"]) {
         let model = cursor.table()?;
-        let table_options = (!cursor.is_done()).then(|| cursor.part(tokens.len(), "table options")).transpose()?;
+        let table_options = if cursor.is_done() { None } else { Some(cursor.part(tokens.len(), "table options")?) };
         return Ok(Some(Statement::CreateLike(CreateLike { table, if_not_exists, model, table_options })));
     }
     let ends_with = |keywords: &[&str]| tokens.are(tokens.len().wrapping_sub(keywords.len()), keywords);
-    let says_whether_to_fill = ends_with(&["WITH", "DATA"]) || ends_with(&["WITH", "NO", "DATA"]);
-    if !cursor.take(&["AS"]) || !tokens.starts_query(cursor.at) || says_whether_to_fill {
+    let has_data_clause = ends_with(&["WITH", "DATA"]) || ends_with(&["WITH", "NO", "DATA"]);
+    if !cursor.take(&["AS"]) || !tokens.starts_query(cursor.at) || has_data_clause {
         return Ok(None);
     }
     let end = cursor.find_options();
-    let (query, whole) = (cursor.part(end, "a query")?, cursor.statement(start..end)?);
+    let query = cursor.part(end, "a query")?;
+    let whole = cursor.statement(start..end)?;
     Ok(Some(Statement::CreateAs(CreateAs { table, if_not_exists, query, options: cursor.options()?, whole })))
 }
 
@@ -177,15 +182,19 @@ fn archive(cursor: &mut Cursor) -> Result<Statement> {
     Ok(Statement::Archive(Archive { source, condition, destination, options: cursor.options()? }))
 }
 
+fn relation(cursor: &mut Cursor) -> Result<Relation> {
+    if cursor.tokens.is_symbol(cursor.at, b'(') {
+        return cursor.enclosed_query().map(Relation::Query);
+    }
+    // Double quotes make a name here, even where the link in use takes them for a string.
+    let is_name = cursor.tokens.is_name(cursor.at) && !cursor.tokens.is(cursor.at, "E");
+    if !is_name && let Ok(path) = cursor.string("a file's path") {
+        return Ok(Relation::File(path));
+    }
+    cursor.table().map(Relation::Table)
+}
+
 fn verify(cursor: &mut Cursor) -> Result<Statement> {
-    let relation = |cursor: &mut Cursor| match cursor.tokens.is_symbol(cursor.at, b'(') {
-        true => cursor.enclosed_query().map(Relation::Query),
-        // Double quotes make a name here, even where the link in use takes them for a string.
-        false if cursor.tokens.is_name(cursor.at) && !cursor.tokens.is(cursor.at, "E") => {
-            cursor.table().map(Relation::Table)
-        }
-        false => cursor.string("").map(Relation::File).or_else(|_| cursor.table().map(Relation::Table)),
-    };
     let left = relation(cursor)?;
     cursor.expect("AGAINST")?;
     let right = relation(cursor)?;
@@ -195,13 +204,13 @@ fn verify(cursor: &mut Cursor) -> Result<Statement> {
 
 fn assertion(cursor: &mut Cursor) -> Result<Statement> {
     let condition = cursor.part(cursor.find(|at| cursor.tokens.is_symbol(at, b',')), "a condition")?;
-    let message = cursor.take_symbol(b',').then(|| cursor.string("a message")).transpose()?;
+    let message = if cursor.take_symbol(b',') { Some(cursor.string("a message")?) } else { None };
     Ok(Statement::Assert { condition, message })
 }
 
 fn schedule(cursor: &mut Cursor) -> Result<Statement> {
     let cron = cursor.string("a cron expression")?;
-    let time_zone = cursor.take(&["TIME", "ZONE"]).then(|| cursor.string("a time zone")).transpose()?;
+    let time_zone = if cursor.take(&["TIME", "ZONE"]) { Some(cursor.string("a time zone")?) } else { None };
     Ok(Statement::Schedule { cron, time_zone })
 }
 

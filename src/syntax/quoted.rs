@@ -3,39 +3,42 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::bound::Hole;
+use super::bound::Placeholder;
 use super::{Dialect, Token, TokenKind};
 
-/// `holes` are those inside the token, which must be closed.
-pub(super) fn content(text: &str, token: Token, holes: &[Hole], dialect: &Dialect) -> String {
+/// The token must be closed, and `placeholders` must be the ones inside it.
+pub(super) fn content(text: &str, token: Token, placeholders: &[Placeholder], dialect: &Dialect) -> String {
     let spelling = &text[token.range()];
     if token.kind == TokenKind::DollarText {
         let tag = spelling[1..].find('$').map_or(0, |length| length + 2);
         return spelling.get(tag..spelling.len() - tag).unwrap_or_default().to_owned();
     }
-    let Some(quote) = spelling.chars().next().filter(|_| token.is_quoted()) else { return spelling.to_owned() };
+    if !token.is_quoted() {
+        return spelling.to_owned();
+    }
+    let quote = char::from(text.as_bytes()[token.start]);
     let escapes = token.kind == TokenKind::Text { backslash_escapes: true };
     let mut value = String::new();
     let mut at = token.start + 1;
-    let closing = Hole { range: token.end - 1..token.end, value: String::new() };
-    for hole in holes.iter().chain([&closing]) {
-        let mut rest = text.get(at..hole.range.start).unwrap_or_default().chars().peekable();
+    let closing = Placeholder { range: token.end - 1..token.end, value: String::new() };
+    for placeholder in placeholders.iter().chain([&closing]) {
+        let mut rest = text.get(at..placeholder.range.start).unwrap_or_default().chars().peekable();
         while let Some(character) = rest.next() {
             match character {
-                '\\' if escapes && dialect.backslash_escapes => push_short_escape(&mut rest, &mut value),
-                '\\' if escapes => push_c_escape(&mut rest, &mut value),
+                '\\' if escapes && dialect.backslash_escapes => push_mysql_escape(&mut rest, &mut value),
+                '\\' if escapes => push_postgres_escape(&mut rest, &mut value),
                 _ if character == quote && quote != '[' => value.extend(rest.next()),
                 _ => value.push(character),
             }
         }
-        value.push_str(&hole.value);
-        at = hole.range.end;
+        value.push_str(&placeholder.value);
+        at = placeholder.range.end;
     }
     value
 }
 
-/// The escapes of a server whose every string takes them.
-fn push_short_escape(rest: &mut Peekable<Chars>, value: &mut String) {
+/// Decodes one escape as MySQL does, where every string takes escapes.
+fn push_mysql_escape(rest: &mut Peekable<Chars>, value: &mut String) {
     match rest.next().unwrap_or('\\') {
         '0' => value.push('\0'),
         'Z' => value.push('\x1a'),
@@ -44,22 +47,22 @@ fn push_short_escape(rest: &mut Peekable<Chars>, value: &mut String) {
     }
 }
 
-/// The escapes of `E'…'`. One that gives no character stays as written.
-fn push_c_escape(rest: &mut Peekable<Chars>, value: &mut String) {
+/// Decodes one escape of an `E'…'` string. An escape that is not a valid character stays as written.
+fn push_postgres_escape(rest: &mut Peekable<Chars>, value: &mut String) {
     let mut ahead = rest.clone();
-    let (radix, most, highest) = match ahead.next_if(|letter| "xuU".contains(*letter)) {
+    let (radix, max_digits, max_code) = match ahead.next_if(|letter| "xuU".contains(*letter)) {
         Some('x') => (16, 2, 0x7f),
         Some('u') => (16, 4, u32::MAX),
         Some(_) => (16, 8, u32::MAX),
         None => (8, 3, 0x7f),
     };
-    let digits: String = std::iter::from_fn(|| ahead.next_if(|digit| digit.is_digit(radix))).take(most).collect();
-    match u32::from_str_radix(&digits, radix).map(|code| char::from_u32(code).filter(|_| code <= highest)) {
-        Ok(Some(character)) => {
+    let digits: String = std::iter::from_fn(|| ahead.next_if(|digit| digit.is_digit(radix))).take(max_digits).collect();
+    match u32::from_str_radix(&digits, radix).map(char::from_u32) {
+        Ok(Some(character)) if u32::from(character) <= max_code => {
             value.push(character);
             *rest = ahead;
         }
-        Ok(None) => value.push('\\'),
+        Ok(_) => value.push('\\'),
         Err(_) if rest.next_if_eq(&'f').is_some() => value.push('\x0c'),
         Err(_) => value.push(rest.next().map_or('\\', control_character)),
     }

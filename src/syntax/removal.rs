@@ -1,6 +1,6 @@
-//! Which rows a statement may remove, and which tables it renames. Where it is unsure, it says too much.
+//! Finds which rows a statement may remove, and which tables it renames. When unsure, it reports more, never less.
 
-use super::bound::Bound;
+use super::bound::BoundText;
 use super::effect::{Effect, effect, effects};
 use super::tokens::Tokens;
 use super::{TableName, TokenKind};
@@ -24,7 +24,7 @@ const DATABASE_WORDS: [&str; 3] = ["DATABASE", "SCHEMA", "KEYSPACE"];
 
 /// Where a statement may remove rows, or a column's values.
 pub enum Removal<'a> {
-    /// Any target comes first.
+    /// These tables. If the statement has a target, it is the first.
     Tables(&'a [TableName]),
     /// Every table of these databases, schemas or keyspaces.
     Databases(Vec<String>),
@@ -33,7 +33,7 @@ pub enum Removal<'a> {
     Everything,
 }
 
-pub(super) fn removal<'a>(bound: &Bound, tokens: Tokens, tables: &'a [TableName]) -> Option<Removal<'a>> {
+pub(super) fn removal<'a>(bound: &BoundText, tokens: Tokens, tables: &'a [TableName]) -> Option<Removal<'a>> {
     let replaces = tokens.are(0, &["CREATE", "OR", "REPLACE"]);
     let object = if replaces { 3 } else { 1 };
     if (replaces || tokens.is(0, "DROP")) && tokens.is_any(object, &DATABASE_WORDS) {
@@ -71,7 +71,7 @@ fn alter_removes(tokens: Tokens) -> bool {
 
 /// A batch, an anonymous block or a prepared statement may hold its SQL in a string. That can be in another language,
 /// or build SQL from further strings, so it is cut into words without the lexer, and every word counts.
-fn body_removal(bound: &Bound, tokens: Tokens) -> Option<Removal<'static>> {
+fn body_removal(bound: &BoundText, tokens: Tokens) -> Option<Removal<'static>> {
     let is_batch = (1..3).any(|at| tokens.is(at, "BATCH"));
     let mut words = Vec::new();
     for &token in tokens.list {
@@ -88,19 +88,18 @@ fn body_removal(bound: &Bound, tokens: Tokens) -> Option<Removal<'static>> {
 }
 
 /// The last part of each name in the list that starts at `from`, after any `IF EXISTS`.
-fn listed_names(bound: &Bound, tokens: Tokens, from: usize) -> Vec<String> {
+fn listed_names(bound: &BoundText, tokens: Tokens, from: usize) -> Vec<String> {
     let first = if tokens.are(from, &["IF", "EXISTS"]) { from + 2 } else { from };
     let starts = (first..tokens.len()).filter(|&at| at == first || tokens.is_symbol(at - 1, b','));
     starts.filter_map(|at| last_part(bound, tokens, at)).collect()
 }
 
-fn last_part(bound: &Bound, tokens: Tokens, start: usize) -> Option<String> {
-    let last = tokens.list.get(tokens.name_end(start) - 1).filter(|_| tokens.is_name(start))?;
-    Some(bound.name(*last).text)
+fn last_part(bound: &BoundText, tokens: Tokens, start: usize) -> Option<String> {
+    tokens.is_name(start).then(|| bound.name(tokens.list[tokens.name_end(start) - 1]).text)
 }
 
 /// The old and the new name of each table that it renames, in order, without their databases.
-pub(super) fn renames(bound: &Bound, tokens: Tokens, tables: &[TableName]) -> Vec<(String, String)> {
+pub(super) fn renames(bound: &BoundText, tokens: Tokens, tables: &[TableName]) -> Vec<(String, String)> {
     if tokens.is(0, "RENAME") && tokens.is_any(1, &["TABLE", "TABLES"]) {
         let new_names = tokens.top_level().filter(|&at| tokens.is(at, "TO"));
         let new_names = new_names.filter_map(|at| last_part(bound, tokens, at + 1));
@@ -111,5 +110,8 @@ pub(super) fn renames(bound: &Bound, tokens: Tokens, tables: &[TableName]) -> Ve
     }
     let renames_table = |at: &usize| tokens.is(*at, "RENAME") && tokens.is_any(at + 1, &["TO", "AS"]);
     let new_name = tokens.top_level().find(renames_table).and_then(|at| last_part(bound, tokens, at + 2));
-    tables.first().map(|table| table.table.text.clone()).zip(new_name).into_iter().collect()
+    match (tables.first(), new_name) {
+        (Some(old), Some(new)) => vec![(old.table.text.clone(), new)],
+        _ => Vec::new(),
+    }
 }

@@ -1,4 +1,4 @@
-//! Writes a fragment for its receiver.
+//! Renders a fragment for a server, or for the embedded engine.
 //!
 //! For a server it first drafts the text with every value left out, reads the draft by the server's rules, and
 //! compares that with how the script was read. Only then does it fill in each value, escaped for the quotes that
@@ -7,34 +7,39 @@
 use std::ops::Range;
 
 use super::blocks::BlockTracker;
-use super::bound::{Bound, Hole};
+use super::bound::{BoundText, Placeholder};
 use super::tables::LinkedName;
 use super::tokens::Tokens;
 use super::{Dialect, Lexer, Token, TokenKind};
 use crate::error::{Error, Result};
 
-pub(super) fn for_server(bound: &Bound, span: Range<usize>, linked: &[LinkedName], server: &Dialect) -> Result<String> {
+pub(super) fn for_server(
+    bound: &BoundText,
+    span: Range<usize>,
+    linked: &[LinkedName],
+    server: &Dialect,
+) -> Result<String> {
     let text = &bound.text[span.clone()];
-    let untouched = *server == bound.dialect && linked.is_empty() && bound.holes_in(span.clone()).is_empty();
+    let untouched = *server == bound.dialect && linked.is_empty() && bound.placeholders_in(span.clone()).is_empty();
     if untouched && (server.takes_backticks() || !text.contains('`')) {
         return Ok(text.to_owned());
     }
-    let mut draft = Draft { bound, server, text: String::new(), landmarks: Vec::new(), holes: Vec::new() };
+    let mut draft = Draft { bound, server, text: String::new(), boundaries: Vec::new(), placeholders: Vec::new() };
     draft.write(span.clone(), linked);
     draft.check(span.start)?;
     draft.fill()
 }
 
-/// A quote, comment or semicolon that the server must see just where xdb did.
-struct Landmark {
+/// A quoted token, comment or semicolon that the server must find in exactly the place where xdb did.
+struct Boundary {
     draft: Range<usize>,
     /// Its offset in the bound text.
     origin: usize,
 }
 
-fn is_landmark(text: &str, token: &Token) -> bool {
+fn is_boundary(text: &str, token: &Token) -> bool {
     match token.kind {
-        // To a server without bracketed names these are subscripts, and any quote inside is a landmark of its own.
+        // A server without `[name]` reads this as a subscript. Any quote inside it is then a boundary of its own.
         TokenKind::QuotedName => !text[token.range()].starts_with('[') || !token.closed,
         TokenKind::Text { .. } | TokenKind::DollarText | TokenKind::Comment | TokenKind::Hint => true,
         kind => kind == TokenKind::Symbol(b';'),
@@ -42,12 +47,12 @@ fn is_landmark(text: &str, token: &Token) -> bool {
 }
 
 struct Draft<'a> {
-    bound: &'a Bound,
+    bound: &'a BoundText,
     server: &'a Dialect,
     text: String,
-    landmarks: Vec<Landmark>,
-    /// Each with its range in the draft, and its offset in the bound text.
-    holes: Vec<(Hole, usize)>,
+    boundaries: Vec<Boundary>,
+    /// Each placeholder's range is in the draft. The number beside it is its offset in the bound text.
+    placeholders: Vec<(Placeholder, usize)>,
 }
 
 impl Draft<'_> {
@@ -65,7 +70,8 @@ impl Draft<'_> {
             if name.is_some_and(|name| token.start < name.kept_from(self.server)) {
                 continue;
             }
-            let (start, spelling) = (self.text.len(), &source[token.range()]);
+            let start = self.text.len();
+            let spelling = &source[token.range()];
             let requoted =
                 token.is_quoted() && (name.is_some() || (spelling.starts_with('`') && !self.server.takes_backticks()));
             if requoted {
@@ -73,8 +79,8 @@ impl Draft<'_> {
             } else {
                 self.copy(token);
             }
-            if requoted || is_landmark(source, &token) {
-                self.landmarks.push(Landmark { draft: start..self.text.len(), origin: token.start });
+            if requoted || is_boundary(source, &token) {
+                self.boundaries.push(Boundary { draft: start..self.text.len(), origin: token.start });
             }
         }
         self.text.push_str(&source[copied..]);
@@ -83,31 +89,33 @@ impl Draft<'_> {
     fn copy(&mut self, token: Token) {
         let start = self.text.len();
         let moved = |offset: usize| offset - token.start + start;
-        for hole in if token.is_quoted() { self.bound.holes_in(token.range()) } else { &[] } {
-            let range = moved(hole.range.start)..moved(hole.range.end);
-            self.holes.push((Hole { range, value: hole.value.clone() }, hole.range.start));
+        for placeholder in if token.is_quoted() { self.bound.placeholders_in(token.range()) } else { &[] } {
+            let range = moved(placeholder.range.start)..moved(placeholder.range.end);
+            self.placeholders.push((Placeholder { range, value: placeholder.value.clone() }, placeholder.range.start));
         }
         self.text.push_str(&self.bound.text[token.range()]);
     }
 
     fn check(&self, first: usize) -> Result<()> {
-        let mut expected = self.landmarks.iter().peekable();
+        let mut expected = self.boundaries.iter().peekable();
         let mut tracker = BlockTracker::new(self.server.blocks);
         let mut origin = first;
         for token in Lexer::new(&self.text, self.server) {
             tracker.feed(&self.text, token);
-            if let Some(landmark) = expected.next_if(|landmark| landmark.draft.start < token.end) {
-                origin = landmark.origin;
-                if landmark.draft != token.range() || !token.closed || !is_landmark(&self.text, &token) {
-                    return Err(self.disagreement(origin, token, &self.text[landmark.draft.clone()]));
+            if let Some(boundary) = expected.next_if(|boundary| boundary.draft.start < token.end) {
+                origin = boundary.origin;
+                if boundary.draft != token.range() || !token.closed || !is_boundary(&self.text, &token) {
+                    return Err(self.mismatch_error(origin, token, &self.text[boundary.draft.clone()]));
                 }
-            } else if is_landmark(&self.text, &token) && !self.is_harmless_comment(token) {
-                return Err(self.disagreement(origin, token, ""));
+            } else if is_boundary(&self.text, &token) && !self.is_harmless_comment(token) {
+                return Err(self.mismatch_error(origin, token, ""));
             }
         }
-        match tracker.awaited().filter(|_| self.server.blocks != self.bound.dialect.blocks) {
-            Some(awaited) => Err(self.refusal(first, &format!("it would read on past the semicolon, up to {awaited}"))),
-            None => Ok(()),
+        match tracker.missing_end() {
+            Some(missing_end) if self.server.blocks != self.bound.dialect.blocks => {
+                Err(self.error(first, &format!("it would read on past the semicolon, up to {missing_end}")))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -117,7 +125,7 @@ impl Draft<'_> {
         token.kind == TokenKind::Comment && token.closed && has_ended
     }
 
-    fn disagreement(&self, origin: usize, seen: Token, expected: &str) -> Error {
+    fn mismatch_error(&self, origin: usize, seen: Token, expected: &str) -> Error {
         let cause = match seen.kind {
             TokenKind::Comment if expected.starts_with("/*") => "the two differ on whether comments nest",
             TokenKind::Comment => "it would take part of it for a comment",
@@ -128,36 +136,38 @@ impl Draft<'_> {
             _ if expected.starts_with(['-', '#', '/']) => "it would not take this for a comment",
             _ => "it would see quotes in other places",
         };
-        self.refusal(origin, cause)
+        self.error(origin, cause)
     }
 
-    fn refusal(&self, origin: usize, cause: &str) -> Error {
+    fn error(&self, origin: usize, cause: &str) -> Error {
         let message =
             format!("the server that gets this text would read it differently than the script was split: {cause}");
         self.bound.position(origin).error(message).with_hint("USE the link first, so that its own rules apply")
     }
 
     fn fill(self) -> Result<String> {
-        if self.holes.is_empty() {
+        if self.placeholders.is_empty() {
             return Ok(self.text);
         }
         let mut tokens = Lexer::new(&self.text, self.server).peekable();
-        let (mut filled, mut copied) = (String::with_capacity(self.text.len()), 0);
+        let mut filled = String::with_capacity(self.text.len());
+        let mut copied = 0;
         let mut backslashes = Vec::new();
-        for (hole, origin) in &self.holes {
-            while tokens.next_if(|token| token.end <= hole.range.start).is_some() {}
+        for (placeholder, origin) in &self.placeholders {
+            while tokens.next_if(|token| token.end <= placeholder.range.start).is_some() {}
             let Some(token) = tokens.peek().filter(|token| token.is_quoted()) else {
-                return Err(self.refusal(*origin, "it would not see quotes around this variable"));
+                return Err(self.error(*origin, "it would not see quotes around this variable"));
             };
-            let literal = &self.text[copied..hole.range.start];
-            let value =
-                self.escape(&hole.value, *token, literal).map_err(|cause| self.bound.position(*origin).error(cause))?;
+            let literal = &self.text[copied..placeholder.range.start];
+            let value = self
+                .escape(&placeholder.value, *token, literal)
+                .map_err(|cause| self.bound.position(*origin).error(cause))?;
             filled.push_str(literal);
             if value.contains('\\') {
                 backslashes.push(filled.len());
             }
             filled.push_str(&value);
-            copied = hole.range.end;
+            copied = placeholder.range.end;
         }
         filled.push_str(&self.text[copied..]);
         Ok(if self.server.needs_escape_strings() {
@@ -184,8 +194,8 @@ impl Draft<'_> {
     }
 }
 
-/// Rewrites as `E'…'` each plain string that holds one of the `values` with a backslash, given by their offsets. So too
-/// each one with a backslash before a quote, since that could end in another place and turn a later value into code.
+/// Rewrites two kinds of plain string as `E'…'`. One holds a value with a backslash; `values` are their offsets. The
+/// other has a backslash before a quote, so it could end in another place and turn a later value into code.
 fn with_escape_strings(text: &str, values: &[usize], server: &Dialect) -> String {
     if !text.contains('\\') {
         return text.to_owned();
@@ -235,7 +245,7 @@ fn with_escape_strings(text: &str, values: &[usize], server: &Dialect) -> String
 }
 
 /// Strings and names keep the values that they have under the rules of the script. Comments are left out.
-pub(super) fn for_engine(bound: &Bound, code: Tokens) -> String {
+pub(super) fn for_engine(bound: &BoundText, code: Tokens) -> String {
     let mut text = String::new();
     let mut copied = code.span(0..1).start;
     for (at, &token) in code.list.iter().enumerate() {

@@ -8,8 +8,8 @@ use crate::error::{Error, Place, Result};
 
 /// Lines are counted once for each block of this size, so finding a line's number takes constant time.
 const BLOCK: usize = 1024;
-const LONGEST_EXCERPT: usize = 1000;
-/// How far before a line to look for the words that announce a password on it.
+const MAX_EXCERPT_CHARS: usize = 1000;
+/// A password on one line may follow a keyword on an earlier one, so this many bytes before the line are searched too.
 const SECRET_CONTEXT: usize = 1024;
 
 /// A script's name and text. Cheap to clone.
@@ -85,12 +85,12 @@ impl Script {
             file: self.0.name.clone(),
             line: self.line(before.len()),
             column: 1 + before[start..].chars().count(),
-            excerpt: masked.trim_end().chars().take(LONGEST_EXCERPT).collect(),
+            excerpt: masked.trim_end().chars().take(MAX_EXCERPT_CHARS).collect(),
         }
     }
 }
 
-/// The text may hold passwords.
+/// Shows only the name, because the text may hold passwords.
 impl fmt::Debug for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())

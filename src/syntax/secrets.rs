@@ -11,9 +11,9 @@ use regex::Regex;
 
 pub const MASK: &str = "***";
 /// How far past the user's name the `@` of a URL is looked for.
-const LONGEST_LOGIN: usize = 4096;
-/// Fewer characters in a row could be any word's.
-const SHORTEST_ECHO: usize = 4;
+const MAX_LOGIN_BYTES: usize = 4096;
+/// A shorter piece of a password could match any word by chance.
+const MIN_ECHO_CHARS: usize = 4;
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is a constant")
@@ -27,8 +27,8 @@ static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
 /// A variable whose name holds one of these is taken for a secret.
 pub const SECRET_WORDS: [&str; 3] = ["pass", "pwd", "secret"];
 
-/// In each, the groups that take part are the secrets. Every match holds `identified` or one of `SECRET_WORDS`.
-static ANNOUNCED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+/// In each pattern, the groups that match are the secrets. Every match holds `identified` or one of `SECRET_WORDS`.
+static AFTER_KEYWORD: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let string = r#"e?(?:'((?:[^'\\]|\\.|'')*)'?|"((?:[^"\\]|\\.|"")*)"?|\$\$(.*?)(?:\$\$|$))"#;
     let identified = r"identified\s+(?:(?:with|via)\s+\S+\s+(?:by|as|using)\s*|(?:\w+\s*){0,4}?)";
     let password = r#"(?:password|passwd|pwd)(?:"\s*:|'\s*:|\s+for\s+[^=;]{1,200}=|\s*=>?|\s*\(|\s)\s*"#;
@@ -46,21 +46,25 @@ pub fn mask_passwords(text: &str) -> String {
     mask_from(text, 0)
 }
 
-/// Hides what a server's `message` repeats of the passwords in `statement`, which may be any part of one.
+/// Hides the passwords of `statement` where a server's `message` repeats them, in whole or in part.
 pub fn mask_echoes(message: &str, statement: &str) -> String {
     let secrets = passwords(statement).into_iter().map(|range| &statement[range]);
     let mut pieces = HashSet::new();
     let mut message = message.to_owned();
     for secret in secrets.filter(|secret| !secret.is_empty()) {
         let chars: Vec<char> = secret.chars().collect();
-        pieces.extend(chars.windows(SHORTEST_ECHO).map(<[char]>::to_vec));
+        pieces.extend(chars.windows(MIN_ECHO_CHARS).map(<[char]>::to_vec));
         message = message.replace(&format!("'{secret}'"), &format!("'{MASK}'"));
     }
-    let (chars, mut masked, mut hidden_until) = (message.chars().collect::<Vec<_>>(), String::new(), 0);
+    let chars: Vec<char> = message.chars().collect();
+    let mut masked = String::new();
+    let mut hidden_until = 0;
     for (at, char) in chars.iter().enumerate() {
-        if chars.get(at..at + SHORTEST_ECHO).is_some_and(|window| pieces.contains(window)) {
-            masked.push_str(if at >= hidden_until { MASK } else { "" });
-            hidden_until = at + SHORTEST_ECHO;
+        if chars.get(at..at + MIN_ECHO_CHARS).is_some_and(|window| pieces.contains(window)) {
+            if at >= hidden_until {
+                masked.push_str(MASK);
+            }
+            hidden_until = at + MIN_ECHO_CHARS;
         } else if at >= hidden_until {
             masked.push(*char);
         }
@@ -68,12 +72,13 @@ pub fn mask_echoes(message: &str, statement: &str) -> String {
     masked
 }
 
-/// Masks `text[start..]`, knowing what comes before it.
+/// Returns `text[start..]` masked. The text before `start` only helps to find the passwords.
 pub(super) fn mask_from(text: &str, start: usize) -> String {
     let mut secrets = passwords(text);
     secrets.retain(|secret| !secret.is_empty() && secret.end > start);
     secrets.sort_by_key(|secret| secret.start);
-    let (mut masked, mut copied) = (String::new(), start);
+    let mut masked = String::new();
+    let mut copied = start;
     for secret in secrets {
         if secret.start > copied || masked.is_empty() {
             masked.extend([text.get(copied..secret.start).unwrap_or_default(), MASK]);
@@ -91,13 +96,13 @@ pub(super) fn passwords(text: &str) -> Vec<Range<usize>> {
         found.extend(url_passwords(text));
     }
     if SECRET_WORDS.iter().chain(&["identified"]).any(|word| lower.contains(word)) {
-        found.extend(announced_passwords(text));
+        found.extend(passwords_after_keywords(text));
     }
     found
 }
 
-fn announced_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let [strings, parameters, settings] = &*ANNOUNCED;
+fn passwords_after_keywords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let [strings, parameters, settings] = &*AFTER_KEYWORD;
     // Among a URL's parameters a password ends at `&`; among other settings, at white space.
     let settings =
         settings.captures_iter(text).filter(|found| !text[..found.get_match().start()].ends_with(['?', '&']));
@@ -109,7 +114,7 @@ fn announced_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     LOGIN.captures_iter(text).filter_map(|login| {
         let start = login.get_match().end();
-        let line = text[start..text.floor_char_boundary(start + LONGEST_LOGIN)].lines().next()?;
+        let line = text[start..text.floor_char_boundary(start + MAX_LOGIN_BYTES)].lines().next()?;
         let url = match login.get(1).and_then(|quote| quote.as_str().chars().next()) {
             Some(quote) => up_to_closing(line, quote),
             None => line.split(char::is_whitespace).next()?,
@@ -125,7 +130,7 @@ fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// A quote that more of the URL follows is taken for part of it.
+/// A quote counts as part of the URL if more of the URL follows it.
 fn up_to_closing(text: &str, quote: char) -> &str {
     let closes = |at: &usize| {
         let ends = text[at + 1..].chars().next().is_none_or(|next| next.is_whitespace() || ";,)".contains(next));

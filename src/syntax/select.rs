@@ -24,7 +24,7 @@ const MODIFIERS: [&str; 11] = [
     "SQL_NO_CACHE",
     "SQL_CALC_FOUND_ROWS",
 ];
-/// Words before a parenthesis that never merge rows. Any other function could be an aggregate.
+/// Keywords and functions that may precede a parenthesis and never merge rows. Any other could be an aggregate.
 const SCALARS: &str = "AND OR NOT IN IS LIKE BETWEEN CASE WHEN THEN ELSE AS FROM ROW INTERVAL CAST CONVERT COALESCE \
     NULLIF IF IFNULL IIF ISNULL GREATEST LEAST CONCAT CONCAT_WS LOWER UPPER TRIM LTRIM RTRIM LEFT RIGHT LPAD RPAD \
     SUBSTR SUBSTRING SUBSTRING_INDEX REPLACE REVERSE REPEAT LENGTH CHAR_LENGTH OCTET_LENGTH INSTR POSITION HEX UNHEX \
@@ -33,8 +33,8 @@ const SCALARS: &str = "AND OR NOT IN IS LIKE BETWEEN CASE WHEN THEN ELSE AS FROM
     STRFTIME TO_CHAR TO_TIMESTAMP FROM_UNIXTIME UNIX_TIMESTAMP CONVERT_TZ JSON_EXTRACT JSON_UNQUOTE JSON_OBJECT \
     TO_JSON TO_JSONB CHAR VARCHAR BINARY DECIMAL NUMERIC ST_ASTEXT ST_ASBINARY TOKEN TTL WRITETIME TOJSON TODATE \
     TOTIMESTAMP TOUNIXTIMESTAMP";
-/// sqlparser drops its tree recursively, so it is shown only short items.
-const LONGEST_PARSED_ITEM: usize = 500;
+/// sqlparser drops its tree recursively, so a longer item could overflow the stack.
+const MAX_PARSED_ITEM_TOKENS: usize = 500;
 
 /// One `SELECT`, with no set operation or `WITH` around it.
 #[derive(Clone, Debug)]
@@ -114,7 +114,8 @@ impl Select {
         if list.is_empty() || versioned.is_some_and(|end| end > tokens.span(list.clone()).start) {
             return None;
         }
-        let (source, condition) = ((from + 1).min(filter)..filter, (filter + 1).min(tail)..tail);
+        let source = (from + 1).min(filter)..filter;
+        let condition = (filter + 1).min(tail)..tail;
         let script = Script::new("query", "").ok()?;
         let mut select = Self {
             script,
@@ -158,7 +159,7 @@ impl Select {
         let tokens = self.tokens();
         let is_literal = tokens.is_any(range.start, &VALUES) || tokens.source(range.clone()).starts_with("0x");
         let is_column = tokens.is_name(range.start) && tokens.name_end(range.start) == range.end && !is_literal;
-        is_column.then(|| self.name(range.end - 1)).flatten()
+        if is_column { self.name(range.end - 1) } else { None }
     }
 
     fn item(&self, mut range: Range<usize>) -> Option<SelectItem> {
@@ -178,7 +179,7 @@ impl Select {
 
     /// Only a grammar can tell `a + b c` from `a + INTERVAL b DAY`.
     fn ends_in_bare_alias(&self, item: Range<usize>) -> bool {
-        if !(2..=LONGEST_PARSED_ITEM).contains(&item.len()) || self.column(item.clone()).is_some() {
+        if !(2..=MAX_PARSED_ITEM_TOKENS).contains(&item.len()) || self.column(item.clone()).is_some() {
             return false;
         }
         let grammar: &dyn sqlparser::dialect::Dialect =
@@ -255,8 +256,8 @@ impl Select {
     /// The columns that a top-level `AND` term of the condition compares with `=` or `IN`.
     pub fn pinned_columns(&self) -> Vec<Name> {
         let tokens = self.tokens();
-        let loosens = |at| tokens.is_any(at, &["OR", "XOR", "CASE"]) || tokens.is_symbol(at, b'|');
-        if tokens.split(self.condition.clone(), loosens).len() > 1 {
+        let is_alternative = |at| tokens.is_any(at, &["OR", "XOR", "CASE"]) || tokens.is_symbol(at, b'|');
+        if tokens.split(self.condition.clone(), is_alternative).len() > 1 {
             return Vec::new();
         }
         let mut in_between = false;
@@ -266,7 +267,7 @@ impl Select {
         });
         let pinned = |term: Range<usize>| {
             let end = tokens.name_end(term.start);
-            (tokens.is_symbol(end, b'=') || tokens.is(end, "IN")).then(|| self.column(term.start..end)).flatten()
+            if tokens.is_symbol(end, b'=') || tokens.is(end, "IN") { self.column(term.start..end) } else { None }
         };
         terms.into_iter().filter_map(pinned).collect()
     }
@@ -283,7 +284,7 @@ impl Select {
 
     fn tail_has(&self, keywords: &[&str]) -> bool {
         let tail = self.tokens().slice(self.condition.end..self.code.len());
-        // A limit for each partition holds within any range of them.
+        // `PER PARTITION LIMIT` does not count, because it gives the same rows however the partitions are split.
         tail.top_level().any(|at| tail.is_any(at, keywords) && !tail.follows(at, &["PARTITION"]))
     }
 
@@ -322,9 +323,10 @@ impl Select {
         .find_map(|(found, obstacle)| found.then_some(obstacle))
     }
 
-    /// Keeps `text` apart from a keyword that touched what it replaces, as in `SELECT*FROM`.
+    /// Replaces `bytes` with `text`. A space is added where `text` would touch a keyword, as in `SELECT*FROM`.
     fn replacing(&self, bytes: Range<usize>, text: &str) -> String {
-        let (before, after) = (&self.sql[..bytes.start], &self.sql[bytes.end..]);
+        let before = &self.sql[..bytes.start];
+        let after = &self.sql[bytes.end..];
         let space = |needed| if needed { " " } else { "" };
         let lead = space(before.ends_with(char::is_alphabetic) && !text.starts_with(' '));
         [before, lead, text, space(after.starts_with(char::is_alphabetic)), after].concat()

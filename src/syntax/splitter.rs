@@ -3,13 +3,11 @@
 use std::ops::Range;
 
 use super::blocks::BlockTracker;
-use super::bound::Bound;
-use super::template::{self, Found};
-use super::{Dialect, Lexer, Position, Script, Statement, Token, TokenKind, Variables, parser};
+use super::{Dialect, Lexer, Position, Script, StatementText, Token, TokenKind};
 use crate::error::{Error, Result};
 
 const SEMICOLON: &str = ";";
-const LONGEST_DELIMITER: usize = 16;
+const MAX_DELIMITER_BYTES: usize = 16;
 
 /// Takes one statement at a time, because `USE` changes the rules for the next. Handles `DELIMITER` itself.
 #[derive(Clone, Debug)]
@@ -19,7 +17,7 @@ pub struct Splitter {
     delimiter: String,
 }
 
-/// What ended a piece of the script.
+/// What ended a segment of the script.
 enum Ending {
     Delimiter,
     EndOfText,
@@ -61,7 +59,7 @@ impl Splitter {
     /// Skips empty statements. An unclosed string or comment is an error.
     pub fn next(&mut self, dialect: &Dialect) -> Result<Option<StatementText>> {
         while self.at < self.script.text().len() {
-            match self.piece(dialect)? {
+            match self.next_segment(dialect)? {
                 (_, Ending::Open(error)) => return Err(error),
                 (Some(range), _) => {
                     return Ok(Some(StatementText { script: self.script.clone(), range, dialect: *dialect }));
@@ -72,10 +70,10 @@ impl Splitter {
         Ok(None)
     }
 
-    /// Whether the last statement has its delimiter, or the text has a fault that no more typing can mend.
+    /// Whether the last statement has its delimiter, or the text has an error that more typing cannot fix.
     pub fn ends_complete(mut self, dialect: &Dialect) -> bool {
         while self.at < self.script.text().len() {
-            match self.piece(dialect) {
+            match self.next_segment(dialect) {
                 Ok((_, Ending::Open(_)) | (Some(_), Ending::EndOfText)) => return false,
                 Ok(_) => {}
                 Err(_) => return true,
@@ -88,13 +86,16 @@ impl Splitter {
         Position { script: self.script.clone(), offset }.error(message)
     }
 
-    /// Reads up to and past the next delimiter.
-    fn piece(&mut self, dialect: &Dialect) -> Result<(Option<Range<usize>>, Ending)> {
+    /// Reads past the next delimiter. Returns the statement before it, unless there are only comments.
+    fn next_segment(&mut self, dialect: &Dialect) -> Result<(Option<Range<usize>>, Ending)> {
         let script = self.script.clone();
         let text = script.text();
-        let (mut lexer, mut tracker) = (Lexer::new(text, dialect), BlockTracker::new(dialect.blocks));
+        let mut lexer = Lexer::new(text, dialect);
+        let mut tracker = BlockTracker::new(dialect.blocks);
         lexer.seek(std::mem::replace(&mut self.at, text.len()));
-        let (mut range, mut has_code, mut versioned) = (None::<Range<usize>>, false, None);
+        let mut range = None::<Range<usize>>;
+        let mut has_code = false;
+        let mut versioned = None;
         let ending = loop {
             let start = lexer.next_start();
             if let Some(length) = self.delimiter_length(&text[start..], &tracker) {
@@ -123,13 +124,13 @@ impl Splitter {
                 range = Some(range.map_or(start, |range| range.start)..token.end);
             }
         };
-        Ok((range.filter(|_| has_code), ending))
+        Ok((if has_code { range } else { None }, ending))
     }
 
     /// Under another delimiter, a semicolon still ends a statement that cannot have a body, as it would on the server.
     fn delimiter_length(&self, rest: &str, tracker: &BlockTracker) -> Option<usize> {
         if self.delimiter == SEMICOLON {
-            (rest.starts_with(';') && tracker.awaited().is_none()).then_some(1)
+            (rest.starts_with(';') && tracker.missing_end().is_none()).then_some(1)
         } else if rest.starts_with(&self.delimiter) {
             Some(self.delimiter.len())
         } else {
@@ -170,8 +171,8 @@ impl Splitter {
         let argument = line()[COMMAND.len()..].trim_start();
         let spelling = argument.split_whitespace().next().unwrap_or_default();
         let delimiter = spelling.trim_matches(['\'', '"', '`']);
-        if delimiter.is_empty() || delimiter.len() > LONGEST_DELIMITER {
-            let cause = format_args!("DELIMITER needs 1 to {LONGEST_DELIMITER} characters on its line, such as $$");
+        if delimiter.is_empty() || delimiter.len() > MAX_DELIMITER_BYTES {
+            let cause = format_args!("DELIMITER needs 1 to {MAX_DELIMITER_BYTES} characters on its line, such as $$");
             return Err(self.error(start, cause));
         }
         delimiter.clone_into(&mut self.delimiter);
@@ -193,7 +194,7 @@ impl Splitter {
         Err(self.error(token.start + at, message).with_hint("delete it, or put a plain space in its place"))
     }
 
-    /// Servers disagree on whether a lone CR ends a comment, and what follows it would be skipped without a word.
+    /// Servers disagree on whether a lone CR ends a comment, so the SQL after it could be skipped silently.
     fn check_line_end(&self, text: &str, comment: Range<usize>) -> Result<()> {
         let spelling = &text[comment.clone()];
         if !spelling.starts_with("/*") && spelling.trim_end().contains('\r') {
@@ -210,10 +211,10 @@ impl Splitter {
         tracker: &BlockTracker,
         versioned: Option<usize>,
     ) -> Ending {
-        match (versioned, range, tracker.awaited()) {
+        match (versioned, range, tracker.missing_end()) {
             (Some(start), ..) => Ending::Open(self.error(start, "this comment is never closed")),
-            (_, Some(range), Some(awaited)) if self.delimiter == SEMICOLON => {
-                Ending::Open(self.error(range.start, format_args!("this statement's body never reaches {awaited}")))
+            (_, Some(range), Some(missing_end)) if self.delimiter == SEMICOLON => {
+                Ending::Open(self.error(range.start, format_args!("this statement's body never reaches {missing_end}")))
             }
             _ => Ending::EndOfText,
         }
@@ -227,92 +228,12 @@ impl Splitter {
             _ => "comment",
         };
         let error = self.error(token.start, format_args!("this {what} is never closed"));
-        match (text.contains("\\'"), dialect.backslash_escapes) {
-            (true, true) => {
-                error.with_hint("on the link in use a backslash escapes a quote: write \\\\ for a backslash")
-            }
-            (true, false) => {
-                error.with_hint("a backslash does not escape a quote here: write '', or USE the link first")
-            }
-            (false, _) => error,
+        if !text.contains("\\'") {
+            error
+        } else if dialect.backslash_escapes {
+            error.with_hint("on the link in use a backslash escapes a quote: write \\\\ for a backslash")
+        } else {
+            error.with_hint("a backslash does not escape a quote here: write '', or USE the link first")
         }
-    }
-}
-
-/// One statement as written, from its first token to its last, without the delimiter.
-#[derive(Clone, Debug)]
-pub struct StatementText {
-    script: Script,
-    range: Range<usize>,
-    pub(super) dialect: Dialect,
-}
-
-impl StatementText {
-    pub fn text(&self) -> &str {
-        &self.script.text()[self.range.clone()]
-    }
-
-    /// Whether its first word is this keyword.
-    pub fn starts_with(&self, keyword: &str) -> bool {
-        let first = Lexer::new(self.text(), &self.dialect).find(|token| token.is_code());
-        first.is_some_and(|token| self.text()[token.range()].eq_ignore_ascii_case(keyword))
-    }
-
-    pub fn position(&self) -> Position {
-        self.position_at(0)
-    }
-
-    pub(super) fn position_at(&self, offset: usize) -> Position {
-        Position { script: self.script.clone(), offset: self.range.start + offset }
-    }
-
-    pub fn file(&self) -> &str {
-        self.script.name()
-    }
-
-    pub fn line(&self) -> usize {
-        self.script.line(self.range.start)
-    }
-
-    /// Each variable or look-alike, with the token that holds it and its own range.
-    pub(super) fn templates(&self) -> impl Iterator<Item = (Token, Range<usize>, Found<'_>)> {
-        let text = if self.text().contains('$') { self.text() } else { "" };
-        Lexer::new(text, &self.dialect).flat_map(move |token| {
-            template::find(text, token).into_iter().map(move |(range, found)| (token, range, found))
-        })
-    }
-
-    /// The variables that it uses; one from the environment is `env:NAME`.
-    pub fn variables(&self) -> Result<Vec<(String, Position)>> {
-        let variable = |(_, range, found): (Token, Range<usize>, Found)| match found {
-            Found::Variable(template) => Some(Ok((template.name.to_owned(), self.position_at(range.start)))),
-            Found::Malformed => Some(Err(template::malformed(&self.position_at(range.start)))),
-            Found::Dollar => None,
-        };
-        self.templates().filter_map(variable).collect()
-    }
-
-    /// The variables that stand where a password does.
-    pub fn password_variables(&self) -> Vec<&str> {
-        let passwords = super::secrets::passwords(self.text());
-        let is_password = |range: &Range<usize>| passwords.iter().any(|password| password.contains(&range.start));
-        self.templates()
-            .filter_map(|(_, range, found)| match found {
-                Found::Variable(template) if is_password(&range) => Some(template.name),
-                _ => None,
-            })
-            .collect()
-    }
-
-    /// The passwords that are written out in it.
-    pub fn literal_passwords(&self) -> Vec<String> {
-        let passwords = super::secrets::passwords(self.text()).into_iter().map(|range| &self.text()[range]);
-        let literals = passwords.filter(|password| !password.contains("${") && !password.contains("$<"));
-        literals.map(|password| password.replace("''", "'").replace("\\\\", "\\")).collect()
-    }
-
-    /// Binds the variables and parses.
-    pub fn parse(&self, variables: &dyn Variables) -> Result<Statement> {
-        parser::parse(Bound::new(self, variables)?)
     }
 }

@@ -26,7 +26,7 @@ pub enum Statement {
     /// `SET xdb.name = value`.
     Set(Setting),
     Show(Show),
-    /// `EXPLAIN [ANALYZE]` before a statement. `whole` is for a server, where the statement turns out to be one's.
+    /// `EXPLAIN [ANALYZE]` before a statement. `whole` is sent to a server if that server runs the statement by itself.
     Explain {
         analyze: bool,
         statement: Box<Statement>,
@@ -60,7 +60,7 @@ pub enum Statement {
 #[derive(Clone, Debug)]
 pub enum Show {
     Links,
-    /// Without a link, the one in use.
+    /// Without a link, it lists the databases of the link in use.
     Databases {
         link: Option<Name>,
     },

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::bound::Bound;
+use super::bound::BoundText;
 use super::tokens::Tokens;
 use super::{Dialect, TableName, TokenKind};
 use crate::error::Result;
 
 const FILE_FUNCTIONS: [&str; 4] = ["read_csv", "read_jsonl", "read_parquet", "generate_rows"];
 /// Statements made of expressions and queries, in which a three-part name is a column unless a clause wants a table.
-const COMPUTING_VERBS: &str = "SELECT WITH VALUES TABLE INSERT REPLACE UPDATE DELETE MERGE SET DO BEGIN DECLARE \
+const EXPRESSION_VERBS: &str = "SELECT WITH VALUES TABLE INSERT REPLACE UPDATE DELETE MERGE SET DO BEGIN DECLARE \
     PREPARE EXECUTE IF CASE LOOP WHILE REPEAT FOR";
 /// Statements about objects, in which a three-part name is an object until an expression or a query starts.
 const OBJECT_VERBS: &str = "CREATE ALTER DROP TRUNCATE RENAME LOCK ANALYZE ANALYSE VACUUM CHECK CHECKSUM REPAIR \
@@ -19,7 +19,7 @@ const OBJECT_VERBS: &str = "CREATE ALTER DROP TRUNCATE RENAME LOCK ANALYZE ANALY
 /// Words between a clause's keyword and its table.
 const MODIFIERS: &str = "ONLY LATERAL IF NOT EXISTS LOW_PRIORITY HIGH_PRIORITY DELAYED IGNORE QUICK INTO TABLE \
     CONCURRENTLY OR REPLACE ROLLBACK ABORT FAIL";
-/// Words that stand where a table could, and are none.
+/// Words that may stand in a table's position but are not tables.
 const NOT_TABLES: &str = "SELECT WITH VALUES SET FROM DEFAULT DUAL TIMESTAMP TTL";
 const ENDS_TABLE_LIST: &str = "WHERE GROUP HAVING WINDOW QUALIFY ORDER LIMIT OFFSET FETCH UNION INTERSECT EXCEPT \
     RETURNING SET VALUES DUPLICATE CONFLICT UPDATE SHARE";
@@ -44,7 +44,7 @@ pub(super) struct LinkedName {
 }
 
 impl LinkedName {
-    /// Where the part that the server gets starts.
+    /// The offset from which the name is sent to the server.
     pub fn kept_from(&self, server: &Dialect) -> usize {
         match &self.dependent {
             Some((database, table_start)) if server.implied_database == Some(database) => *table_start,
@@ -79,9 +79,9 @@ struct Scope {
     is_query: bool,
     /// Any three-part name here is an object's.
     names_objects: bool,
-    /// What follows a comma.
+    /// What the name after a comma would be.
     list: Option<Slot>,
-    /// What follows `FROM`, if not a source.
+    /// What the name after `FROM` would be, if it is not a source.
     from: Option<Slot>,
     takes_using: bool,
     in_with: bool,
@@ -91,40 +91,40 @@ struct Scope {
     ctes: HashSet<String>,
 }
 
-struct Finder<'a> {
-    bound: &'a Bound,
+struct TableFinder<'a> {
+    bound: &'a BoundText,
     tokens: Tokens<'a>,
     verb: String,
     scope: Scope,
     outer: Vec<Scope>,
     slot: Option<Slot>,
-    in_doubt: bool,
+    has_unknown_verb: bool,
     defines_routine: bool,
-    /// Among `names.tables`.
+    /// The index, in `names.tables`, of the table that the statement writes.
     target: Option<usize>,
     aliases: HashSet<String>,
-    /// The routine that it defines or calls, or the table of `SELECT … INTO`, while nothing gives that a link.
-    short_subject: Option<usize>,
+    /// The token of a routine that is defined or called, or of the table of `SELECT … INTO`, if its name has no link.
+    unlinked_object: Option<usize>,
     names: Names,
 }
 
-pub(super) fn find(bound: &Bound, tokens: Tokens, role: Role) -> Result<Names> {
+pub(super) fn find(bound: &BoundText, tokens: Tokens, role: Role) -> Result<Names> {
     let verb = if role == Role::Statement { tokens.keyword(0) } else { String::new() };
     let names_objects = is_among(&verb, OBJECT_VERBS);
-    let in_doubt =
-        !verb.is_empty() && !names_objects && !is_among(&verb, COMPUTING_VERBS) && !tokens.is_symbol(1, b':');
-    let mut finder = Finder {
+    let has_unknown_verb =
+        !verb.is_empty() && !names_objects && !is_among(&verb, EXPRESSION_VERBS) && !tokens.is_symbol(1, b':');
+    let mut finder = TableFinder {
         bound,
         tokens,
         verb,
-        scope: Scope { names_objects, is_query: in_doubt, ..Scope::default() },
+        scope: Scope { names_objects, is_query: has_unknown_verb, ..Scope::default() },
         outer: Vec::new(),
         slot: None,
-        in_doubt,
+        has_unknown_verb,
         defines_routine: false,
         target: None,
         aliases: HashSet::new(),
-        short_subject: None,
+        unlinked_object: None,
         names: Names::default(),
     };
     let mut at = 0;
@@ -143,7 +143,7 @@ pub(super) fn find(bound: &Bound, tokens: Tokens, role: Role) -> Result<Names> {
 }
 
 /// The one- to three-part name in `range`.
-pub(super) fn table_name(bound: &Bound, tokens: Tokens, range: Range<usize>) -> Result<TableName> {
+pub(super) fn table_name(bound: &BoundText, tokens: Tokens, range: Range<usize>) -> Result<TableName> {
     let mut parts = tokens.slice(range.clone()).list.iter().rev().step_by(2).map(|&token| bound.name(token));
     match (parts.next(), parts.next(), parts.next(), parts.next()) {
         (Some(table), database, link, None) => Ok(TableName { link, database, table }),
@@ -153,7 +153,7 @@ pub(super) fn table_name(bound: &Bound, tokens: Tokens, range: Range<usize>) -> 
     }
 }
 
-impl Finder<'_> {
+impl TableFinder<'_> {
     fn symbol(&mut self, symbol: u8, slot: Option<Slot>) {
         match symbol {
             b'(' | b'[' | b'{' => {
@@ -172,7 +172,8 @@ impl Finder<'_> {
     }
 
     fn name(&mut self, range: Range<usize>, slot: Option<Slot>) -> Result<()> {
-        let (tokens, at) = (self.tokens, range.start);
+        let tokens = self.tokens;
+        let at = range.start;
         let word = if range.len() == 1 { tokens.keyword(at) } else { String::new() };
         let is_column = tokens.follows(at, &["COLUMN", "BY"]) || tokens.is_symbol(range.end, b'%');
         match slot {
@@ -182,11 +183,11 @@ impl Finder<'_> {
             _ if range.len() == 7 && self.scope.names_objects => {
                 // `COMMENT ON COLUMN link.schema.table.column` may name its link nowhere else.
                 self.names.tables.push(table_name(self.bound, tokens, at..at + 5)?);
-                self.strip_link(range, false);
+                self.strip_link(range, Slot::Linked);
             }
-            _ if range.len() == 7 => self.strip_link(range, false),
+            _ if range.len() == 7 => self.strip_link(range, Slot::Linked),
             _ if range.len() == 5 && self.scope.names_objects && !is_column => self.table(range, Slot::Linked)?,
-            _ if range.len() == 5 && self.in_doubt => {
+            _ if range.len() == 5 && self.has_unknown_verb => {
                 let message =
                     format!("cannot tell whether {} names a link's table or a column", tokens.source(range.clone()));
                 let position = self.bound.position(tokens.span(range).start);
@@ -200,14 +201,17 @@ impl Finder<'_> {
     }
 
     fn table(&mut self, mut range: Range<usize>, slot: Slot) -> Result<()> {
-        let (tokens, at) = (self.tokens, range.start);
+        let tokens = self.tokens;
+        let at = range.start;
         let calls = slot == Slot::Source && tokens.is_symbol(range.end, b'(');
         if self.verb == "DELETE" && tokens.is_symbol(range.end - 1, b'*') {
             range.end -= 2;
         }
         if range.len() >= 5 {
-            self.strip_link(range.clone(), slot == Slot::Dependent);
-            self.short_subject.take_if(|_| self.scope.names_objects);
+            self.strip_link(range.clone(), slot);
+            if self.scope.names_objects {
+                self.unlinked_object = None;
+            }
         } else if calls || matches!(slot, Slot::Linked | Slot::Dependent) {
             self.names.reads_files |= calls && range.len() == 1 && tokens.is_any(at, &FILE_FUNCTIONS);
             return Ok(());
@@ -219,15 +223,15 @@ impl Finder<'_> {
         }
         let alias = range.end + usize::from(tokens.is(range.end, "AS"));
         if self.verb == "DELETE" && slot == Slot::Source && tokens.is_name(alias) {
-            self.aliases.insert(self.folded(alias));
+            self.aliases.insert(self.lowercase_name(alias));
         }
         self.names.tables.push(table_name(self.bound, tokens, range)?);
         Ok(())
     }
 
-    fn strip_link(&mut self, range: Range<usize>, is_dependent: bool) {
+    fn strip_link(&mut self, range: Range<usize>, slot: Slot) {
         let start_of = |part: usize| self.tokens.span(range.start + 2 * part..range.end).start;
-        let dependent = is_dependent.then(|| (self.folded(range.start + 2), start_of(2)));
+        let dependent = (slot == Slot::Dependent).then(|| (self.lowercase_name(range.start + 2), start_of(2)));
         self.names.linked.push(LinkedName {
             range: self.tokens.span(range.clone()),
             database_start: start_of(1),
@@ -235,12 +239,12 @@ impl Finder<'_> {
         });
     }
 
-    fn folded(&self, at: usize) -> String {
+    fn lowercase_name(&self, at: usize) -> String {
         self.tokens.list.get(at).map(|&token| self.bound.name(token).text.to_lowercase()).unwrap_or_default()
     }
 
     fn is_cte(&self, at: usize) -> bool {
-        let name = self.folded(at);
+        let name = self.lowercase_name(at);
         self.outer.iter().chain([&self.scope]).any(|scope| scope.ctes.contains(&name))
     }
 
@@ -252,11 +256,11 @@ impl Finder<'_> {
         match word {
             _ if self.verb == "GRANT" || self.verb == "REVOKE" => {}
             "RECURSIVE" => self.scope.recursive = true,
-            _ if starts_cte && self.scope.recursive => self.scope.ctes.extend([self.folded(at)]),
-            _ if starts_cte => self.scope.pending_cte = Some(self.folded(at)),
+            _ if starts_cte && self.scope.recursive => self.scope.ctes.extend([self.lowercase_name(at)]),
+            _ if starts_cte => self.scope.pending_cte = Some(self.lowercase_name(at)),
             "WITH" => {
                 self.scope.in_with =
-                    !self.scope.is_query && self.scope.list.is_none_or(|_| tokens.is_symbol(at.wrapping_sub(1), b'('))
+                    !self.scope.is_query && (self.scope.list.is_none() || tokens.is_symbol(at.wrapping_sub(1), b'('));
             }
             "SELECT" => self.start_query(None),
             _ if tokens.starts_write(at) => self.start_write(word),
@@ -269,7 +273,7 @@ impl Finder<'_> {
             "CALL" if !self.scope.is_query => {
                 self.slot = Some(Slot::Linked);
                 if at == 0 {
-                    self.note_subject(at + 1);
+                    self.note_unlinked_object(at + 1);
                 }
             }
             "REFERENCES" => self.slot = Some(Slot::Dependent),
@@ -282,17 +286,18 @@ impl Finder<'_> {
         }
     }
 
-    fn note_subject(&mut self, from: usize) {
+    fn note_unlinked_object(&mut self, from: usize) {
         let tokens = self.tokens;
         let is_modifier =
             |at: &usize| tokens.is_any(*at, &["IF", "NOT", "EXISTS", "TEMP", "TEMPORARY", "UNLOGGED", "TABLE"]);
-        self.short_subject = (from..tokens.len())
+        self.unlinked_object = (from..tokens.len())
             .find(|at| !is_modifier(at))
             .filter(|at| tokens.is_name(*at) && tokens.name_end(*at) < at + 5);
     }
 
     fn expect_list(&mut self, slot: Slot) {
-        (self.slot, self.scope.list) = (Some(slot), Some(slot));
+        self.slot = Some(slot);
+        self.scope.list = Some(slot);
     }
 
     fn start_query(&mut self, from: Option<Slot>) {
@@ -306,9 +311,15 @@ impl Finder<'_> {
         self.scope.takes_using = matches!(verb, "DELETE" | "MERGE");
         match verb {
             "DELETE" => self.expect_list(Slot::Linked),
-            "UPDATE" => (self.slot, self.scope.list) = (Some(Slot::Target), Some(Slot::Source)),
+            "UPDATE" => {
+                self.slot = Some(Slot::Target);
+                self.scope.list = Some(Slot::Source);
+            }
             // A query follows, which may have a `WITH` of its own.
-            _ => (self.slot, self.scope.is_query) = (Some(Slot::Target), false),
+            _ => {
+                self.slot = Some(Slot::Target);
+                self.scope.is_query = false;
+            }
         }
     }
 
@@ -328,12 +339,16 @@ impl Finder<'_> {
             }
             "USING" if std::mem::take(&mut self.scope.takes_using) => self.expect_list(Slot::Source),
             "INTO" => {
-                (self.slot, self.scope.list) = (Some(Slot::Linked), None);
+                self.slot = Some(Slot::Linked);
+                self.scope.list = None;
                 if is_among(&self.verb, "SELECT WITH") && !tokens.is_any(at + 1, &["OUTFILE", "DUMPFILE"]) {
-                    self.note_subject(at + 1);
+                    self.note_unlinked_object(at + 1);
                 }
             }
-            "UNION" | "INTERSECT" | "EXCEPT" => (self.scope.is_query, self.scope.list) = (false, None),
+            "UNION" | "INTERSECT" | "EXCEPT" => {
+                self.scope.is_query = false;
+                self.scope.list = None;
+            }
             _ if self.scope.list.is_some() && is_among(word, ENDS_TABLE_LIST) => self.scope.list = None,
             _ => {}
         }
@@ -351,7 +366,7 @@ impl Finder<'_> {
             ("CREATE", "ON") => self.slot = Some(Slot::Dependent),
             ("CREATE" | "ALTER", "TRIGGER" | "PROCEDURE" | "FUNCTION" | "EVENT" | "RULE") => {
                 if !self.defines_routine && self.names.tables.is_empty() {
-                    self.note_subject(at + 1);
+                    self.note_unlinked_object(at + 1);
                 }
                 self.defines_routine = true;
             }
@@ -373,12 +388,13 @@ impl Finder<'_> {
         if self.target.is_some() && tables.first().is_some_and(is_alias) {
             tables.remove(0);
         }
+        let has_link = tables.iter().any(|name| name.link.is_some());
         // The short names in a routine's body are looked up later, by the server that holds it.
-        if self.defines_routine && tables.iter().any(|name| name.link.is_some()) {
+        if self.defines_routine && has_link {
             tables.retain(|name| name.link.is_some());
         }
-        // It belongs to the link in use, wherever the tables are.
-        if let Some(at) = self.short_subject.filter(|_| tables.iter().any(|name| name.link.is_some())) {
+        // An object that is named without a link belongs to the link in use, wherever the tables are.
+        if has_link && let Some(at) = self.unlinked_object {
             tables.insert(0, table_name(self.bound, self.tokens, at..self.tokens.name_end(at))?);
         }
         Ok(self.names)

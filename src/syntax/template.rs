@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 pub trait Variables {
     /// `name` is `env:NAME` for the environment.
     fn lookup(&self, name: &str) -> Binding;
-    /// For suggesting the nearest to a misspelled one.
+    /// The defined names. An error suggests the one that is nearest to a misspelled name.
     fn names(&self) -> Vec<String>;
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Template<'a> {
     pub length: usize,
 }
 
-pub(super) enum Found<'a> {
+pub(super) enum Occurrence<'a> {
     Variable(Template<'a>),
     /// The `$$` of `$${`, which stands for one `$`.
     Dollar,
@@ -56,7 +56,11 @@ pub(super) fn is_number(text: &str) -> bool {
 
 /// The variable at the start of `text`.
 pub(super) fn parse(text: &str) -> Option<Template<'_>> {
-    let (rest, close) = text.strip_prefix("${").zip(Some('}')).or(text.strip_prefix("$<").zip(Some('>')))?;
+    let (rest, close) = match text.split_at_checked(2)? {
+        ("${", rest) => (rest, '}'),
+        ("$<", rest) => (rest, '>'),
+        _ => return None,
+    };
     let (inside, after) = rest.split_at(rest.find(|next| !is_identifier_char(next) && next != ':')?);
     let (name, form) = match inside.rsplit_once(':') {
         Some((name, "ident")) => (name, Form::Ident),
@@ -67,8 +71,8 @@ pub(super) fn parse(text: &str) -> Option<Template<'_>> {
     well_formed.then_some(Template { name, form, length: inside.len() + 3 })
 }
 
-/// What a word, string or quoted name holds, each with its place in `text`.
-pub(super) fn find<'a>(text: &'a str, token: Token) -> Vec<(Range<usize>, Found<'a>)> {
+/// Finds the variables in a word, a string or a quoted name, each with its range in `text`.
+pub(super) fn find<'a>(text: &'a str, token: Token) -> Vec<(Range<usize>, Occurrence<'a>)> {
     let mut found = Vec::new();
     let mut at = token.start;
     if !token.is_quoted() && token.kind != TokenKind::Word {
@@ -78,9 +82,9 @@ pub(super) fn find<'a>(text: &'a str, token: Token) -> Vec<(Range<usize>, Found<
         at += skipped;
         let rest = &text[at..];
         let (length, item) = match parse(rest) {
-            Some(template) => (template.length, Some(Found::Variable(template))),
-            None if token.is_quoted() && opens_variable(&rest[1..]) => (2, Some(Found::Dollar)),
-            None => (1, opens_variable(rest).then_some(Found::Malformed)),
+            Some(template) => (template.length, Some(Occurrence::Variable(template))),
+            None if token.is_quoted() && opens_variable(&rest[1..]) => (2, Some(Occurrence::Dollar)),
+            None => (1, opens_variable(rest).then_some(Occurrence::Malformed)),
         };
         found.extend(item.map(|item| (at..at + length, item)));
         at += length;
@@ -95,10 +99,11 @@ fn opens_variable(text: &str) -> bool {
         || text.strip_prefix("$<").is_some_and(|rest| rest.starts_with(char::is_alphabetic))
 }
 
-/// Spells SQL from elsewhere so that what looks like a variable inside its quotes reaches the server as written.
-/// Outside quotes there is no such spelling, so the word that holds one is the error.
+/// Escapes text that looks like a variable inside the quotes of foreign SQL, so that it reaches the server as written.
+/// Outside quotes such text cannot be escaped, so the word that holds it is returned as the error.
 pub fn escape_variables<'a>(sql: &'a str, dialect: &Dialect) -> Result<String, &'a str> {
-    let (mut escaped, mut copied) = (String::new(), 0);
+    let mut escaped = String::new();
+    let mut copied = 0;
     for token in Lexer::new(sql, dialect).filter(|token| token.is_quoted() || token.kind == TokenKind::Word) {
         let dollars = sql[token.range()].match_indices('$').map(|(at, _)| token.start + at);
         for at in dollars.filter(|at| opens_variable(&sql[*at..])) {

@@ -1,4 +1,4 @@
-//! Questions about a run of tokens. An index past either end is simply not the token that was asked about.
+//! Answers questions about a run of tokens. An index past either end is allowed, and matches nothing.
 
 use std::ops::Range;
 
@@ -91,7 +91,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// A word that could be a keyword, because it is not part of a longer name or of a `@variable`.
-    fn lone_word(&self, at: usize) -> Option<&'a str> {
+    fn possible_keyword(&self, at: usize) -> Option<&'a str> {
         let token = self.list.get(at).filter(|token| token.kind == TokenKind::Word)?;
         let after_number = self.kind(at.wrapping_sub(2)) == Some(TokenKind::Number);
         let joined = match self.kind(at.wrapping_sub(1)) {
@@ -101,9 +101,9 @@ impl<'a> Tokens<'a> {
         (!joined).then(|| &self.text[token.range()])
     }
 
-    /// The word in upper case, or nothing.
+    /// The word in upper case, or an empty string if the token cannot be a keyword.
     pub fn keyword(&self, at: usize) -> String {
-        self.lone_word(at).unwrap_or_default().to_ascii_uppercase()
+        self.possible_keyword(at).unwrap_or_default().to_ascii_uppercase()
     }
 
     pub fn is(&self, at: usize, keyword: &str) -> bool {
@@ -111,7 +111,7 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn is_any(&self, at: usize, keywords: &[&str]) -> bool {
-        self.lone_word(at).is_some_and(|word| matches_any(word, keywords))
+        self.possible_keyword(at).is_some_and(|word| matches_any(word, keywords))
     }
 
     /// Whether any of these keywords stands anywhere, at any depth.
@@ -128,7 +128,7 @@ impl<'a> Tokens<'a> {
         keywords.iter().enumerate().all(|(index, keyword)| self.is(at.wrapping_add(index), keyword))
     }
 
-    /// Double quotes count on every server, even one that takes them for a string.
+    /// Text in double quotes counts as a name, even where the server reads it as a string.
     pub fn is_name(&self, at: usize) -> bool {
         match self.kind(at) {
             Some(TokenKind::Word | TokenKind::QuotedName) => true,
@@ -146,7 +146,7 @@ impl<'a> Tokens<'a> {
         end
     }
 
-    /// The tokens that no brackets enclose, the outermost brackets among them.
+    /// The tokens that no brackets enclose. The outermost brackets themselves are included.
     pub fn top_level(&self) -> impl Iterator<Item = usize> + use<'a> {
         let mut depth = 0_usize;
         self.list.iter().enumerate().filter_map(move |(at, token)| {
@@ -218,7 +218,7 @@ impl<'a> Tokens<'a> {
 
     /// Whether a statement that writes rows starts here, as opposed to `FOR UPDATE`, `ON DELETE` or `REPLACE(…)`.
     pub fn starts_write(&self, at: usize) -> bool {
-        const NAMES_AN_EVENT: [&str; 9] = ["FOR", "KEY", "ON", "BEFORE", "AFTER", "OF", "OR", "AS", "GRANT"];
+        const BEFORE_EVENT_NAME: [&str; 9] = ["FOR", "KEY", "ON", "BEFORE", "AFTER", "OF", "OR", "AS", "GRANT"];
         if !self.is_any(at, &["INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE"]) {
             return false;
         }
@@ -226,7 +226,7 @@ impl<'a> Tokens<'a> {
             return !self.is_symbol(at.wrapping_sub(1), b',') && !self.follows(at, &["SELECT"]);
         }
         let prepared = self.follows(at, &["AS"]) && self.is(0, "PREPARE");
-        (prepared || !self.follows(at, &NAMES_AN_EVENT))
+        (prepared || !self.follows(at, &BEFORE_EVENT_NAME))
             && !self.is_symbol(at.wrapping_sub(1), b',')
             && !self.is(at, "MERGE")
             && self.is_name(at + 1)

@@ -120,7 +120,8 @@ fn statement_rules<'a>(name: &'a str, rules: &'a BTreeMap<String, Rule>) -> Vec<
 
 #[test]
 fn every_sentence_of_the_grammar_parses_as_its_statement() {
-    let (rules, mut random) = (rules(), fastrand::Rng::with_seed(1));
+    let rules = rules();
+    let mut random = fastrand::Rng::with_seed(1);
     let names = statement_rules("statement", &rules);
     assert_eq!(names.len(), 17);
     for name in names.iter().cycle().take(3000) {

@@ -35,7 +35,8 @@ proptest! {
     fn a_value_stays_data(value in awkward_text(8), rules in select(&RULES[..]), server in select(&RULES[..])) {
         let quoting = dialect(server);
         let rendered = render("SELECT 'a${v}', 1 FROM l.d.`${v}`", rules, server, &[("v", &value)]).unwrap();
-        let (text, name) = (quoting.quote_value(&format!("a{value}")), quoting.quote_name(&value));
+        let text = quoting.quote_value(&format!("a{value}"));
+        let name = quoting.quote_name(&value);
         prop_assert_eq!(&rendered, &format!("SELECT {text}, 1 FROM d.{name}"));
         prop_assert_eq!(Lexer::new(&rendered, &quoting).count(), if text.starts_with("/**/") { 10 } else { 8 });
     }

@@ -10,18 +10,18 @@ use crate::connector::{Link, TablePath};
 use crate::error::Result;
 use crate::sync::lock;
 
-/// Other clients change the schema too.
-const LIFETIME: Duration = Duration::from_secs(120);
+/// Cached names expire, because other clients change the schema too.
+const CACHE_TTL: Duration = Duration::from_secs(120);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Listing {
     Databases,
-    /// Of the current database, if none is given.
+    /// The tables of this database, or of the current one if none is given.
     Tables(Option<String>),
     Columns(TablePath),
 }
 
-/// By link name.
+/// The key is a link's name and what is listed.
 type Entries = HashMap<(String, Listing), Arc<Entry>>;
 
 /// Cheap to clone.
@@ -32,9 +32,9 @@ pub struct Catalog {
 }
 
 struct Entry {
-    asked: Instant,
-    /// `None` while it loads.
-    answer: Mutex<Option<Result<Vec<String>>>>,
+    requested_at: Instant,
+    /// This is `None` while the names load.
+    result: Mutex<Option<Result<Vec<String>>>>,
     loaded: Condvar,
 }
 
@@ -43,32 +43,33 @@ impl Catalog {
         Self { entries: Arc::default(), runtime: Handle::current() }
     }
 
-    pub fn forget(&self) {
+    pub fn clear(&self) {
         lock(&self.entries).clear();
     }
 
-    /// The last input may have brought the password or the table that was missing.
-    pub fn forget_failures(&self) {
-        lock(&self.entries)
-            .retain(|_, entry| entry.asked.elapsed() < LIFETIME && !matches!(*lock(&entry.answer), Some(Err(_))));
+    /// A failed listing is tried again, because the last input may have supplied the missing password or table.
+    pub fn drop_failed_and_expired(&self) {
+        lock(&self.entries).retain(|_, entry| {
+            entry.requested_at.elapsed() < CACHE_TTL && !matches!(*lock(&entry.result), Some(Err(_)))
+        });
     }
 
-    /// No names, if they have not arrived by the deadline.
+    /// Returns no names if they have not arrived by the deadline.
     pub fn names(&self, link: &Link, listing: Listing, deadline: Instant) -> Vec<String> {
         let key = (link.name.clone(), listing.clone());
         let entry = lock(&self.entries).entry(key).or_insert_with(|| self.start(link.fork(), listing)).clone();
-        let patience = deadline.saturating_duration_since(Instant::now());
-        let waited = entry.loaded.wait_timeout_while(lock(&entry.answer), patience, |answer| answer.is_none());
-        let (answer, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        answer.clone().and_then(Result::ok).unwrap_or_default()
+        let timeout = deadline.saturating_duration_since(Instant::now());
+        let waited = entry.loaded.wait_timeout_while(lock(&entry.result), timeout, |result| result.is_none());
+        let (result, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        result.clone().and_then(Result::ok).unwrap_or_default()
     }
 
     fn start(&self, link: Arc<Link>, listing: Listing) -> Arc<Entry> {
-        let entry = Arc::new(Entry { asked: Instant::now(), answer: Mutex::default(), loaded: Condvar::new() });
+        let entry = Arc::new(Entry { requested_at: Instant::now(), result: Mutex::default(), loaded: Condvar::new() });
         let filled = entry.clone();
         self.runtime.spawn(async move {
             let names = load(&link, &listing).await;
-            *lock(&filled.answer) = Some(names);
+            *lock(&filled.result) = Some(names);
             filled.loaded.notify_all();
         });
         entry

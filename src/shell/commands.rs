@@ -13,9 +13,9 @@ use crate::error::{Error, Kind, Result};
 use crate::front::files::text_file;
 use crate::output::Format;
 use crate::session::sounds_secret;
-use crate::syntax::{Binding, Script, StatementText, Variables};
+use crate::syntax::{Binding, MASK, Script, StatementText, Variables};
 
-const DEEPEST_INCLUDE: usize = 16;
+const MAX_INCLUDE_DEPTH: usize = 16;
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Command {
@@ -59,7 +59,7 @@ commands! {
     Describe, "d", "[TABLE]", Table, "list a table's columns";
     Go, "g", "", None, "end a statement, like a semicolon";
     GoVertical, "G", "", None, "end a statement, and show a line for each value";
-    Expanded, "x", "[on|off]", Switch, "show every result that way";
+    Expanded, "x", "[on|off]", Switch, "show every result with a line for each value";
     Format, "format", "[FORMAT]", Format, "table, vertical, csv, tsv, json, jsonl or markdown";
     Pager, "pager", "[on|off]", Switch, "send long results to $PAGER";
     Timing, "timing", "[on|off]", Switch, "show how long each statement takes";
@@ -80,7 +80,7 @@ pub fn format_name(format: Format) -> String {
 }
 
 impl Command {
-    fn misused(&self) -> Error {
+    fn usage_error(&self) -> Error {
         Error::usage(format!("usage: \\{} {}", self.name, self.usage).trim_end())
     }
 }
@@ -94,7 +94,7 @@ impl Shell {
         let argument = call.argument;
         let needs_argument = !command.usage.is_empty() && !command.usage.starts_with('[');
         if (needs_argument && argument.is_empty()) || (command.argument == Argument::None && !argument.is_empty()) {
-            return Err(command.misused());
+            return Err(command.usage_error());
         }
         match command.action {
             Action::Commands => self.session.frontend.print(&help::commands())?,
@@ -105,8 +105,8 @@ impl Shell {
             Action::Tables | Action::Describe if argument.is_empty() => self.list_tables().await?,
             Action::Tables => self.run_sql(&format!("SHOW TABLES FROM {argument}")).await?,
             Action::Describe => self.run_sql(&format!("DESCRIBE {argument}")).await?,
-            Action::Go => self.go(unfinished.take(), self.format()).await?,
-            Action::GoVertical => self.go(unfinished.take(), Format::Vertical).await?,
+            Action::Go => self.run_unfinished(unfinished.take(), self.format()).await?,
+            Action::GoVertical => self.run_unfinished(unfinished.take(), Format::Vertical).await?,
             Action::Expanded => self.expanded = self.switch(command, argument, "vertical output", self.expanded)?,
             Action::Timing => self.timing = self.switch(command, argument, "timing", self.timing)?,
             Action::Pager => {
@@ -119,24 +119,29 @@ impl Shell {
             Action::Output => self.redirect(argument)?,
             Action::Edit => self.edit(argument, unfinished)?,
             Action::Watch => self.watch(argument, unfinished.take()).await?,
-            Action::Quit => self.leaving = true,
+            Action::Quit => self.quit_requested = true,
         }
         Ok(())
     }
 
-    async fn go(&mut self, statement: Option<StatementText>, format: Format) -> Result<()> {
-        let none = || Error::usage("there is no statement to end").with_hint("write it in place of the semicolon");
+    async fn run_unfinished(&mut self, statement: Option<StatementText>, format: Format) -> Result<()> {
+        let none = || {
+            Error::usage("there is no statement to end")
+                .with_hint("write \\g or \\G after a statement, in place of its semicolon")
+        };
         let statement = statement.ok_or_else(none)?;
-        self.last = Some(statement.clone());
+        self.last_statement = Some(statement.clone());
         self.run_statement(&statement, format).await
     }
 
     async fn connect(&mut self, name: &str) -> Result<()> {
         let Err(error) = self.run_sql(&format!("USE {name}")).await else { return Ok(()) };
         let links = &self.session.links;
-        let Some(link) = links.in_use().filter(|_| links.find(name).is_none() && !name.contains('.')) else {
+        if links.find(name).is_some() || name.contains('.') {
             return Err(error);
-        };
+        }
+        // The name is not a link's, so it may be a database of the link in use.
+        let Some(link) = links.in_use() else { return Err(error) };
         self.run_sql(&format!("USE `{}`.{name}", link.name)).await.map_err(|_| error)
     }
 
@@ -152,7 +157,7 @@ impl Shell {
             "" => !current,
             "on" => true,
             "off" => false,
-            _ => return Err(command.misused()),
+            _ => return Err(command.usage_error()),
         };
         self.session.frontend.status(&format!("{what} is {}", if on { "on" } else { "off" }));
         Ok(on)
@@ -161,7 +166,8 @@ impl Shell {
     fn set_format(&mut self, command: &Command, name: &str) -> Result<()> {
         if !name.is_empty() {
             let unknown = |_| Error::usage(format_args!("there is no format {name}")).with_hint(command.help);
-            (self.format, self.expanded) = (Format::from_str(name, true).map_err(unknown)?, false);
+            self.format = Format::from_str(name, true).map_err(unknown)?;
+            self.expanded = false;
         }
         self.session.frontend.status(&format!("the format is {}", format_name(self.format())));
         Ok(())
@@ -171,7 +177,7 @@ impl Shell {
         let variables = &self.session.variables;
         let row = |name: String| {
             let value = match variables.lookup(&name) {
-                Binding::Text(_) if sounds_secret(&name) => Some("***".to_owned()),
+                Binding::Text(_) if sounds_secret(&name) => Some(MASK.to_owned()),
                 Binding::Text(value) => Some(self.session.secrets.mask(&value)),
                 _ => None,
             };
@@ -181,11 +187,11 @@ impl Shell {
         self.session.list(["variable", "value"], variables.names().into_iter().map(row).collect()).await
     }
 
-    /// It replaces even a value from `--var`, which `LET` would leave alone.
+    /// Unlike `LET`, `\set` also replaces a value that `--var` gave.
     fn set_variable(&mut self, command: &Command, argument: &str) -> Result<()> {
-        let (name, value) = argument.split_once([' ', '\t', '=']).ok_or_else(|| command.misused())?;
+        let (name, value) = argument.split_once([' ', '\t', '=']).ok_or_else(|| command.usage_error())?;
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
-            return Err(command.misused());
+            return Err(command.usage_error());
         }
         let value = value.trim_start();
         let value = unquoted(value.strip_prefix("= ").unwrap_or(value));
@@ -195,14 +201,15 @@ impl Shell {
     }
 
     async fn include(&mut self, path: &Path) -> Result<()> {
-        if self.depth == DEEPEST_INCLUDE {
-            return Err(Error::usage(format_args!("\\i is nested more than {DEEPEST_INCLUDE} deep")));
+        if self.include_depth == MAX_INCLUDE_DEPTH {
+            return Err(Error::usage(format_args!("\\i is nested more than {MAX_INCLUDE_DEPTH} deep")));
         }
         let script = Script::new(&path.display().to_string(), &text_file(path)?)?;
         let delimiter = std::mem::replace(&mut self.delimiter, ";".to_owned());
-        self.depth += 1;
+        self.include_depth += 1;
         let outcome = Box::pin(self.run_script(&script)).await;
-        (self.depth, self.delimiter) = (self.depth - 1, delimiter);
+        self.include_depth -= 1;
+        self.delimiter = delimiter;
         outcome
     }
 
@@ -218,7 +225,7 @@ impl Shell {
     fn edit(&mut self, argument: &str, unfinished: &mut Option<StatementText>) -> Result<()> {
         let failed = |error| Error::failed(format_args!("cannot run the editor: {error}"));
         let scratch = tempfile::Builder::new().prefix("xdb-").suffix(".sql").tempfile().map_err(failed)?;
-        let text = match (unfinished.take(), &self.last) {
+        let text = match (unfinished.take(), &self.last_statement) {
             (Some(statement), _) => format!("{}\n", statement.text()),
             (None, Some(statement)) => format!("{}{}\n", statement.text(), self.delimiter),
             (None, None) => String::new(),
@@ -238,8 +245,9 @@ impl Shell {
     async fn watch(&mut self, argument: &str, unfinished: Option<StatementText>) -> Result<()> {
         let interval =
             if argument.is_empty() { WATCH_INTERVAL } else { parse_duration(argument).map_err(Error::usage)? };
-        self.last = unfinished.or(self.last.take());
-        let statement = self.last.clone().ok_or_else(|| Error::usage("there is no statement to repeat yet"))?;
+        self.last_statement = unfinished.or(self.last_statement.take());
+        let statement =
+            self.last_statement.clone().ok_or_else(|| Error::usage("there is no statement to repeat yet"))?;
         let was_paging = self.terminal.is_paging();
         self.terminal.set_paging(false);
         let error = loop {
@@ -257,10 +265,14 @@ impl Shell {
 
     async fn watch_once(&mut self, statement: &StatementText, interval: Duration) -> Result<()> {
         self.advance_clock()?;
-        let (now, every) = (self.session.clock().strftime("%F %T"), humantime::format_duration(interval));
+        let now = self.session.clock().strftime("%F %T");
+        let every = humantime::format_duration(interval);
         self.session.frontend.status(&format!("\n{now} (every {every}; Ctrl-C stops)"));
         self.run_statement(statement, self.format()).await?;
-        tokio::time::timeout(interval, self.stop.stopped()).await.map_or(Ok(()), Err)
+        match tokio::time::timeout(interval, self.stop.stopped()).await {
+            Ok(reason) => Err(reason),
+            Err(_elapsed) => Ok(()),
+        }
     }
 }
 
@@ -272,5 +284,8 @@ fn unquoted(text: &str) -> String {
 
 fn path(argument: &str) -> PathBuf {
     let path = unquoted(argument);
-    path.strip_prefix("~/").zip(dirs::home_dir()).map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest))
+    match (path.strip_prefix("~/"), dirs::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => PathBuf::from(path),
+    }
 }

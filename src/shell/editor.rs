@@ -22,18 +22,18 @@ use crate::error::{Error, Result};
 use crate::front::console::Messages;
 use crate::journal::Journal;
 
-const HISTORY_ENTRIES: usize = 10_000;
+const MAX_HISTORY_ENTRIES: usize = 10_000;
 /// A longer input is a pasted dump, which would slow every later start.
-const LONGEST_ENTRY: usize = 64 << 10;
+const MAX_ENTRY_BYTES: usize = 64 << 10;
 /// How long Tab waits for a catalog that is still loading.
-const TAB_PATIENCE: Duration = Duration::from_millis(400);
+const COMPLETION_TIMEOUT: Duration = Duration::from_millis(400);
 /// Names are looked up ahead of Tab only in an input of up to this many bytes.
-const LONGEST_LOOKAHEAD: usize = 4096;
+const MAX_PREFETCH_BYTES: usize = 4096;
 /// A paste has ended once nothing has arrived for this many milliseconds.
-const PASTE_GAP: i32 = 30;
+const PASTE_GAP_MS: i32 = 30;
 
 /// What the editor knows of the session while one input is typed.
-pub struct Surroundings {
+pub struct EditorContext {
     pub links: Links,
     pub variables: Vec<String>,
     pub delimiter: String,
@@ -41,18 +41,18 @@ pub struct Surroundings {
 }
 
 pub struct Editor {
-    inner: rustyline::Editor<Surroundings, FileHistory>,
+    inner: rustyline::Editor<EditorContext, FileHistory>,
     history_file: Option<PathBuf>,
     messages: Messages,
 }
 
 fn config() -> rustyline::Result<Config> {
-    let builder = Config::builder().max_history_size(HISTORY_ENTRIES)?.history_ignore_space(true);
+    let builder = Config::builder().max_history_size(MAX_HISTORY_ENTRIES)?.history_ignore_space(true);
     let builder = builder.completion_type(CompletionType::List).completion_show_all_if_ambiguous(true);
     Ok(builder.bell_style(BellStyle::None).behavior(Behavior::PreferTerm).build())
 }
 
-fn open(history: FileHistory) -> Result<rustyline::Editor<Surroundings, FileHistory>> {
+fn open(history: FileHistory) -> Result<rustyline::Editor<EditorContext, FileHistory>> {
     let editor = config().and_then(|config| rustyline::Editor::with_history(config, history));
     let mut editor = editor.map_err(|error| Error::failed(format_args!("cannot use the terminal: {error}")))?;
     editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
@@ -74,7 +74,7 @@ impl Editor {
 
     fn use_history_file(
         &mut self,
-        work: impl FnOnce(&mut rustyline::Editor<Surroundings, FileHistory>, &PathBuf) -> rustyline::Result<()>,
+        work: impl FnOnce(&mut rustyline::Editor<EditorContext, FileHistory>, &PathBuf) -> rustyline::Result<()>,
     ) {
         let Some(path) = &self.history_file else { return };
         if let Err(error) = work(&mut self.inner, path) {
@@ -83,9 +83,9 @@ impl Editor {
         }
     }
 
-    /// One whole input. `None` after Ctrl-D, or when the terminal has gone.
-    pub fn read(&mut self, prompt: &str, draft: &str, surroundings: Surroundings) -> Option<String> {
-        self.inner.set_helper(Some(surroundings));
+    /// Reads one whole input. Returns `None` after Ctrl-D, or when the terminal has closed.
+    pub fn read(&mut self, prompt: &str, draft: &str, editor_context: EditorContext) -> Option<String> {
+        self.inner.set_helper(Some(editor_context));
         let styled = style(prompt).bold().to_string();
         let text = match self.inner.readline_with_initial(&(prompt, styled), (draft, "")) {
             Ok(text) => text,
@@ -96,7 +96,7 @@ impl Editor {
             }
             Err(_) => return None,
         };
-        if text.len() <= LONGEST_ENTRY
+        if text.len() <= MAX_ENTRY_BYTES
             && self.inner.add_history_entry(history::without_secrets(text.trim_end())).unwrap_or(false)
         {
             self.use_history_file(|inner, path| inner.append_history(path));
@@ -109,11 +109,11 @@ impl Editor {
         loop {
             // SAFETY: tcflush takes no pointers.
             let flushed = unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) } == 0;
-            if !flushed || !has_typeahead(PASTE_GAP) {
+            if !flushed || !has_typeahead(PASTE_GAP_MS) {
                 break;
             }
         }
-        // Only a new editor is rid of what the old one has read ahead.
+        // The editor cannot clear what it has read ahead, so it is replaced.
         self.inner = open(std::mem::take(self.inner.history_mut()))?;
         Ok(())
     }
@@ -126,41 +126,41 @@ pub fn has_typeahead(milliseconds: i32) -> bool {
     unsafe { libc::poll(&raw mut input, 1, milliseconds) > 0 }
 }
 
-/// One line, kept out of the history.
+/// Reads one line, which is kept out of the history.
 pub fn ask(question: &str) -> Option<String> {
     config().and_then(DefaultEditor::with_config).and_then(|mut editor| editor.readline(question)).ok()
 }
 
-impl Helper for Surroundings {}
+impl Helper for EditorContext {}
 
-impl Validator for Surroundings {
+impl Validator for EditorContext {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let is_complete = input::is_complete(context.input(), &self.links.dialect(), &self.delimiter);
         Ok(if is_complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }
 
-impl Completer for Surroundings {
+impl Completer for EditorContext {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<Pair>)> {
-        Ok(complete::candidates(self, line, cursor, TAB_PATIENCE))
+        Ok(complete::candidates(self, line, cursor, COMPLETION_TIMEOUT))
     }
 }
 
 /// Shows no hint, but starts to load the names that Tab may want next.
-impl Hinter for Surroundings {
+impl Hinter for EditorContext {
     type Hint = String;
 
     fn hint(&self, line: &str, cursor: usize, _: &Context<'_>) -> Option<String> {
-        if line.len() <= LONGEST_LOOKAHEAD && line[..cursor].ends_with([' ', '.']) {
+        if line.len() <= MAX_PREFETCH_BYTES && line[..cursor].ends_with([' ', '.']) {
             complete::candidates(self, line, cursor, Duration::ZERO);
         }
         None
     }
 }
 
-impl Highlighter for Surroundings {
+impl Highlighter for EditorContext {
     fn highlight<'l>(&self, line: &'l str, _cursor: usize) -> Cow<'l, str> {
         if console::colors_enabled() { highlight::colored(line, &self.links.dialect()).into() } else { line.into() }
     }

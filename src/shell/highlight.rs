@@ -7,7 +7,8 @@ use super::words::is_keyword;
 use crate::syntax::{Dialect, Lexer, TokenKind};
 
 pub fn colored(text: &str, dialect: &Dialect) -> String {
-    let (mut out, mut at) = (String::new(), 0);
+    let mut out = String::new();
+    let mut at = 0;
     for call in input::calls(text, dialect) {
         color_sql(&text[at..call.start], dialect, &mut out);
         let (name, argument) = text[call.start..call.end].split_at(1 + call.name.len());
@@ -21,7 +22,8 @@ pub fn colored(text: &str, dialect: &Dialect) -> String {
 fn color_sql(sql: &str, dialect: &Dialect, out: &mut String) {
     let mut at = 0;
     for token in Lexer::new(sql, dialect) {
-        let (spelling, plain) = (&sql[token.range()], Style::new());
+        let spelling = &sql[token.range()];
+        let plain = Style::new();
         let style = match token.kind {
             TokenKind::Word if spelling.contains("${") || spelling.contains("$<") => plain.yellow(),
             TokenKind::Word if is_keyword(spelling) && !sql[..token.start].ends_with('.') => plain.blue().bold(),

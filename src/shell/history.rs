@@ -16,8 +16,10 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn without_secrets(text: &str) -> String {
     let masked = ASSIGNMENT.replace_all(text, |found: &Captures| {
-        match found.get(1).or(found.get(3)).zip(found.get(2).or(found.get(4))) {
-            Some((start, name)) if sounds_secret(name.as_str()) => format!("{}{MASK}", start.as_str()),
+        let start = found.get(1).or(found.get(3));
+        let name = found.get(2).or(found.get(4));
+        match (start, name) {
+            (Some(start), Some(name)) if sounds_secret(name.as_str()) => format!("{}{MASK}", start.as_str()),
             _ => found[0].to_owned(),
         }
     });

@@ -29,7 +29,7 @@ pub fn calls<'a>(text: &'a str, dialect: &Dialect) -> impl Iterator<Item = Call<
     std::iter::successors(next_call(text, 0, dialect), move |call| next_call(text, call.end, dialect))
 }
 
-/// The command that people mean by a bare word, which they try when they know no other.
+/// Maps `quit`, `exit`, `help` and `?` to their commands, because a new user tries those words first.
 pub fn bare_command(text: &str) -> Option<&'static str> {
     match text.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
         "quit" | "exit" => Some("\\q"),

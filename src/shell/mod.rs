@@ -4,9 +4,9 @@ mod catalog;
 mod commands;
 mod complete;
 mod editor;
-mod explain;
 mod help;
 mod highlight;
+mod hints;
 mod history;
 mod input;
 mod pager;
@@ -22,8 +22,8 @@ use std::sync::Arc;
 use jiff::{Timestamp, ZonedDateTime};
 
 use self::catalog::Catalog;
-use self::editor::{Editor, Surroundings};
-use self::signals::{KeptOutput, Signals};
+use self::editor::{Editor, EditorContext};
+use self::signals::{NoFlushGuard, Signals};
 use self::terminal::Terminal;
 use crate::connector::Link;
 use crate::error::Result;
@@ -45,23 +45,23 @@ struct Shell {
     session: Session,
     terminal: Terminal,
     catalog: Catalog,
-    /// Ctrl-C triggers it. Each input has its own, and each of its statements a child of that.
+    /// Ctrl-C triggers this. Each input gets a new one, and each of its statements gets a child of that.
     stop: Stop,
     format: Format,
-    /// `\x`.
+    /// `\x` is on, so every result is shown vertically.
     expanded: bool,
     timing: bool,
     fixed_clock: bool,
     delimiter: String,
-    /// Of the link in use, for the prompt.
+    /// The current database of the link in use, which the prompt shows.
     database: Option<String>,
     /// What `\e` edits and `\watch` repeats.
-    last: Option<StatementText>,
+    last_statement: Option<StatementText>,
     /// Text to start the next prompt with.
     draft: String,
     /// How many `\i` are running, one inside the other.
-    depth: usize,
-    leaving: bool,
+    include_depth: usize,
+    quit_requested: bool,
 }
 
 /// Reading keys and feeding the pager block the calling thread, so that must not be one of the runtime's workers.
@@ -69,7 +69,7 @@ pub async fn run(mut session: Session, messages: Messages, start: Start) -> Resu
     let terminal = Terminal::new(messages.clone(), session.clock().time_zone().clone());
     session.set_frontend(Arc::new(terminal.clone()));
     let signals = Signals::listen()?;
-    let _kept_output = KeptOutput::begin();
+    let _no_flush = NoFlushGuard::begin();
     messages.status(&help::welcome(&session.links, start.config.as_deref()));
     let mut editor = Editor::new(&session.journal, messages)?;
     let mut shell = Shell {
@@ -83,23 +83,23 @@ pub async fn run(mut session: Session, messages: Messages, start: Start) -> Resu
         fixed_clock: start.fixed_clock,
         delimiter: ";".to_owned(),
         database: None,
-        last: None,
+        last_statement: None,
         draft: String::new(),
-        depth: 0,
-        leaving: false,
+        include_depth: 0,
+        quit_requested: false,
     };
-    while !shell.leaving {
+    while !shell.quit_requested {
         let draft = std::mem::take(&mut shell.draft);
-        let Some(text) = editor.read(&shell.prompt(), &draft, shell.surroundings()) else { break };
+        let Some(text) = editor.read(&shell.prompt(), &draft, shell.editor_context()) else { break };
         let _busy = signals.begin(&mut shell.stop).await;
         if let Err(error) = shell.run_typed(&text).await {
             shell.report(error);
             editor.discard_typeahead()?;
         } else if shell.stop.check().is_err() {
-            // The terminal's driver keeps the input along with the output.
+            // `NoFlushGuard` makes the terminal keep pending input at Ctrl-C too, so it is discarded here.
             editor.discard_typeahead()?;
         }
-        shell.catalog.forget_failures();
+        shell.catalog.drop_failed_and_expired();
     }
     for link in shell.session.roll_back().await {
         shell.session.frontend.notice(&format!("the open transaction on {link} was rolled back"));
@@ -108,12 +108,16 @@ pub async fn run(mut session: Session, messages: Messages, start: Start) -> Resu
 }
 
 impl Shell {
-    /// Such as `hot.shop*> `. Other links with a transaction follow in parentheses.
+    /// The prompt looks like `hot.shop*> `. Other links with a transaction follow in parentheses.
     fn prompt(&self) -> String {
-        let mark = |link: &Link| match (link.lost_transaction(), link.in_transaction()) {
-            (true, _) => "!",
-            (_, true) => "*",
-            _ => "",
+        let mark = |link: &Link| {
+            if link.lost_transaction() {
+                "!"
+            } else if link.in_transaction() {
+                "*"
+            } else {
+                ""
+            }
         };
         let in_use = self.session.links.in_use();
         let mut prompt = match (in_use, &self.database) {
@@ -127,8 +131,8 @@ impl Shell {
         format!("{}> ", escape_controls(&prompt))
     }
 
-    fn surroundings(&self) -> Surroundings {
-        Surroundings {
+    fn editor_context(&self) -> EditorContext {
+        EditorContext {
             links: self.session.links.clone(),
             variables: self.session.variables.names(),
             delimiter: self.delimiter.clone(),

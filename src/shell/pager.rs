@@ -73,7 +73,7 @@ impl Page {
 
     /// Prints what was held, or waits for the pager to be closed. False if the pager could not be run.
     pub fn end(self) -> bool {
-        // With the terminal gone, the next prompt ends the shell.
+        // The error can be ignored: if the terminal has closed, the next prompt ends the shell.
         let _ = io::stdout().write_all(self.held.as_bytes());
         let Some(Pager { input, exit }) = self.pager else { return true };
         drop(input);
@@ -92,7 +92,9 @@ impl Pager {
         // A query that is busy on the server writes nothing, and so would not notice the closed pipe.
         let exit = std::thread::Builder::new().spawn(move || {
             let status = child.wait();
-            stop.iter().for_each(|stop| stop.trigger(Error::new(Kind::OutputClosed, "the pager was closed")));
+            if let Some(stop) = stop {
+                stop.trigger(Error::new(Kind::OutputClosed, "the pager was closed"));
+            }
             status
         })?;
         Ok(Self { input, exit })

@@ -13,7 +13,7 @@ use crate::exec::Stop;
 use crate::front::streams::{self, Stderr};
 
 /// How long a statement gets to stop before the process ends without it.
-const GRACE: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 const END_BRACKETED_PASTE: &[u8] = b"\x1b[?2004l\n";
 
 #[derive(Default)]
@@ -25,17 +25,21 @@ pub struct Signals {
 
 impl Signals {
     pub fn listen() -> Result<Arc<Self>> {
-        let (signals, modes) = (Arc::<Self>::default(), terminal_modes());
+        let signals = Arc::<Self>::default();
+        let modes = terminal_modes();
         for kind in [SignalKind::interrupt(), SignalKind::hangup(), SignalKind::terminate()] {
-            let (mut arrivals, signals) = (signal(kind).map_err(Error::failed)?, signals.clone());
+            let mut arrivals = signal(kind).map_err(Error::failed)?;
+            let signals = signals.clone();
             let reason = Error::new(Kind::Interrupted(kind.as_raw_value() as u8), "cancelled");
             tokio::spawn(async move {
                 while arrivals.recv().await.is_some() {
                     signals.current.lock().await.trigger(reason.clone());
                     if kind != SignalKind::interrupt() {
                         streams::stop_waiting_for_messages();
-                        let _idle = tokio::time::timeout(GRACE, signals.busy.lock()).await;
-                        modes.iter().for_each(restore);
+                        let _idle = tokio::time::timeout(STOP_TIMEOUT, signals.busy.lock()).await;
+                        if let Some(modes) = &modes {
+                            restore(modes);
+                        }
                         std::process::exit(reason.exit_code().into());
                     }
                 }
@@ -44,7 +48,7 @@ impl Signals {
         Ok(signals)
     }
 
-    /// Renews `stop`, and aims the signals at it. The input counts as running until the guard is dropped.
+    /// Replaces `stop` with a new one that signals trigger. The input counts as running until the guard is dropped.
     pub async fn begin(&self, stop: &mut Stop) -> MutexGuard<'_, ()> {
         *stop = Stop::default();
         *self.current.lock().await = stop.clone();
@@ -54,9 +58,9 @@ impl Signals {
 
 /// At Ctrl-C, a terminal's driver drops the output that is still on its way. That can cut an escape sequence in two,
 /// and the terminal then takes the next message for the rest of it. While this lives, nothing is dropped.
-pub struct KeptOutput(Option<libc::termios>);
+pub struct NoFlushGuard(Option<libc::termios>);
 
-impl KeptOutput {
+impl NoFlushGuard {
     pub fn begin() -> Self {
         let original = terminal_modes();
         if let Some(modes) = original {
@@ -66,9 +70,11 @@ impl KeptOutput {
     }
 }
 
-impl Drop for KeptOutput {
+impl Drop for NoFlushGuard {
     fn drop(&mut self) {
-        self.0.iter().for_each(set_modes);
+        if let Some(modes) = &self.0 {
+            set_modes(modes);
+        }
     }
 }
 

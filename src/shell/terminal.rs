@@ -19,7 +19,7 @@ use crate::session::{Frontend, Results};
 use crate::sync::lock;
 use crate::value::{Batch, Column};
 
-const PASSWORD_TRIES: usize = 3;
+const MAX_PASSWORD_TRIES: usize = 3;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -31,27 +31,27 @@ pub struct Terminal {
 
 #[derive(Default)]
 struct State {
-    /// `\o`.
+    /// The file that `\o` sends results to.
     file: Option<File>,
     paging: bool,
     /// A failure left part of the input unrun.
     skipped: bool,
-    statement: Statement,
+    statement: StatementOutput,
 }
 
 #[derive(Default)]
-struct Statement {
+struct StatementOutput {
     format: Format,
     page: Page,
     /// Messages that wait for the page to end.
-    waiting: Vec<(Say, String)>,
-    has_spoken: bool,
+    deferred: Vec<(PrintMessage, String)>,
+    has_printed: bool,
     has_dropped_output: bool,
     /// The links whose passwords were asked for, once for each time.
     asked: Vec<String>,
 }
 
-type Say = fn(&Messages, &str);
+type PrintMessage = fn(&Messages, &str);
 
 fn pager_command() -> String {
     std::env::var("PAGER").unwrap_or_else(|_| "less".to_owned())
@@ -80,7 +80,7 @@ impl Terminal {
 
     /// Closing the pager triggers `stop`.
     pub fn begin_statement(&self, format: Format, stop: Option<Stop>) {
-        self.state().statement = Statement { format, page: Page::new(stop), ..Statement::default() };
+        self.state().statement = StatementOutput { format, page: Page::new(stop), ..StatementOutput::default() };
     }
 
     /// Shows what is still held, and says whether the statement printed anything.
@@ -92,8 +92,10 @@ impl Terminal {
             self.messages
                 .notice(&format!("the pager ({pager}) cannot be run, so that output is lost; paging is now off"));
         }
-        statement.waiting.iter().for_each(|(say, text)| say(&self.messages, text));
-        statement.has_spoken
+        for (print, text) in &statement.deferred {
+            print(&self.messages, text);
+        }
+        statement.has_printed
     }
 
     pub fn note_skipped(&self) {
@@ -110,19 +112,20 @@ impl Terminal {
         }
     }
 
-    fn say(&self, say: Say, text: &str) {
+    fn print_or_defer(&self, print: PrintMessage, text: &str) {
         let statement = &mut self.state().statement;
-        statement.has_spoken = true;
+        statement.has_printed = true;
         if statement.page.is_showing() {
-            statement.waiting.push((say, text.to_owned()));
+            statement.deferred.push((print, text.to_owned()));
         } else {
-            say(&self.messages, text);
+            print(&self.messages, text);
         }
     }
 
     fn show(&self, text: &str) -> io::Result<()> {
-        let (mut state, pager) = (self.state(), pager_command());
-        state.statement.has_spoken = true;
+        let mut state = self.state();
+        let pager = pager_command();
+        state.statement.has_printed = true;
         if !state.paging || pager.trim().is_empty() || !io::stdout().is_terminal() {
             return io::stdout().write_all(text.as_bytes());
         }
@@ -148,7 +151,10 @@ impl Frontend for Terminal {
         if let Some(file) = &state.file {
             style = Style { is_terminal: file.is_terminal(), width: None, color: false, ..style };
         }
-        Box::new(Shown { printed: Printed::new(style, self.clone(), self.messages.clone()), terminal: self.clone() })
+        Box::new(TerminalResults {
+            printed: Printed::new(style, self.clone(), self.messages.clone()),
+            terminal: self.clone(),
+        })
     }
 
     fn print(&self, text: &str) -> Result<()> {
@@ -156,11 +162,11 @@ impl Frontend for Terminal {
     }
 
     fn notice(&self, text: &str) {
-        self.say(Messages::notice, text);
+        self.print_or_defer(Messages::notice, text);
     }
 
     fn status(&self, text: &str) {
-        self.say(Messages::status, text);
+        self.print_or_defer(Messages::status, text);
     }
 
     fn progress(&self, progress: Option<&Progress>) {
@@ -178,7 +184,7 @@ impl Frontend for Terminal {
         let asked = &mut self.state().statement.asked;
         let tries = asked.iter().filter(|name| *name == link).count();
         // Lines that are already waiting are the rest of a paste. Taking them would leave a hole in it.
-        if tries == PASSWORD_TRIES || editor::has_typeahead(0) {
+        if tries == MAX_PASSWORD_TRIES || editor::has_typeahead(0) {
             return None;
         }
         asked.push(link.to_owned());
@@ -202,14 +208,14 @@ impl Write for Terminal {
     }
 }
 
-/// Printed results, whose notices keep off the pager's screen.
-struct Shown {
+/// Prints results, and holds their notices back while the pager is on the screen.
+struct TerminalResults {
     printed: Printed<Terminal>,
     terminal: Terminal,
 }
 
 #[async_trait]
-impl RowSink for Shown {
+impl RowSink for TerminalResults {
     async fn begin(&mut self, columns: &[Column]) -> Result<()> {
         self.printed.begin(columns).await
     }
@@ -226,7 +232,7 @@ impl RowSink for Shown {
     }
 }
 
-impl Results for Shown {
+impl Results for TerminalResults {
     fn finish(&mut self) -> Result<()> {
         self.printed.finish()
     }

@@ -27,7 +27,8 @@ fn using(url: impl AsRef<str>) -> (Xdb, Terminal) {
 #[test]
 fn ctrl_c_and_a_hang_up_end_the_query_on_the_server() {
     for db in Db::each(SQL_SERVERS) {
-        let ((_xdb, mut terminal), (sleep, listed)) = (using(&db), sleeper(&db));
+        let (_xdb, mut terminal) = using(&db);
+        let (sleep, listed) = sleeper(&db);
         terminal.enter(&format!("{sleep} SELECT 6 * 7;"));
         db.wait_for(&listed, "1");
         terminal.send("\x03");

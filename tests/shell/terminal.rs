@@ -125,7 +125,8 @@ impl Terminal {
     }
 
     fn holds_within(&mut self, limit: Duration, condition: impl Fn(&vt100::Screen) -> bool) -> bool {
-        let (start, mut bytes) = (Instant::now(), [0; 4096]);
+        let start = Instant::now();
+        let mut bytes = [0; 4096];
         while !condition(self.screen()) && start.elapsed() < limit {
             match self.master.as_ref().unwrap().read(&mut bytes) {
                 Ok(count) => self.parser.process(&bytes[..count]),
@@ -159,7 +160,8 @@ fn cursor_line(screen: &vt100::Screen) -> String {
 }
 
 pub fn open_pty() -> (File, File) {
-    let (mut master, mut slave) = (0, 0);
+    let mut master = 0;
+    let mut slave = 0;
     let mut size = libc::winsize { ws_row: ROWS, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: the pointers are valid or null, and nothing else owns the two new descriptors.
     let (master, slave) = unsafe {

@@ -6,8 +6,8 @@ use crate::connector::Links;
 use crate::error::{Error, Kind};
 use crate::syntax::{Statement, TableName};
 
-/// The error is shown without a suggestion rather than later than this.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// If listing the tables takes longer than this, the error is shown without a suggestion.
+const SUGGESTION_TIMEOUT: Duration = Duration::from_secs(3);
 /// How servers say that something is missing.
 const MISSING: [&str; 5] = ["not exist", "n't exist", "no such table", "unknown table", "unconfigured table"];
 
@@ -25,7 +25,7 @@ pub async fn with_nearest_table(error: Error, statement: &Statement, links: &Lin
         let Ok((link, path)) = links.locate(table) else { continue };
         // The link's own connection may be in a transaction that the error has aborted.
         let listing = async { link.extra().await?.tables(path.database.as_deref()).await };
-        let Ok(Ok(others)) = tokio::time::timeout(PATIENCE, listing).await else { continue };
+        let Ok(Ok(others)) = tokio::time::timeout(SUGGESTION_TIMEOUT, listing).await else { continue };
         if others.iter().all(|(name, _)| *name != path.name) {
             let error = error.without_place().at(table.table.position.place());
             return error.suggesting(&path.name, others.iter().map(|(name, _)| name));
@@ -47,14 +47,14 @@ fn tables(statement: &Statement) -> &[TableName] {
     }
 }
 
-/// Says what became of a connection that was lost.
+/// Adds a hint on what to do after a connection was lost.
 pub fn with_next_step(error: Error, links: &Links) -> Error {
     if error.hint().is_some() || !matches!(error.kind(), Kind::Disconnected | Kind::Interrupted(_)) {
         return error;
     }
     match links.iter().find(|link| link.lost_transaction()) {
         Some(link) => error.with_hint(format_args!(
-            "the transaction on {} went with the connection; run ROLLBACK to go on",
+            "the transaction on {} was lost with the connection; run ROLLBACK to continue",
             link.name
         )),
         None if error.kind() == Kind::Disconnected => error.with_hint("the next statement connects again"),

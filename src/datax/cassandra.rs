@@ -11,12 +11,13 @@ const DEFAULT_PORT: u16 = 9042;
 
 pub fn reader(parameter: &Node, channels: u64) -> Result<Reader> {
     let link = link(parameter, "reader", "DATAX_READER_PASSWORD", &[])?;
-    let (columns, condition) = (sql::select_list(&parameter.get("column"), &link.dialect)?, parameter.get("where"));
+    let columns = sql::select_list(&parameter.get("column"), &link.dialect)?;
+    let condition = parameter.get("where");
     let mut text = format!("SELECT {columns} FROM reader.{}", table(parameter)?);
     if let Some(written) = condition.text()? {
         text += &format!(" WHERE {}", sql::fragment(&condition, &written, &link.dialect)?);
     }
-    if parameter.get("allowFiltering").flag(false)? {
+    if parameter.get("allowFiltering").flag_or(false)? {
         text += " ALLOW FILTERING";
     }
     Ok(Reader {
@@ -63,7 +64,8 @@ pub fn writer(parameter: &Node) -> Result<Writer> {
 
 /// `pool` pairs keys of the job with parameters of the URL.
 fn link(parameter: &Node, name: &str, variable: &'static str, pool: &[(&str, &str)]) -> Result<Link> {
-    let (node, port) = (parameter.get("host"), parameter.get("port").number()?.unwrap_or(DEFAULT_PORT));
+    let node = parameter.get("host");
+    let port = parameter.get("port").number()?.unwrap_or(DEFAULT_PORT);
     let mut hosts = Vec::new();
     for host in node.required_text()?.split(',').map(str::trim).filter(|host| !host.is_empty()) {
         hosts.push(match host.parse::<std::net::Ipv6Addr>() {
@@ -72,20 +74,24 @@ fn link(parameter: &Node, name: &str, variable: &'static str, pool: &[(&str, &st
             Err(_) => return Err(node.error("expected host names or addresses, with commas between them and no port")),
         });
     }
-    let mut query = Vec::from_iter(parameter.get("useSSL").flag(false)?.then(|| "sslmode=verify-ca".to_owned()));
+    let mut query = Vec::new();
+    if parameter.get("useSSL").flag_or(false)? {
+        query.push("sslmode=verify-ca".to_owned());
+    }
     for (key, own_name) in pool {
         query.extend(parameter.get(key).positive()?.map(|count| format!("{own_name}={count}")));
     }
     let user = parameter.get("username").text()?.map(|user| jdbc::encode_user(&user) + "@").unwrap_or_default();
     let url = format!("cassandra://{user}{}?{}", hosts.join(","), query.join("&")).trim_end_matches('?').to_owned();
+    let password = relational::password(parameter, variable)?;
     Ok(Link {
         name: name.to_owned(),
         path: node.path,
         dialect: relational::dialect("cassandra"),
         addresses: vec![Address { url, ..Address::default() }],
-        password: relational::password(parameter, variable)?.filter(|_| !user.is_empty()),
+        password: if user.is_empty() { None } else { password },
         session: Vec::new(),
-        probes: Vec::new(),
+        health_checks: Vec::new(),
     })
 }
 
@@ -104,6 +110,8 @@ fn consistency(parameter: &Node, option: &'static str) -> Result<Options> {
         Some(level) if CONSISTENCY_LEVELS.contains(&level.to_ascii_uppercase().as_str()) => {
             Ok(vec![(option, sql::string(&level))])
         }
-        Some(level) => Err(node.error(format_args!("'{level}' is none of {}", CONSISTENCY_LEVELS.join(", ")))),
+        Some(level) => {
+            Err(node.error(format_args!("'{level}' is not valid; use one of {}", CONSISTENCY_LEVELS.join(", "))))
+        }
     }
 }

@@ -10,12 +10,12 @@ use crate::syntax::Dialect;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/');
 /// These tune a Java driver, or ask for what xdb always does.
-const SETTLED: &str = "useunicode characterencoding autoreconnect failoveronreadonly rewritebatchedstatements \
+const SILENTLY_IGNORED: &str = "useunicode characterencoding autoreconnect failoveronreadonly rewritebatchedstatements \
     rewritebatchedinserts tinyint1isbit yearisdatetype zerodatetimebehavior allowmultiqueries allowpublickeyretrieval \
     usecursorfetch useserverprepstmts cacheprepstmts stringtype tcpkeepalive requiressl verifyservercertificate";
 
 pub struct Jdbc {
-    /// One for each host.
+    /// There is one address for each host.
     pub addresses: Vec<Address>,
     pub database: String,
 }
@@ -32,9 +32,9 @@ pub fn encode_user(name: &str) -> String {
 pub fn parse(node: &Node, scheme: &str, user: &str, dialect: &Dialect) -> Result<Jdbc> {
     let url = node.required_text()?;
     let parts = url.trim().strip_prefix("jdbc:").and_then(|rest| rest.split_once("://"));
-    let is_ours =
+    let matches_scheme =
         |kind: &str| kind.split(':').next().is_some_and(|it| it == scheme || (it, scheme) == ("mariadb", "mysql"));
-    let Some((_, rest)) = parts.filter(|(kind, _)| is_ours(kind)) else {
+    let Some((_, rest)) = parts.filter(|(kind, _)| matches_scheme(kind)) else {
         return Err(node.error(format_args!("expected jdbc:{scheme}://host:port/database")));
     };
     let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -45,10 +45,11 @@ pub fn parse(node: &Node, scheme: &str, user: &str, dialect: &Dialect) -> Result
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let pairs = query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     let pairs: Vec<_> = pairs.map(|(name, value)| (name, decode(value))).collect();
-    let (query, model) = translate(node, scheme, &pairs, dialect)?;
-    let (user, database) = (encode_user(user), decode(database));
+    let (query, template) = translate(node, scheme, &pairs, dialect)?;
+    let user = encode_user(user);
+    let database = decode(database);
     let address =
-        |host| Address { url: format!("{scheme}://{user}@{host}/{}{query}", encode(&database)), ..model.clone() };
+        |host| Address { url: format!("{scheme}://{user}@{host}/{}{query}", encode(&database)), ..template.clone() };
     Ok(Jdbc { addresses: hosts.split(',').map(address).collect(), database })
 }
 
@@ -56,7 +57,8 @@ pub fn parse(node: &Node, scheme: &str, user: &str, dialect: &Dialect) -> Result
 fn translate(node: &Node, scheme: &str, pairs: &[(&str, String)], dialect: &Dialect) -> Result<(String, Address)> {
     let find = |wanted: &str| pairs.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value);
     let is = |name, wanted: &str| find(name).is_some_and(|value| value.eq_ignore_ascii_case(wanted));
-    let (mut kept, mut address) = (Vec::new(), Address::default());
+    let mut kept = Vec::new();
+    let mut address = Address::default();
     for (name, value) in pairs {
         match (scheme, name.to_ascii_lowercase().as_str()) {
             (_, "usessl" | "ssl") if find("sslMode").is_some() => {}
@@ -73,7 +75,8 @@ fn translate(node: &Node, scheme: &str, pairs: &[(&str, String)], dialect: &Dial
             ("mysql", "sessionvariables") => {
                 address.session = Some(sql::statement(node, &format!("SET {value}"), dialect)?)
             }
-            ("postgresql", "ssl") => kept.extend((!is("ssl", "false")).then(|| ("sslmode", "verify-full".to_owned()))),
+            ("postgresql", "ssl") if is("ssl", "false") => {}
+            ("postgresql", "ssl") => kept.push(("sslmode", "verify-full".to_owned())),
             ("postgresql", "sslmode" | "sslrootcert" | "sslcert" | "sslkey" | "options") => {
                 kept.push((*name, value.clone()))
             }
@@ -85,7 +88,7 @@ fn translate(node: &Node, scheme: &str, pairs: &[(&str, String)], dialect: &Dial
                 let unit = if scheme == "mysql" { "ms" } else { "s" };
                 address.options.push(("connect_timeout", format!("'{count}{unit}'")));
             }
-            (_, known) if SETTLED.split(' ').any(|settled| settled == known) => {}
+            (_, known) if SILENTLY_IGNORED.split(' ').any(|ignored| ignored == known) => {}
             (_, "servertimezone" | "connectiontimezone") => {
                 node.warn(format_args!("{name} is ignored; --time-zone sets the zone that dates convert in"));
             }

@@ -30,11 +30,11 @@ pub(super) struct Link {
     pub dialect: Dialect,
     /// The first one is used.
     pub addresses: Vec<Address>,
-    /// With the name of the environment variable that stands for it.
+    /// The environment variable that the script reads the password from, and the password.
     pub password: Option<(&'static str, Secret)>,
     pub session: Vec<Sql>,
     /// Queries that give 0 on a server that is fit to be read.
-    pub probes: Vec<Sql>,
+    pub health_checks: Vec<Sql>,
 }
 
 #[derive(Clone, Default)]
@@ -53,7 +53,7 @@ pub(super) struct Reader {
     pub options: Options,
     pub coercions: Vec<&'static str>,
     /// A row can be dirty before it gets to the writer.
-    pub parses: bool,
+    pub may_reject_rows: bool,
 }
 
 pub(super) struct Read {
@@ -68,7 +68,7 @@ pub(super) struct Read {
 pub(super) struct Writer {
     pub path: String,
     pub links: Vec<Link>,
-    /// One for all the reads, or one for each.
+    /// There is one target for all the reads, or one for each read.
     pub targets: Vec<Target>,
     pub steps: Vec<String>,
     pub options: Options,
@@ -104,52 +104,55 @@ impl Job {
         let (text, unset) = parameters.fill(text);
         let unset = unset.iter().map(|variable| format!("{variable} has no value from -p, and stays as it is written"));
         let job = Document::parse(&text).and_then(|document| {
-            let job = Self::of(name, &document.root())?;
+            let job = Self::from_json(name, &document.root())?;
             Ok(Self { warnings: unset.chain(document.warnings()).collect(), ..job })
         });
         job.map_err(|error| error.context(name))
     }
 
-    fn of(name: &str, root: &Node) -> Result<Self> {
+    fn from_json(name: &str, root: &Node) -> Result<Self> {
         let content = first_content(&root.get("job").required()?)?;
-        let (reader, writer) = (content.get("reader").required()?, content.get("writer").required()?);
-        let plugins = [plugin(&reader, "reader")?, plugin(&writer, "writer")?];
+        let reader = content.get("reader").required()?;
+        let writer = content.get("writer").required()?;
+        let reader_kind = plugin(&reader, "reader")?;
+        let writer_kind = plugin(&writer, "writer")?;
         let transformers = transformers::steps(&content.get("transformer"))?;
         let setting = Setting::read(root)?;
-        let mut prelude = Prelude { fears_backslashes: plugins.contains(&"mysql"), ..Prelude::default() };
-        let (from, to) = (reader.get("parameter").required()?, writer.get("parameter"));
-        let can_split = !matches!(plugins[1], "stream" | "txtfile");
+        let mut prelude =
+            Prelude { backslashes_may_escape: reader_kind == "mysql" || writer_kind == "mysql", ..Prelude::default() };
+        let from = reader.get("parameter").required()?;
+        let to = writer.get("parameter");
+        let can_split = !matches!(writer_kind, "stream" | "txtfile");
         let channels = setting.channels;
-        let reader = match plugins[0] {
+        let reader = match reader_kind {
             "stream" => stream::reader(&from, channels, relational::table_count(&to)?, &setting, &mut prelude)?,
             "txtfile" => text_file::reader(&from, &mut prelude)?,
             "cassandra" => cassandra::reader(&from, channels)?,
             kind => relational::reader(&from, kind, channels, can_split)?,
         };
         let reads = reader.reads.len();
-        let writer = match plugins[1] {
+        let writer = match writer_kind {
             "stream" => stream::writer(&to, reads, &mut prelude)?,
             "txtfile" => text_file::writer(&to, reads, &mut prelude)?,
             "cassandra" => cassandra::writer(&to)?,
             kind => relational::writer(&to, kind, reads)?,
         };
-        if plugins == ["txtfile"; 2] {
+        if reader_kind == "txtfile" && writer_kind == "txtfile" {
             text_file::refuse_truncating_input(&from, &to)?;
         }
         let writer = Writer { path: to.path.clone(), ..writer };
         let steps = [setting.steps(), reader.steps.clone(), transformers.clone(), writer.steps.clone()].concat();
         let transform = (!steps.is_empty()).then(|| prelude.literal(&steps.join(", ")));
         let reject_stem = std::path::Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let (name, has_transformers) = (name.to_owned(), !transformers.is_empty());
         Ok(Self {
-            name,
+            name: name.to_owned(),
             warnings: Vec::new(),
             setting,
             prelude,
             reader,
             writer,
             transform,
-            has_transformers,
+            has_transformers: !transformers.is_empty(),
             reject_stem,
         })
     }
@@ -159,8 +162,8 @@ impl Job {
     }
 
     /// Whether a dirty row can be set aside.
-    pub(super) fn tolerates_dirt(&self) -> bool {
-        let can_be_dirty = !self.writer.is_strict || self.reader.parses || self.has_transformers;
+    pub(super) fn allows_dirty_rows(&self) -> bool {
+        let can_be_dirty = !self.writer.is_strict || self.reader.may_reject_rows || self.has_transformers;
         can_be_dirty && self.setting.error_limit != setting::ErrorLimit::Rows(0)
     }
 }

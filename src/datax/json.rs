@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 
-const LARGEST: usize = 16 << 20;
+const MAX_JOB_BYTES: usize = 16 << 20;
 
 pub struct Document {
     root: Value,
-    asked: RefCell<HashSet<String>>,
+    used: RefCell<HashSet<String>>,
     ignored: RefCell<HashSet<String>>,
     warnings: RefCell<Vec<String>>,
 }
@@ -30,16 +30,17 @@ pub struct Node<'a> {
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self> {
-        if text.len() > LARGEST {
-            return Err(Error::usage(format_args!("a job is at most {} MiB", LARGEST >> 20)));
+        if text.len() > MAX_JOB_BYTES {
+            return Err(Error::usage(format_args!("the file is larger than the limit of {} MiB", MAX_JOB_BYTES >> 20)));
         }
         let parsed = parse_to_ast(text, &Default::default(), &Default::default()).map_err(|error| {
             Error::usage(format_args!("the JSON is not valid: {error}")).with_hint(
-                "a ${name} outside quotes needs its value from -p, a quote inside a string is \\\", and quotes are straight",
+                "check that each ${name} outside quotes has a value from -p, that a quote inside a string is \
+                 written as \\\", and that there are no curly quotes",
             )
         })?;
-        let root = parsed.value.map(as_text).ok_or_else(|| Error::usage("it holds no JSON"))?;
-        Ok(Self { root, asked: RefCell::default(), ignored: RefCell::default(), warnings: RefCell::default() })
+        let root = parsed.value.map(as_text).ok_or_else(|| Error::usage("the file holds no JSON"))?;
+        Ok(Self { root, used: RefCell::default(), ignored: RefCell::default(), warnings: RefCell::default() })
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -47,7 +48,7 @@ impl Document {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.root().warn_of_unasked();
+        self.root().warn_of_unused_keys();
         self.warnings.take()
     }
 }
@@ -55,7 +56,7 @@ impl Document {
 impl<'a> Node<'a> {
     pub fn get(&self, key: &str) -> Self {
         let node = self.member(key);
-        self.document.asked.borrow_mut().insert(node.path.clone());
+        self.document.used.borrow_mut().insert(node.path.clone());
         node
     }
 
@@ -68,7 +69,7 @@ impl<'a> Node<'a> {
         self.value.is_object()
     }
 
-    /// Neither missing, null, blank nor an empty list.
+    /// Whether the value is there, and is not null, blank or an empty list.
     pub fn is_given(&self) -> bool {
         match self.value {
             Value::Null => false,
@@ -89,7 +90,7 @@ impl<'a> Node<'a> {
         items.iter().enumerate().map(item).collect()
     }
 
-    /// Blanks are kept.
+    /// Unlike `text`, this returns a blank string too.
     pub fn exact_text(&self) -> Result<Option<String>> {
         match self.value {
             Value::Null => Ok(None),
@@ -123,7 +124,7 @@ impl<'a> Node<'a> {
         Ok(self.number::<i64>()?.filter(|number| *number > 0).map(i64::unsigned_abs))
     }
 
-    pub fn flag(&self, default: bool) -> Result<bool> {
+    pub fn flag_or(&self, default: bool) -> Result<bool> {
         let parse =
             |text: String| text.trim().to_ascii_lowercase().parse().map_err(|_| self.error("expected true or false"));
         self.text()?.map_or(Ok(default), parse)
@@ -137,20 +138,24 @@ impl<'a> Node<'a> {
         self.document.warnings.borrow_mut().push(format!("{}: {what}", self.path));
     }
 
-    /// One warning in place of one for each key inside.
+    /// Warns once about this value, and not about each unused key inside it.
     pub fn ignore(&self, why: &str) {
         self.warn(why);
         self.document.ignored.borrow_mut().insert(self.path.clone());
     }
 
-    fn warn_of_unasked(&self) {
+    fn warn_of_unused_keys(&self) {
         match self.value {
             _ if self.document.ignored.borrow().contains(&self.path) => {}
-            Value::Array(_) => self.items().iter().for_each(Self::warn_of_unasked),
+            Value::Array(_) => {
+                for item in self.items() {
+                    item.warn_of_unused_keys();
+                }
+            }
             Value::Object(members) => {
                 for member in members.keys().map(|key| self.member(key)).filter(Self::is_given) {
-                    let was_asked = self.document.asked.borrow().contains(&member.path);
-                    if was_asked { member.warn_of_unasked() } else { member.warn("this key is ignored") }
+                    let was_used = self.document.used.borrow().contains(&member.path);
+                    if was_used { member.warn_of_unused_keys() } else { member.warn("this key is ignored") }
                 }
             }
             _ => {}

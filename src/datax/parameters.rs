@@ -28,8 +28,8 @@ impl Parameters {
         Ok(parameters)
     }
 
-    /// A variable that is unset or blank stays as it is written. Returns those too, where braces leave no doubt that
-    /// one was meant: a bare `$word` may be part of a password.
+    /// A variable that is unset or blank stays as it is written. Each such `${name}` is returned for a warning. A bare
+    /// `$word` is not, because it may be part of a password.
     pub(super) fn fill(&self, text: &str) -> (String, BTreeSet<String>) {
         static VARIABLE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?-u)\$\{(\w+)\}|\$(\w+)").expect("a valid pattern"));
@@ -37,7 +37,9 @@ impl Parameters {
         let filled = VARIABLE.replace_all(text, |found: &Captures| {
             let (whole, [name]) = found.extract();
             let value = self.0.get(name).filter(|value| !value.trim().is_empty());
-            unset.extend((value.is_none() && whole.ends_with('}')).then(|| whole.to_owned()));
+            if value.is_none() && whole.ends_with('}') {
+                unset.insert(whole.to_owned());
+            }
             value.map_or(whole, String::as_str).to_owned()
         });
         (filled.into_owned(), unset)

@@ -5,7 +5,8 @@ use crate::error::Result;
 
 pub fn strftime(node: &Node) -> Result<Option<String>> {
     let Some(pattern) = node.text()? else { return Ok(None) };
-    let (mut converted, mut in_quotes) = (String::new(), false);
+    let mut converted = String::new();
+    let mut in_quotes = false;
     let mut rest = pattern.chars().peekable();
     while let Some(next) = rest.next() {
         match next {

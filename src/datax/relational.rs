@@ -20,15 +20,16 @@ pub fn dialect(scheme: &str) -> Dialect {
 
 /// `kind` is the plugin's name without "reader", which is also the scheme of its URLs.
 pub fn reader(parameter: &Node, kind: &str, channels: u64, can_split: bool) -> Result<Reader> {
-    let (mut reader, dialect) = (Reader::default(), dialect(kind));
+    let mut reader = Reader::default();
+    let dialect = dialect(kind);
     let connections = parameter.get("connection").required()?.items();
     let by_query = connections.iter().any(|connection| connection.get("querySql").is_given());
     for (at, connection) in connections.iter().enumerate() {
         let (link, _) =
             link(parameter, connection, kind, numbered("reader", at, connections.len()), "DATAX_READER_PASSWORD")?;
-        reader.links.push(Link { probes: statements(&parameter.get("preSql"), "@table", &dialect)?, ..link });
+        reader.links.push(Link { health_checks: statements(&parameter.get("preSql"), "@table", &dialect)?, ..link });
         let queries =
-            if by_query { own_queries(connection, &dialect)? } else { table_queries(parameter, connection, &dialect)? };
+            if by_query { query_sql(connection, &dialect)? } else { table_queries(parameter, connection, &dialect)? };
         reader.reads.extend(queries.into_iter().map(|query| Read {
             link: Some(at),
             query,
@@ -39,12 +40,15 @@ pub fn reader(parameter: &Node, kind: &str, channels: u64, can_split: bool) -> R
     let split_by = split_column(&parameter.get("splitPk"), by_query, can_split)?;
     // One table without a key to split by is one task, so its rows arrive in order and from one snapshot.
     if !by_query && channels > 1 && (split_by.is_some() || reader.reads.len() > 1) {
-        reader.reads.iter_mut().for_each(|read| (read.channels, read.split_by) = (channels, split_by.clone()));
+        for read in &mut reader.reads {
+            read.channels = channels;
+            read.split_by.clone_from(&split_by);
+        }
     }
     Ok(reader)
 }
 
-fn own_queries(connection: &Node, dialect: &Dialect) -> Result<Vec<Sql>> {
+fn query_sql(connection: &Node, dialect: &Dialect) -> Result<Vec<Sql>> {
     if connection.get("table").is_given() {
         return Err(connection.get("table").error("a job reads by table or by querySql, not by both"));
     }
@@ -54,7 +58,8 @@ fn own_queries(connection: &Node, dialect: &Dialect) -> Result<Vec<Sql>> {
 }
 
 fn table_queries(parameter: &Node, connection: &Node, dialect: &Dialect) -> Result<Vec<Sql>> {
-    let (columns, condition) = (sql::select_list(&parameter.get("column"), dialect)?, parameter.get("where"));
+    let columns = sql::select_list(&parameter.get("column"), dialect)?;
+    let condition = parameter.get("where");
     let condition = match condition.text()? {
         Some(text) => format!(" WHERE ({})", sql::fragment(&condition, text.trim().trim_end_matches('；'), dialect)?),
         None => String::new(),
@@ -71,7 +76,7 @@ fn split_column(node: &Node, by_query: bool, can_split: bool) -> Result<Option<S
     let column = sql::name_parts(&text).and_then(|mut parts| parts.pop()).map(|name| name.text);
     let obstacle = match column {
         _ if by_query => "querySql is read as it is written",
-        _ if !can_split => "a file has one writer",
+        _ if !can_split => "a file is written by one channel",
         Some(column) if !column.contains([',', '\\']) => return Ok(Some(column)),
         _ => "it is not a column's name",
     };
@@ -82,7 +87,9 @@ fn split_column(node: &Node, by_query: bool, can_split: bool) -> Result<Option<S
 pub fn writer(parameter: &Node, kind: &str, reads: usize) -> Result<Writer> {
     let mut writer =
         Writer { coercions: vec!["dates", "zero_dates", "booleans", "padding", "hex_text"], ..Writer::default() };
-    writer.coercions.extend(parameter.get("emptyAsNull").flag(true)?.then_some("empty"));
+    if parameter.get("emptyAsNull").flag_or(true)? {
+        writer.coercions.push("empty");
+    }
     writer.options = vec![("round", "true".to_owned()), ("zero_dates", "'null'".to_owned())];
     writer.options.extend(batch_rows(parameter)?);
     let columns = sql::column_names(&parameter.get("column").required()?.items())?;
@@ -111,9 +118,9 @@ pub fn writer(parameter: &Node, kind: &str, reads: usize) -> Result<Writer> {
     }
     match writer.targets.len() {
         tables if tables == 1 || tables == reads => Ok(writer),
-        tables => Err(parameter
-            .get("connection")
-            .error(format_args!("{tables} tables cannot pair with the reader's {reads}"))),
+        tables => Err(parameter.get("connection").error(format_args!(
+            "{tables} tables are listed, but the writer needs one table, or as many as the reader has ({reads})"
+        ))),
     }
 }
 
@@ -134,7 +141,7 @@ fn write_mode(node: &Node, kind: &str, columns: &[String], writer: &mut Writer) 
     let mode = node.text()?.unwrap_or_default().trim().to_ascii_lowercase();
     let verb = match mode.split_whitespace().collect::<Vec<_>>().as_slice() {
         [] | ["insert"] => "INSERT",
-        _ if kind != "mysql" => return Err(node.error("postgresqlwriter only inserts")),
+        _ if kind != "mysql" => return Err(node.error("postgresqlwriter supports only insert")),
         ["insert", "ignore"] => "INSERT IGNORE",
         ["replace"] => "REPLACE",
         _ if mode.starts_with("update") && columns.is_empty() => {
@@ -145,12 +152,14 @@ fn write_mode(node: &Node, kind: &str, columns: &[String], writer: &mut Writer) 
             let assignments: Vec<_> = columns.iter().map(|name| format!("{name} = VALUES({name})")).collect();
             return Ok(("INSERT", format!("\n  ON DUPLICATE KEY UPDATE {}", assignments.join(", "))));
         }
-        _ => return Err(node.error(format_args!("'{mode}' is none of insert, insert ignore, replace, update"))),
+        _ => {
+            return Err(node.error(format_args!("'{mode}' is not valid; use insert, insert ignore, replace or update")));
+        }
     };
     Ok((verb, String::new()))
 }
 
-/// With the database that its URL names.
+/// Returns the link, and the database that its URL names.
 fn link(
     parameter: &Node,
     connection: &Node,
@@ -158,7 +167,9 @@ fn link(
     name: String,
     variable: &'static str,
 ) -> Result<(Link, String)> {
-    let (dialect, user, urls) = (dialect(kind), parameter.get("username").required_text()?, connection.get("jdbcUrl"));
+    let dialect = dialect(kind);
+    let user = parameter.get("username").required_text()?;
+    let urls = connection.get("jdbcUrl");
     let parse = |node: &Node| jdbc::parse(node, kind, &user, &dialect);
     let parsed = urls.clone().required()?.items().iter().map(parse).collect::<Result<Vec<_>>>()?;
     let database = parsed.first().map(|first| first.database.clone()).unwrap_or_default();
@@ -169,7 +180,7 @@ fn link(
         addresses: parsed.into_iter().flat_map(|url| url.addresses).collect(),
         password: password(parameter, variable)?,
         session: if kind == "mysql" { statements(&parameter.get("session"), "@table", &dialect)? } else { Vec::new() },
-        probes: Vec::new(),
+        health_checks: Vec::new(),
     };
     Ok((link, database))
 }
@@ -211,11 +222,11 @@ fn tables<'a>(list: &Node<'a>) -> Result<Vec<(Node<'a>, String)>> {
             bounds.sort();
             let [(low, digits), (high, _)] = bounds;
             if tables.len() as u64 + (high - low) >= MAX_TABLES {
-                return Err(node.error(format_args!("it makes more than {MAX_TABLES} tables")));
+                return Err(node.error(format_args!("the range expands to more than {MAX_TABLES} tables")));
             }
             let width = if digits.starts_with('0') { digits.len() } else { 0 };
             tables.extend((low..=high).map(|number| (node.clone(), format!("{prefix}{number:0width$}{suffix}"))));
         }
     }
-    if tables.is_empty() && list.is_given() { Err(list.error("it names no table")) } else { Ok(tables) }
+    if tables.is_empty() && list.is_given() { Err(list.error("no table is named")) } else { Ok(tables) }
 }

@@ -1,9 +1,12 @@
 //! Writes a job as a script.
+//!
+//! The journal keeps a digest of each statement, so a change to this text stops an interrupted job from resuming.
 
 use super::job::{Address, Job, Link, Read, Table, Target};
-use super::setting::{ErrorLimit, within_limit};
+use super::setting::{ErrorLimit, clamp_channels};
 use super::sql::{self, Sql};
 use crate::error::Error;
+use crate::syntax::Blocks;
 
 pub const REJECT_FILE: &str = "reject_file";
 /// Ends a statement that has semicolons of its own.
@@ -33,30 +36,30 @@ impl Job {
         }
         for table in self.tables() {
             let Some((variable, expression)) = &table.lookup else { continue };
-            script.choose(&self.writer.links[table.link].name, &self.writer.path);
+            script.use_link(&self.writer.links[table.link].name, &self.writer.path);
             script.add(&format!("LET {variable} = {expression}"), &self.writer.path);
         }
         if !only_checks {
-            self.own_statements(&mut script, |table| &table.before);
+            self.add_table_sql(&mut script, |table| &table.before);
         }
         for (read, target) in self.reader.reads.iter().zip(self.writer.targets.iter().cycle()) {
             if let Some(link) = read.link {
-                script.choose(&self.reader.links[link].name, &self.reader.links[link].path);
+                script.use_link(&self.reader.links[link].name, &self.reader.links[link].path);
             }
             let explain = if only_checks { "EXPLAIN " } else { "" };
             script.add(
                 &format!("{explain}{}", self.copy(read, target, only_checks)),
                 &format!("copying {}", read.query.path),
             );
-            if let (ErrorLimit::Rows(1..), false) = (self.setting.error_limit, only_checks) {
-                self.check_dirt(&mut script);
+            if !only_checks && matches!(self.setting.error_limit, ErrorLimit::Rows(1..)) {
+                self.assert_error_limit(&mut script);
             }
         }
         if !only_checks {
             if !matches!(self.setting.error_limit, ErrorLimit::Rows(_)) {
-                self.check_dirt(&mut script);
+                self.assert_error_limit(&mut script);
             }
-            self.own_statements(&mut script, |table| &table.after);
+            self.add_table_sql(&mut script, |table| &table.after);
         }
         script
     }
@@ -68,19 +71,21 @@ impl Job {
             .filter_map(|target| if let Target::Table(table) = target { Some(table) } else { None })
     }
 
-    /// Everything that has to be read while no link's quoting rules apply.
+    /// Adds the statements that must come before the first `USE`, while no link's quoting rules apply.
     fn declare(&self, script: &mut Listing, only_checks: bool) {
         for link in self.links() {
             script.create_link(&link.name, link, &link.addresses[0]);
         }
-        let has_own_statements = self.tables().any(|table| table.before.len() + table.after.len() > 0);
-        for link in self.writer.links.iter().filter(|_| has_own_statements && !only_checks) {
-            script.create_link(&format!("{}_sql", link.name), link, &link.addresses[0]);
+        let has_table_sql = self.tables().any(|table| table.before.len() + table.after.len() > 0);
+        if has_table_sql && !only_checks {
+            for link in &self.writer.links {
+                script.create_link(&format!("{}_sql", link.name), link, &link.addresses[0]);
+            }
         }
         for (name, expression) in &self.prelude.lets {
             script.add(&format!("LET {name} = {expression}"), "job");
         }
-        if self.tolerates_dirt() {
+        if self.allows_dirty_rows() {
             let stem = sql::string(&format!("{}.", self.reject_stem));
             script.add(
                 &format!("LET {REJECT_FILE} = {stem} || date_format(now(), '%Y%m%d-%H%i%s-%f') || '.rejects.jsonl'"),
@@ -90,53 +95,65 @@ impl Job {
     }
 
     /// `preSql` and `postSql` have a connection of their own, so that no setting passes between them and the copy.
-    fn own_statements(&self, script: &mut Listing, which: fn(&Table) -> &Vec<Sql>) {
+    fn add_table_sql(&self, script: &mut Listing, which: fn(&Table) -> &Vec<Sql>) {
         for table in self.tables().filter(|table| !which(table).is_empty()) {
             let link = &self.writer.links[table.link];
-            let is_new = script.choose(&format!("{}_sql", link.name), &link.path);
-            for statement in link.addresses[0].session.iter().filter(|_| is_new).chain(which(table)) {
-                script.add_own(statement, link);
+            let is_new = script.use_link(&format!("{}_sql", link.name), &link.path);
+            if is_new && let Some(statement) = &link.addresses[0].session {
+                script.add_job_sql(statement, link);
+            }
+            for statement in which(table) {
+                script.add_job_sql(statement, link);
             }
         }
     }
 
     fn copy(&self, read: &Read, target: &Target, only_checks: bool) -> String {
-        let (setting, query, mut options) = (&self.setting, &read.query.text, Vec::new());
+        let setting = &self.setting;
+        let query = &read.query.text;
+        let mut options = Vec::new();
         if matches!(target, Target::Table(_)) {
-            options.push(("channels", within_limit(read.channels).to_string()));
+            options.push(("channels", clamp_channels(read.channels).to_string()));
             options.extend(read.split_by.as_deref().map(|column| ("split_by", sql::string(column))));
         }
         options.extend(self.reader.options.iter().chain(&self.writer.options).cloned());
         let mut coercions = self.writer.coercions.clone();
         coercions.extend(self.reader.coercions.iter().filter(|it| !self.writer.coercions.contains(it)));
-        options.extend((!coercions.is_empty()).then(|| ("coerce", sql::string(&coercions.join(", ")))));
+        if !coercions.is_empty() {
+            options.push(("coerce", sql::string(&coercions.join(", "))));
+        }
         options.extend(self.transform.clone().map(|steps| ("transform", steps)));
         options.extend(setting.rows_per_second.map(|rows| ("max_rows_per_second", rows.to_string())));
         options.extend(setting.bytes_per_second.map(|bytes| ("max_bytes_per_second", bytes.to_string())));
-        if self.tolerates_dirt() {
-            let most =
+        if self.allows_dirty_rows() {
+            let max_errors =
                 if let ErrorLimit::Rows(rows) = setting.error_limit { rows.to_string() } else { "'100%'".to_owned() };
-            options.extend([("max_errors", most), ("reject_file", format!("'${{{REJECT_FILE}}}'"))]);
+            options.extend([("max_errors", max_errors), ("reject_file", format!("'${{{REJECT_FILE}}}'"))]);
         }
         match target {
             Target::Table(Table { head, tail, .. }) => {
                 format!("{head}\n  {query}{tail}\n  OPTIONS ({})", sql::list(&options, "="))
             }
-            Target::File { path, options: own } => {
+            Target::File { path, options: file_options } => {
                 // The checks also come before a resumed job, which finds its own files there.
-                let own: Vec<_> =
-                    own.iter().filter(|(name, _)| !(only_checks && *name == "refuse_prefix")).cloned().collect();
-                format!("COPY ({query}) TO {path}\n  OPTIONS ({})", sql::list(&[own, options].concat(), "="))
+                let file_options: Vec<_> = file_options
+                    .iter()
+                    .filter(|(name, _)| !(only_checks && *name == "refuse_prefix"))
+                    .cloned()
+                    .collect();
+                format!("COPY ({query}) TO {path}\n  OPTIONS ({})", sql::list(&[file_options, options].concat(), "="))
             }
         }
     }
 
     /// The limit is for the whole job, however many statements that is.
-    fn check_dirt(&self, script: &mut Listing) {
+    fn assert_error_limit(&self, script: &mut Listing) {
         let (condition, limit) = match self.setting.error_limit {
-            _ if !self.tolerates_dirt() => return,
+            _ if !self.allows_dirty_rows() => return,
             ErrorLimit::Rows(_) if self.reader.reads.len() == 1 => return,
-            ErrorLimit::Rows(most) => (format!("${{rows_rejected}} <= {most}"), format!("more than {most}")),
+            ErrorLimit::Rows(max_errors) => {
+                (format!("${{rows_rejected}} <= {max_errors}"), format!("more than {max_errors}"))
+            }
             ErrorLimit::Share(share) => (
                 format!("${{rows_rejected}} <= {share:.12} * ${{rows_read}}"),
                 format!("more than the fraction {share}"),
@@ -151,11 +168,11 @@ impl Job {
 }
 
 impl Listing {
-    /// Connects to one of a link's addresses, and tries its probes.
+    /// A script that connects to one of a link's addresses, and runs its health checks.
     pub fn trial(link: &Link, address: &Address) -> Self {
         let mut script = Self::default();
         script.create_link(&link.name, link, address);
-        script.choose(&link.name, &link.path);
+        script.use_link(&link.name, &link.path);
         script.prepare(link, address);
         script
     }
@@ -182,16 +199,16 @@ impl Listing {
         self.write(&format!("{statement};\n"));
     }
 
-    fn add_own(&mut self, statement: &Sql, link: &Link) {
-        if link.dialect.blocks != crate::syntax::Blocks::None || !sql::has_semicolon(&statement.text, &link.dialect) {
+    fn add_job_sql(&mut self, statement: &Sql, link: &Link) {
+        if link.dialect.blocks != Blocks::None || !sql::has_semicolon(&statement.text, &link.dialect) {
             return self.add(&statement.text, &statement.path);
         }
         self.origins.push((self.lines + 1, statement.path.clone()));
         self.write(&format!("DELIMITER {DELIMITER}\n{} {DELIMITER}\nDELIMITER ;\n", statement.text));
     }
 
-    /// Whether another link was in use.
-    fn choose(&mut self, link: &str, origin: &str) -> bool {
+    /// Adds a `USE` unless the link is in use already, and returns whether it did.
+    fn use_link(&mut self, link: &str, origin: &str) -> bool {
         let is_new = self.in_use != link;
         if is_new {
             self.write("\n");
@@ -211,12 +228,12 @@ impl Listing {
 
     fn prepare(&mut self, link: &Link, address: &Address) {
         for statement in address.session.iter().chain(&link.session) {
-            self.choose(&link.name, &link.path);
-            self.add_own(statement, link);
+            self.use_link(&link.name, &link.path);
+            self.add_job_sql(statement, link);
         }
-        for probe in &link.probes {
-            self.choose(&link.name, &link.path);
-            self.add(&format!("ASSERT ({}) = 0, 'the query must give 0'", probe.text), &probe.path);
+        for check in &link.health_checks {
+            self.use_link(&link.name, &link.path);
+            self.add(&format!("ASSERT ({}) = 0, 'the query must give 0'", check.text), &check.path);
         }
     }
 }

@@ -17,7 +17,7 @@ pub struct Setting {
     pub error_limit: ErrorLimit,
     pub dry_run: bool,
     time_zone: Option<String>,
-    /// For timestamps, dates and times, then more for reading. An empty one means ISO.
+    /// The patterns for timestamps, dates and times, then extra ones for reading. An empty pattern means ISO 8601.
     date_patterns: Vec<String>,
 }
 
@@ -25,7 +25,7 @@ pub struct Setting {
 pub enum ErrorLimit {
     None,
     Rows(u64),
-    /// From 0 to 1.
+    /// A fraction of the rows, from 0 to 1.
     Share(f64),
 }
 
@@ -38,22 +38,23 @@ impl Setting {
                 .error("encrypted keys are not supported")
                 .with_hint("pass the password with -p"));
         }
-        let (speed, each) = (setting.get("speed"), root.get("core").get("transport").get("channel").get("speed"));
-        let limits = |key| Ok::<_, crate::error::Error>((speed.get(key).positive()?, each.get(key).positive()?));
-        let (rows, bytes, stated) = (limits("record")?, limits("byte")?, speed.get("channel").positive()?);
-        if [stated, rows.0, bytes.0] == [None; 3] {
+        let speed = setting.get("speed");
+        let channel_speed = root.get("core").get("transport").get("channel").get("speed");
+        let rows = RateLimit::read(&speed, &channel_speed, "record")?;
+        let bytes = RateLimit::read(&speed, &channel_speed, "byte")?;
+        let stated = speed.get("channel").positive()?;
+        if stated.is_none() && rows.total.is_none() && bytes.total.is_none() {
             return Err(speed.error("one of channel, record and byte must be above zero"));
         }
-        let implied = [rows, bytes].into_iter().filter_map(|(total, each)| Some((total? / each?).max(1))).min();
+        let implied = [&rows, &bytes].into_iter().filter_map(RateLimit::implied_channels).min();
         let channels = implied.or(stated).unwrap_or(1);
-        let rate = |(total, each): (Option<u64>, Option<u64>)| total.or(each.map(|each| each.saturating_mul(channels)));
         let column = root.get("common").get("column");
         Ok(Self {
             channels,
-            rows_per_second: rate(rows),
-            bytes_per_second: rate(bytes),
+            rows_per_second: rows.per_second(channels),
+            bytes_per_second: bytes.per_second(channels),
             error_limit: error_limit(&setting.get("errorLimit"))?,
-            dry_run: setting.get("dryRun").flag(false)?,
+            dry_run: setting.get("dryRun").flag_or(false)?,
             time_zone: time_zone(&column.get("timeZone"))?,
             date_patterns: date_patterns(&column)?,
         })
@@ -67,26 +68,52 @@ impl Setting {
     }
 }
 
-pub fn within_limit(channels: u64) -> u64 {
+/// A limit on rows or bytes per second.
+struct RateLimit {
+    total: Option<u64>,
+    per_channel: Option<u64>,
+}
+
+impl RateLimit {
+    fn read(job_speed: &Node, channel_speed: &Node, key: &str) -> Result<Self> {
+        Ok(Self { total: job_speed.get(key).positive()?, per_channel: channel_speed.get(key).positive()? })
+    }
+
+    fn implied_channels(&self) -> Option<u64> {
+        Some((self.total? / self.per_channel?).max(1))
+    }
+
+    fn per_second(&self, channels: u64) -> Option<u64> {
+        self.total.or(self.per_channel.map(|rate| rate.saturating_mul(channels)))
+    }
+}
+
+pub fn clamp_channels(channels: u64) -> u64 {
     channels.min(MAX_CHANNELS)
 }
 
 fn error_limit(node: &Node) -> Result<ErrorLimit> {
-    let (record, percentage) = (node.get("record"), node.get("percentage"));
+    let record = node.get("record");
+    let percentage = node.get("percentage");
     match (record.number()?, percentage.number::<f64>()?) {
-        (_, Some(share)) if !(0.0..=1.0).contains(&share) => Err(percentage.error("it is a fraction, from 0 to 1")),
+        (_, Some(share)) if !(0.0..=1.0).contains(&share) => {
+            Err(percentage.error("expected a fraction from 0 to 1, such as 0.02 for 2%"))
+        }
         (Some(rows), _) => Ok(ErrorLimit::Rows(rows)),
         (None, Some(share)) => Ok(ErrorLimit::Share(share)),
         (None, None) => Ok(ErrorLimit::None),
     }
 }
 
-/// As a step. Java writes an offset as `GMT+8` or `GMT+05:30`.
+/// Returns the step that sets the time zone. Java writes an offset as `GMT+8` or `GMT+05:30`.
 fn time_zone(node: &Node) -> Result<Option<String>> {
     let Some(name) = node.text()? else { return Ok(None) };
     let offset = name.strip_prefix("GMT").and_then(|rest| rest.split_at_checked(1)).map(|(sign, rest)| {
-        let (hours, minutes) =
-            rest.split_once(':').or(rest.split_at_checked(2).filter(|_| rest.len() == 4)).unwrap_or((rest, "00"));
+        let (hours, minutes) = match rest.split_once(':') {
+            Some(parts) => parts,
+            None if rest.len() == 4 && rest.is_char_boundary(2) => rest.split_at(2),
+            None => (rest, "00"),
+        };
         format!("{sign}{hours:0>2}:{minutes}")
     });
     let step = step("time_zone", [offset.unwrap_or(name).into()]);

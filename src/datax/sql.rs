@@ -19,22 +19,22 @@ pub struct Sql {
 /// The `LET` statements that a script starts with.
 #[derive(Default)]
 pub struct Prelude {
-    /// Some link of the job may or may not take backslashes as escapes.
-    pub fears_backslashes: bool,
+    /// The job has a MySQL link, whose `sql_mode` decides whether a backslash is an escape.
+    pub backslashes_may_escape: bool,
     pub lets: Vec<(String, String)>,
 }
 
 impl Prelude {
     /// A string that means the same whichever link is in use.
     pub fn literal(&mut self, text: &str) -> String {
-        if self.fears_backslashes && text.contains('\\') {
+        if self.backslashes_may_escape && text.contains('\\') {
             format!("'${{{}}}'", self.assign("text", string(text)))
         } else {
             string(text)
         }
     }
 
-    /// Returns the variable's name.
+    /// Adds a `LET`, and returns the variable's name.
     pub fn assign(&mut self, stem: &str, expression: String) -> String {
         let name = format!("{stem}_{}", self.lets.len() + 1);
         self.lets.push((name.clone(), expression));
@@ -42,7 +42,7 @@ impl Prelude {
     }
 }
 
-/// A string, where no link is in use or the text has no backslash.
+/// Quotes a string. Use it only while no link is in use, or for text without a backslash.
 pub fn string(text: &str) -> String {
     let quoted = Dialect::STANDARD.quote_text(text);
     escape_variables(&quoted, &Dialect::STANDARD).unwrap_or_default()
@@ -52,7 +52,7 @@ pub fn quoted_name(name: &str) -> String {
     escape_variables(&format!("`{}`", name.replace('`', "``")), &Dialect::STANDARD).unwrap_or_default()
 }
 
-/// Such as `a = 1, b = 'x'`.
+/// Joins options into a list such as `a = 1, b = 'x'`.
 pub fn list(options: &Options, sign: &str) -> String {
     options.iter().map(|(name, value)| format!("{name} {sign} {value}")).collect::<Vec<_>>().join(", ")
 }
@@ -62,7 +62,7 @@ pub fn step(name: &str, arguments: impl IntoIterator<Item = Value>) -> String {
     format!("{name}({})", arguments.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(", "))
 }
 
-/// Without its last semicolon, and never ending inside a comment.
+/// Removes semicolons and comments from the end of the SQL, so that more text can follow it.
 pub fn statement(node: &Node, text: &str, dialect: &Dialect) -> Result<Sql> {
     let tokens: Vec<_> = Lexer::new(text, dialect).collect();
     if tokens.iter().any(|token| !token.closed) {

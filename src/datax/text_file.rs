@@ -13,14 +13,15 @@ use super::{patterns, stream};
 use crate::error::Result;
 use crate::files::is_draft;
 
-const DEEPEST_FOLDER: usize = 64;
+const MAX_FOLDER_DEPTH: usize = 64;
 
 pub fn reader(parameter: &Node, prelude: &mut Prelude) -> Result<Reader> {
     let (steps, width) = columns(&parameter.get("column"))?;
     let mut arguments = layout(parameter, prelude)?;
     arguments.extend(width.map(|width| ("columns", width.to_string())));
     let arguments = sql::list(&arguments, "=>");
-    let (mut reads, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut reads = Vec::new();
+    let mut seen = BTreeSet::new();
     for node in parameter.get("path").required()?.items() {
         for file in files(&node)?.into_iter().filter(|file| seen.insert(file.clone())) {
             let path =
@@ -28,7 +29,7 @@ pub fn reader(parameter: &Node, prelude: &mut Prelude) -> Result<Reader> {
             let text =
                 format!("SELECT * FROM read_csv({}, {arguments})", prelude.literal(&glob::Pattern::escape(path)));
             // Without a list of columns, an empty file has no width to check.
-            if width.is_some() || file.metadata().is_ok_and(|facts| facts.len() > 0) {
+            if width.is_some() || file.metadata().is_ok_and(|metadata| metadata.len() > 0) {
                 reads.push(Read {
                     link: None,
                     query: Sql { text, path: node.path.clone() },
@@ -41,7 +42,7 @@ pub fn reader(parameter: &Node, prelude: &mut Prelude) -> Result<Reader> {
     if seen.is_empty() {
         return Err(parameter.get("path").error("no file matches"));
     }
-    Ok(Reader { reads, steps, parses: true, ..Reader::default() })
+    Ok(Reader { reads, steps, may_reject_rows: true, ..Reader::default() })
 }
 
 /// The steps that make a row of a record's fields, and how many fields they need.
@@ -50,7 +51,9 @@ fn columns(list: &Node) -> Result<(Vec<String>, Option<u32>)> {
     if columns.is_empty() || matches!(columns.as_slice(), [only] if !only.is_object() && only.required_text()? == "*") {
         return Ok((Vec::new(), None));
     }
-    let (mut picked, mut steps, mut width) = (Vec::new(), Vec::new(), 1);
+    let mut picked = Vec::new();
+    let mut steps = Vec::new();
+    let mut width = 1;
     for (at, column) in columns.iter().enumerate() {
         picked.push(match (column.get("index").number::<u16>()?.map(u32::from), column.get("value").exact_text()?) {
             (Some(index), None) => {
@@ -58,10 +61,10 @@ fn columns(list: &Node) -> Result<(Vec<String>, Option<u32>)> {
                 Json::from(index + 1)
             }
             (None, Some(constant)) => constant.into(),
-            _ => return Err(column.error("it needs either an index or a value")),
+            _ => return Err(column.error("a column needs either an index or a value")),
         });
         let kind = column.get("type").required_text()?.to_ascii_lowercase();
-        steps.extend(stream::typed(column, &kind, at, &column.get("format"))?);
+        steps.extend(stream::cast_step(column, &kind, at, &column.get("format"))?);
     }
     Ok(([vec![step("pick", picked)], steps].concat(), Some(width)))
 }
@@ -73,15 +76,20 @@ fn layout(parameter: &Node, prelude: &mut Prelude) -> Result<Options> {
     let mut arguments = vec![
         ("header", "false".to_owned()),
         ("delimiter", prelude.literal(delimiter.as_deref().unwrap_or(","))),
-        ("quote", prelude.literal(if config.get("useTextQualifier").flag(true)? { &quote } else { "" })),
-        ("trim", config.get("trimWhitespace").flag(true)?.to_string()),
-        ("empty_rows", if config.get("skipEmptyRecords").flag(true)? { "'skip_blank'" } else { "'keep'" }.to_owned()),
+        ("quote", prelude.literal(if config.get("useTextQualifier").flag_or(true)? { &quote } else { "" })),
+        ("trim", config.get("trimWhitespace").flag_or(true)?.to_string()),
+        (
+            "empty_rows",
+            if config.get("skipEmptyRecords").flag_or(true)? { "'skip_blank'" } else { "'keep'" }.to_owned(),
+        ),
         ("null", parameter.get("nullFormat").exact_text()?.map_or("NULL".to_owned(), |text| prelude.literal(&text))),
     ];
-    arguments.extend(parameter.get("skipHeader").flag(false)?.then(|| ("skip_rows", "1".to_owned())));
+    if parameter.get("skipHeader").flag_or(false)? {
+        arguments.push(("skip_rows", "1".to_owned()));
+    }
     arguments.extend(escape(&config, prelude)?);
-    arguments.extend(coding(parameter, &["gzip", "bzip2", "zip"])?);
-    if config.get("useComments").flag(false)? {
+    arguments.extend(encoding_options(parameter, &["gzip", "bzip2", "zip"])?);
+    if config.get("useComments").flag_or(false)? {
         arguments.push(("comment", prelude.literal(character(&config.get("comment"))?.as_deref().unwrap_or("#"))));
     }
     let ending = config.get("recordDelimiter");
@@ -103,21 +111,25 @@ fn escape(config: &Node, prelude: &mut Prelude) -> Result<Option<(&'static str, 
     match config.get("escapeMode").number::<u8>()? {
         None | Some(1) => Ok(None),
         Some(2) => Ok(Some(("escape", prelude.literal("\\")))),
-        Some(_) => Err(config.get("escapeMode").error("it is 1 for doubled quotes, or 2 for backslashes")),
+        Some(_) => Err(config.get("escapeMode").error("expected 1 for doubled quotes, or 2 for backslashes")),
     }
 }
 
-fn coding(parameter: &Node, compressions: &[&str]) -> Result<Options> {
-    let (encoding, compress) = (parameter.get("encoding"), parameter.get("compress"));
+fn encoding_options(parameter: &Node, compressions: &[&str]) -> Result<Options> {
+    let encoding = parameter.get("encoding");
+    let compress = parameter.get("compress");
     let compression = compress.text()?.map(|name| name.trim().to_ascii_lowercase());
     if compression.as_ref().is_some_and(|name| !compressions.contains(&name.as_str())) {
-        return Err(compress.error(format_args!("it is none of {}", compressions.join(", "))));
+        return Err(
+            compress.error(format_args!("this compression is not supported; use one of {}", compressions.join(", ")))
+        );
     }
     let encoding = encoding.text()?.map(|name| ("encoding", sql::string(name.trim())));
     Ok(encoding.into_iter().chain([("compression", sql::string(compression.as_deref().unwrap_or("none")))]).collect())
 }
 
-/// Folders recurse, `*` crosses them, and `?` is at most one character.
+/// Lists the files that a path matches. Folders are searched recursively, `*` matches `/` too, and `?` matches at most
+/// one character.
 fn files(node: &Node) -> Result<Vec<PathBuf>> {
     let path = node.required_text()?.trim().to_owned();
     let wildcard = path.find(['*', '?']);
@@ -129,7 +141,7 @@ fn files(node: &Node) -> Result<Vec<PathBuf>> {
         let pattern = Regex::new(&format!("(?s)^{pattern}$")).map_err(|error| node.error(error))?;
         found.retain(|file| pattern.is_match(&file.to_string_lossy()));
     }
-    // What a killed writer left behind would double the rows of the file that it later finished.
+    // A killed writer leaves a draft behind. Reading it would duplicate rows of the finished file.
     found.retain(|file| !is_draft(file));
     found.sort();
     Ok(found)
@@ -142,33 +154,38 @@ fn walk(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), Strin
         found.push(path.to_owned());
         return Ok(());
     }
-    if depth == DEEPEST_FOLDER {
-        return Err(format!("folders are nested more than {DEEPEST_FOLDER} deep"));
+    if depth == MAX_FOLDER_DEPTH {
+        return Err(format!("folders are nested more than {MAX_FOLDER_DEPTH} deep"));
     }
-    place
-        .read_dir()
-        .map_err(failure)?
-        .try_for_each(|entry| walk(&path.join(entry.map_err(failure)?.file_name()), depth + 1, found))
+    for entry in place.read_dir().map_err(failure)? {
+        walk(&path.join(entry.map_err(failure)?.file_name()), depth + 1, found)?;
+    }
+    Ok(())
 }
 
 pub fn writer(parameter: &Node, reads: usize, prelude: &mut Prelude) -> Result<Writer> {
-    let (folder, name) = (parameter.get("path").required_text()?, parameter.get("fileName").required_text()?);
+    let folder = parameter.get("path").required_text()?;
+    let name = parameter.get("fileName").required_text()?;
     let stem = format!("{}/{name}", folder.trim_end_matches('/'));
     let mode = parameter.get("writeMode");
-    let rivals = match mode.required_text()?.trim() {
+    let existing_files_option = match mode.required_text()?.trim() {
         "append" => None,
         "truncate" => Some("replace_prefix"),
         "nonConflict" => Some("refuse_prefix"),
-        other => return Err(mode.error(format_args!("'{other}' is none of truncate, append, nonConflict"))),
+        other => return Err(mode.error(format_args!("'{other}' is not valid; use truncate, append or nonConflict"))),
     };
     let mut writer = formatting(parameter, prelude)?;
     writer.steps.splice(..0, date_format(parameter)?);
-    writer.options.extend(coding(parameter, &["gzip", "bzip2"])?);
+    writer.options.extend(encoding_options(parameter, &["gzip", "bzip2"])?);
     for at in 0..reads {
         let path =
             prelude.assign("file", format!("{} || replace(uuid(), '-', '_')", sql::string(&format!("{stem}__"))));
         let mut options = vec![("create_folder", "true".to_owned())];
-        options.extend(rivals.filter(|_| at == 0).map(|option| (option, prelude.literal(&stem))));
+        if at == 0
+            && let Some(option) = existing_files_option
+        {
+            options.push((option, prelude.literal(&stem)));
+        }
         writer.targets.push(Target::File { path: format!("'${{{path}}}'"), options });
     }
     Ok(writer)
@@ -180,7 +197,8 @@ pub fn refuse_truncating_input(from: &Node, to: &Node) -> Result<()> {
     if mode.required_text()?.trim() != "truncate" {
         return Ok(());
     }
-    let (folder, name) = (to.get("path").required_text()?, to.get("fileName").required_text()?);
+    let folder = to.get("path").required_text()?;
+    let name = to.get("fileName").required_text()?;
     let Ok(folder) = Path::new(&folder).canonicalize() else { return Ok(()) };
     let stem = folder.join(name);
     let is_deleted = |file: &Path| {
@@ -189,25 +207,27 @@ pub fn refuse_truncating_input(from: &Node, to: &Node) -> Result<()> {
     };
     for node in from.get("path").items() {
         if let Some(file) = files(&node)?.iter().find(|file| file.canonicalize().is_ok_and(|real| is_deleted(&real))) {
-            return Err(mode.error(format_args!("it would delete {}, which the job reads", file.display())));
+            return Err(mode.error(format_args!("truncate would delete {}, which the job reads", file.display())));
         }
     }
     Ok(())
 }
 
-/// The writer's pattern is for every kind of date, so it has to wait until the transformers have had theirs.
+/// The writer's pattern applies to every kind of date, so its step must come after those of the transformers.
 fn date_format(parameter: &Node) -> Result<Option<String>> {
-    let (new, old) = (patterns::strftime(&parameter.get("dateFormat"))?, patterns::strftime(&parameter.get("format"))?);
+    let new = patterns::strftime(&parameter.get("dateFormat"))?;
+    let old = patterns::strftime(&parameter.get("format"))?;
     Ok(new.or(old).map(|pattern| step("format_dates", [pattern.into()])))
 }
 
-/// For rows that `join` has made into lines.
-pub fn line_options(has_header: bool) -> Options {
-    vec![("format", "'csv'".to_owned()), ("header", has_header.to_string()), ("quote", "''".to_owned())]
+/// The file options for rows that `join` has made into lines.
+pub fn line_options(header: &[String]) -> Options {
+    vec![("format", "'csv'".to_owned()), ("header", (!header.is_empty()).to_string()), ("quote", "''".to_owned())]
 }
 
 fn formatting(parameter: &Node, prelude: &mut Prelude) -> Result<Writer> {
-    let (format, delimiter) = (parameter.get("fileFormat"), parameter.get("fieldDelimiter"));
+    let format = parameter.get("fileFormat");
+    let delimiter = parameter.get("fieldDelimiter");
     let stated_null = parameter.get("nullFormat").exact_text()?;
     let null = stated_null.as_deref().unwrap_or("null");
     let header = parameter.get("header").items().iter().map(Node::exact_text).collect::<Result<Vec<_>>>()?;
@@ -220,8 +240,10 @@ fn formatting(parameter: &Node, prelude: &mut Prelude) -> Result<Writer> {
             let delimiter = delimiter.exact_text()?.unwrap_or_else(|| ",".to_owned());
             let exactness = if stated_null.is_some() { "loose" } else { "exact" };
             writer.steps.push(step("join", [delimiter.as_str().into(), null.into(), exactness.into()]));
-            writer.steps.extend((!header.is_empty()).then(|| step("rename", [header.join(&delimiter).into()])));
-            writer.options = line_options(!header.is_empty());
+            if !header.is_empty() {
+                writer.steps.push(step("rename", [header.join(&delimiter).into()]));
+            }
+            writer.options = line_options(&header);
         }
         "csv" => {
             let config = parameter.get("csvWriterConfig");
@@ -232,16 +254,18 @@ fn formatting(parameter: &Node, prelude: &mut Prelude) -> Result<Writer> {
                 ("delimiter", prelude.literal(delimiter.as_deref().unwrap_or(","))),
                 ("null", prelude.literal(null)),
             ];
-            writer
-                .options
-                .extend(character(&config.get("textQualifier"))?.map(|quote| ("quote", prelude.literal(&quote))));
-            writer
-                .options
-                .extend(config.get("forceQualifier").flag(false)?.then(|| ("force_quote", "true".to_owned())));
+            if let Some(quote) = character(&config.get("textQualifier"))? {
+                writer.options.push(("quote", prelude.literal(&quote)));
+            }
+            if config.get("forceQualifier").flag_or(false)? {
+                writer.options.push(("force_quote", "true".to_owned()));
+            }
             writer.options.extend(escape(&config, prelude)?);
-            writer.steps.extend((!header.is_empty()).then(|| step("rename", header.into_iter().map(Json::from))));
+            if !header.is_empty() {
+                writer.steps.push(step("rename", header.into_iter().map(Json::from)));
+            }
         }
-        other => return Err(format.error(format_args!("the format {other} is not supported; text and csv are"))),
+        other => return Err(format.error(format_args!("the format {other} is not supported; use text or csv"))),
     }
     let ending = parameter.get("lineDelimiter").exact_text()?;
     writer.options.extend(ending.map(|ending| ("line_end", prelude.literal(&ending))));

@@ -13,7 +13,7 @@ pub fn steps(transformers: &Node) -> Result<Vec<String>> {
 
 fn transformer(node: &Node) -> Result<String> {
     let name = node.get("name").required_text()?;
-    // Each letter is one of `paras`: a number, a word or exact text.
+    // Each letter of the shape describes one of `paras`: n is a number, w a word, and t exact text.
     let (own_name, shape) = match name.as_str() {
         "dx_substr" => ("substr", "nn"),
         "dx_replace" => ("replace", "nnt"),
@@ -26,9 +26,10 @@ fn transformer(node: &Node) -> Result<String> {
         }
     };
     let parameter = node.get("parameter").required()?;
-    let (column, paras) = (parameter.get("columnIndex").required()?, parameter.get("paras"));
+    let column = parameter.get("columnIndex").required()?;
+    let paras = parameter.get("paras");
     if paras.items().len() != shape.len() {
-        return Err(paras.error(format_args!("{name} takes {} of them", shape.len())));
+        return Err(paras.error(format_args!("{name} needs exactly {} values", shape.len())));
     }
     let mut arguments = vec![Value::from(u64::from(column.number::<u32>()?.unwrap_or_default()) + 1)];
     for (kind, para) in shape.chars().zip(paras.items()) {

@@ -26,8 +26,11 @@ fn insert_every_type(db: &Db, id: u32) {
 #[test]
 fn three_channels_copy_every_type_with_its_writetime() {
     let Some((from, to)) = Db::pair(Engine::Cassandra, Engine::Cassandra) else { return };
-    [&from, &to].iter().for_each(|db| db.exec(EVERY_TYPE));
-    (1..=40).for_each(|id| insert_every_type(&from, id));
+    from.exec(EVERY_TYPE);
+    to.exec(EVERY_TYPE);
+    for id in 1..=40 {
+        insert_every_type(&from, id);
+    }
     from.exec("INSERT INTO t (id) VALUES (0)");
     let rows = |db: &Db| (db.rows("SELECT JSON * FROM t"), db.rows("SELECT id, writetime(textCol) FROM t"));
     let done = Job::new("cassandra-to-cassandra").reading(&from).writing(&to).both_ways(|_| {

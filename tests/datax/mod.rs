@@ -49,7 +49,8 @@ impl Job {
 
     fn server(mut self, side: &str, variable: &'static str, url: &str) -> Self {
         let url = Url::parse(url).unwrap();
-        let (port, password) = (url.port().unwrap().to_string(), url.password().unwrap());
+        let port = url.port().unwrap().to_string();
+        let password = url.password().unwrap();
         self.passwords.push((variable, password.to_owned()));
         let parts = [url.host_str().unwrap(), &port, &url.path()[1..], url.username(), password];
         let named = ["host", "port", "db", "user", "password"].into_iter().zip(parts);

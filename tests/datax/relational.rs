@@ -113,7 +113,8 @@ fn table_ranges_over_several_connections() {
 #[test]
 fn the_first_url_that_answers_and_passes_the_probe_is_read() {
     let Some((from, to)) = Db::pair(Engine::MariaDb, Engine::MariaDb) else { return };
-    let (down, stale) = (Proxy::new(&from), Db::new(Engine::MariaDb).unwrap());
+    let down = Proxy::new(&from);
+    let stale = Db::new(Engine::MariaDb).unwrap();
     down.refuse(true);
     from.numbered(3).exec("CREATE TABLE delay (seconds int); INSERT INTO delay VALUES (0)");
     stale.numbered(1).exec("CREATE TABLE delay (seconds int); INSERT INTO delay VALUES (60)");
@@ -217,7 +218,8 @@ fn a_password_is_neither_printed_nor_stored() {
     to.exec("CREATE TABLE t (id int PRIMARY KEY, name text, paid bool, at date)");
     let job = Job::new("postgresql-to-mysql").reading(&from).writing(&to);
     let job = job.reader("username", json!(from.name)).reader("password", json!(PASSWORD));
-    let (done, script) = (job.run(), job.script());
+    let done = job.run();
+    let script = job.script();
     from.exec(&format!("DROP TABLE t; DROP ROLE {}", from.name));
     done.ok().never_says("s3@c");
     assert_eq!(to.count("t"), 1);

@@ -59,7 +59,8 @@ fn the_manuals_statements_run() {
 
 #[test]
 fn a_new_table_and_a_split_are_transformed_too() {
-    let (from, to) = (Db::sqlite(), Db::sqlite());
+    let from = Db::sqlite();
+    let to = Db::sqlite();
     from.numbered(2);
     let xdb = Xdb::new().link("a", &from).link("b", &to);
     let options = r#"transform = 'digest(2, "sha1", "lower"), substr(2, 0, 6)'"#;

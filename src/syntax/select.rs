@@ -2,14 +2,11 @@
 //! columns while every other byte stays as the user wrote it.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
 use sqlparser::parser::Parser;
 
-use super::tokens::Tokens;
-use super::{Dialect, Identifier, Lexer, Name, Position, Script, Token, TokenKind};
+use super::{Dialect, Identifier, Lexer, Name, Position, Script, Token, TokenKind, TokenList, Tokens};
 
 const MODIFIERS: [&str; 11] = [
     "ALL",
@@ -59,15 +56,20 @@ pub enum SelectItem {
     Expression { text: String, column: Option<Name> },
 }
 
-/// Whether a `*`, at any depth of a query in any dialect, might choose columns. It errs towards yes.
-pub fn may_select_star(sql: &str) -> bool {
-    static STAR: LazyLock<Regex> = LazyLock::new(|| {
-        let opens_item = r"(\bselect|\bdistinct|\ball|[,.])\s*\*";
-        let ends_item = r"\*\s*(,|(from|except|exclude|replace|rename|ilike)\b)";
-        let whole_table = r"(^|[()]|\b(union|intersect|except|all|distinct)\b)\s*table\b";
-        Regex::new(&format!("(?i-u){opens_item}|{ends_item}|{whole_table}")).expect("a valid pattern")
-    });
-    STAR.is_match(sql)
+/// Whether a `*` or a `TABLE t`, at any depth of a query, might choose columns. When unsure, it says yes.
+pub fn may_select_star(sql: &str, dialect: &Dialect) -> bool {
+    const BEFORE_STAR: [&str; 5] = ["SELECT", "DISTINCT", "ALL", ",", "."];
+    const AFTER_STAR: [&str; 7] = [",", "FROM", "EXCEPT", "EXCLUDE", "REPLACE", "RENAME", "ILIKE"];
+    const BEFORE_TABLE: [&str; 7] = ["(", ")", "UNION", "INTERSECT", "EXCEPT", "ALL", "DISTINCT"];
+    let list = TokenList::new(sql, dialect);
+    let tokens = list.tokens();
+    (0..tokens.len()).any(|at| {
+        if tokens.is_symbol(at, b'*') {
+            tokens.is_spelled(at.wrapping_sub(1), &BEFORE_STAR) || tokens.is_spelled(at + 1, &AFTER_STAR)
+        } else {
+            tokens.is(at, "TABLE") && (at == 0 || tokens.is_spelled(at - 1, &BEFORE_TABLE))
+        }
+    })
 }
 
 /// Whether a clause that comes after `WHERE` starts here. Most of these words may also name a column.

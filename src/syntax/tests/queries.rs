@@ -66,3 +66,18 @@ fn a_column_is_pinned_only_by_a_term_that_every_row_meets() {
     assert!(pinned("a = 1 AND b = 1 OR c").is_empty());
     assert!(select("SELECT * FROM t WHERE TOKEN(a) > 1").condition_calls("token"));
 }
+
+#[test]
+fn only_a_star_in_the_code_selects_columns() {
+    for (text, selects_star) in [
+        ("SELECT a FROM t UNION SELECT * FROM u", true),
+        ("WITH c AS (SELECT t.* FROM t) SELECT a FROM c", true),
+        ("SELECT DISTINCT ON (a) * /* all */ FROM t", true),
+        ("SELECT 'it\\'s' UNION (TABLE t)", true),
+        ("/* every column */ TABLE t", true),
+        ("SELECT count(*), a * b FROM t", false),
+        ("SELECT 'a, *' /* A sentence. */ FROM t", false),
+    ] {
+        assert_eq!(may_select_star(text, &dialect("mysql")), selects_star, "{text}");
+    }
+}

@@ -5,11 +5,10 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::session::sounds_secret;
-use crate::syntax::mask_passwords;
+use crate::syntax::{MASK, mask_passwords};
 
-const MASK: &str = "***";
-
-/// `\set name value` and `LET name = value`: all up to the value, with the name as a group of its own.
+/// Matches `\set name value` and `LET name = value`. One group holds all that precedes the value, and another the name.
+/// The lexer is not used, because an assignment must be masked even in a comment or after an unclosed quote.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(\\set[ \t]+(\w+)[ \t=]+)[^\n]+|(\blet\s+(\w+)\s*=\s*)(?:'(?:[^'\\]|\\.)*'|[^;\n])+")
         .expect("the pattern is a constant")
@@ -17,8 +16,10 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn without_secrets(text: &str) -> String {
     let masked = ASSIGNMENT.replace_all(text, |found: &Captures| {
-        match found.get(1).or(found.get(3)).zip(found.get(2).or(found.get(4))) {
-            Some((start, name)) if sounds_secret(name.as_str()) => format!("{}{MASK}", start.as_str()),
+        let start = found.get(1).or(found.get(3));
+        let name = found.get(2).or(found.get(4));
+        match (start, name) {
+            (Some(start), Some(name)) if sounds_secret(name.as_str()) => format!("{}{MASK}", start.as_str()),
             _ => found[0].to_owned(),
         }
     });

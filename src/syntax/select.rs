@@ -2,14 +2,11 @@
 //! columns while every other byte stays as the user wrote it.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
 use sqlparser::parser::Parser;
 
-use super::tokens::Tokens;
-use super::{Dialect, Lexer, Name, Position, Script, Token, TokenKind, quoted};
+use super::{Dialect, Identifier, Lexer, Name, Position, Script, Token, TokenKind, TokenList, Tokens};
 
 const MODIFIERS: [&str; 11] = [
     "ALL",
@@ -24,7 +21,7 @@ const MODIFIERS: [&str; 11] = [
     "SQL_NO_CACHE",
     "SQL_CALC_FOUND_ROWS",
 ];
-/// Words before a parenthesis that never merge rows. Any other function could be an aggregate.
+/// Keywords and functions that may precede a parenthesis and never merge rows. Any other could be an aggregate.
 const SCALARS: &str = "AND OR NOT IN IS LIKE BETWEEN CASE WHEN THEN ELSE AS FROM ROW INTERVAL CAST CONVERT COALESCE \
     NULLIF IF IFNULL IIF ISNULL GREATEST LEAST CONCAT CONCAT_WS LOWER UPPER TRIM LTRIM RTRIM LEFT RIGHT LPAD RPAD \
     SUBSTR SUBSTRING SUBSTRING_INDEX REPLACE REVERSE REPEAT LENGTH CHAR_LENGTH OCTET_LENGTH INSTR POSITION HEX UNHEX \
@@ -33,8 +30,8 @@ const SCALARS: &str = "AND OR NOT IN IS LIKE BETWEEN CASE WHEN THEN ELSE AS FROM
     STRFTIME TO_CHAR TO_TIMESTAMP FROM_UNIXTIME UNIX_TIMESTAMP CONVERT_TZ JSON_EXTRACT JSON_UNQUOTE JSON_OBJECT \
     TO_JSON TO_JSONB CHAR VARCHAR BINARY DECIMAL NUMERIC ST_ASTEXT ST_ASBINARY TOKEN TTL WRITETIME TOJSON TODATE \
     TOTIMESTAMP TOUNIXTIMESTAMP";
-/// sqlparser drops its tree recursively, so it is shown only short items.
-const LONGEST_PARSED_ITEM: usize = 500;
+/// sqlparser drops its tree recursively, so a longer item could overflow the stack.
+const MAX_PARSED_ITEM_TOKENS: usize = 500;
 
 /// One `SELECT`, with no set operation or `WITH` around it.
 #[derive(Clone, Debug)]
@@ -59,15 +56,20 @@ pub enum SelectItem {
     Expression { text: String, column: Option<Name> },
 }
 
-/// Whether a `*`, at any depth of a query in any dialect, might choose columns. It errs towards yes.
-pub fn may_select_star(sql: &str) -> bool {
-    static STAR: LazyLock<Regex> = LazyLock::new(|| {
-        let opens_item = r"(\bselect|\bdistinct|\ball|[,.])\s*\*";
-        let ends_item = r"\*\s*(,|(from|except|exclude|replace|rename|ilike)\b)";
-        let whole_table = r"(^|[()]|\b(union|intersect|except|all|distinct)\b)\s*table\b";
-        Regex::new(&format!("(?i-u){opens_item}|{ends_item}|{whole_table}")).expect("a valid pattern")
-    });
-    STAR.is_match(sql)
+/// Whether a `*` or a `TABLE t`, at any depth of a query, might choose columns. When unsure, it says yes.
+pub fn may_select_star(sql: &str, dialect: &Dialect) -> bool {
+    const BEFORE_STAR: [&str; 5] = ["SELECT", "DISTINCT", "ALL", ",", "."];
+    const AFTER_STAR: [&str; 7] = [",", "FROM", "EXCEPT", "EXCLUDE", "REPLACE", "RENAME", "ILIKE"];
+    const BEFORE_TABLE: [&str; 7] = ["(", ")", "UNION", "INTERSECT", "EXCEPT", "ALL", "DISTINCT"];
+    let list = TokenList::new(sql, dialect);
+    let tokens = list.tokens();
+    (0..tokens.len()).any(|at| {
+        if tokens.is_symbol(at, b'*') {
+            tokens.is_spelled(at.wrapping_sub(1), &BEFORE_STAR) || tokens.is_spelled(at + 1, &AFTER_STAR)
+        } else {
+            tokens.is(at, "TABLE") && (at == 0 || tokens.is_spelled(at - 1, &BEFORE_TABLE))
+        }
+    })
 }
 
 /// Whether a clause that comes after `WHERE` starts here. Most of these words may also name a column.
@@ -87,13 +89,6 @@ fn starts_tail(tokens: Tokens, at: usize) -> bool {
         "USING" => next(&["TIMEOUT"]),
         _ => false,
     }
-}
-
-/// The runs of `range` between the top-level tokens that separate them.
-fn split(tokens: Tokens, range: Range<usize>, mut separates: impl FnMut(usize) -> bool) -> Vec<Range<usize>> {
-    let cuts = tokens.slice(range.clone()).top_level().map(|at| range.start + at).filter(|&at| separates(at));
-    let mut start = range.start;
-    cuts.chain([range.end]).map(|cut| std::mem::replace(&mut start, cut + 1)..cut).collect()
 }
 
 impl Select {
@@ -121,7 +116,8 @@ impl Select {
         if list.is_empty() || versioned.is_some_and(|end| end > tokens.span(list.clone()).start) {
             return None;
         }
-        let (source, condition) = ((from + 1).min(filter)..filter, (filter + 1).min(tail)..tail);
+        let source = (from + 1).min(filter)..filter;
+        let condition = (filter + 1).min(tail)..tail;
         let script = Script::new("query", "").ok()?;
         let mut select = Self {
             script,
@@ -134,7 +130,7 @@ impl Select {
             items: Vec::new(),
             table: None,
         };
-        let items = split(select.tokens(), select.list.clone(), |at| select.tokens().is_symbol(at, b','));
+        let items = select.tokens().split(select.list.clone(), |at| select.tokens().is_symbol(at, b','));
         select.items = items.into_iter().map(|item| select.item(item)).collect::<Option<_>>()?;
         select.table = select.only_table();
         Some(select)
@@ -145,9 +141,8 @@ impl Select {
     }
 
     fn name(&self, at: usize) -> Option<Name> {
-        let token = *self.code.get(at).filter(|token| matches!(token.kind, TokenKind::Word | TokenKind::QuotedName))?;
-        let text = quoted::content(&self.sql, token, &[], &self.dialect);
-        Some(Name { text, quoted: token.is_quoted(), position: Position { script: self.script.clone(), offset: 0 } })
+        let Identifier { text, quoted } = self.tokens().identifier(at)?;
+        Some(Name { text, quoted, position: Position { script: self.script.clone(), offset: 0 } })
     }
 
     /// The column, where `range` is nothing but a column's name.
@@ -166,7 +161,7 @@ impl Select {
         let tokens = self.tokens();
         let is_literal = tokens.is_any(range.start, &VALUES) || tokens.source(range.clone()).starts_with("0x");
         let is_column = tokens.is_name(range.start) && tokens.name_end(range.start) == range.end && !is_literal;
-        is_column.then(|| self.name(range.end - 1)).flatten()
+        if is_column { self.name(range.end - 1) } else { None }
     }
 
     fn item(&self, mut range: Range<usize>) -> Option<SelectItem> {
@@ -186,7 +181,7 @@ impl Select {
 
     /// Only a grammar can tell `a + b c` from `a + INTERVAL b DAY`.
     fn ends_in_bare_alias(&self, item: Range<usize>) -> bool {
-        if !(2..=LONGEST_PARSED_ITEM).contains(&item.len()) || self.column(item.clone()).is_some() {
+        if !(2..=MAX_PARSED_ITEM_TOKENS).contains(&item.len()) || self.column(item.clone()).is_some() {
             return false;
         }
         let grammar: &dyn sqlparser::dialect::Dialect =
@@ -263,18 +258,18 @@ impl Select {
     /// The columns that a top-level `AND` term of the condition compares with `=` or `IN`.
     pub fn pinned_columns(&self) -> Vec<Name> {
         let tokens = self.tokens();
-        let loosens = |at| tokens.is_any(at, &["OR", "XOR", "CASE"]) || tokens.is_symbol(at, b'|');
-        if split(tokens, self.condition.clone(), loosens).len() > 1 {
+        let is_alternative = |at| tokens.is_any(at, &["OR", "XOR", "CASE"]) || tokens.is_symbol(at, b'|');
+        if tokens.split(self.condition.clone(), is_alternative).len() > 1 {
             return Vec::new();
         }
         let mut in_between = false;
-        let terms = split(tokens, self.condition.clone(), |at| {
+        let terms = tokens.split(self.condition.clone(), |at| {
             in_between |= tokens.is(at, "BETWEEN");
             tokens.is(at, "AND") && !std::mem::take(&mut in_between)
         });
         let pinned = |term: Range<usize>| {
             let end = tokens.name_end(term.start);
-            (tokens.is_symbol(end, b'=') || tokens.is(end, "IN")).then(|| self.column(term.start..end)).flatten()
+            if tokens.is_symbol(end, b'=') || tokens.is(end, "IN") { self.column(term.start..end) } else { None }
         };
         terms.into_iter().filter_map(pinned).collect()
     }
@@ -291,7 +286,7 @@ impl Select {
 
     fn tail_has(&self, keywords: &[&str]) -> bool {
         let tail = self.tokens().slice(self.condition.end..self.code.len());
-        // A limit for each partition holds within any range of them.
+        // `PER PARTITION LIMIT` does not count, because it gives the same rows however the partitions are split.
         tail.top_level().any(|at| tail.is_any(at, keywords) && !tail.follows(at, &["PARTITION"]))
     }
 
@@ -313,27 +308,27 @@ impl Select {
     /// `GROUP BY`, `ORDER BY`, a window, an aggregate or a function that could be one, an assignment.
     pub fn obstacle_to_splitting(&self) -> Option<&'static str> {
         let tokens = self.tokens();
-        let has = |wanted: &dyn Fn(usize) -> bool| (0..tokens.len()).any(wanted);
         let assigns = |at| tokens.is_symbol(at, b':') && tokens.is_symbol(at + 1, b'=');
         [
             (self.has_join(), "a join"),
             (self.table.is_none(), "a source that is not one table"),
-            (self.tail_has(&["LIMIT", "OFFSET", "FETCH"]) || has(&|at| tokens.is(at, "ROWNUM")), "LIMIT"),
+            (self.tail_has(&["LIMIT", "OFFSET", "FETCH"]) || tokens.has_any(&["ROWNUM"]), "LIMIT"),
             (self.is_distinct(), "DISTINCT"),
             (self.tail_has(&["GROUP", "HAVING"]), "GROUP BY"),
             (self.tail_has(&["ORDER"]), "ORDER BY"),
             (self.list.clone().any(|at| tokens.is(at, "OVER")), "a window"),
             (self.calls_unknown_function(), "an aggregate, or a function that could be one"),
-            (has(&assigns), "an assignment to a user variable"),
-            (has(&|at| tokens.is(at, "TABLESAMPLE")), "TABLESAMPLE"),
+            ((0..tokens.len()).any(assigns), "an assignment to a user variable"),
+            (tokens.has_any(&["TABLESAMPLE"]), "TABLESAMPLE"),
         ]
         .into_iter()
         .find_map(|(found, obstacle)| found.then_some(obstacle))
     }
 
-    /// Keeps `text` apart from a keyword that touched what it replaces, as in `SELECT*FROM`.
+    /// Replaces `bytes` with `text`. A space is added where `text` would touch a keyword, as in `SELECT*FROM`.
     fn replacing(&self, bytes: Range<usize>, text: &str) -> String {
-        let (before, after) = (&self.sql[..bytes.start], &self.sql[bytes.end..]);
+        let before = &self.sql[..bytes.start];
+        let after = &self.sql[bytes.end..];
         let space = |needed| if needed { " " } else { "" };
         let lead = space(before.ends_with(char::is_alphabetic) && !text.starts_with(' '));
         [before, lead, text, space(after.starts_with(char::is_alphabetic)), after].concat()

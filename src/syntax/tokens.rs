@@ -1,8 +1,19 @@
-//! Questions about a run of tokens. An index past either end is simply not the token that was asked about.
+//! Answers questions about a run of tokens. An index past either end is allowed, and matches nothing.
 
 use std::ops::Range;
 
-use super::{Dialect, Lexer, Token, TokenKind};
+use super::{Dialect, Lexer, Token, TokenKind, quoted};
+
+/// A name without its quotes, in text that has no place in a script.
+#[derive(Clone, Debug)]
+pub struct Identifier {
+    pub text: String,
+    pub quoted: bool,
+}
+
+pub(super) fn matches_any(word: &str, keywords: &[&str]) -> bool {
+    keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
+}
 
 /// Owns the code tokens of a text, so that [`Tokens`] can answer questions about them.
 pub struct TokenList<'a> {
@@ -53,12 +64,34 @@ impl<'a> Tokens<'a> {
         &self.text[self.span(range)]
     }
 
+    /// The token as it is written, or an empty string.
+    pub fn spelling(&self, at: usize) -> &'a str {
+        self.list.get(at).map_or("", |token| &self.text[token.range()])
+    }
+
+    /// Like [`Self::is_any`], but a word after a dot counts too, as the `FROM` of a half-typed `SELECT t. FROM t` must.
+    pub fn is_spelled(&self, at: usize, spellings: &[&str]) -> bool {
+        matches_any(self.spelling(at), spellings)
+    }
+
+    /// The name that a word or a quoted name stands for.
+    pub fn identifier(&self, at: usize) -> Option<Identifier> {
+        let token = *self.list.get(at)?;
+        let text = match token.kind {
+            TokenKind::Word => self.spelling(at).to_owned(),
+            TokenKind::QuotedName if token.closed => quoted::content(self.text, token, &[], &Dialect::STANDARD),
+            TokenKind::QuotedName => self.spelling(at)[1..].to_owned(),
+            _ => return None,
+        };
+        Some(Identifier { text, quoted: token.is_quoted() })
+    }
+
     pub fn is_symbol(&self, at: usize, symbol: u8) -> bool {
         self.kind(at) == Some(TokenKind::Symbol(symbol))
     }
 
     /// A word that could be a keyword, because it is not part of a longer name or of a `@variable`.
-    fn lone_word(&self, at: usize) -> Option<&'a str> {
+    fn possible_keyword(&self, at: usize) -> Option<&'a str> {
         let token = self.list.get(at).filter(|token| token.kind == TokenKind::Word)?;
         let after_number = self.kind(at.wrapping_sub(2)) == Some(TokenKind::Number);
         let joined = match self.kind(at.wrapping_sub(1)) {
@@ -68,9 +101,9 @@ impl<'a> Tokens<'a> {
         (!joined).then(|| &self.text[token.range()])
     }
 
-    /// The word in upper case, or nothing.
+    /// The word in upper case, or an empty string if the token cannot be a keyword.
     pub fn keyword(&self, at: usize) -> String {
-        self.lone_word(at).unwrap_or_default().to_ascii_uppercase()
+        self.possible_keyword(at).unwrap_or_default().to_ascii_uppercase()
     }
 
     pub fn is(&self, at: usize, keyword: &str) -> bool {
@@ -78,7 +111,12 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn is_any(&self, at: usize, keywords: &[&str]) -> bool {
-        self.lone_word(at).is_some_and(|word| keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
+        self.possible_keyword(at).is_some_and(|word| matches_any(word, keywords))
+    }
+
+    /// Whether any of these keywords stands anywhere, at any depth.
+    pub fn has_any(&self, keywords: &[&str]) -> bool {
+        (0..self.len()).any(|at| self.is_any(at, keywords))
     }
 
     pub fn follows(&self, at: usize, keywords: &[&str]) -> bool {
@@ -90,11 +128,11 @@ impl<'a> Tokens<'a> {
         keywords.iter().enumerate().all(|(index, keyword)| self.is(at.wrapping_add(index), keyword))
     }
 
-    /// Double quotes count on every server, even one that takes them for a string.
+    /// Text in double quotes counts as a name, even where the server reads it as a string.
     pub fn is_name(&self, at: usize) -> bool {
         match self.kind(at) {
             Some(TokenKind::Word | TokenKind::QuotedName) => true,
-            Some(TokenKind::Text { .. }) => self.source(at..at + 1).starts_with('"'),
+            Some(TokenKind::Text { .. }) => self.spelling(at).starts_with('"'),
             _ => false,
         }
     }
@@ -108,7 +146,7 @@ impl<'a> Tokens<'a> {
         end
     }
 
-    /// The tokens that no brackets enclose, the outermost brackets among them.
+    /// The tokens that no brackets enclose. The outermost brackets themselves are included.
     pub fn top_level(&self) -> impl Iterator<Item = usize> + use<'a> {
         let mut depth = 0_usize;
         self.list.iter().enumerate().filter_map(move |(at, token)| {
@@ -128,6 +166,48 @@ impl<'a> Tokens<'a> {
         (self.is_symbol(open, b'(') && self.is_symbol(close, b')')).then_some(close)
     }
 
+    /// The runs of `range` between the top-level tokens that separate them.
+    pub fn split(&self, range: Range<usize>, mut is_separator: impl FnMut(usize) -> bool) -> Vec<Range<usize>> {
+        let mut runs = Vec::new();
+        let mut start = range.start;
+        for at in self.slice(range.clone()).top_level().map(|at| range.start + at) {
+            if is_separator(at) {
+                runs.push(start..at);
+                start = at + 1;
+            }
+        }
+        runs.push(start..range.end);
+        runs
+    }
+
+    /// The first `)` that has no `(`. If there is none, the last `(` that has no `)`.
+    pub fn unmatched_parenthesis(&self) -> Option<usize> {
+        let mut open = Vec::new();
+        for at in 0..self.len() {
+            if self.is_symbol(at, b'(') {
+                open.push(at);
+            } else if self.is_symbol(at, b')') && open.pop().is_none() {
+                return Some(at);
+            }
+        }
+        open.pop()
+    }
+
+    /// For each token, the innermost parenthesis that is open where the token starts.
+    pub fn enclosing_parentheses(&self) -> Vec<Option<usize>> {
+        let mut open = Vec::new();
+        let mut enclosing = Vec::with_capacity(self.len());
+        for at in 0..self.len() {
+            enclosing.push(open.last().copied());
+            if self.is_symbol(at, b'(') {
+                open.push(at);
+            } else if self.is_symbol(at, b')') {
+                open.pop();
+            }
+        }
+        enclosing
+    }
+
     pub fn past_open_parentheses(&self, from: usize) -> usize {
         (from..self.len()).find(|&at| !self.is_symbol(at, b'(')).unwrap_or(self.len())
     }
@@ -138,7 +218,7 @@ impl<'a> Tokens<'a> {
 
     /// Whether a statement that writes rows starts here, as opposed to `FOR UPDATE`, `ON DELETE` or `REPLACE(…)`.
     pub fn starts_write(&self, at: usize) -> bool {
-        const NAMES_AN_EVENT: [&str; 9] = ["FOR", "KEY", "ON", "BEFORE", "AFTER", "OF", "OR", "AS", "GRANT"];
+        const BEFORE_EVENT_NAME: [&str; 9] = ["FOR", "KEY", "ON", "BEFORE", "AFTER", "OF", "OR", "AS", "GRANT"];
         if !self.is_any(at, &["INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE"]) {
             return false;
         }
@@ -146,7 +226,7 @@ impl<'a> Tokens<'a> {
             return !self.is_symbol(at.wrapping_sub(1), b',') && !self.follows(at, &["SELECT"]);
         }
         let prepared = self.follows(at, &["AS"]) && self.is(0, "PREPARE");
-        (prepared || !self.follows(at, &NAMES_AN_EVENT))
+        (prepared || !self.follows(at, &BEFORE_EVENT_NAME))
             && !self.is_symbol(at.wrapping_sub(1), b',')
             && !self.is(at, "MERGE")
             && self.is_name(at + 1)

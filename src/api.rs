@@ -9,10 +9,11 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 use crate::connector::{LinkSpec, RowSink};
-use crate::exec::Progress;
+use crate::flow::{self, Tasks};
 use crate::front::runtime;
 use crate::journal::Journal;
-use crate::session::{self, Frontend, JobName, Results, RunRequest};
+use crate::runner::{self, JobName, RunRequest, Runner};
+use crate::session::{self, Frontend, Results};
 use crate::sync::lock;
 use crate::syntax::{Script, mask_passwords};
 use crate::value::{Batch, Column};
@@ -77,11 +78,11 @@ pub struct Error {
 
 impl Session {
     /// Scripts that write are recorded in the journal in `state_dir`, which must outlast a crash for `ARCHIVE` to
-    /// settle an interrupted chunk. `None` is the folder that the `xdb` command uses by default.
+    /// recover an interrupted chunk. `None` is the folder that the `xdb` command uses by default.
     pub fn open(state_dir: Option<PathBuf>) -> Result<Self, Error> {
-        let runtime = runtime::start().map_err(Error::before_running)?;
+        let runtime = runtime::start().map_err(Error::without_report)?;
         let output = Collector::default();
-        let inner = session::Session::new(Arc::new(output.clone()), Journal::new(state_dir), now(), false);
+        let inner = session::Session::new(Arc::new(output.clone()), Journal::new(state_dir), now());
         Ok(Self { inner, output, runtime: Some(runtime) })
     }
 
@@ -89,7 +90,7 @@ impl Session {
     pub fn add_link(&mut self, name: &str, url: &str) -> Result<(), Error> {
         let _context = self.runtime.as_ref().map(|runtime| runtime.enter());
         let spec = LinkSpec::new(url, self.inner.clock().time_zone().clone()).map_err(|error| error.on_link(name));
-        spec.and_then(|spec| self.inner.add_link(name, spec)).map_err(Error::before_running)
+        spec.and_then(|spec| self.inner.add_link(name, spec)).map_err(Error::without_report)
     }
 
     /// Like `--var NAME=VALUE`.
@@ -100,7 +101,7 @@ impl Session {
     /// Checks the whole script, then runs it up to its first failure, with the clock frozen at this call.
     /// It blocks the calling thread.
     pub fn run(&mut self, script: &str) -> Result<Report, Error> {
-        let mut record = session::Report::default();
+        let mut record = runner::Report::default();
         let outcome = self.run_recorded(script, &mut record);
         let mut report = std::mem::take(&mut *self.output.report());
         report.statements.extend(record.statements.iter().map(|statement| Statement {
@@ -114,23 +115,23 @@ impl Session {
         }));
         match outcome {
             Ok(()) => Ok(report),
-            Err(error) => Err(Error { report: report.into(), ..Error::before_running(error) }),
+            Err(error) => Err(Error { report: report.into(), ..Error::without_report(error) }),
         }
     }
 
-    fn run_recorded(&mut self, script: &str, record: &mut session::Report) -> crate::error::Result<()> {
+    fn run_recorded(&mut self, script: &str, record: &mut runner::Report) -> crate::error::Result<()> {
         let Self { inner, runtime: Some(runtime), .. } = self else { return Ok(()) };
         let script = Script::new("<script>", script)?;
         let job = JobName::of([(&script, None)]);
         let request = RunRequest { scripts: vec![script], job, resume: false, verdict: None };
         runtime::block_on(runtime, async {
             inner.set_clock(now())?;
-            crate::flow::run(inner, &request, None, record).await
+            flow::run(&mut Runner::new(inner, record), &request, Tasks::All).await
         })
     }
 }
 
-/// A runtime that is simply dropped panics inside another one.
+/// The runtime is shut down in the background, because dropping it inside another runtime panics.
 impl Drop for Session {
     fn drop(&mut self) {
         let Some(runtime) = self.runtime.take() else { return };
@@ -146,7 +147,7 @@ fn now() -> ZonedDateTime {
 }
 
 impl Error {
-    fn before_running(error: crate::error::Error) -> Self {
+    fn without_report(error: crate::error::Error) -> Self {
         Self { message: mask_passwords(&error.to_string()), exit_code: error.exit_code(), report: Box::default() }
     }
 
@@ -199,8 +200,6 @@ impl Frontend for Collector {
     }
 
     fn status(&self, _text: &str) {}
-
-    fn progress(&self, _progress: Option<&Progress>) {}
 }
 
 #[async_trait]

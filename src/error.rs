@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Only the distinctions that change what xdb does next.
+/// There is a kind only for each distinction that changes what xdb does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// Bad usage, config or script.
@@ -99,13 +99,13 @@ impl Error {
         self
     }
 
-    /// Names the link, unless a more exact caller already has.
+    /// Names the link, unless the error already names one.
     pub(crate) fn on_link(mut self, link: &str) -> Self {
         self.0.link.get_or_insert_with(|| link.to_owned());
         self
     }
 
-    /// Names the place, unless a more exact caller already has.
+    /// Sets the place, unless the error already has one.
     pub(crate) fn at(mut self, place: Place) -> Self {
         self.0.place.get_or_insert(place);
         self

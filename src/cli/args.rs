@@ -4,9 +4,13 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::front::console::LogFormat;
+use crate::distribute::MAX_SPLITS;
+use crate::front::messages::LogFormat;
 use crate::journal::Verdict;
 use crate::output::Format;
+
+/// The name of a script from `-c`.
+pub const COMMAND_SCRIPT: &str = "<command>";
 
 /// A shell and script runner for SQL across MySQL, PostgreSQL, SQLite and Cassandra.
 ///
@@ -33,7 +37,7 @@ impl Cli {
     pub fn title(&self) -> Option<String> {
         let files = match &self.subcommand {
             None if self.scripts.file.is_empty() && !self.scripts.command.is_empty() => {
-                return Some(super::input::COMMAND.to_owned());
+                return Some(COMMAND_SCRIPT.to_owned());
             }
             None => self.scripts.file.as_slice(),
             Some(Command::Schedule(args)) => args.file.as_slice(),
@@ -41,7 +45,7 @@ impl Cli {
             Some(_) => &[],
         };
         let names: Vec<_> = files.iter().map(|file| crate::front::files::name_of(file)).collect();
-        (!names.is_empty()).then(|| names.join(" "))
+        if names.is_empty() { None } else { Some(names.join(" ")) }
     }
 }
 
@@ -118,6 +122,10 @@ pub struct Settings {
     /// How to write messages on standard error
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT", ignore_case = true)]
     pub log_format: LogFormat,
+
+    /// Log the SQL that is sent to each link, with secrets masked. It can show the values of rows
+    #[arg(long, global = true)]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -129,13 +137,13 @@ pub enum Command {
     Backfill(crate::flow::Backfill),
 
     /// Cut a transfer or a VERIFY into splits for other machines, and print the plan as JSON
-    Plan(super::distribute::PlanArgs),
+    Plan(PlanArgs),
 
     /// Run one split of a plan, and print its report
-    Work(super::distribute::WorkArgs),
+    Work(WorkArgs),
 
     /// Run a DataX job
-    Datax(super::datax::Datax),
+    Datax(DataxArgs),
 
     /// Print the man page
     Man,
@@ -156,6 +164,45 @@ pub enum Command {
         #[arg(long, requires = "id")]
         abandon: bool,
     },
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// How many splits to make
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SPLITS)))]
+    pub splits: u32,
+
+    #[command(flatten)]
+    pub scripts: Scripts,
+}
+
+#[derive(Args)]
+pub struct WorkArgs {
+    /// A file that xdb plan printed, or - for standard input
+    pub plan: PathBuf,
+
+    /// The split to run, from 0
+    #[arg(long, value_name = "K")]
+    pub split: usize,
+}
+
+#[derive(Args)]
+#[command(after_long_help = "Exit codes:\n  0    Success\n  1    Failure\n  143  Interrupted\n  255  Bad usage")]
+pub struct DataxArgs {
+    /// The job's JSON file
+    pub job: PathBuf,
+
+    /// Values for the job's variables, such as "-Dday=2026-12-24 -Dn=4"
+    #[arg(short, long, value_name = "VALUES", allow_hyphen_values = true)]
+    pub params: Vec<String>,
+
+    /// Print the job as an xdb script, and do not run it
+    #[arg(long)]
+    pub print_sql: bool,
+
+    /// The launcher's options for its JVM
+    #[arg(short, long = "jvm", aliases = ["jobid", "mode", "loglevel"], short_alias = 'm', hide = true, allow_hyphen_values = true)]
+    pub jvm: Vec<String>,
 }
 
 const EXIT_CODES: &str = "\

@@ -47,7 +47,7 @@ pub fn load(chosen: Option<&Path>, session: &mut Session) -> Result<()> {
         Value::Array(_) | Value::Table(_) => {
             Err(at(value.span().start, Error::usage(format_args!("{name} must be a single value"))))
         }
-        // As written, so that a decimal keeps its digits.
+        // The text is taken as written, so that a decimal keeps its digits.
         _ => Ok(text[value.span()].replace('_', "")),
     };
     for (name, table) in &config.links {

@@ -1,36 +1,16 @@
 //! `xdb plan` and `xdb work`.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::{ArgMatches, Args};
+use clap::ArgMatches;
 
-use super::args::Scripts;
+use super::args::{PlanArgs, WorkArgs};
 use super::{input, signals};
-use crate::distribute::{self, MAX_SPLITS, PlanFile};
+use crate::distribute::{self, PlanFile};
 use crate::error::{Error, Result};
 use crate::front::{console, files};
-use crate::session::{Frontend, Report, Results, Session};
-
-#[derive(Args)]
-pub struct PlanArgs {
-    /// How many splits to make
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_SPLITS)))]
-    splits: u32,
-
-    #[command(flatten)]
-    scripts: Scripts,
-}
-
-#[derive(Args)]
-pub struct WorkArgs {
-    /// A file that xdb plan printed, or - for standard input
-    plan: PathBuf,
-
-    /// The split to run, from 0
-    #[arg(long, value_name = "K")]
-    split: usize,
-}
+use crate::runner::Runner;
+use crate::session::{Frontend, ProgressUpdate, Results, Session, StatusFields};
 
 pub async fn plan(args: &PlanArgs, matches: &ArgMatches, session: &mut Session) -> Result<()> {
     let scripts = input::scripts(&args.scripts, matches.subcommand().map_or(matches, |(_, own)| own))?;
@@ -38,14 +18,14 @@ pub async fn plan(args: &PlanArgs, matches: &ArgMatches, session: &mut Session) 
     print_json(&distribute::plan(session, &scripts, args.splits).await?)
 }
 
-pub async fn work(args: &WorkArgs, session: &mut Session, report: &mut Report) -> Result<()> {
+pub async fn work(args: &WorkArgs, runner: &mut Runner<'_>) -> Result<()> {
     let name = files::name_of(&args.plan);
     let file = PlanFile::parse(&name, &files::text_file(&args.plan)?)?;
-    signals::stop_on_signal(&session.stop)?;
-    session.frontend = Arc::new(ReportOnly(session.frontend.clone()));
-    let outcome = distribute::work(session, &name, &file, args.split, report).await;
-    let outcome = outcome.inspect_err(|error| report.fail(error));
-    print_json(report).and(outcome)
+    signals::stop_on_signal(&runner.session.stop)?;
+    runner.session.frontend = Arc::new(ReportOnly(runner.session.frontend.clone()));
+    let outcome = distribute::work(runner, &name, &file, args.split).await;
+    let outcome = outcome.inspect_err(|error| runner.report.fail(error));
+    print_json(&runner.report).and(outcome)
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
@@ -74,8 +54,12 @@ impl Frontend for ReportOnly {
         self.0.status(text);
     }
 
-    fn progress(&self, progress: Option<&crate::exec::Progress>) {
-        self.0.progress(progress);
+    fn status_with_fields(&self, text: &str, fields: &StatusFields) {
+        self.0.status_with_fields(text, fields);
+    }
+
+    fn progress(&self, update: Option<&ProgressUpdate>) {
+        self.0.progress(update);
     }
 }
 

@@ -20,10 +20,12 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use self::args::{Cli, Command};
 use crate::error::{Error, Kind, Result};
 use crate::exec::Stop;
-use crate::flow::{self, Launcher};
-use crate::front::console::{Messages, output_error};
-use crate::front::{runtime, streams};
-use crate::session::{JobName, Report, RunRequest, Session};
+use crate::flow::{self, Launcher, Tasks};
+use crate::front::console::output_error;
+use crate::front::messages::Messages;
+use crate::front::{runtime, sql_log, streams};
+use crate::runner::{JobName, Report, RunRequest, Runner};
+use crate::session::Session;
 use crate::shell;
 
 /// Runs the `xdb` command with this process's arguments.
@@ -43,7 +45,7 @@ pub fn main() -> ExitCode {
             stop: Stop::default(),
             has_given_clock: cli.settings.now.is_some(),
         };
-        let outcome = runtime.block_on(Box::pin(run_and_tell(&cli, &matches, &launcher, &messages)));
+        let outcome = runtime.block_on(Box::pin(run_and_announce(&cli, &matches, &launcher, &messages)));
         runtime.shutdown_background();
         outcome
     });
@@ -61,11 +63,11 @@ fn exit_code(cli: &Cli, error: &Error) -> u8 {
     if is_datax(cli) { datax::exit_code(error) } else { error.exit_code() }
 }
 
-async fn run_and_tell(cli: &Cli, matches: &ArgMatches, launcher: &Launcher<'_>, messages: &Messages) -> Result<()> {
+async fn run_and_announce(cli: &Cli, matches: &ArgMatches, launcher: &Launcher<'_>, messages: &Messages) -> Result<()> {
     let start = Instant::now();
     let announcer = launcher.announcer;
     let mut report = Report { script: cli.title(), ..Report::default() };
-    let running = runtime::catch_panic(run(cli, matches, launcher, messages, &mut report));
+    let running = runtime::catch_panic(run_command(cli, matches, launcher, messages, &mut report));
     let outcome = match streams::with_stop(launcher.stop.clone(), running).await {
         Ok(Err(error)) if error.kind() == Kind::OutputClosed => launcher.stop.check().and(Err(error)),
         Ok(outcome) => outcome,
@@ -78,13 +80,13 @@ async fn run_and_tell(cli: &Cli, matches: &ArgMatches, launcher: &Launcher<'_>, 
     if let Err(error) = &outcome {
         report.fail(error);
         report.exit_code = exit_code(cli, error);
-        explain_failure(error, &report, messages, is_datax(cli));
+        print_failure(cli, error, &report, messages);
     }
     if announcer.has_announced.get() {
         return outcome;
     }
     let written = announcer.write_report(&report).inspect_err(|error| messages.error(error));
-    // A scheduler or backfill that found nothing to do has no news.
+    // A scheduler or backfill that found nothing to do has nothing to announce.
     let is_series = matches!(cli.subcommand, Some(Command::Schedule(_) | Command::Backfill(_)));
     if report.script.is_some() && (outcome.is_err() || !is_series) {
         announcer.notify(&report, start.elapsed(), messages).await;
@@ -92,7 +94,7 @@ async fn run_and_tell(cli: &Cli, matches: &ArgMatches, launcher: &Launcher<'_>, 
     outcome.and(written)
 }
 
-async fn run(
+async fn run_command(
     cli: &Cli,
     matches: &ArgMatches,
     launcher: &Launcher<'_>,
@@ -101,6 +103,9 @@ async fn run(
 ) -> Result<()> {
     let settings = &cli.settings;
     launcher.announcer.prepare()?;
+    if settings.verbose {
+        sql_log::enable(messages.clone())?;
+    }
     let session = || -> Result<Session> {
         let mut session = (launcher.new_session)(None, messages.clone())?;
         session.stop = launcher.stop.clone();
@@ -120,11 +125,11 @@ async fn run(
         Some(Command::Runs { id: Some(id), abandon: true, .. }) => runs::abandon(&session()?, *id),
         Some(Command::Runs { id: Some(id), .. }) => runs::show(&session()?, *id).await,
         Some(Command::Plan(args)) => distribute::plan(args, matches, &mut session()?).await,
-        Some(Command::Datax(args)) => datax::run(args, settings, &mut session()?, report).await,
+        Some(Command::Datax(args)) => datax::run(args, settings, &mut Runner::new(&mut session()?, report)).await,
         Some(Command::Man) => {
             clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout()).map_err(output_error)
         }
-        Some(Command::Work(args)) => distribute::work(args, &mut session()?, report).await,
+        Some(Command::Work(args)) => distribute::work(args, &mut Runner::new(&mut session()?, report)).await,
         None if cli.scripts.file.is_empty() && cli.scripts.command.is_empty() && io::stdin().is_terminal() => {
             let start = shell::Start {
                 format: settings.format,
@@ -152,17 +157,18 @@ async fn run_scripts(
     let mut session = launcher.session_for(&scripts, session, messages)?;
     signals::stop_on_signal(&session.stop)?;
     let request = RunRequest { scripts, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt };
-    flow::run(&mut session, &request, cli.task.as_deref(), report).await
+    let tasks = cli.task.as_deref().map_or(Tasks::All, Tasks::Only);
+    flow::run(&mut Runner::new(&mut session, report), &request, tasks).await
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {
-    // The generator panics if a write fails, so it is given memory.
+    // The generator panics if a write fails, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "xdb", &mut script);
     io::Write::write_all(&mut io::stdout(), &script).map_err(output_error)
 }
 
-fn explain_failure(error: &Error, report: &Report, messages: &Messages, is_datax: bool) {
+fn print_failure(cli: &Cli, error: &Error, report: &Report, messages: &Messages) {
     if error.kind() == Kind::OutputClosed {
         return;
     }
@@ -170,8 +176,9 @@ fn explain_failure(error: &Error, report: &Report, messages: &Messages, is_datax
     let was_cut_short =
         matches!(error.kind(), Kind::Interrupted(_) | Kind::OutOfTime | Kind::Disconnected | Kind::Transient);
     if was_cut_short && report.run.is_some() {
-        // A job's variables can hold a password under any name.
-        let command = if is_datax { "run the same command with --resume".to_owned() } else { resume_command(report) };
+        // A DataX command is not repeated, because its parameters can hold a password under any name.
+        let command =
+            if is_datax(cli) { "run the same command with --resume".to_owned() } else { resume_command(report) };
         messages.status(&format!("to go on from here: {command}"));
     }
 }

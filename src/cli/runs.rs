@@ -22,14 +22,16 @@ pub async fn list(session: &Session, limit: u32) -> Result<()> {
         let steps = session.journal.steps_so_far(run.id)?;
         let status = status(&run, session)?;
         let row = |script: &str, times: [String; 2], task: &str, status: &str, counts: Counts, error: Option<&str>| {
-            let ([day, started], [written, deleted]) = (times, written_and_deleted(counts));
+            let [day, started] = times;
+            let [written, deleted] = written_and_deleted(counts);
             let [script, task, status] = [script, task, status].map(str::to_owned);
             let error = session.secrets.mask(error.unwrap_or_default());
             [run.id.to_string(), script, day, started, task, status, written, deleted, error].map(Some)
         };
         let tasks = session.journal.tasks(run.id)?;
         let times = [bizdate(&run.frozen_clock()?).to_string(), local_time(&run.started, session)];
-        let error = run.error.as_deref().filter(|_| tasks.iter().all(|task| task.error.is_none()));
+        // A task's error is shown in its own row.
+        let error = if tasks.iter().any(|task| task.error.is_some()) { None } else { run.error.as_deref() };
         rows.push(row(&run.title, times, "", status, total(steps.iter()), error));
         for AttemptRow { attempt, status, counts } in attempts(&run, status, &steps) {
             let times = [String::new(), local_time(&attempt.started, session)];
@@ -75,7 +77,8 @@ pub async fn show(session: &Session, id: i64) -> Result<()> {
     let steps = session.journal.steps_so_far(id)?;
     let mut rows: Vec<_> = steps.iter().filter(|step| step.id.task.is_empty()).map(step_row).collect();
     for task in session.journal.tasks(id)? {
-        let (text, status) = (format!("TASK {}", task.name), task_status(&task, status));
+        let text = format!("TASK {}", task.name);
+        let status = task_status(&task, status);
         rows.push(row(task.line, text, &status, task_counts(&task, &steps), task.seconds, &task.error));
         rows.extend(steps.iter().filter(|step| step.id.task == task.name).map(step_row));
     }
@@ -88,10 +91,12 @@ pub async fn show(session: &Session, id: i64) -> Result<()> {
 
 /// The first release stored the environment's values, and errors that repeat them.
 fn note_environment(run: &Run, session: &Session) {
-    run.inputs.iter().for_each(|(name, value)| session.secrets.note_value(name, value));
+    for (name, value) in &run.inputs {
+        session.secrets.note_value(name, value);
+    }
 }
 
-/// None for a run that was never resumed.
+/// The list is empty for a run that was never resumed.
 fn attempts(run: &Run, status_of_run: &'static str, steps: &[StepRecord]) -> Vec<AttemptRow> {
     if run.attempts.is_empty() {
         return Vec::new();

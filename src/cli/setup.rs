@@ -10,7 +10,9 @@ use super::config;
 use crate::connector::LinkSpec;
 use crate::error::{Error, Result};
 use crate::flow::{Announcer, time_zone};
-use crate::front::console::{Console, Messages};
+use crate::front::console::Console;
+use crate::front::messages::Messages;
+use crate::front::sql_log;
 use crate::journal::Journal;
 use crate::session::Session;
 
@@ -21,22 +23,26 @@ pub fn announcer(settings: &Settings) -> Announcer {
 
 pub fn session(settings: &Settings, schedule_zone: Option<&TimeZone>, messages: Messages) -> Result<Session> {
     let clock = clock(settings, schedule_zone)?;
-    let frontend = Arc::new(Console::new(settings.format, clock.time_zone().clone(), messages));
-    let mut session = Session::new(frontend, Journal::new(settings.state_dir.clone()), clock, settings.dry_run);
+    let frontend = Arc::new(Console::new(settings.format, clock.time_zone().clone(), messages.clone()));
+    let mut session = Session::new(frontend, Journal::new(settings.state_dir.clone()), clock);
+    sql_log::add_session(&session.secrets, &messages);
+    if settings.dry_run {
+        session.enable_dry_run();
+    }
     config::load(settings.config.as_deref(), &mut session)?;
     for link in &settings.link {
-        let (name, url) = pair(link).ok_or_else(|| Error::usage("--link takes NAME=URL"))?;
+        let (name, url) = split_assignment(link).ok_or_else(|| Error::usage("--link takes NAME=URL"))?;
         let spec = LinkSpec::new(url, session.clock().time_zone().clone()).map_err(|error| error.on_link(name))?;
         session.add_link(name, spec)?;
     }
     for variable in &settings.var {
-        let (name, value) = pair(variable).ok_or_else(|| Error::usage("--var takes NAME=VALUE"))?;
+        let (name, value) = split_assignment(variable).ok_or_else(|| Error::usage("--var takes NAME=VALUE"))?;
         session.variables.given.insert(name.to_owned(), value.to_owned());
     }
     Ok(session)
 }
 
-fn pair(text: &str) -> Option<(&str, &str)> {
+fn split_assignment(text: &str) -> Option<(&str, &str)> {
     let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
     text.split_once('=').filter(|(name, _)| is_name(name))
 }

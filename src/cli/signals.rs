@@ -8,7 +8,8 @@ use crate::front::streams;
 
 pub fn stop_on_signal(stop: &Stop) -> Result<()> {
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, stop) = (signal(kind).map_err(Error::failed)?, stop.clone());
+        let mut signals = signal(kind).map_err(Error::failed)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             let interrupted = Error::new(Kind::Interrupted(kind.as_raw_value() as u8), "interrupted");
             signals.recv().await;

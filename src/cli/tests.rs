@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::*;
-use crate::exec::Progress;
 use crate::session::{Frontend, Results};
 
 /// Panics at the first result set.
@@ -23,8 +22,6 @@ impl Frontend for Faulty {
     fn notice(&self, _: &str) {}
 
     fn status(&self, _: &str) {}
-
-    fn progress(&self, _: Option<&Progress>) {}
 }
 
 /// Returns the report of a command that must fail with the panic, and tell its hook. `FILE` stands for the script.
@@ -54,7 +51,7 @@ fn report_after_panic(command: &str, script: &str, new_frontend: fn() -> Arc<dyn
             stop: Stop::default(),
             has_given_clock: false,
         };
-        runtime::start()?.block_on(run_and_tell(&cli, &matches, &launcher, &Messages::default()))
+        runtime::start()?.block_on(run_and_announce(&cli, &matches, &launcher, &Messages::default()))
     };
     let outcome = std::thread::Builder::new().stack_size(16 << 20).spawn(run).unwrap().join().unwrap();
     assert_eq!(outcome.unwrap_err().exit_code(), 1);

@@ -1,4 +1,4 @@
-//! Checks a job against its servers, runs its script, and sums up.
+//! Checks a job against its servers, runs its script, and prints a summary.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -11,9 +11,10 @@ use super::script::{Listing, REJECT_FILE};
 use super::{Job, Parameters};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
-use crate::exec::Progress;
+use crate::flow::{self, Tasks};
 use crate::journal::{Verdict, keys};
-use crate::session::{Frontend, JobName, Report, Results, RunRequest, Session, mask_assignment, rows};
+use crate::runner::{JobName, Report, RunRequest, Runner};
+use crate::session::{Frontend, Results, Session, mask_assignment, rows};
 use crate::syntax::{Binding, Script, Variables};
 use crate::value::Batch;
 
@@ -24,7 +25,7 @@ pub async fn choose_addresses(job: &mut Job, session: &mut Session) -> Result<()
     }
     for link in job.reader.links.iter_mut().chain(&mut job.writer.links) {
         while link.addresses.len() > 1 {
-            match quietly(&Listing::trial(link, &link.addresses[0]), &job.name, session).await {
+            match run_silently(&Listing::trial(link, &link.addresses[0]), &job.name, session).await {
                 Ok(_) => break,
                 Err(error) if matches!(error.kind(), Kind::Interrupted(_)) => return Err(error),
                 Err(error) => session.frontend.notice(&format!("{error}; trying the next address")),
@@ -35,34 +36,38 @@ pub async fn choose_addresses(job: &mut Job, session: &mut Session) -> Result<()
     Ok(())
 }
 
-/// `resume` holds what to do with work in doubt.
-pub async fn run(
-    job: &Job,
-    parameters: &Parameters,
-    resume: Option<Option<Verdict>>,
-    session: &mut Session,
-    report: &mut Report,
-) -> Result<()> {
-    let (started, start_time) = (Instant::now(), jiff::Timestamp::now());
+/// From `--resume` and `--in-doubt`.
+pub struct RunOptions {
+    pub resume: bool,
+    pub verdict: Option<Verdict>,
+}
+
+pub async fn run(job: &Job, parameters: &Parameters, options: RunOptions, runner: &mut Runner<'_>) -> Result<()> {
+    let session = &*runner.session;
+    let started = Instant::now();
+    let start_time = jiff::Timestamp::now();
     // A job's parameters are filled into its script's text. A link's password stays out of that.
     for (name, value) in parameters.0.iter().filter(|(_, value)| !is_link_password(job, value)) {
         session.secrets.note_value(name, value);
     }
     let copies = !job.setting.dry_run && !session.is_dry_run();
     if copies {
-        let checked = quietly(&job.listing(true), &job.name, session).await?;
-        reject_file(&checked).map_or(Ok(()), |path| check_writable(&path))?;
+        let checked = run_silently(&job.listing(true), &job.name, session).await?;
+        if let Some(path) = reject_file(&checked) {
+            check_writable(&path)?;
+        }
     }
     let listing = job.listing(job.setting.dry_run);
     let script = Script::new(&job.name, &listing.text)?;
     let name = job_name(job, &script, parameters);
-    let request = RunRequest { scripts: vec![script], job: name, resume: resume.is_some(), verdict: resume.flatten() };
-    let outcome = session.run(&request, report).await.map_err(|error| listing.locate(error));
+    let request = RunRequest { scripts: vec![script], job: name, resume: options.resume, verdict: options.verdict };
+    let outcome = flow::run(runner, &request, Tasks::Forbidden).await.map_err(|error| listing.locate(error));
+    let session = &*runner.session;
     if !copies {
         return outcome.inspect(|()| session.frontend.status("dry run: nothing was copied"));
     }
     if let Some(path) = reject_file(session).filter(|path| !remove_if_empty(path)) {
-        let count = report.total().rows_rejected;
+        let count = runner.report.total().rows_rejected;
         let what = if count > 0 && outcome.is_ok() {
             format!("{} dirty and not copied", rows(count))
         } else {
@@ -89,11 +94,11 @@ fn is_link_password(job: &Job, value: &str) -> bool {
 }
 
 /// Runs a script that writes nothing in a copy of the session, which it returns.
-async fn quietly(listing: &Listing, name: &str, session: &Session) -> Result<Session> {
-    let (mut quiet, script) = (session.clone(), Script::new(name, &listing.text)?);
-    quiet.frontend = Arc::new(Silence);
-    let mut recorder = crate::session::Recorder::none(&session.journal);
-    let outcome = Box::pin(quiet.run_script(&script, &mut recorder, &mut Report::default())).await;
+async fn run_silently(listing: &Listing, name: &str, session: &Session) -> Result<Session> {
+    let mut quiet = session.clone();
+    let script = Script::new(name, &listing.text)?;
+    quiet.frontend = Arc::new(SilentFrontend);
+    let outcome = Box::pin(Runner::new(&mut quiet, &mut Report::default()).run_script(script.splitter())).await;
     outcome.map(|()| quiet).map_err(|error| listing.locate(error))
 }
 
@@ -111,19 +116,20 @@ fn check_writable(path: &str) -> Result<()> {
     Ok(())
 }
 
-/// Whether it holds no rows.
+/// Returns whether the file was empty or missing.
 fn remove_if_empty(path: &str) -> bool {
-    let Ok(facts) = Path::new(path).metadata() else { return true };
-    if facts.len() == 0 && Path::new(path).symlink_metadata().is_ok_and(|facts| facts.is_file()) {
+    let Ok(metadata) = Path::new(path).metadata() else { return true };
+    if metadata.len() == 0 && Path::new(path).symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
         // An empty file that stays does no harm.
         let _ = fs::remove_file(path);
     }
-    facts.len() == 0
+    metadata.len() == 0
 }
 
 /// DataX's figures, with its labels too, since schedulers search their logs for those.
 fn summary(job: &Job, session: &Session, start: jiff::Timestamp, seconds: f64) -> String {
-    let (counts, traffic) = (session.variables.moved, session.variables.traffic);
+    let counts = session.variables.moved;
+    let traffic = session.variables.traffic;
     let time = |moment| session.clock().time_zone().to_datetime(moment).strftime("%F %T").to_string();
     let rate = |amount: u64| (amount as f64 / seconds) as u64;
     let mut lines = vec![
@@ -150,9 +156,9 @@ fn summary(job: &Job, session: &Session, start: jiff::Timestamp, seconds: f64) -
         .join("\n")
 }
 
-struct Silence;
+struct SilentFrontend;
 
-impl Frontend for Silence {
+impl Frontend for SilentFrontend {
     fn results(&self) -> Box<dyn Results> {
         Box::new(Self)
     }
@@ -164,18 +170,16 @@ impl Frontend for Silence {
     fn notice(&self, _: &str) {}
 
     fn status(&self, _: &str) {}
-
-    fn progress(&self, _: Option<&Progress>) {}
 }
 
 #[async_trait]
-impl RowSink for Silence {
+impl RowSink for SilentFrontend {
     async fn rows(&mut self, _: Batch) -> Result<()> {
         Ok(())
     }
 }
 
-impl Results for Silence {
+impl Results for SilentFrontend {
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }

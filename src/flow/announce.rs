@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::metrics;
 use crate::error::{Error, Result};
-use crate::front::console::Messages;
+use crate::front::messages::Messages;
 use crate::journal::RunStatus;
-use crate::session::Report;
+use crate::runner::Report;
 
 /// A command that hangs must not hold up the scheduler.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
@@ -20,7 +20,7 @@ pub struct Announcer {
     pub metrics_file: Option<PathBuf>,
     pub on_success: Option<String>,
     pub on_failure: Option<String>,
-    /// A dry run has a report, and is no news to anyone else.
+    /// A dry run writes its report, but updates no metrics and runs no command.
     pub is_dry_run: bool,
     /// A run has been announced with its own report, which the process's end must not replace.
     pub has_announced: Cell<bool>,
@@ -34,8 +34,8 @@ impl Announcer {
                 .map_err(|error| Error::usage(format_args!("--report {}: {error}", path.display())))?;
         }
         let Some(path) = &self.metrics_file else { return Ok(()) };
-        let draft = metrics::draft_of(path);
-        draft.map(drop).map_err(|error| Error::usage(format_args!("--metrics-file {}: {error}", path.display())))
+        let file = metrics::temporary_file_for(path);
+        file.map(drop).map_err(|error| Error::usage(format_args!("--metrics-file {}: {error}", path.display())))
     }
 
     pub fn write_report(&self, report: &Report) -> Result<()> {
@@ -53,7 +53,7 @@ impl Announcer {
         self.notify(report, duration, messages).await;
     }
 
-    /// All but the report's own file.
+    /// Updates the metrics, and runs `--on-success` or `--on-failure`.
     pub async fn notify(&self, report: &Report, duration: Duration, messages: &Messages) {
         if self.is_dry_run {
             return;
@@ -79,9 +79,10 @@ fn json(report: &Report) -> String {
     serde_json::to_string_pretty(report).unwrap_or_default() + "\n"
 }
 
-/// Its streams are files, so it cannot block on a pipe, and its output joins xdb's messages and not the result sets.
+/// The command's streams are files, so that it cannot block on a pipe. Its output goes to standard error.
 async fn run_command(command: &str, report: &Report, messages: &Messages) -> io::Result<()> {
-    let (mut input, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut input = tempfile::tempfile()?;
+    let mut output = tempfile::tempfile()?;
     input.write_all(json(report).as_bytes())?;
     input.rewind()?;
     let mut shell = tokio::process::Command::new("/bin/sh");
@@ -90,7 +91,9 @@ async fn run_command(command: &str, report: &Report, messages: &Messages) -> io:
     let mut printed = Vec::new();
     output.rewind()?;
     output.take(MAX_OUTPUT_SHOWN).read_to_end(&mut printed)?;
-    String::from_utf8_lossy(&printed).lines().for_each(|line| messages.status(line));
+    for line in String::from_utf8_lossy(&printed).lines() {
+        messages.status(line);
+    }
     let too_slow = |_| io::Error::other(format!("it was ended after {}", humantime::format_duration(COMMAND_TIMEOUT)));
     let status = status.map_err(too_slow)??;
     if status.success() { Ok(()) } else { Err(io::Error::other(status.to_string())) }

@@ -8,12 +8,13 @@ use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 
 use super::launch::{Flow, Launcher};
-use super::run::check;
+use super::run::{IfFinished, check};
 use super::schedule::Schedule;
 use crate::error::{Error, Kind, Result};
-use crate::front::console::Messages;
+use crate::front::messages::Messages;
 use crate::journal::{Origin, RunStatus, Verdict};
-use crate::session::{Outline, bizdate};
+use crate::runner::{Outline, has_same_inputs};
+use crate::session::bizdate;
 
 const MAX_RUNS: usize = 10_000;
 
@@ -50,27 +51,29 @@ pub async fn backfill(
     let mut flow = launcher.load(&args.file, messages)?;
     let checked = check(&mut flow.session, &flow.request, None).await?;
     let mut clocks = args.clocks(flow.schedule.as_ref(), flow.session.clock())?;
-    let day_of_second =
-        flow.schedule.as_ref().zip(clocks.first()).and_then(|(schedule, first)| {
-            schedule.after(first.timestamp()).filter(|second| second.date() == first.date())
-        });
-    if day_of_second.is_some() && !args.all_times {
+    if !args.all_times
+        && let Some(schedule) = &flow.schedule
+        && let Some(first) = clocks.first()
+        && schedule.after(first.timestamp()).is_some_and(|second| second.date() == first.date())
+    {
         messages.notice("the schedule has several times a day, and only the first is run; --all-times runs them all");
     }
     if !args.all_times && !args.again && !flow.session.is_dry_run() {
         keep_earlier_clocks(&mut clocks, &flow, &checked.outline)?;
     }
+    let if_finished = if args.again { IfFinished::RunAgain } else { IfFinished::Skip };
     for (done, clock) in clocks.iter().enumerate() {
         let launch = async {
             let flow = launcher.load(&args.file, messages).inspect_err(|error| messages.error(error))?;
-            launcher.launch(flow, clock, (Origin::Backfill, args.again), &mut verdict, messages).await
+            launcher.launch(flow, clock, Origin::Backfill, if_finished, &mut verdict, messages).await
         };
         launch.await.map_err(|error| {
-            let (day, all) = (bizdate(clock), clocks.len());
+            let day = bizdate(clock);
+            let all = clocks.len();
             let kind = if done > 0 && error.exit_code() == 2 { Kind::Failed } else { error.kind() };
-            let way_on = if args.again { format!("--from {day}") } else { "the same command".to_owned() };
+            let command = if args.again { format!("--from {day}") } else { "the same command".to_owned() };
             Error::new(kind, format_args!("the backfill stopped at bizdate {day}, after {done} of {all} runs"))
-                .with_hint(format_args!("{way_on} goes on from there"))
+                .with_hint(format_args!("{command} goes on from there"))
         })?;
     }
     Ok(())
@@ -82,7 +85,7 @@ fn keep_earlier_clocks(clocks: &mut [ZonedDateTime], flow: &Flow, outline: &Outl
     for run in flow.session.journal.runs_of(&flow.request.job.id)? {
         if matches!(run.origin, Origin::Backfill | Origin::Schedule)
             && run.status != RunStatus::Abandoned
-            && flow.session.is_like(&run, outline)
+            && has_same_inputs(&flow.session, &run, outline)
         {
             earlier.push(run.frozen_clock()?);
         }
@@ -92,7 +95,8 @@ fn keep_earlier_clocks(clocks: &mut [ZonedDateTime], flow: &Flow, outline: &Outl
         latest.is_some_and(|latest| latest.timestamp() == time.timestamp())
     };
     for clock in clocks {
-        let (day, wanted) = (clock.date(), clock.timestamp());
+        let day = clock.date();
+        let wanted = clock.timestamp();
         let that_day = earlier.iter().filter(|time| time.date() == day);
         let kept = that_day.clone().find(|time| time.timestamp() == wanted);
         if let Some(kept) = kept.or_else(|| that_day.clone().find(|time| !is_scheduled(time))) {
@@ -112,12 +116,14 @@ impl Backfill {
                 .with_hint(format_args!("a run's bizdate is the day before it, so the latest is {}", bizdate(now))));
         }
         let first = from.tomorrow().map_err(Error::usage)?;
+        let last = to.tomorrow().map_err(Error::usage)?;
         let clocks: Vec<_> = match (schedule, self.all_times) {
             (Some(schedule), true) => {
                 schedule.all_from(first).take_while(|clock| bizdate(clock) <= to).take(MAX_RUNS + 1).collect()
             }
             (None, true) => return Err(Error::usage("--all-times needs a SCHEDULE in the script")),
-            (_, false) => std::iter::successors(Some(first), |day| day.tomorrow().ok().filter(|_| *day <= to))
+            (_, false) => std::iter::successors(Some(first), |day| day.tomorrow().ok())
+                .take_while(|day| *day <= last)
                 .take(MAX_RUNS + 1)
                 .map(|day| clock_of(day, schedule, now.time_zone()))
                 .collect::<Result<_>>()?,

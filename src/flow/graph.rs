@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::connector::parse_duration;
 use crate::error::{Error, Result};
-use crate::session::TaskOutline;
+use crate::runner::TaskOutline;
 use crate::syntax::Setting;
 
 const OPTIONS: [&str; 3] = ["retries", "retry_delay", "timeout"];
@@ -28,7 +28,7 @@ pub struct Node {
     pub after: BTreeSet<usize>,
     pub retries: u32,
     pub retry_delay: Duration,
-    /// For each attempt.
+    /// The limit for each attempt.
     pub timeout: Option<Duration>,
 }
 
@@ -42,7 +42,7 @@ impl Graph {
             upstream[at] = after.iter().flat_map(|before| &upstream[*before]).chain(after).copied().collect();
         }
         let mut graph = Self { nodes, order, upstream, warnings: Vec::new() };
-        graph.examine_removals()?;
+        graph.check_removals()?;
         Ok(graph)
     }
 
@@ -50,12 +50,14 @@ impl Graph {
         find(self.nodes.iter().map(|node| node.name()), name)
     }
 
-    /// A delete must see the rows that the copy saw: not while the copy runs, and not by a later clock.
-    fn examine_removals(&mut self) -> Result<()> {
+    /// A delete must select the same rows as the copy. So it must not run beside the copy, or read a later clock.
+    fn check_removals(&mut self) -> Result<()> {
         for (at, remover) in self.nodes.iter().enumerate() {
             for (other, copier) in self.nodes.iter().enumerate() {
                 for (removal, table) in remover.task.removals_from_source_of(&copier.task) {
-                    let (text, remover, copier) = (removal.text, remover.name(), copier.name());
+                    let text = removal.text;
+                    let remover = remover.name();
+                    let copier = copier.name();
                     if at != other && !self.upstream[at].contains(&other) && !self.upstream[other].contains(&at) {
                         return Err(Error::usage(format_args!(
                             "task {remover} could remove rows from {table} before task {copier} has copied them"
@@ -81,7 +83,8 @@ impl Graph {
 
 impl Node {
     fn new(tasks: &[TaskOutline], at: usize) -> Result<Self> {
-        let (task, names) = (&tasks[at], || tasks.iter().map(TaskOutline::name));
+        let task = &tasks[at];
+        let names = || tasks.iter().map(TaskOutline::name);
         let refuse = |why: String| Err(Error::usage(why).at(task.head.name.position.place()));
         if find(names(), task.name())? != at {
             return refuse(format!("there is already a task named {}", task.name()));
@@ -97,11 +100,11 @@ impl Node {
         };
         let mut node = Self { task: task.clone(), after, retries: 0, retry_delay: DEFAULT_RETRY_DELAY, timeout: None };
         for (index, option) in task.head.options.iter().enumerate() {
-            let set = match task.head.options[..index].iter().any(|earlier| earlier.name == option.name) {
-                true => Err(Error::usage(format_args!("option {} is given twice", option.name))),
-                false => node.set(option),
-            };
-            set.map_err(|error| error.at(option.position.place()))?;
+            let place = option.position.place();
+            if task.head.options[..index].iter().any(|earlier| earlier.name == option.name) {
+                return Err(Error::usage(format_args!("option {} is given twice", option.name)).at(place));
+            }
+            node.set(option).map_err(|error| error.at(place))?;
         }
         Ok(node)
     }
@@ -140,15 +143,17 @@ fn find<'a>(names: impl Iterator<Item = &'a str> + Clone, name: &str) -> Result<
     found.ok_or_else(|| Error::usage(format_args!("there is no task named {name}")).suggesting(name, names))
 }
 
-/// As near to the script's order as the waits allow.
+/// A topological order, as near to the script's order as the waits allow.
 fn order(nodes: &[Arc<Node>]) -> Result<Vec<usize>> {
-    let (mut order, mut left) = (Vec::new(), (0..nodes.len()).collect::<BTreeSet<_>>());
+    let mut order = Vec::new();
+    let mut left: BTreeSet<_> = (0..nodes.len()).collect();
     while let Some(ready) = left.iter().copied().find(|at| nodes[*at].after.is_disjoint(&left)) {
         left.remove(&ready);
         order.push(ready);
     }
-    // Each task that is left waits for another that is left, so following the waits must come round.
-    let (mut path, mut next) = (Vec::new(), left.first().copied());
+    // Each task that is left waits for another that is left, so following the waits must find a cycle.
+    let mut path = Vec::new();
+    let mut next = left.first().copied();
     while let Some(at) = next {
         if let Some(start) = path.iter().position(|seen| *seen == at) {
             let cycle: Vec<_> = path[start..].iter().chain([&at]).map(|at| nodes[*at].name()).collect();

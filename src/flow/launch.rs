@@ -7,15 +7,17 @@ use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
 use super::announce::Announcer;
-use super::run::run_due;
+use super::run::{IfFinished, run_scheduled};
 use super::schedule::{Schedule, show_time};
 use crate::error::{Error, Result};
 use crate::exec::Stop;
-use crate::front::console::Messages;
 use crate::front::files::script_file;
+use crate::front::messages::Messages;
 use crate::front::runtime::catch_panic;
+use crate::front::sql_log;
 use crate::journal::{Origin, Verdict};
-use crate::session::{BIZDATE, JobName, Report, RunRequest, Session, bizdate};
+use crate::runner::{JobName, Report, RunRequest, Runner};
+use crate::session::{BIZDATE, Session, bizdate};
 use crate::syntax::Script;
 
 /// Makes a session from the command line and the config. A zone given here wins over theirs.
@@ -29,7 +31,7 @@ pub struct Launcher<'a> {
     pub has_given_clock: bool,
 }
 
-/// A flow as its file now stands, ready for one run.
+/// A flow as it was just read from its file, ready for one run.
 pub(super) struct Flow {
     pub session: Session,
     pub request: RunRequest,
@@ -37,7 +39,7 @@ pub(super) struct Flow {
 }
 
 impl Launcher<'_> {
-    /// That session, or a new one in the zone of the scripts' schedule if they have one.
+    /// Returns `session`, or a new one in the zone of the scripts' schedule if they have one.
     pub fn session_for(&self, scripts: &[Script], mut session: Session, messages: &Messages) -> Result<Session> {
         if let Ok(Some(schedule)) = Schedule::find(scripts, &session) {
             session = (self.new_session)(Some(&schedule.zone), messages.clone())?;
@@ -55,45 +57,52 @@ impl Launcher<'_> {
         if session.variables.is_input(BIZDATE) || session.variables.defaults.contains_key(BIZDATE) {
             return Err(Error::usage("the variable bizdate is set from outside, so every run would be for that day"));
         }
-        let (schedule, job) =
-            (Schedule::find(&scripts, &session)?, JobName::of([(&scripts[0], Some(path.to_owned()))]));
+        let schedule = Schedule::find(&scripts, &session)?;
+        let job = JobName::of([(&scripts[0], Some(path.to_owned()))]);
         Ok(Flow { session, schedule, request: RunRequest { scripts, job, resume: false, verdict: None } })
     }
 
-    /// Runs the flow for this clock unless that is done, and announces the outcome. The first run that is not done
-    /// uses up the verdict.
+    /// Runs the flow for this clock, and announces the outcome. The `--in-doubt` verdict applies only to the first
+    /// run that is not skipped.
     pub(super) async fn launch(
         &self,
         Flow { mut session, mut request, .. }: Flow,
         clock: &ZonedDateTime,
-        (origin, again): (Origin, bool),
+        origin: Origin,
+        if_finished: IfFinished,
         verdict: &mut Option<Verdict>,
         messages: &Messages,
     ) -> Result<()> {
-        let (start, mut report) = (Instant::now(), Report::default());
-        (report.script, request.verdict) = (Some(request.job.title.clone()), *verdict);
+        let start = Instant::now();
+        let mut report = Report { script: Some(request.job.title.clone()), ..Report::default() };
+        request.verdict = *verdict;
         report.set_clock(clock);
         session.set_clock(clock.clone())?;
-        let outcome = catch_panic(run_due(&mut session, &request, origin, again, &mut report)).await.flatten();
+        let mut runner = Runner::new(&mut session, &mut report);
+        let running = catch_panic(run_scheduled(&mut runner, &request, origin, if_finished));
+        let outcome = sql_log::in_flow(messages.clone(), running).await.flatten();
         drop(session);
         if let Ok(Some(run)) = &outcome {
-            let (time, day, status) = (show_time(clock), bizdate(clock), run.status.name());
+            let time = show_time(clock);
+            let day = bizdate(clock);
+            let status = run.status.name();
             messages.status(&format!("skipping the run of {time}, bizdate {day}: run {} is {status}", run.id));
             return Ok(());
         }
         *verdict = None;
-        let outcome = report.conclude(outcome.map(drop));
+        let outcome = report.finish(outcome.map(drop));
         match (&outcome, report.run) {
             (Err(error), _) => messages.error(error),
             (Ok(()), Some(run)) => messages.status(&format!("run {run} succeeded")),
             (Ok(()), None) => {}
         }
         self.announcer.announce(&report, start.elapsed(), messages).await;
+        messages.set_run(None);
         outcome
     }
 
-    /// For what goes wrong between runs, which needs a person as much as a failed run does.
-    pub(super) async fn complain(&self, error: &Error, path: &Path, messages: &Messages) {
+    /// Announces an error between runs as a failure, because it needs attention just as a failed run does.
+    pub(super) async fn announce_error(&self, error: &Error, path: &Path, messages: &Messages) {
         let mut report = Report { script: Some(path.display().to_string()), ..Report::default() };
         report.fail(error);
         messages.error(error);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 use crate::journal::{Counts, RunStatus};
-use crate::session::Report;
+use crate::runner::Report;
 
 const LAST_SUCCESS: &str = "xdb_last_success_timestamp_seconds";
 const GAUGES: [(&str, &str); 10] = [
@@ -26,7 +26,7 @@ const GAUGES: [(&str, &str); 10] = [
 ];
 
 /// The file is replaced whole, so that a collector never reads half of it.
-pub fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
+pub fn temporary_file_for(path: &Path) -> io::Result<NamedTempFile> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a plain file"));
     }
@@ -38,11 +38,11 @@ pub fn draft_of(path: &Path) -> io::Result<NamedTempFile> {
 pub fn update(path: &Path, report: &Report, duration: Duration) -> io::Result<()> {
     let script = label("script", report.script.as_deref().unwrap_or_default());
     let earlier = std::fs::read_to_string(path).unwrap_or_default();
-    let outlasts_this_run = |line: &&str| {
+    let is_kept = |line: &&str| {
         let is_own = line.split_once('{').is_some_and(|(_, labels)| labels.starts_with(&script));
         !is_own || (line.starts_with(LAST_SUCCESS) && report.status != RunStatus::Ok)
     };
-    let mut lines: Vec<_> = earlier.lines().filter(outlasts_this_run).map(str::to_owned).collect();
+    let mut lines: Vec<_> = earlier.lines().filter(is_kept).map(str::to_owned).collect();
     lines.extend(samples(report, &script, duration));
     let mut text = String::new();
     for (name, help) in GAUGES {
@@ -50,20 +50,23 @@ pub fn update(path: &Path, report: &Report, duration: Duration) -> io::Result<()
         let own = lines.iter().filter(|line| line.split_once('{').is_some_and(|(found, _)| found == name));
         text.extend(own.map(|line| format!("{line}\n")));
     }
-    let mut draft = draft_of(path)?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+    let mut file = temporary_file_for(path)?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
 fn samples(report: &Report, script: &str, duration: Duration) -> Vec<String> {
-    let (succeeded, now) = (report.status == RunStatus::Ok, jiff::Timestamp::now().as_second());
+    let succeeded = report.status == RunStatus::Ok;
+    let now = jiff::Timestamp::now().as_second();
     let mut lines = vec![
         format!("xdb_run_success{{{script}}} {}", u8::from(succeeded)),
         format!("xdb_run_exit_code{{{script}}} {}", report.exit_code),
         format!("xdb_run_end_timestamp_seconds{{{script}}} {now}"),
         format!("xdb_run_duration_seconds{{{script}}} {:.3}", duration.as_secs_f64()),
     ];
-    lines.extend(succeeded.then(|| format!("{LAST_SUCCESS}{{{script}}} {now}")));
+    if succeeded {
+        lines.push(format!("{LAST_SUCCESS}{{{script}}} {now}"));
+    }
     lines.extend(row_samples("xdb_run_rows", script, report.total()));
     for task in &report.tasks {
         let labels = format!("{script},{}", label("task", &task.name));

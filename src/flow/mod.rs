@@ -2,10 +2,10 @@
 
 mod announce;
 mod backfill;
-mod draw;
 mod graph;
 mod launch;
 mod metrics;
+mod render;
 mod run;
 mod schedule;
 mod scheduler;
@@ -15,6 +15,6 @@ mod worker;
 pub use announce::Announcer;
 pub use backfill::{Backfill, backfill};
 pub use launch::Launcher;
-pub use run::run;
+pub use run::{Tasks, run};
 pub use schedule::time_zone;
 pub use scheduler::{Scheduling, schedule};

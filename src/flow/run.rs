@@ -1,207 +1,268 @@
-//! One run of a script, with or without tasks: asked for by a command, or for a time that is due.
+//! Takes a `Runner` through one run, for a command or for a scheduled time. Every script runs this way: one without
+//! tasks is a flow that has only its preamble.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::graph::Graph;
 use super::schedule::{Schedule, show_time};
-use super::{draw, tasks};
+use super::{render, tasks};
 use crate::error::{Error, Kind, Result};
 use crate::front::runtime::catch_panic;
 use crate::journal::{Origin, Run, RunStatus};
-use crate::session::{OpenRun, Outline, Report, RunRequest, Session, bizdate};
+use crate::runner::{self, OpenRun, Outline, RunRequest, Runner, TaskOutline, has_same_inputs};
+use crate::session::{Session, bizdate};
 
 const LOCK_INTERVAL: Duration = Duration::from_millis(250);
 
-/// A script that has passed every check.
+/// Which of a script's tasks to run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tasks<'a> {
+    All,
+    Only(&'a str),
+    /// The script must have no `TASK` and no `SCHEDULE`.
+    Forbidden,
+}
+
+/// What to do about a scheduled time whose run has already finished.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfFinished {
+    Skip,
+    RunAgain,
+}
+
+/// Scripts that have passed every check.
 pub(super) struct Checked {
     pub outline: Outline,
     graph: Graph,
 }
 
-/// Runs the scripts once, or only one of their tasks. The report is complete whatever the outcome.
-pub async fn run(session: &mut Session, request: &RunRequest, task: Option<&str>, report: &mut Report) -> Result<()> {
-    report.script = Some(request.job.title.clone());
-    let outcome = catch_panic(run_now(session, request, task, report)).await.flatten();
+/// Runs the scripts once. The runner's report is complete whatever the outcome.
+pub async fn run(runner: &mut Runner<'_>, request: &RunRequest, tasks: Tasks<'_>) -> Result<()> {
+    runner.report.script = Some(request.job.title.clone());
+    let work = async {
+        let (checked, only, open) = open_for_command(runner, request, tasks).await?;
+        run_and_close(runner, request, &checked, only, open).await
+    };
+    let outcome = catch_panic(work).await.flatten();
     if outcome.is_err() {
         // After a panic a transaction may be open, and the library's next script must not find itself inside it.
-        session.roll_back().await;
+        runner.session.roll_back().await;
     }
-    report.conclude(outcome)
+    runner.report.finish(outcome)
 }
 
-async fn run_now(session: &mut Session, request: &RunRequest, task: Option<&str>, report: &mut Report) -> Result<()> {
-    // Where a variable of the schedule is missing, a resumed run may yet bring it; the check decides.
-    if let Ok(Some(schedule)) = Schedule::find(&request.scripts, session) {
-        session.set_clock(session.clock().with_time_zone(schedule.zone))?;
+/// Finds the run to resume, checks the scripts, and opens the run. The index is that of the only task to run.
+async fn open_for_command(
+    runner: &mut Runner<'_>,
+    request: &RunRequest,
+    tasks: Tasks<'_>,
+) -> Result<(Checked, Option<usize>, Option<OpenRun>)> {
+    // An error is left to the check, because a resumed run may still supply a variable that the schedule lacks.
+    if let Ok(Some(schedule)) = Schedule::find(&request.scripts, runner.session) {
+        let clock = runner.session.clock().with_time_zone(schedule.zone);
+        runner.session.set_clock(clock)?;
     }
-    let origin = task.map_or(Origin::Command, |task| Origin::Task(task.to_lowercase()));
-    let today = bizdate(session.clock());
-    let earlier = session.adopt_unfinished_run(request, &origin)?;
-    let checked = check(session, request, earlier.as_ref()).await?;
-    let only = task.map(|task| checked.graph.find(task)).transpose()?;
-    let open = session.open_run(request, &checked.outline, earlier, &origin)?;
-    let resumed = bizdate(session.clock());
-    if resumed != today && (checked.outline.schedule.is_some() || !checked.outline.tasks.is_empty()) {
-        session.frontend.notice(&format!("this finishes the run for bizdate {resumed}; {today} still needs its own"));
+    let origin = match tasks {
+        Tasks::Only(name) => Origin::Task(name.to_lowercase()),
+        Tasks::All | Tasks::Forbidden => Origin::Command,
+    };
+    let today = bizdate(runner.session.clock());
+    let earlier = runner.find_run_to_resume(request, &origin)?;
+    if let Some(run) = &earlier {
+        runner.adopt(run)?;
     }
-    perform(session, request, &checked, only, open, report).await
+    let checked = check(runner.session, request, earlier.as_ref()).await?;
+    let flow_start = checked.outline.schedule.clone().or(checked.outline.tasks.first().map(TaskOutline::place));
+    let only = match (tasks, &flow_start) {
+        (Tasks::Only(name), _) => Some(checked.graph.find(name)?),
+        (Tasks::Forbidden, Some(place)) => {
+            return Err(Error::usage("a flow cannot run here").with_hint("run it with xdb -f FILE").at(place.clone()));
+        }
+        _ => None,
+    };
+    let open = runner.open_run(request, &checked.outline, earlier, &origin)?;
+    let resumed = bizdate(runner.session.clock());
+    if resumed != today && flow_start.is_some() {
+        let notice = format!("this finishes the run for bizdate {resumed}; {today} still needs its own run");
+        runner.session.frontend.notice(&notice);
+    }
+    Ok((checked, only, open))
 }
 
-/// Runs the scripts for the session's clock, or finishes the run that has that clock. Returns that run, and does
-/// nothing, if it is over. `again` starts a new run in place of one that is over.
-pub(super) async fn run_due(
-    session: &mut Session,
+/// Runs the scripts for the session's clock, or resumes the run that has that clock. If that run has finished and is
+/// skipped, it is returned.
+pub(super) async fn run_scheduled(
+    runner: &mut Runner<'_>,
     request: &RunRequest,
     origin: Origin,
-    again: bool,
-    report: &mut Report,
+    if_finished: IfFinished,
 ) -> Result<Option<Run>> {
-    let mut checked = check(session, request, None).await?;
-    if session.is_dry_run() {
-        return perform(session, request, &checked, None, None, report).await.map(|()| None);
+    let mut checked = check(runner.session, request, None).await?;
+    if runner.session.is_dry_run() {
+        return run_and_close(runner, request, &checked, None, None).await.map(|()| None);
     }
-    // Held from the look at the journal to the run's end, or a scheduler and a backfill could both find a time undone.
-    let turn = format!("turn {}", session.lock_name(&request.job, &checked.outline));
-    let _turn = when_free(session, || session.journal.lock(&turn)).await?;
+    let session = &*runner.session;
+    // This lock is held from reading the journal to the run's end. Without it, a scheduler and a backfill could both
+    // find that the same time has not run.
+    let lock_name = format!("turn {}", runner.lock_name(&request.job, &checked.outline));
+    let _lock = wait_for_lock(session, || session.journal.lock(&lock_name)).await?;
     let is_this_run = |run: &Run| {
-        let is_same_job =
-            session.is_like(run, &checked.outline) || (&run.origin, &origin) == (&Origin::Schedule, &Origin::Schedule);
-        is_same_job
-            && !matches!(run.origin, Origin::Task(_))
-            && run.frozen_clock().is_ok_and(|clock| clock.timestamp() == session.clock().timestamp())
+        let both_scheduled = run.origin == Origin::Schedule && origin == Origin::Schedule;
+        (both_scheduled || has_same_inputs(session, run, &checked.outline)) && is_full_run_for_clock(run, session)
     };
     let earlier = match session.journal.runs_of(&request.job.id)?.into_iter().find(is_this_run) {
         Some(run) if run.status == RunStatus::Abandoned && origin == Origin::Backfill => None,
-        Some(run) if run.status.is_final() && again => None,
+        Some(run) if run.status.is_final() && if_finished == IfFinished::RunAgain => None,
         Some(run) if run.status.is_final() => return Ok(Some(run)),
         earlier => earlier,
     };
     match &earlier {
         Some(run) => {
-            session.adopt(run)?;
-            checked = check(session, request, Some(run)).await?;
+            runner.adopt(run)?;
+            checked = check(runner.session, request, Some(run)).await?;
         }
         None => {
-            if origin == Origin::Backfill && !again {
+            if origin == Origin::Backfill && if_finished == IfFinished::Skip {
                 refuse_starting_over(session, request, &checked.outline)?;
             }
             let clock = session.clock();
             session.frontend.status(&format!("starting the run of {}, bizdate {}", show_time(clock), bizdate(clock)));
         }
     }
-    let open = when_free(session, || match session.open_run(request, &checked.outline, earlier.clone(), &origin) {
+    let try_open = || match runner.open_run(request, &checked.outline, earlier.clone(), &origin) {
         Err(error) if error.kind() == Kind::Transient => Ok(None),
         open => open.map(Some),
-    });
-    let open = open.await?;
-    perform(session, request, &checked, None, open, report).await.map(|()| None)
+    };
+    let open = wait_for_lock(&*runner.session, try_open).await?;
+    run_and_close(runner, request, &checked, None, open).await.map(|()| None)
 }
 
-/// A script that gained or lost a variable while it was mended looks like another job, which would start from the top.
+/// Whether the run has the session's clock, and is not the run of a single task.
+fn is_full_run_for_clock(run: &Run, session: &Session) -> bool {
+    !matches!(run.origin, Origin::Task(_))
+        && run.frozen_clock().is_ok_and(|clock| clock.timestamp() == session.clock().timestamp())
+}
+
+/// A script that gained or lost a variable in an edit looks like another job, which would start from the top.
 fn refuse_starting_over(session: &Session, request: &RunRequest, outline: &Outline) -> Result<()> {
-    let is_mended = |run: &Run| {
+    let is_same_but_edited = |run: &Run| {
         let agrees = |name: &String| match (run.inputs.get(name), outline.inputs.get(name)) {
             (Some(then), Some(now)) => then == now,
             _ => !outline.assigned.contains(name),
         };
         !run.status.is_final()
-            && !matches!(run.origin, Origin::Task(_))
-            && run.frozen_clock().is_ok_and(|clock| clock.timestamp() == session.clock().timestamp())
+            && is_full_run_for_clock(run, session)
             && run.inputs.keys().chain(outline.inputs.keys()).all(agrees)
-            && session.is_like(&Run { inputs: outline.inputs.clone(), ..run.clone() }, outline)
+            && has_same_inputs(session, &Run { inputs: outline.inputs.clone(), ..run.clone() }, outline)
     };
-    let Some(Run { id, .. }) = session.journal.runs_of(&request.job.id)?.into_iter().find(is_mended) else {
+    let Some(Run { id, .. }) = session.journal.runs_of(&request.job.id)?.into_iter().find(is_same_but_edited) else {
         return Ok(());
     };
     Err(Error::usage(format_args!("run {id} for this day is unfinished, and its script had other variables"))
-        .with_hint(format_args!("put them back to resume it; after xdb runs {id} --abandon, the day starts over")))
+        .with_hint(format_args!(
+            "to resume it, restore those variables; to start the day over, first run xdb runs {id} --abandon"
+        )))
 }
 
-/// Asks until `take` gives something.
-async fn when_free<T>(session: &Session, take: impl Fn() -> Result<Option<T>>) -> Result<T> {
-    let mut has_told = false;
+/// Calls `try_lock` until it returns something, or until the session is stopped.
+async fn wait_for_lock<T>(session: &Session, try_lock: impl Fn() -> Result<Option<T>>) -> Result<T> {
+    if let Some(locked) = try_lock()? {
+        return Ok(locked);
+    }
+    session.frontend.status("waiting for another process to finish its run of this flow");
     loop {
-        if let Some(taken) = take()? {
-            return Ok(taken);
-        } else if !std::mem::replace(&mut has_told, true) {
-            session.frontend.status("waiting for another process to finish its run of this flow");
-        }
         if let Ok(reason) = tokio::time::timeout(LOCK_INTERVAL, session.stop.stopped()).await {
             return Err(reason);
+        }
+        if let Some(locked) = try_lock()? {
+            return Ok(locked);
         }
     }
 }
 
+/// `earlier` is the run that is being resumed.
 pub(super) async fn check(session: &mut Session, request: &RunRequest, earlier: Option<&Run>) -> Result<Checked> {
     let schedule = Schedule::find(&request.scripts, session)?;
-    let outline = session.check_run(&request.scripts, earlier).await?;
+    let outline = match earlier {
+        Some(run) => runner::check_for_resume(session, &request.scripts, run).await?,
+        None => runner::check(session, &request.scripts).await?,
+    };
     if let (None, Some(place)) = (schedule, outline.schedule.clone()) {
         return Err(Error::usage("SCHEDULE comes too late").with_hint("put it at the top of the script").at(place));
     }
     Ok(Checked { graph: Graph::new(&outline.tasks)?, outline })
 }
 
-async fn perform(
-    session: &mut Session,
+/// `open` is `None` for a dry run, and for a script that writes nothing.
+async fn run_and_close(
+    runner: &mut Runner<'_>,
     request: &RunRequest,
     checked: &Checked,
     only: Option<usize>,
     open: Option<OpenRun>,
-    report: &mut Report,
 ) -> Result<()> {
     let Checked { outline, graph } = checked;
-    graph.warnings.iter().for_each(|warning| session.frontend.notice(warning));
+    let frontend = runner.session.frontend.clone();
+    for warning in &graph.warnings {
+        frontend.notice(warning);
+    }
     let Some(open) = open.map(Arc::new) else {
         if !graph.nodes.is_empty() {
-            session.frontend.print(&draw::graph(graph))?;
+            frontend.print(&render::graph(graph))?;
         }
-        Box::pin(session.run_preamble(outline, None, report)).await?;
-        return Box::pin(tasks::rehearse(session, graph, only, report)).await;
+        Box::pin(runner.run_preamble(outline, None)).await?;
+        return Box::pin(tasks::dry_run(runner.session, graph, only, runner.report)).await;
     };
-    report.run = Some(open.id());
-    let outcome = catch_panic(perform_recorded(session, request, checked, only, &open, report)).await.flatten();
-    let is_of_one_task = matches!(open.origin(), Origin::Task(_));
-    let is_complete = is_of_one_task || tasks::are_complete(graph, &report.tasks);
-    if let Some(only) = only.filter(|only| is_of_one_task && *only < report.tasks.len()) {
-        report.tasks = vec![report.tasks.swap_remove(only)];
+    runner.report.run = Some(open.id());
+    let outcome = catch_panic(run_preamble_and_tasks(runner, request, checked, only, &open)).await.flatten();
+    let records = &mut runner.report.tasks;
+    let is_single_task = matches!(open.origin(), Origin::Task(_));
+    let is_complete = is_single_task || tasks::are_complete(graph, records);
+    if is_single_task
+        && let Some(only) = only
+        && only < records.len()
+    {
+        *records = vec![records.swap_remove(only)];
     }
-    let outcome = outcome.and(session.journal.save_tasks(open.id(), &report.tasks));
-    if !report.tasks.is_empty() {
-        draw::table(&report.tasks).iter().for_each(|line| session.frontend.status(line));
+    let outcome = outcome.and(runner.session.journal.save_tasks(open.id(), records));
+    if !records.is_empty() {
+        for line in render::table(records) {
+            frontend.status(&line);
+        }
     }
     if outcome.is_ok() && !is_complete {
-        session.frontend.notice(&format!("run {} has tasks left; --resume without --task runs them", open.id()));
+        frontend.notice(&format!("run {} has tasks left; --resume without --task runs them", open.id()));
     }
-    session.close_run(&open, outcome, if is_complete { RunStatus::Ok } else { RunStatus::Stopped })
+    runner.close_run(&open, outcome, if is_complete { RunStatus::Ok } else { RunStatus::Stopped })
 }
 
-async fn perform_recorded(
-    session: &mut Session,
+async fn run_preamble_and_tasks(
+    runner: &mut Runner<'_>,
     request: &RunRequest,
     Checked { outline, graph }: &Checked,
     only: Option<usize>,
     open: &Arc<OpenRun>,
-    report: &mut Report,
 ) -> Result<()> {
-    report.tasks = tasks::records(graph, open.id(), &session.journal)?;
-    if only.is_none() {
-        session.journal.save_tasks(open.id(), &report.tasks)?;
-    }
+    let session = &*runner.session;
+    runner.report.tasks = tasks::load_records(graph, open.id(), &session.journal)?;
     let mut same_day = Vec::new();
     if only.is_some() {
-        // Before the script adds links of its own.
+        // The runs are compared before the preamble adds links of its own.
         let is_same_day = |run: &Run| run.frozen_clock().is_ok_and(|clock| clock.date() == session.clock().date());
         let runs = session.journal.runs_of(&request.job.id)?.into_iter();
-        same_day.extend(runs.filter(|run| is_same_day(run) && session.is_like(run, outline)).map(|run| run.id));
+        same_day
+            .extend(runs.filter(|run| is_same_day(run) && has_same_inputs(session, run, outline)).map(|run| run.id));
+    } else {
+        session.journal.save_tasks(open.id(), &runner.report.tasks)?;
     }
-    session.run_preamble(outline, Some(open), report).await?;
+    runner.run_preamble(outline, Some(open)).await?;
     if graph.nodes.is_empty() {
         return Ok(());
     }
-    session.stop.or(session.prepare_for_tasks()).await?;
+    runner.session.stop.or(runner.check_links_can_be_shared()).await?;
     if let Some(only) = only {
-        tasks::look_upstream(session, graph, only, &same_day).await?;
+        tasks::check_upstream(runner.session, graph, only, &same_day).await?;
     }
-    tasks::run(session, graph, only, open, report).await
+    tasks::run(runner.session, graph, only, open, runner.report).await
 }

@@ -27,7 +27,7 @@ pub fn time_zone(name: &str) -> Result<TimeZone> {
     })
 }
 
-/// With its offset, which tells the two halves of a repeated hour apart.
+/// The text includes the offset, which tells the two halves of a repeated hour apart.
 pub fn show_time(time: &ZonedDateTime) -> String {
     time.strftime("%F %T %:z").to_string()
 }
@@ -49,14 +49,18 @@ impl Schedule {
     }
 
     fn read(text: &StatementText, session: &Session) -> Result<Option<Self>> {
-        let statement = text.parse(&session.variables).map_err(|error| match text.text().contains('$') {
-            true => {
-                error.with_hint("SCHEDULE takes variables from --var, the config and the environment, not from LET")
+        let statement = match text.parse(&session.variables) {
+            Err(error) if text.text().contains('$') => {
+                let hint = "SCHEDULE takes variables from --var, the config and the environment, not from LET";
+                return Err(error.with_hint(hint));
             }
-            false => error,
-        })?;
+            parsed => parsed?,
+        };
         let Statement::Schedule { cron, time_zone: zone } = statement else { return Ok(None) };
-        let zone = zone.as_deref().map_or_else(|| Ok(session.clock().time_zone().clone()), time_zone)?;
+        let zone = match zone {
+            Some(name) => time_zone(&name)?,
+            None => session.clock().time_zone().clone(),
+        };
         Self::new(&cron, zone).map(Some)
     }
 
@@ -69,7 +73,10 @@ impl Schedule {
         let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true).build();
         let cron = parser.parse(expression).map_err(|error| refuse(&error))?;
         let schedule = Self { cron, zone };
-        schedule.after(Timestamp::UNIX_EPOCH).map(|_| schedule).ok_or_else(|| refuse(&"no date matches it"))
+        if schedule.after(Timestamp::UNIX_EPOCH).is_none() {
+            return Err(refuse(&"no date matches it"));
+        }
+        Ok(schedule)
     }
 
     pub fn after(&self, time: Timestamp) -> Option<ZonedDateTime> {

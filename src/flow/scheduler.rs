@@ -7,15 +7,15 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use super::launch::{Flow, Launcher};
-use super::run::check;
+use super::run::{IfFinished, check};
 use super::schedule::{Schedule, show_time};
 use crate::error::{Error, Kind, Result};
-use crate::front::console::Messages;
+use crate::front::messages::Messages;
 use crate::journal::{JobLock, Origin, Verdict};
 use crate::session::bizdate;
 
-/// A wait is cut into naps, because the system's clock can be set and the file can be edited.
-const LONGEST_NAP: Duration = Duration::from_secs(10);
+/// The scheduler wakes this often while it waits, because the system's clock may be set or the file edited.
+const MAX_SLEEP: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Scheduling {
@@ -37,7 +37,8 @@ pub struct Scheduling {
 }
 
 async fn list_times(launcher: &Launcher<'_>, args: &Scheduling, count: u16, messages: &Messages) -> Result<()> {
-    let (mut rows, mut last) = (Vec::new(), None);
+    let mut rows = Vec::new();
+    let mut last = None;
     for path in &args.file {
         let (mut flow, schedule) = load(launcher, path, messages)?;
         check(&mut flow.session, &flow.request, None).await?;
@@ -49,7 +50,7 @@ async fn list_times(launcher: &Launcher<'_>, args: &Scheduling, count: u16, mess
     session.list(["flow", "time", "bizdate"], rows).await
 }
 
-/// Checks every flow before any runs. Each then goes its own way, so a slow or failing one holds up no other.
+/// Checks every flow before any runs. They then run independently, so a slow or failing one holds up no other.
 pub async fn schedule(
     launcher: &Launcher<'_>,
     args: &Scheduling,
@@ -59,12 +60,12 @@ pub async fn schedule(
     if let Some(count) = args.next {
         return list_times(launcher, args, count, messages).await;
     }
-    let mut followers = Vec::new();
+    let mut schedulers = Vec::new();
     for path in &args.file {
-        let messages = messages.of_flow(&path.display().to_string());
-        followers.push(Follower::new(launcher, args, path, verdict, messages).await?);
+        let messages = messages.for_flow(&path.display().to_string());
+        schedulers.push(FlowScheduler::new(launcher, args, path, verdict, messages).await?);
     }
-    futures::future::join_all(followers.into_iter().map(Follower::follow)).await.into_iter().collect()
+    futures::future::join_all(schedulers.into_iter().map(FlowScheduler::run)).await.into_iter().collect()
 }
 
 fn load(launcher: &Launcher<'_>, path: &Path, messages: &Messages) -> Result<(Flow, Schedule)> {
@@ -77,14 +78,14 @@ fn load(launcher: &Launcher<'_>, path: &Path, messages: &Messages) -> Result<(Fl
 }
 
 /// Keeps one flow up to date.
-struct Follower<'a> {
+struct FlowScheduler<'a> {
     launcher: &'a Launcher<'a>,
     args: &'a Scheduling,
     path: &'a Path,
-    /// What the journal knows the flow by.
+    /// The flow's key in the journal.
     absolute_path: String,
     schedule: Schedule,
-    /// Zero, but for `--now`, which sets the scheduler's clock and lets it run on.
+    /// It is zero unless `--now` set the time at which the scheduler's clock starts.
     clock_shift: SignedDuration,
     is_dry_run: bool,
     verdict: Option<Verdict>,
@@ -92,7 +93,7 @@ struct Follower<'a> {
     _locks: Vec<JobLock>,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> FlowScheduler<'a> {
     async fn new(
         launcher: &'a Launcher<'a>,
         args: &'a Scheduling,
@@ -105,7 +106,8 @@ impl<'a> Follower<'a> {
         let clock_shift = if launcher.has_given_clock { shift } else { SignedDuration::ZERO };
         check(&mut session, &request, None).await?;
         let absolute_path = std::path::absolute(path).map_err(Error::usage)?.display().to_string();
-        let (is_dry_run, mut locks) = (session.is_dry_run(), Vec::new());
+        let is_dry_run = session.is_dry_run();
+        let mut locks = Vec::new();
         if !is_dry_run {
             for name in [format!("schedule of path {absolute_path}"), format!("schedule of job {}", request.job.id)] {
                 let taken = || Error::failed(format_args!("{} already has a scheduler running", path.display()));
@@ -119,9 +121,11 @@ impl<'a> Follower<'a> {
                 Some(_) => {}
                 None => {
                     messages.status("first time under this path and state folder, so there is nothing to catch up");
-                    // Something else keeps the time for --once, and calls just after it.
-                    let latest = schedule.all_up_to(now).next().filter(|_| args.once);
-                    let first = latest.map_or(now, |time| time.timestamp());
+                    // With --once, cron or the like calls xdb just after a scheduled time, so that time is still due.
+                    let first = match schedule.all_up_to(now).next() {
+                        Some(latest) if args.once => latest.timestamp(),
+                        _ => now,
+                    };
                     session.journal.save_schedule_reached(&absolute_path, &request.job.id, just_before(first))?;
                 }
             }
@@ -140,9 +144,9 @@ impl<'a> Follower<'a> {
         })
     }
 
-    async fn follow(mut self) -> Result<()> {
+    async fn run(mut self) -> Result<()> {
         if self.is_dry_run {
-            return self.rehearse().await;
+            return self.dry_run().await;
         }
         loop {
             let outcome = self.catch_up().await;
@@ -164,10 +168,10 @@ impl<'a> Follower<'a> {
         }
     }
 
-    async fn rehearse(&mut self) -> Result<()> {
+    async fn dry_run(&mut self) -> Result<()> {
         let (flow, schedule) = load(self.launcher, self.path, &self.messages)?;
         let Some(next) = schedule.after(self.now()) else { return Ok(()) };
-        self.launcher.launch(flow, &next, (Origin::Schedule, false), &mut None, &self.messages).await
+        self.launcher.launch(flow, &next, Origin::Schedule, IfFinished::Skip, &mut None, &self.messages).await
     }
 
     /// Runs what is due, in order, up to the first failure. Returns the time reached.
@@ -176,14 +180,22 @@ impl<'a> Follower<'a> {
         loop {
             let (flow, reached, clock) = match self.next_run(&mut skipped).await {
                 Ok((flow, reached, Some(clock))) if self.launcher.stop.check().is_ok() => (flow, reached, clock),
-                Ok((_, reached, _)) => return skipped.filter(|_| self.args.once).map_or(Ok(reached), Err),
+                Ok((_, reached, _)) => {
+                    return match skipped {
+                        Some(error) if self.args.once => Err(error),
+                        _ => Ok(reached),
+                    };
+                }
                 Err(error) => {
-                    self.launcher.complain(&error, self.path, &self.messages).await;
+                    self.launcher.announce_error(&error, self.path, &self.messages).await;
                     return Err(error);
                 }
             };
-            let (journal, job) = (flow.session.journal.clone(), flow.request.job.id.clone());
-            self.launcher.launch(flow, &clock, (Origin::Schedule, false), &mut self.verdict, &self.messages).await?;
+            let journal = flow.session.journal.clone();
+            let job = flow.request.job.id.clone();
+            self.launcher
+                .launch(flow, &clock, Origin::Schedule, IfFinished::Skip, &mut self.verdict, &self.messages)
+                .await?;
             let saved = journal.save_schedule_reached(&self.absolute_path, &job, reached.max(clock.timestamp()));
             saved.inspect_err(|error| self.messages.error(error))?;
         }
@@ -193,7 +205,9 @@ impl<'a> Follower<'a> {
     async fn next_run(&mut self, skipped: &mut Option<Error>) -> Result<(Flow, Timestamp, Option<ZonedDateTime>)> {
         let flow;
         (flow, self.schedule) = load(self.launcher, self.path, &self.messages)?;
-        let (journal, job, now) = (&flow.session.journal, &flow.request.job.id, self.now());
+        let journal = &flow.session.journal;
+        let job = &flow.request.job.id;
+        let now = self.now();
         let forgotten =
             || Error::failed("the run journal no longer knows this flow").with_hint("restart the scheduler");
         let mut reached = journal.schedule_reached(&self.absolute_path, job)?.ok_or_else(forgotten)?;
@@ -202,12 +216,15 @@ impl<'a> Follower<'a> {
                 return Ok((flow, reached, Some(run.frozen_clock()?)));
             }
         }
-        let due = self.schedule.all_up_to(now).take_while(|time| time.timestamp() > reached);
-        if let Some((first, last)) = self.schedule.after(reached).zip({ due }.nth(self.args.max_catch_up as usize)) {
+        let mut due = self.schedule.all_up_to(now).take_while(|time| time.timestamp() > reached);
+        if let Some(first) = self.schedule.after(reached)
+            && let Some(last) = due.nth(self.args.max_catch_up as usize)
+        {
             let error = self.too_far_behind(&first, &last);
-            // Told before it is recorded, so that a crash in between cannot hide the gap.
-            self.launcher.complain(&error, self.path, &self.messages).await;
-            (reached, *skipped) = (last.timestamp(), Some(error));
+            // The gap is announced before it is recorded, so that a crash in between cannot hide it.
+            self.launcher.announce_error(&error, self.path, &self.messages).await;
+            reached = last.timestamp();
+            *skipped = Some(error);
             journal.save_schedule_reached(&self.absolute_path, job, reached)?;
         }
         let next = self.schedule.after(reached).filter(|time| time.timestamp() <= now);
@@ -215,9 +232,12 @@ impl<'a> Follower<'a> {
     }
 
     fn too_far_behind(&self, first: &ZonedDateTime, last: &ZonedDateTime) -> Error {
-        let (most, path, from, to) = (self.args.max_catch_up, self.path.display(), bizdate(first), bizdate(last));
+        let max = self.args.max_catch_up;
+        let path = self.path.display();
+        let from = bizdate(first);
+        let to = bizdate(last);
         Error::failed(format_args!(
-            "more than --max-catch-up {most} runs were missed, so those from {} to {} are left out; \
+            "more than --max-catch-up {max} runs were missed, so those from {} to {} are left out; \
              to run them: xdb backfill -f {path} --from {from} --to {to} --all-times",
             show_time(first),
             show_time(last)
@@ -226,17 +246,17 @@ impl<'a> Follower<'a> {
 
     /// False if the scheduler is to stop, or the schedule has no more times.
     async fn wait_for_time_after(&mut self, since: Timestamp) -> bool {
-        let mut told = None;
+        let mut announced = None;
         while self.launcher.stop.check().is_ok() {
             let Some(next) = self.schedule.after(since) else {
                 self.messages.status("the schedule has no more times");
                 break;
             };
             let Ok(left) = Duration::try_from(next.timestamp().duration_since(self.now())) else { return true };
-            if told.replace(next.timestamp()) != Some(next.timestamp()) {
+            if announced.replace(next.timestamp()) != Some(next.timestamp()) {
                 self.messages.status(&format!("next run at {}", show_time(&next)));
             }
-            let _ = tokio::time::timeout(left.min(LONGEST_NAP), self.launcher.stop.stopped()).await;
+            let _ = tokio::time::timeout(left.min(MAX_SLEEP), self.launcher.stop.stopped()).await;
             // A file that cannot be read now is reported when its run is due.
             if let Ok((_, schedule)) = load(self.launcher, self.path, &self.messages) {
                 self.schedule = schedule;

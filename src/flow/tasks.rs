@@ -6,23 +6,25 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use super::graph::{Graph, Node};
-use super::worker::{Worker, replay, run_body};
+use super::worker::{Worker, replay};
 use crate::error::{Error, Kind, Result};
+use crate::front::sql_log;
 use crate::journal::{Journal, TaskRecord, TaskStatus};
-use crate::session::{OpenRun, Recorder, Report, Session, rows};
+use crate::runner::{OpenRun, Report, Runner, START_OVER_HINT};
+use crate::session::{Session, rows};
 
-const MAX_AT_ONCE: usize = 16;
+const MAX_PARALLEL_TASKS: usize = 16;
 
 /// A record for each task of the graph, with what earlier processes of this run left in it.
-pub fn records(graph: &Graph, run: i64, journal: &Journal) -> Result<Vec<TaskRecord>> {
+pub fn load_records(graph: &Graph, run: i64, journal: &Journal) -> Result<Vec<TaskRecord>> {
     let earlier = journal.tasks(run)?;
-    for gone in earlier.iter().filter(|record| graph.nodes.iter().all(|node| node.name() != record.name)) {
+    for removed in earlier.iter().filter(|record| graph.nodes.iter().all(|node| node.name() != record.name)) {
         // Under a new name, its statements would run again.
-        if gone.begun {
-            return Err(Error::usage(format_args!("cannot resume: task {} was renamed or removed", gone.name))
-                .with_hint("without --resume, a new run starts"));
+        if removed.begun {
+            return Err(Error::usage(format_args!("cannot resume: task {} was renamed or removed", removed.name))
+                .with_hint(START_OVER_HINT));
         }
-        journal.forget_task(run, &gone.name)?;
+        journal.forget_task(run, &removed.name)?;
     }
     let record = |node: &Arc<Node>| {
         let mut record = earlier.iter().find(|record| record.name == node.name()).cloned().unwrap_or_default();
@@ -41,7 +43,8 @@ pub fn are_complete(graph: &Graph, records: &[TaskRecord]) -> bool {
         .all(|at| records[at].status == TaskStatus::Ok || is_skipped(&at) || graph.upstream[at].iter().any(is_skipped))
 }
 
-/// Runs every task, or `only` one whatever became of those upstream. `report.tasks` has the graph's records.
+/// Runs every task, or `only` one, whether or not those upstream have succeeded. `report.tasks` must hold a record for
+/// each task of the graph.
 pub async fn run(
     session: &Session,
     graph: &Graph,
@@ -49,11 +52,13 @@ pub async fn run(
     open: &Arc<OpenRun>,
     report: &mut Report,
 ) -> Result<()> {
-    let mut waiting: Vec<_> = only.map_or_else(|| graph.order.clone(), |only| vec![only]);
-    let (mut succeeded, mut running) = (BTreeSet::new(), JoinSet::new());
-    let (mut errors, mut is_halted) = (Vec::new(), false);
+    let mut waiting = selected(graph, only);
+    let mut succeeded = BTreeSet::new();
+    let mut running = JoinSet::new();
+    let mut errors = Vec::new();
+    let mut is_halted = false;
     loop {
-        while running.len() < MAX_AT_ONCE
+        while running.len() < MAX_PARALLEL_TASKS
             && !is_halted
             && session.stop.check().is_ok()
             && let Some(next) =
@@ -61,10 +66,10 @@ pub async fn run(
         {
             let at = waiting.remove(next);
             let mut worker = Worker::new(session, graph.nodes[at].clone(), open.clone(), report.tasks[at].clone());
-            running.spawn(async move {
+            running.spawn(sql_log::in_task(graph.nodes[at].name(), async move {
                 let outcome = worker.run().await;
                 (at, worker, outcome)
-            });
+            }));
         }
         match running.join_next().await {
             Some(Ok((at, worker, outcome))) => {
@@ -95,7 +100,7 @@ pub async fn run(
 }
 
 /// Before `--task`, warns of each task upstream that has not succeeded in `runs`, which are newest first.
-pub async fn look_upstream(session: &Session, graph: &Graph, only: usize, runs: &[i64]) -> Result<()> {
+pub async fn check_upstream(session: &Session, graph: &Graph, only: usize, runs: &[i64]) -> Result<()> {
     let records = runs.iter().map(|run| Ok((*run, session.journal.tasks(*run)?))).collect::<Result<Vec<_>>>()?;
     for node in graph.order.iter().filter(|at| graph.upstream[only].contains(at)).map(|at| &graph.nodes[*at]) {
         let latest = records.iter().find_map(|(run, records)| {
@@ -108,12 +113,12 @@ pub async fn look_upstream(session: &Session, graph: &Graph, only: usize, runs: 
             }
             Some((run, record)) => match replay(session, node, run, &mut Report::default()).await {
                 Ok(()) => continue,
-                // The refusal to delete what a copy rejected depends on the replay.
+                // Without the replay, the session would not know to refuse a delete of the rejected rows.
                 Err(error) if record.counts.rows_rejected > 0 => {
                     let rejected = rows(record.counts.rows_rejected);
                     return Err(error.context(format_args!("task {} rejected {rejected} in run {run}", node.name())));
                 }
-                Err(error) => format!("has not succeeded as it now stands: {}", error.message()),
+                Err(error) => format!("has not succeeded in its current form: {}", error.message()),
             },
         };
         session.frontend.notice(&format!("upstream task {} {problem}", node.name()));
@@ -122,25 +127,40 @@ pub async fn look_upstream(session: &Session, graph: &Graph, only: usize, runs: 
 }
 
 /// Prints the plans of one task after another.
-pub async fn rehearse(session: &mut Session, graph: &Graph, only: Option<usize>, report: &mut Report) -> Result<()> {
-    for at in only.map_or_else(|| graph.order.clone(), |only| vec![only]) {
-        let (node, first) = (&graph.nodes[at], report.statements.len());
+pub async fn dry_run(session: &mut Session, graph: &Graph, only: Option<usize>, report: &mut Report) -> Result<()> {
+    for at in selected(graph, only) {
+        let node = &graph.nodes[at];
+        let first_statement = report.statements.len();
         let mut own = session.for_task(node.name());
         own.frontend.print(&format!("\nTASK {}\n", node.name()))?;
-        if let Some(head) = own.enter(&node.task).await? {
+        let mut runner = Runner::new(&mut own, report);
+        if let Some(head) = runner.enter_task(&node.task).await? {
             if let Some(when) = head.when {
-                own.frontend.print(&match own.stop.or(Box::pin(own.holds(&when))).await {
+                let own = &*runner.session;
+                let line = match own.stop.or(Box::pin(own.is_true(&when))).await {
                     Ok(true) => "  WHEN is true now\n".to_owned(),
                     Ok(false) => "  WHEN is not true now, so this task and those after it would not run\n".to_owned(),
                     Err(error) => format!("  WHEN cannot be worked out now: {error}\n"),
-                })?;
+                };
+                own.frontend.print(&line)?;
             }
-            run_body(&mut own, node, &mut Recorder::none(&session.journal), report).await?;
+            runner.run_task_body(&node.task).await?;
         }
-        session.continue_rehearsal(own);
-        let (name, line) = (node.name().to_owned(), node.task.text.line());
-        report.statements[first..].iter_mut().for_each(|statement| statement.task = Some(name.clone()));
+        session.continue_dry_run_after(own);
+        let name = node.name().to_owned();
+        for statement in &mut report.statements[first_statement..] {
+            statement.task = Some(name.clone());
+        }
+        let line = node.task.text.line();
         report.tasks.push(TaskRecord { name, line, status: TaskStatus::Planned, ..TaskRecord::default() });
     }
     Ok(())
+}
+
+/// The indexes of the tasks to run, in order.
+fn selected(graph: &Graph, only: Option<usize>) -> Vec<usize> {
+    match only {
+        Some(only) => vec![only],
+        None => graph.order.clone(),
+    }
 }

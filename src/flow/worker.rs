@@ -12,11 +12,12 @@ use crate::error::{Error, Kind, Result};
 use crate::front::runtime::catch_panic;
 use crate::front::streams;
 use crate::journal::{StepStatus, TaskRecord, TaskStatus};
-use crate::session::{OpenRun, Recorder, Report, Session, StatementStatus};
+use crate::runner::{OpenRun, Recorder, Report, Runner, StatementStatus};
+use crate::session::Session;
 use crate::syntax::mask_passwords;
 
 pub struct Worker {
-    /// As the statements before the first task left it.
+    /// The session as the statements before the first task left it.
     shared: Session,
     node: Arc<Node>,
     open: Arc<OpenRun>,
@@ -40,14 +41,16 @@ impl Worker {
             _ => self.run_and_record().await,
         };
         let name = self.node.name();
-        self.report.statements.iter_mut().for_each(|statement| statement.task = Some(name.to_owned()));
+        for statement in &mut self.report.statements {
+            statement.task = Some(name.to_owned());
+        }
         outcome.map_err(|error| error.context(format_args!("task {name}")).at(self.node.task.place()))
     }
 
     async fn run_and_record(&mut self) -> Result<()> {
         let start = Instant::now();
         self.shared.frontend.status(if self.record.begun { "continuing" } else { "started" });
-        let outcome = catch_panic(self.retry()).await;
+        let outcome = catch_panic(self.run_with_retries()).await;
         // A panic is not retried, and no other task starts, because its statement may have committed.
         self.in_doubt |= outcome.is_err();
         let outcome = outcome.flatten();
@@ -68,21 +71,22 @@ impl Worker {
         outcome.and(self.save())
     }
 
-    async fn retry(&mut self) -> Result<()> {
+    async fn run_with_retries(&mut self) -> Result<()> {
         // The connections of the last attempt, until the servers have confirmed that they are gone.
         let mut old = Links::default();
         let mut retry = 0;
         loop {
-            (self.record.status, self.record.attempts) = (TaskStatus::Running, self.record.attempts + 1);
+            self.record.status = TaskStatus::Running;
+            self.record.attempts += 1;
             self.save()?;
-            let outcome = match settle(&old).await {
+            let outcome = match await_killed_connections(&old).await {
                 Ok(()) => {
                     let mut session = self.shared.for_task(self.node.name());
-                    let outcome = self.attempt_in_time(&mut session, retry > 0).await;
+                    let outcome = self.attempt_with_timeout(&mut session, retry).await;
                     old = session.links;
                     outcome
                 }
-                unsettled => unsettled,
+                Err(error) => Err(error),
             };
             let Err(error) = outcome else { return Ok(()) };
             let steps = self.shared.journal.steps(self.open.id())?;
@@ -90,13 +94,15 @@ impl Worker {
                 steps.iter().any(|step| step.id.task == self.record.name && step.status == StepStatus::InDoubt);
             if self.in_doubt {
                 return Err(error.with_hint(
-                    "it is not known whether this committed: look, then run with --resume --in-doubt skip, or repeat",
+                    "it is not known whether this statement committed. Check in the database. If it did, run with \
+                     --resume --in-doubt skip; if not, with --resume --in-doubt repeat",
                 ));
-            } else if retry == self.node.retries || !is_worth_a_retry(&error) {
+            } else if retry == self.node.retries || !is_retryable(&error) {
                 return Err(error);
             }
             retry += 1;
-            let (retries, delay) = (self.node.retries, format_duration(self.node.retry_delay));
+            let retries = self.node.retries;
+            let delay = format_duration(self.node.retry_delay);
             self.shared.frontend.notice(&format!("retry {retry} of {retries} in {delay}, after: {error}"));
             if let Ok(reason) = tokio::time::timeout(self.node.retry_delay, self.shared.stop.stopped()).await {
                 return Err(reason);
@@ -105,7 +111,7 @@ impl Worker {
     }
 
     /// At the timeout the attempt is stopped as by a signal, so that it ends at a boundary which the journal knows.
-    async fn attempt_in_time(&mut self, session: &mut Session, is_retry: bool) -> Result<()> {
+    async fn attempt_with_timeout(&mut self, session: &mut Session, retry: u32) -> Result<()> {
         // The timer is a task of its own, because the attempt may be blocked in a write. It ends with this set.
         let mut timer = JoinSet::new();
         if let Some(timeout) = self.node.timeout {
@@ -116,26 +122,25 @@ impl Worker {
                 stop.trigger(Error::failed(format_args!("timed out after {}", format_duration(timeout))));
             });
         }
-        streams::with_stop(session.stop.clone(), Box::pin(self.attempt(session, is_retry))).await
+        streams::with_stop(session.stop.clone(), Box::pin(self.attempt(session, retry))).await
     }
 
-    async fn attempt(&mut self, session: &mut Session, is_retry: bool) -> Result<()> {
-        let head = session.enter(&self.node.task).await?;
+    /// `retry` is 0 for the first attempt of this process.
+    async fn attempt(&mut self, session: &mut Session, retry: u32) -> Result<()> {
+        let mut report = Report::default();
+        let head = Runner::new(session, &mut report).enter_task(&self.node.task).await?;
         if !self.record.begun {
             if let Some(when) = head.and_then(|head| head.when)
-                && !session.stop.or(Box::pin(session.holds(&when))).await?
+                && !session.stop.or(Box::pin(session.is_true(&when))).await?
             {
                 return Ok(());
             }
             self.record.begun = true;
             self.save()?;
         }
-        let mut recorder = match is_retry {
-            true => self.open.recorder_for_retry(session, &self.record.name)?,
-            false => self.open.recorder(session, &self.record.name)?,
-        };
-        let mut report = Report::default();
-        let outcome = run_body(session, &self.node, &mut recorder, &mut report).await;
+        let name = &self.record.name;
+        let recorder = if retry == 0 { self.open.recorder(name)? } else { self.open.recorder_for_retry(name)? };
+        let outcome = Runner::with_recorder(session, &mut report, recorder).run_task_body(&self.node.task).await;
         self.record.counts = report.total();
         for (now, before) in report.statements.iter_mut().zip(&self.report.statements) {
             if now.status == StatementStatus::Skipped {
@@ -155,24 +160,20 @@ impl Worker {
 /// since, and tells the session which copies rejected rows, so that a delete downstream is still refused.
 pub async fn replay(shared: &Session, node: &Node, run: i64, report: &mut Report) -> Result<()> {
     let mut session = shared.for_task(node.name());
-    session.enter(&node.task).await?;
-    let mut recorder = Recorder::replaying(&session.journal, run, node.name())?;
-    run_body(&mut session, node, &mut recorder, report).await
+    let recorder = Recorder::for_finished_task(&session.journal, run, node.name())?;
+    let mut runner = Runner::with_recorder(&mut session, report, recorder);
+    runner.enter_task(&node.task).await?;
+    runner.run_task_body(&node.task).await
 }
 
-pub async fn run_body(session: &mut Session, node: &Node, recorder: &mut Recorder, report: &mut Report) -> Result<()> {
-    let outcome = Box::pin(session.run_part(node.task.body(), recorder, report)).await;
-    session.end_script(outcome.and_then(|()| recorder.refuse_leftovers())).await
-}
-
-async fn settle(links: &Links) -> Result<()> {
+async fn await_killed_connections(links: &Links) -> Result<()> {
     for link in links.iter() {
         link.confirm_all_killed().await.map_err(|error| error.context("the last attempt may still be running"))?;
     }
     Ok(())
 }
 
-fn is_worth_a_retry(error: &Error) -> bool {
+fn is_retryable(error: &Error) -> bool {
     match error.kind() {
         Kind::Failed
         | Kind::Login

@@ -15,7 +15,7 @@ pub fn start() -> Result<Runtime> {
     Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build().map_err(Error::failed)
 }
 
-/// On a thread of its own, since the caller's may have a small stack, or belong to another runtime.
+/// Runs `work` on a thread of its own, since the caller's may have a small stack, or belong to another runtime.
 pub fn block_on<T: Send>(runtime: &Runtime, work: impl Future<Output = Result<T>> + Send) -> Result<T> {
     let work = Box::pin(work);
     std::thread::scope(|scope| {
@@ -24,7 +24,7 @@ pub fn block_on<T: Send>(runtime: &Runtime, work: impl Future<Output = Result<T>
     })
 }
 
-/// The error is a panic. It leaves the journal's steps as a crash would, so a resume is as careful as after one.
+/// Turns a panic into an error. The journal's steps are left as after a crash, so a resume is just as careful.
 pub fn catch_panic<F: Future>(work: F) -> impl Future<Output = Result<F::Output>> {
     AssertUnwindSafe(Box::pin(work)).catch_unwind().map(|outcome| {
         outcome.map_err(|panic| {

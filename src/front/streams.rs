@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use crate::exec::Stop;
 use crate::sync::{blocking, lock};
 
-/// A write that has taken this long has no reader.
+/// A stream counts as stalled once a write has taken this long.
 const STALL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(20);
 /// Messages that nobody waits for are kept up to this size, in case the reader comes back.
@@ -34,15 +34,15 @@ pub fn current_stop() -> Stop {
     STOP.try_with(Stop::clone).unwrap_or_default()
 }
 
-/// From now on, a stalled [`Stderr`] holds nothing up. It lasts, because the messages about a stop come after it.
+/// After this call, a stalled [`Stderr`] blocks nobody. It is never undone, because messages follow a stop.
 pub fn stop_waiting_for_messages() {
     WAITS_FOR_MESSAGES.store(false, Ordering::Relaxed);
 }
 
-/// Unbuffered.
+/// Standard output, unbuffered.
 pub struct Stdout;
 
-/// Unbuffered.
+/// Standard error, unbuffered.
 #[derive(Debug)]
 pub struct Stderr;
 
@@ -106,19 +106,19 @@ impl Stream {
         let Some(requests) = self.requests.get_or_init(|| self.start()) else { return (self.write_all)(bytes) };
         let gives_up = || is_stopping() && lock(&self.busy_since).is_some_and(|since| since.elapsed() >= STALL);
         if gives_up() && self.queued_bytes.load(Ordering::Relaxed) > self.backlog_bytes {
-            return Err(unread());
+            return Err(stalled_error());
         }
         let (reply, answer) = mpsc::channel();
         self.queued_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
-        requests.send(Request { bytes: bytes.to_vec(), reply }).map_err(|_| unread())?;
+        requests.send(Request { bytes: bytes.to_vec(), reply }).map_err(|_| stalled_error())?;
         let wait = || {
             if gives_up() {
-                return Some(Err(unread()));
+                return Some(Err(stalled_error()));
             }
             match answer.recv_timeout(POLL) {
                 Ok(outcome) => Some(outcome),
                 Err(RecvTimeoutError::Timeout) => None,
-                Err(RecvTimeoutError::Disconnected) => Some(Err(unread())),
+                Err(RecvTimeoutError::Disconnected) => Some(Err(stalled_error())),
             }
         };
         wait().unwrap_or_else(|| {
@@ -148,6 +148,6 @@ impl Stream {
     }
 }
 
-pub fn unread() -> io::Error {
+pub fn stalled_error() -> io::Error {
     io::Error::new(io::ErrorKind::BrokenPipe, "nobody reads it")
 }

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::Session;
-use super::check::{UNKNOWN_VALUE, is_unknown};
-use super::execute::Outcome;
+use super::{Outcome, Session, UNKNOWN_VALUE, is_unknown};
 use crate::error::{Error, Kind, Result};
 use crate::plan::{Plan, links_used};
 use crate::syntax::{Effect, Statement, StatementText, Variables};
 
 #[derive(Clone, Default)]
 pub struct DryRun {
-    /// Where the statement in hand starts.
+    /// The file and line of the current statement.
     heading: String,
     /// The links on which a statement that was not run would have made tables or settings.
     unready_links: BTreeSet<String>,
@@ -20,28 +18,42 @@ pub struct DryRun {
 }
 
 impl Session {
-    /// Returns false for a statement that cannot even be parsed yet, which it reports as deferred.
-    pub(super) fn begin_rehearsal(&mut self, text: &StatementText) -> Result<bool> {
-        let Some(dry_run) = &mut self.dry_run else { return Ok(true) };
+    /// Call it before any link is added.
+    pub fn enable_dry_run(&mut self) {
+        self.dry_run = Some(DryRun::default());
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run.is_some()
+    }
+
+    /// Takes note of what a task would have made, so that later checks which need it are deferred.
+    pub fn continue_dry_run_after(&mut self, task: Self) {
+        self.dry_run = task.dry_run;
+    }
+
+    /// Returns whether the statement was deferred, because it uses a value that only a real run can compute.
+    pub(super) fn defer_if_value_unknown(&mut self, text: &StatementText) -> Result<bool> {
+        let Some(dry_run) = &mut self.dry_run else { return Ok(false) };
         dry_run.heading = format!("{}:{}", text.file(), text.line());
         let used = text.variables()?;
         let Some((name, _)) = used.iter().find(|(name, _)| is_unknown(&self.variables.lookup(name))) else {
-            return Ok(true);
+            return Ok(false);
         };
         self.print_plan([format!("Deferred: it needs the value of {name}")])?;
         if let Ok(statement) = text.parse(&self.variables) {
             self.skip(&statement);
         }
-        Ok(false)
+        Ok(true)
     }
 
-    pub(super) async fn rehearse(&mut self, statement: &Statement, plan: &Plan) -> Result<()> {
+    pub(super) fn print_dry_run(&mut self, statement: &Statement, plan: &Plan) -> Result<()> {
         let mut lines = plan.explain();
         if let Plan::Server(server) = plan
             && let Some(copied) = self.copies.emptied_by(&server.written, &server.link, &[])
         {
             lines.push(format!(
-                "Note: a row of {} that changes between the copy and this is lost; ARCHIVE is safe",
+                "Note: a row of {} that changes between the copy and this statement is lost; ARCHIVE is safe",
                 copied.path
             ));
         }
@@ -51,8 +63,8 @@ impl Session {
         self.print_plan(lines)
     }
 
-    /// Gives the error back, unless a statement that was not run might be its cause.
-    pub(super) async fn defer(&mut self, statement: &Statement, error: Error, outcome: &mut Outcome) -> Result<()> {
+    /// Returns the error, unless this is a dry run and its cause may be an earlier statement that was not run.
+    pub(super) fn defer_or_fail(&mut self, statement: &Statement, error: Error, outcome: &mut Outcome) -> Result<()> {
         let is_unready = |dry_run: &DryRun| match error.link() {
             Some(link) => dry_run.unready_links.contains(link),
             None => dry_run.lacks_files || !dry_run.unready_links.is_empty(),
@@ -68,8 +80,9 @@ impl Session {
         self.print_plan(lines)
     }
 
-    /// Notes what not running a statement leaves unknown.
+    /// Notes the variable, file or table that is missing because this statement was not run.
     fn skip(&mut self, statement: &Statement) {
+        let Some(dry_run) = &mut self.dry_run else { return };
         let defines = match statement {
             Statement::Let { name, .. } => {
                 self.variables.assign(name, Some(UNKNOWN_VALUE.to_owned()));
@@ -78,13 +91,12 @@ impl Session {
             Statement::Sql(sql) => matches!(sql.effect(), Effect::Define | Effect::Drop) || sql.may_change_session(),
             Statement::CreateAs(_) | Statement::CreateLike(_) => true,
             Statement::Export { .. } => {
-                self.dry_run.iter_mut().for_each(|dry_run| dry_run.lacks_files = true);
+                dry_run.lacks_files = true;
                 false
             }
             _ => false,
         };
-        let written = links_used(statement, &self.links).unwrap_or_default().into_iter().next();
-        if let Some((dry_run, link)) = self.dry_run.as_mut().zip(written).filter(|_| defines) {
+        if defines && let Some(link) = links_used(statement, &self.links).unwrap_or_default().first() {
             dry_run.unready_links.insert(link.name.clone());
         }
     }

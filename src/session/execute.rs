@@ -1,18 +1,20 @@
-//! Runs one statement.
+//! One statement from start to end: parse it, plan it, run the plan, and say what it did.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-use super::report::{StatementStatus, describe_counts, grouped};
-use super::{Frontend, Report, Session};
+use super::classify::moves_rows;
+use super::status::closing_line;
+use super::{ProgressUpdate, Session, StatusFields};
 use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
-use crate::exec::{Context, Meter};
+use crate::exec::Context;
 use crate::journal::{Counts, Step};
-use crate::plan::{Plan, links_used};
-use crate::syntax::{Fragment, Statement};
+use crate::plan::{Plan, Subject, links_used};
+use crate::sync::lock;
+use crate::syntax::{Fragment, Statement, StatementText};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -22,81 +24,144 @@ pub struct Outcome {
     /// Committed rows only.
     pub counts: Counts,
     pub seconds: f64,
-    /// It failed, but may have taken effect.
+    /// The statement failed, but may have taken effect.
     pub in_doubt: bool,
-    /// The link whose settings it changed.
-    pub changed_session: Option<Arc<Link>>,
-    /// `--dry-run` could not check it.
+    /// `--dry-run` could not check the statement.
     pub deferred: bool,
-    /// It showed progress, but had nothing to commit.
-    pub only_read: bool,
+    /// The link whose settings the statement changed.
+    pub(super) changed_session: Option<Arc<Link>>,
+    /// The statement showed progress, but had nothing to commit.
+    pub(super) only_read: bool,
+    pub(super) subject: Option<Subject>,
 }
 
 /// Called once a statement has its plan, before anything is written.
 pub type BeforeRunning<'a> = &'a mut (dyn FnMut(&Plan) -> Result<()> + Send);
 
 impl Session {
-    pub(super) async fn execute(
+    /// Fills in the variables, and notes the secrets among them. `None` if a dry run does not know one of the values.
+    pub fn parse(&mut self, text: &StatementText) -> Result<Option<Statement>> {
+        self.secrets.note_variables(text, &self.variables);
+        if self.defer_if_value_unknown(text)? {
+            return Ok(None);
+        }
+        text.parse(&self.variables).map(Some)
+    }
+
+    /// `step` is the part of the journal where the statement's operator keeps its checkpoints.
+    pub async fn execute(
         &mut self,
         statement: &Statement,
         step: Step,
-        before: BeforeRunning<'_>,
+        before_running: BeforeRunning<'_>,
     ) -> (Outcome, Result<()>) {
-        let (context, frontend, mut outcome) = (self.context(step), self.frontend.clone(), Outcome::default());
-        let result =
-            with_progress(Box::pin(self.dispatch(statement, &context, before, &mut outcome)), &context, &*frontend)
-                .await;
-        let result = match result {
-            // The front end gave up on a reader because of the stop, perhaps after the server ran the statement.
-            Err(error) if error.kind() == Kind::OutputClosed && context.stop.check().is_err() => {
-                outcome.in_doubt |= matches!(statement, Statement::Sql(_));
-                context.stop.check()
-            }
-            result => result,
-        };
-        self.conclude(&context, &result, &mut outcome).await;
+        let context = self.new_context(step);
+        let mut outcome = Outcome::default();
+        let mut result = Box::pin(self.plan_and_run(statement, &context, before_running, &mut outcome)).await;
+        if result.as_ref().is_err_and(|error| error.kind() == Kind::OutputClosed) && context.stop.check().is_err() {
+            // The stop made the front end give up on a stalled reader, perhaps after the server ran the statement.
+            outcome.in_doubt |= matches!(statement, Statement::Sql(_));
+            result = context.stop.check();
+        }
+        self.finish_statement(&context, &result, &mut outcome).await;
         self.variables.traffic += context.meter.traffic();
         if result.is_ok() {
-            self.count_moved(statement, outcome.counts);
+            self.add_to_totals(statement, outcome.counts);
         }
         self.copies.note(statement, outcome.counts.rows_rejected, &self.links);
         (outcome, result)
     }
 
-    /// Runs a plan that came from no statement of a script, outside the journal.
-    pub async fn run_planned(&mut self, plan: Plan, file: &str, report: &mut Report) -> Result<()> {
-        if self.is_dry_run() {
-            return self.list_plan(plan.explain()).await;
-        }
-        let (context, frontend, mut outcome) =
-            (self.context(self.journal.unrecorded_step()), self.frontend.clone(), Outcome::default());
-        let result = with_progress(Box::pin(self.run_plan(plan, &context, &mut outcome)), &context, &*frontend).await;
-        self.conclude(&context, &result, &mut outcome).await;
-        report.add(file, 1, &result.clone().map(|()| StatementStatus::Ok), &outcome);
-        result
+    /// The same for a plan that was made without a statement. It keeps no checkpoints.
+    pub async fn execute_plan(&self, plan: Plan) -> (Outcome, Result<()>) {
+        let context = self.new_context(self.journal.unrecorded_step());
+        let subject = plan.subject();
+        let mut outcome = Outcome { subject: subject.clone(), ..Outcome::default() };
+        let running = Box::pin(self.run_plan(plan, &context, &mut outcome));
+        let result = self.show_progress(running, subject, &context).await;
+        self.finish_statement(&context, &result, &mut outcome).await;
+        (outcome, result)
     }
 
-    fn context(&self, step: Step) -> Context {
+    async fn plan_and_run(
+        &mut self,
+        statement: &Statement,
+        context: &Context,
+        before_running: BeforeRunning<'_>,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        context.stop.check()?;
+        let plan = loop {
+            match context.stop.or(Box::pin(self.plan_or_apply(statement))).await {
+                Ok(Some(plan)) => break plan,
+                Ok(None) => return Ok(()),
+                Err(error) if self.ask_for_password(&error)? => {}
+                Err(error) => return self.defer_or_fail(statement, error, outcome),
+            }
+        };
+        if self.is_dry_run() {
+            return self.print_dry_run(statement, &plan);
+        }
+        before_running(&plan)?;
+        let subject = plan.subject();
+        outcome.subject = subject.clone();
+        let exports_to_stdout = matches!(&plan, Plan::Export(export) if export.destination.path == "-");
+        // A server's plan is for its own `EXPLAIN` statement, which runs like any other.
+        let running: BoxFuture<'_, Result<()>> = match statement {
+            Statement::Explain { analyze, .. } if !matches!(plan, Plan::Server(_)) => {
+                if *analyze {
+                    Box::pin(self.explain_analyze(plan, context, outcome))
+                } else {
+                    Box::pin(self.list_plan(plan.explain()))
+                }
+            }
+            _ => Box::pin(self.run_plan(plan, context, outcome)),
+        };
+        let running = self.show_progress(running, subject, context);
+        // After a stop, an export waits for its last write so that it can delete its temporary file. Standard output
+        // has no such file, and its reader may be stalled, so that export is dropped at once.
+        if exports_to_stdout { context.stop.or(running).await } else { running.await }
+    }
+
+    fn new_context(&self, step: Step) -> Context {
         let frontend = self.frontend.clone();
-        // Every chunk may have the same thing to say.
-        let last = std::sync::Mutex::new(String::new());
+        // Every chunk may raise the same notice, so a repeat of the last one is dropped.
+        let last = Mutex::new(String::new());
         let notify = Arc::new(move |text: &str| {
-            if !last.lock().is_ok_and(|mut last| std::mem::replace(&mut *last, text.to_owned()) == text) {
+            let previous = std::mem::replace(&mut *lock(&last), text.to_owned());
+            if previous != text {
                 frontend.notice(text);
             }
         });
         Context { stop: self.stop.clone(), meter: Arc::default(), step, notify }
     }
 
-    async fn conclude(&self, context: &Context, result: &Result<()>, outcome: &mut Outcome) {
-        outcome.counts += context.meter.committed();
-        outcome.seconds = context.meter.elapsed().as_secs_f64();
-        if context.meter.progress().is_some() {
+    async fn show_progress(
+        &self,
+        mut running: BoxFuture<'_, Result<()>>,
+        subject: Option<Subject>,
+        context: &Context,
+    ) -> Result<()> {
+        loop {
+            if let Ok(result) = tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
+                return result;
+            }
+            if let Some(update) = ProgressUpdate::new(subject.clone(), &context.meter) {
+                self.frontend.progress(Some(&update));
+            }
+        }
+    }
+
+    /// Takes the final counts, prints the closing line, and waits for the servers to end any abandoned work.
+    async fn finish_statement(&self, context: &Context, result: &Result<()>, outcome: &mut Outcome) {
+        let fields = StatusFields::new(outcome.subject.clone(), &context.meter);
+        outcome.counts += fields.counts;
+        outcome.seconds = fields.seconds;
+        if let Some(progress) = context.meter.progress() {
             self.frontend.progress(None);
-            if !outcome.only_read
-                && let Some(line) = closing_line(&context.meter, result.is_ok())
-            {
-                self.frontend.status(&line);
+            if !outcome.only_read {
+                let line = closing_line(&context.meter, &progress, result);
+                self.frontend.status_with_fields(&fields.with_subject(&line), &fields);
             }
         }
         for link in self.links.iter() {
@@ -106,65 +171,17 @@ impl Session {
         }
     }
 
-    /// A statement that a server runs alone reads no rows that xdb can count.
-    pub(super) fn count_moved(&mut self, statement: &Statement, counts: Counts) {
-        let moves = matches!(
-            statement,
-            Statement::Insert(_) | Statement::CreateAs(_) | Statement::Export { .. } | Statement::Archive(_)
-        );
-        if moves && counts.rows_read > 0 {
+    /// Adds to `${rows_read}` and the other totals. They leave out `EXPLAIN ANALYZE`, and whatever a server ran alone,
+    /// since xdb read none of those rows.
+    pub(super) fn add_to_totals(&mut self, statement: &Statement, counts: Counts) {
+        if moves_rows(statement) && counts.rows_read > 0 {
             self.variables.moved += counts;
         }
     }
 
-    async fn dispatch(
-        &mut self,
-        statement: &Statement,
-        context: &Context,
-        before: BeforeRunning<'_>,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        context.stop.check()?;
-        let plan = loop {
-            match context.stop.or(Box::pin(self.prepare(statement))).await {
-                Ok(Some(plan)) => break plan,
-                Ok(None) => return Ok(()),
-                Err(error) if self.log_in(&error)? => {}
-                Err(error) => return self.defer(statement, error, outcome).await,
-            }
-        };
-        if self.is_dry_run() {
-            return self.rehearse(statement, &plan).await;
-        }
-        before(&plan)?;
-        // An export waits for each write, so that it can delete its draft. Standard output has no draft, and may have
-        // no reader.
-        if matches!(&plan, Plan::Export(export) if export.destination.path == "-") {
-            return context.stop.or(Box::pin(self.run_or_explain(statement, plan, context, outcome))).await;
-        }
-        self.run_or_explain(statement, plan, context, outcome).await
-    }
-
-    async fn run_or_explain(
-        &mut self,
-        statement: &Statement,
-        plan: Plan,
-        context: &Context,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        match statement {
-            Statement::Explain { analyze: false, .. } if !matches!(plan, Plan::Server(_)) => {
-                self.list_plan(plan.explain()).await
-            }
-            Statement::Explain { .. } if !matches!(plan, Plan::Server(_)) => {
-                Box::pin(self.analyze(plan, context, outcome)).await
-            }
-            _ => Box::pin(self.run_plan(plan, context, outcome)).await,
-        }
-    }
-
-    /// Plans a statement, or runs it if it writes nothing and has no plan. Safe to drop, and to call again.
-    async fn prepare(&mut self, statement: &Statement) -> Result<Option<Plan>> {
+    /// A statement that needs no plan, such as `LET` or `SHOW`, takes effect here and gives `None`. Nothing is written,
+    /// so the call is safe to drop and to repeat.
+    async fn plan_or_apply(&mut self, statement: &Statement) -> Result<Option<Plan>> {
         match statement {
             Statement::CreateLink { .. } | Statement::DropLink { .. } | Statement::Set(_) => self.declare(statement)?,
             Statement::Use { link, database } => self.use_link(link, database.as_ref()).await?,
@@ -196,17 +213,20 @@ impl Session {
         Ok(None)
     }
 
-    /// Asks for a password if that is what the error lacks, and says whether to try again.
-    fn log_in(&self, error: &Error) -> Result<bool> {
-        let link = error.link().filter(|_| error.kind() == Kind::Login).and_then(|name| self.links.find(name));
-        let Some((link, password)) = link.and_then(|link| Some((link, self.frontend.password(&link.name)?))) else {
-            return Ok(false);
-        };
-        link.set_password(password).map(|()| true)
+    /// Asks for a password if the error is a refused login. Returns whether there is a new one to try.
+    fn ask_for_password(&self, error: &Error) -> Result<bool> {
+        if error.kind() == Kind::Login
+            && let Some(link) = error.link().and_then(|name| self.links.find(name))
+            && let Some(password) = self.frontend.password(&link.name)
+        {
+            link.set_password(password)?;
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     async fn assert(&self, condition: &Fragment, message: Option<&str>) -> Result<()> {
-        if self.holds(condition).await? {
+        if self.is_true(condition).await? {
             return Ok(());
         }
         Err(Error::new(
@@ -214,36 +234,4 @@ impl Session {
             format_args!("assertion failed: {}", message.unwrap_or("the condition is not true")),
         ))
     }
-}
-
-async fn with_progress(
-    mut running: BoxFuture<'_, Result<()>>,
-    context: &Context,
-    frontend: &dyn Frontend,
-) -> Result<()> {
-    loop {
-        match tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
-            Ok(result) => return result,
-            Err(_) => context.meter.progress().iter().for_each(|progress| frontend.progress(Some(progress))),
-        }
-    }
-}
-
-fn closing_line(meter: &Meter, succeeded: bool) -> Option<String> {
-    let (counts, progress) = (meter.committed(), meter.progress()?);
-    if meter.has_uncommitted_writes() {
-        let counts = describe_counts(counts);
-        return Some(format!(
-            "{counts}; the destination has no transactions, so it may also hold rows of unfinished chunks"
-        ));
-    }
-    if !succeeded {
-        let committed = (counts != Counts::default()).then(|| describe_counts(counts));
-        return Some(
-            committed.map_or("no rows were committed".to_owned(), |counts| format!("committed so far: {counts}")),
-        );
-    }
-    let (seconds, rate) = (progress.elapsed.as_secs_f64(), grouped(progress.rows_per_second as u64));
-    let advice = meter.bottleneck().map(|advice| format!("; {advice}")).unwrap_or_default();
-    Some(format!("{} in {seconds:.2} s ({rate} rows/s){advice}", describe_counts(counts)))
 }

@@ -1,14 +1,14 @@
 //! What a session needs from whoever is running it.
 
+use super::status::{ProgressUpdate, StatusFields};
 use crate::connector::{RowSink, Secret};
 use crate::error::Result;
-use crate::exec::Progress;
 
 pub trait Frontend: Send + Sync {
     /// Takes the result sets of one statement.
     fn results(&self) -> Box<dyn Results>;
 
-    /// Output that is no result set, such as the plans of a dry run.
+    /// Prints output that is not a result set, such as the plans of a dry run.
     fn print(&self, text: &str) -> Result<()>;
 
     /// A warning, from a server or from xdb.
@@ -17,15 +17,23 @@ pub trait Frontend: Send + Sync {
     /// What a statement did, once it has ended.
     fn status(&self, text: &str);
 
-    /// Called several times a second while rows move, and with `None` when they stop.
-    fn progress(&self, progress: Option<&Progress>);
+    /// A status line about a table or a file. `text` says the same as `fields`.
+    fn status_with_fields(&self, text: &str, _fields: &StatusFields) {
+        self.status(text);
+    }
 
-    /// A front end for one task of a flow, which may run beside others. Without one, the task uses this.
+    /// Called several times a second while rows move, and with `None` when they stop.
+    fn progress(&self, _update: Option<&ProgressUpdate>) {}
+
+    /// The messages that follow belong to the run with this id in the journal.
+    fn set_run(&self, _id: i64) {}
+
+    /// A front end for one task of a flow, which may run beside others. With `None`, the task shares this one.
     fn for_task(&self, _name: &str) -> Option<std::sync::Arc<dyn Frontend>> {
         None
     }
 
-    /// Whether to run a statement that does this. Only a person is ever asked.
+    /// Whether to run a dangerous statement. Only the shell asks; scripts always go on.
     fn confirm(&self, _danger: &str) -> bool {
         true
     }

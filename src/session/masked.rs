@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Frontend, Results, Secrets};
+use super::{Frontend, ProgressUpdate, Results, Secrets, StatusFields};
 use crate::connector::{RowSink, Secret};
 use crate::error::{Error, Result};
 use crate::exec::Progress;
@@ -13,6 +13,13 @@ use crate::value::{Batch, Column};
 pub(super) struct Masked<T> {
     pub inner: T,
     pub secrets: Secrets,
+}
+
+impl<T> Masked<T> {
+    fn mask_fields(&self, fields: &StatusFields) -> StatusFields {
+        let subject = fields.subject.as_ref().map(|subject| subject.map_text(|name| self.secrets.mask(name)));
+        StatusFields { subject, ..*fields }
+    }
 }
 
 impl Frontend for Masked<Arc<dyn Frontend>> {
@@ -32,12 +39,20 @@ impl Frontend for Masked<Arc<dyn Frontend>> {
         self.inner.status(&self.secrets.mask(text));
     }
 
-    fn progress(&self, progress: Option<&Progress>) {
-        let mask = |progress: &Progress| {
-            let pause = progress.pause.as_deref().map(|why| self.secrets.mask(why));
-            Progress { pause, ..progress.clone() }
+    fn status_with_fields(&self, text: &str, fields: &StatusFields) {
+        self.inner.status_with_fields(&self.secrets.mask(text), &self.mask_fields(fields));
+    }
+
+    fn progress(&self, update: Option<&ProgressUpdate>) {
+        let mask = |ProgressUpdate { progress, fields }: &ProgressUpdate| {
+            let pause = progress.pause.as_deref().map(|reason| self.secrets.mask(reason));
+            ProgressUpdate { progress: Progress { pause, ..progress.clone() }, fields: self.mask_fields(fields) }
         };
-        self.inner.progress(progress.map(mask).as_ref());
+        self.inner.progress(update.map(mask).as_ref());
+    }
+
+    fn set_run(&self, id: i64) {
+        self.inner.set_run(id);
     }
 
     fn for_task(&self, name: &str) -> Option<Arc<dyn Frontend>> {

@@ -1,23 +1,18 @@
-//! Links, variables and settings, and the one way to run a statement that every front end uses.
+//! Links, variables and settings. A session plans and runs one statement at a time; `runner` goes through scripts.
 
-mod catalog;
-mod check;
+pub mod classify;
 mod copies;
 mod dry_run;
 mod execute;
 mod frontend;
-mod generated_ids;
 mod masked;
-mod perform;
-mod recorder;
 mod redaction;
-mod report;
-mod run;
-mod script;
+mod restore;
+mod run_plan;
 mod secrets;
 mod settings;
-mod tasks;
-mod unfinished;
+mod show;
+mod status;
 mod variables;
 mod zones;
 
@@ -26,16 +21,17 @@ use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
 
-pub use check::Outline;
+pub use copies::Copies;
+pub use execute::Outcome;
 pub use frontend::{Frontend, Results};
-pub use recorder::Recorder;
-pub use report::{Report, StatementStatus, grouped, rows};
-pub use run::{JobName, OpenRun, RunRequest};
-pub use secrets::Secrets;
-pub use tasks::TaskOutline;
-pub use variables::{BIZDATE, Scope, bizdate, is_environment, mask_assignment, sounds_secret};
+pub use secrets::{Secrets, WeakSecrets};
+pub use status::{ProgressUpdate, StatusFields, grouped, rows};
+pub use variables::{
+    BIZDATE, Scope, UNKNOWN_VALUE, bizdate, is_environment, is_unknown, mask_assignment, sounds_secret,
+};
 
-use crate::connector::Links;
+use crate::connector::{Links, Transaction};
+use crate::error::Result;
 use crate::exec::Stop;
 use crate::journal::Journal;
 use crate::plan::{Options, Planner};
@@ -46,20 +42,21 @@ pub struct Session {
     pub links: Links,
     pub variables: Scope,
     pub options: Options,
-    /// It masks the secrets. To replace it, use [`Session::set_frontend`].
+    /// This front end masks secrets. To replace it, use [`Session::set_frontend`].
     pub frontend: Arc<dyn Frontend>,
     pub secrets: Secrets,
+    /// Where the runs of this session are recorded.
     pub journal: Journal,
     pub stop: Stop,
     clock: ZonedDateTime,
     dry_run: Option<dry_run::DryRun>,
-    copies: copies::Copies,
-    /// Each is given once.
+    copies: Copies,
+    /// The time zone warnings that were shown, so that none is shown twice.
     zone_warnings: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Session {
-    pub fn new(frontend: Arc<dyn Frontend>, journal: Journal, clock: ZonedDateTime, dry_run: bool) -> Self {
+    pub fn new(frontend: Arc<dyn Frontend>, journal: Journal, clock: ZonedDateTime) -> Self {
         let mut variables = Scope::default();
         variables.set_clock(&clock);
         let mut session = Self {
@@ -71,12 +68,18 @@ impl Session {
             journal,
             stop: Stop::default(),
             clock,
-            dry_run: dry_run.then(Default::default),
-            copies: Default::default(),
+            dry_run: None,
+            copies: Copies::default(),
             zone_warnings: Arc::default(),
         };
         session.set_frontend(frontend);
         session
+    }
+
+    /// A session for a task of a flow. It has the same variables and settings, and its own connections and stop.
+    pub fn for_task(&self, name: &str) -> Self {
+        let frontend = self.frontend.for_task(name).unwrap_or_else(|| self.frontend.clone());
+        Self { links: self.links.fork(), stop: self.stop.child(), frontend, ..self.clone() }
     }
 
     pub fn set_frontend(&mut self, frontend: Arc<dyn Frontend>) {
@@ -87,20 +90,35 @@ impl Session {
         &self.clock
     }
 
-    /// In another zone, each link starts afresh, since its sessions may follow the run's zone.
-    pub fn set_clock(&mut self, clock: ZonedDateTime) -> crate::error::Result<()> {
+    /// If the zone changes, every link is made again, because its connections may use the run's zone.
+    pub fn set_clock(&mut self, clock: ZonedDateTime) -> Result<()> {
         let is_new_zone = clock.time_zone() != self.clock.time_zone();
         self.variables.set_clock(&clock);
         self.clock = clock;
-        let links: Vec<_> = self.links.iter().filter(|_| is_new_zone).cloned().collect();
-        links.iter().try_for_each(|link| self.add_link(&link.name, link.spec.clone()))
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        self.dry_run.is_some()
+        if is_new_zone {
+            for link in self.links.iter().cloned().collect::<Vec<_>>() {
+                self.add_link(&link.name, link.spec.clone())?;
+            }
+        }
+        Ok(())
     }
 
     pub fn planner(&self) -> Planner<'_> {
         Planner { links: &self.links, options: &self.options, clock: &self.clock }
+    }
+
+    /// Rolls back every open transaction, and returns the names of their links.
+    pub async fn roll_back(&mut self) -> Vec<String> {
+        let mut names = Vec::new();
+        for link in self.links.iter().filter(|link| link.in_transaction() || link.lost_transaction()) {
+            if let Ok(mut connection) = link.main().await
+                && connection.control(Transaction::Rollback).await.is_err()
+            {
+                connection.abandon();
+            }
+            link.forget_lost_transaction();
+            names.push(link.name.clone());
+        }
+        names
     }
 }

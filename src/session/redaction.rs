@@ -26,13 +26,13 @@ enum Part {
 pub type Redacted = BTreeSet<Option<String>>;
 
 impl Secrets {
-    /// For the journal, whose reader has the same environment.
+    /// Takes out secrets and values from the environment. The process that reads the journal has the same environment.
     pub(super) fn redact_all(&self, json: &mut Value) {
         let hidden: Vec<_> = self.all().into_iter().filter(|hidden| hidden.is_in_sql).collect();
         redact(json, &hidden, &mut Redacted::new());
     }
 
-    /// For a plan, which has to carry the environment's other values to machines that lack them.
+    /// Takes out only secrets. A plan file has to carry the environment's other values to machines that lack them.
     pub fn redact_secrets(&self, json: &mut Value) -> Redacted {
         let hidden: Vec<_> = self.all().into_iter().filter(|hidden| hidden.is_in_sql && hidden.is_secret).collect();
         let mut redacted = Redacted::new();
@@ -40,7 +40,7 @@ impl Secrets {
         redacted
     }
 
-    /// Refuses unless each value is the one that was taken out.
+    /// Puts the values back. It fails unless each is the same as the one that was taken out.
     pub fn restore(&self, json: &mut Value, variables: &dyn Variables) -> Result<()> {
         match json {
             Value::Object(fields) if fields.get(REDACTED).is_some_and(Value::is_array) => {
@@ -88,8 +88,16 @@ fn redact(json: &mut Value, hidden: &[Hidden], redacted: &mut Redacted) {
                 *json = json!({ REDACTED: parts });
             }
         }
-        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, hidden, redacted)),
-        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, hidden, redacted)),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                redact(field, hidden, redacted);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                redact(item, hidden, redacted);
+            }
+        }
         _ => {}
     }
 }

@@ -3,25 +3,25 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 
-use super::check::UNKNOWN_VALUE;
-use super::variables::{is_environment, sounds_secret};
+use super::classify::has_query;
+use super::variables::{UNKNOWN_VALUE, is_environment, sounds_secret};
 use crate::error::Error;
 use crate::sync::lock;
-use crate::syntax::{Binding, MASK, StatementText, Variables, mask_passwords};
+use crate::syntax::{Binding, Effect, MASK, Statement, StatementText, Variables, mask_passwords};
 
-/// As a whole word of a variable's name, each of these leaves no doubt, so even a number is a secret.
+/// A variable with one of these as a whole word of its name is a secret, even if its value is a number.
 const PASSWORD_WORDS: [&str; 5] = ["pass", "password", "passwd", "pwd", "secret"];
 /// As a whole word of an environment variable's name, each of these marks a secret.
 const CREDENTIAL_WORDS: [&str; 9] =
     ["token", "key", "apikey", "auth", "credential", "credentials", "jwt", "salt", "dsn"];
 /// A shorter secret could be any word, so it is masked only between quotes.
-const SHORTEST_WORD: usize = 4;
+const MIN_WORD_BYTES: usize = 4;
 /// A shorter value is found only as a whole word.
-const SHORTEST_TEXT: usize = 8;
+const MIN_TEXT_BYTES: usize = 8;
 /// Servers cut what they repeat, so this many bytes in a row of a secret are masked too.
 const SECRET_PIECE: usize = 10;
 /// The same for other values, which may well share a folder or a prefix with other text.
@@ -31,12 +31,21 @@ const OTHER_PIECE: usize = 32;
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<Mutex<Vec<Hidden>>>);
 
+/// Does not keep the secrets in memory after their session has ended.
+pub struct WeakSecrets(Weak<Mutex<Vec<Hidden>>>);
+
+impl WeakSecrets {
+    pub fn upgrade(&self) -> Option<Secrets> {
+        self.0.upgrade().map(Secrets)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Hidden {
     /// `None` for a password that is written out in the script.
     pub variable: Option<String>,
     pub value: String,
-    /// Otherwise it only comes from the environment.
+    /// False for a value that is hidden only because it comes from the environment.
     pub is_secret: bool,
     /// It has gone into SQL, and so may come back in a `LET`, a link's settings or a plan.
     pub is_in_sql: bool,
@@ -68,32 +77,47 @@ impl Spelling {
 }
 
 impl Secrets {
-    /// Call it before anything is said about the statement.
+    pub fn downgrade(&self) -> WeakSecrets {
+        WeakSecrets(Arc::downgrade(&self.0))
+    }
+
+    /// Call it before any message about the statement is shown.
     pub fn note_variables(&self, text: &StatementText, variables: &dyn Variables) {
-        Self::variables_of(text, variables).into_iter().for_each(|hidden| self.add(hidden));
-    }
-
-    /// For a statement that is about to run, or that an earlier process of the run finished.
-    pub(super) fn note_sent(&self, text: &StatementText, variables: &dyn Variables) {
-        Self::variables_of(text, variables)
-            .into_iter()
-            .for_each(|hidden| self.add(Hidden { is_in_sql: true, ..hidden }));
-    }
-
-    /// For a statement that changes a link's settings, which are then read back without the words that announced them.
-    pub(super) fn note_literals(&self, text: &StatementText) {
-        for value in text.literal_passwords().into_iter().filter(|value| value.len() >= SHORTEST_WORD) {
-            self.add(Hidden { variable: None, value, is_secret: true, is_in_sql: true });
+        for hidden in Self::variables_of(text, variables) {
+            self.add(hidden);
         }
     }
 
-    /// For a value that reaches SQL or messages in another way than through a statement's variable.
-    pub fn note_value(&self, name: &str, value: &str) {
-        classify(name, value, false).into_iter().for_each(|hidden| self.add(hidden));
+    /// Call it for a statement that is about to run, or that an earlier process of the run finished.
+    pub fn note_sent(&self, statement: &Statement, text: &StatementText, variables: &dyn Variables) {
+        // A link's password is used only to log in, and never goes into SQL.
+        if !matches!(statement, Statement::CreateLink { .. }) {
+            for hidden in Self::variables_of(text, variables) {
+                self.add(Hidden { is_in_sql: true, ..hidden });
+            }
+        }
+        // A link's settings are read back later without the keyword, such as PASSWORD, that marks the value.
+        if matches!(statement, Statement::Sql(sql) if sql.effect() == Effect::Session) {
+            for value in text.literal_passwords().into_iter().filter(|value| value.len() >= MIN_WORD_BYTES) {
+                self.add(Hidden { variable: None, value, is_secret: true, is_in_sql: true });
+            }
+        }
     }
 
-    /// What the `LET` in `text` has computed from a secret, such as its digest, is a secret too.
-    pub(super) fn note_computed(&self, name: &str, text: &StatementText, variables: &dyn Variables) {
+    /// Call it for a value that reaches SQL or messages in another way than through a statement's variable.
+    pub fn note_value(&self, name: &str, value: &str) {
+        if let Some(hidden) = classify(name, value, Context::Other) {
+            self.add(hidden);
+        }
+    }
+
+    /// What a `LET` has computed from a secret, such as its digest, is a secret too. The result of a query is not,
+    /// even if the query searched by a secret.
+    pub fn note_computed(&self, statement: &Statement, text: &StatementText, variables: &dyn Variables) {
+        let Statement::Let { name, expression } = statement else { return };
+        if has_query(expression) {
+            return;
+        }
         let holds_secret = |name: &str| {
             let Binding::Text(value) = variables.lookup(name) else { return false };
             lock(&self.0).iter().any(|hidden| hidden.is_secret && !occurrences(&value, &hidden.value).is_empty())
@@ -102,7 +126,7 @@ impl Secrets {
         if has_secret_source
             && !holds_secret(name)
             && let Binding::Text(value) = variables.lookup(name)
-            && value.len() >= SHORTEST_TEXT
+            && value.len() >= MIN_TEXT_BYTES
             && !is_ordinary(&value)
         {
             self.add(Hidden { variable: Some(name.to_owned()), value, is_secret: true, is_in_sql: true });
@@ -130,7 +154,7 @@ impl Secrets {
     }
 
     /// The variables whose whole value is a secret, unlike a URL that holds one.
-    pub(super) fn password_names(&self) -> Vec<String> {
+    pub fn password_names(&self) -> Vec<String> {
         let is_password = |hidden: &Hidden| hidden.is_secret && mask_passwords(&hidden.value) == hidden.value;
         self.all().into_iter().filter(is_password).filter_map(|hidden| hidden.variable).collect()
     }
@@ -142,9 +166,10 @@ impl Secrets {
     fn variables_of(text: &StatementText, variables: &dyn Variables) -> Vec<Hidden> {
         let used = text.variables().unwrap_or_default();
         let passwords = if used.is_empty() { Vec::new() } else { text.password_variables() };
-        let hidden = |name: &String| match variables.lookup(name) {
-            Binding::Text(value) => classify(name, &value, passwords.contains(&name.as_str())),
-            _ => None,
+        let hidden = |name: &String| {
+            let Binding::Text(value) = variables.lookup(name) else { return None };
+            let context = if passwords.contains(&name.as_str()) { Context::Password } else { Context::Other };
+            classify(name, &value, context)
         };
         used.iter().filter_map(|(name, _)| hidden(name)).collect()
     }
@@ -161,12 +186,20 @@ impl Secrets {
     }
 }
 
+/// Where a variable stands in its statement.
+#[derive(PartialEq)]
+enum Context {
+    /// In a password's place, such as after `IDENTIFIED BY`.
+    Password,
+    Other,
+}
+
 /// `None` for a value that may be shown and stored.
-fn classify(name: &str, value: &str, stands_as_password: bool) -> Option<Hidden> {
+fn classify(name: &str, value: &str, context: Context) -> Option<Hidden> {
     let lower = name.to_lowercase();
     let has_word = |words: &[&str]| lower.split(['_', ':', '.', '-']).any(|word| words.contains(&word));
     let is_likely_secret = sounds_secret(name) || (is_environment(name) && has_word(&CREDENTIAL_WORDS));
-    let is_secret = stands_as_password
+    let is_secret = context == Context::Password
         || has_word(&PASSWORD_WORDS)
         || (is_likely_secret && !is_ordinary(value))
         || mask_passwords(value) != value;
@@ -174,9 +207,9 @@ fn classify(name: &str, value: &str, stands_as_password: bool) -> Option<Hidden>
     is_hidden.then(|| Hidden { variable: Some(name.to_owned()), value: value.to_owned(), is_secret, is_in_sql: false })
 }
 
-/// A number, a date, a time, a truth value, or next to nothing.
+/// Whether it is a number, a date, a time, a boolean, or very short.
 fn is_ordinary(value: &str) -> bool {
-    value.len() < SHORTEST_WORD
+    value.len() < MIN_WORD_BYTES
         || value.chars().all(|next| next.is_ascii_digit() || " +-.,:/TZ".contains(next))
         || ["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word))
 }
@@ -184,7 +217,7 @@ fn is_ordinary(value: &str) -> bool {
 impl Hidden {
     /// Each different text that can stand for the value.
     pub fn spellings(&self) -> Vec<(Spelling, String)> {
-        use Spelling::*;
+        use Spelling::{DoubleQuoted, DoubleQuotedEscaped, Hex, Plain, SingleQuoted, SingleQuotedEscaped};
         let mut seen = HashSet::new();
         [Plain, SingleQuoted, SingleQuotedEscaped, DoubleQuoted, DoubleQuotedEscaped, Hex]
             .into_iter()
@@ -196,8 +229,9 @@ impl Hidden {
     /// The parts of a message to hide, each with what to show in its place.
     fn masks(&self, text: &str) -> Vec<(Range<usize>, String)> {
         let label = format!("${{{}}}", self.variable.as_deref().unwrap_or_default());
-        let is_telling = self.value.len() >= SHORTEST_TEXT && !is_ordinary(&self.value) && !label.contains(&self.value);
-        if !self.is_secret && !is_telling {
+        let is_distinctive =
+            self.value.len() >= MIN_TEXT_BYTES && !is_ordinary(&self.value) && !label.contains(&self.value);
+        if !self.is_secret && !is_distinctive {
             return Vec::new();
         }
         // The rest of a URL that holds a password is a host and a database, which messages have to name.
@@ -210,7 +244,7 @@ impl Hidden {
                 text[..span.start].ends_with(['\'', '"']) && text[span.end..].starts_with(['\'', '"'])
             };
             let found = occurrences(text, &spelled).into_iter();
-            let found = found.filter(|span| self.value.len() >= SHORTEST_WORD || is_quoted(span));
+            let found = found.filter(|span| self.value.len() >= MIN_WORD_BYTES || is_quoted(span));
             masks.extend(found.map(|span| (span, whole.to_owned())));
             if !is_url {
                 masks.extend(pieces(text, &spelled, piece).into_iter().map(|span| (span, MASK.to_owned())));
@@ -226,7 +260,7 @@ pub(super) fn occurrences(text: &str, value: &str) -> Vec<Range<usize>> {
         !text[..span.start].ends_with(is_letter) && !text[span.end..].starts_with(is_letter)
     };
     let found = text.match_indices(value).map(|(at, _)| at..at + value.len());
-    found.filter(|span| value.len() >= SHORTEST_TEXT || is_word(span)).collect()
+    found.filter(|span| value.len() >= MIN_TEXT_BYTES || is_word(span)).collect()
 }
 
 /// Where `text` has `length` bytes in a row of `value`, in any letter case: a server folds what it takes for a name.

@@ -17,9 +17,20 @@ impl Session {
     }
 
     /// Does the part of a statement that needs no connection.
-    pub(super) fn declare(&mut self, statement: &Statement) -> Result<()> {
+    pub fn declare(&mut self, statement: &Statement) -> Result<()> {
         match statement {
-            Statement::CreateLink { name, url, replace, options } => self.create_link(name, url, *replace, options),
+            Statement::CreateLink { name, url, replace, options } => {
+                match self.links.find(&name.text) {
+                    Some(link) if *replace => refuse_open_transaction(link)?,
+                    Some(_) => {
+                        return Err(Error::usage(format_args!("there is already a link named {}", name.text))
+                            .with_hint("CREATE OR REPLACE LINK replaces it")
+                            .at(name.position.place()));
+                    }
+                    None => {}
+                }
+                self.create_link(name, url, options)
+            }
             Statement::DropLink { name, if_exists: true } if self.links.find(&name.text).is_none() => Ok(()),
             Statement::DropLink { name, .. } => {
                 refuse_open_transaction(self.links.get(name)?)?;
@@ -36,21 +47,13 @@ impl Session {
         }
     }
 
-    fn create_link(&mut self, name: &Name, url: &str, replace: bool, options: &[Setting]) -> Result<()> {
-        match self.links.find(&name.text) {
-            Some(link) if replace => refuse_open_transaction(link)?,
-            Some(_) => {
-                return Err(Error::usage(format_args!("there is already a link named {}", name.text))
-                    .with_hint("CREATE OR REPLACE LINK replaces it")
-                    .at(name.position.place()));
-            }
-            None => {}
-        }
+    fn create_link(&mut self, name: &Name, url: &str, options: &[Setting]) -> Result<()> {
         let mut spec = LinkSpec::new(url, self.clock.time_zone().clone()).map_err(|error| error.on_link(&name.text))?;
         for option in options {
-            // A front end can stand in for the environment.
-            let given = self.variables.given.get(&format!("env:{}", option.value));
-            if let Some(password) = given.filter(|_| option.name == "password_env") {
+            // DataX passes a job's passwords as `env:` variables, which win over the real environment.
+            if option.name == "password_env"
+                && let Some(password) = self.variables.given.get(&format!("env:{}", option.value))
+            {
                 spec.config.password = Some(Secret::new(password));
                 continue;
             }
@@ -72,20 +75,15 @@ impl Session {
         Ok(())
     }
 
-    /// The value of an expression as text, or `None` for NULL.
-    pub async fn evaluate(&self, expression: &Fragment) -> Result<Option<String>> {
-        self.compute(expression).await.map(|value| text_of(&value))
-    }
-
-    async fn compute(&self, expression: &Fragment) -> Result<Evaluated> {
+    async fn evaluate(&self, expression: &Fragment) -> Result<Evaluated> {
         let expression = self.expression_in_servers_zones(expression).await?;
         let value = query::evaluate(&expression, &self.planner().engine_context(&self.options)).await;
         value.map_err(|error| self.secrets.mask_error(error))
     }
 
     /// NULL is not true.
-    pub async fn holds(&self, condition: &Fragment) -> Result<bool> {
-        match self.evaluate(condition).await?.as_deref() {
+    pub async fn is_true(&self, condition: &Fragment) -> Result<bool> {
+        match text_of(&self.evaluate(condition).await?).as_deref() {
             Some("true" | "1") => Ok(true),
             Some("false" | "0") | None => Ok(false),
             Some(other) => {
@@ -96,9 +94,9 @@ impl Session {
     }
 
     /// A variable that was given from outside keeps its value, and the expression is not evaluated.
-    pub(super) async fn assign(&mut self, name: &str, expression: &Fragment) -> Result<()> {
+    pub async fn assign(&mut self, name: &str, expression: &Fragment) -> Result<()> {
         if !self.variables.given.contains_key(name) {
-            let value = self.compute(expression).await?;
+            let value = self.evaluate(expression).await?;
             let time = self.time_of(expression, &value).await?;
             self.variables.assign_time(name, text_of(&value), time);
         }
@@ -106,6 +104,7 @@ impl Session {
     }
 }
 
+/// `None` for NULL.
 fn text_of(value: &Evaluated) -> Option<String> {
     Some(value.cell.get(0, 0)).filter(|value| !value.is_null()).map(Value::to_text)
 }

@@ -8,6 +8,8 @@ use crate::journal::Counts;
 use crate::syntax::{Binding, SECRET_WORDS, Variables, mask_passwords};
 
 pub const BIZDATE: &str = "bizdate";
+/// Stands for a value that only a real run can compute. It is valid as a number, in a name and in a string.
+pub const UNKNOWN_VALUE: &str = "9000000000000000009";
 
 #[derive(Clone, Default)]
 pub struct Scope {
@@ -19,7 +21,7 @@ pub struct Scope {
     pub(super) times: BTreeMap<String, Time>,
     /// From `[vars]`.
     pub defaults: BTreeMap<String, String>,
-    /// Of the statements so far that moved rows.
+    /// The totals of the statements so far that moved rows.
     pub moved: Counts,
     pub traffic: Traffic,
     bizdate: String,
@@ -30,7 +32,7 @@ impl Scope {
         self.bizdate = bizdate(clock).to_string();
     }
 
-    /// For a value that is only text.
+    /// Assigns a value that is not known to be a date or a time.
     pub fn assign(&mut self, name: &str, value: Option<String>) {
         self.assign_time(name, value, None);
     }
@@ -82,6 +84,10 @@ impl Variables for Scope {
 
 pub fn bizdate(clock: &jiff::ZonedDateTime) -> jiff::civil::Date {
     clock.date().yesterday().unwrap_or(clock.date())
+}
+
+pub fn is_unknown(value: &Binding) -> bool {
+    matches!(value, Binding::Text(text) if text == UNKNOWN_VALUE)
 }
 
 pub fn is_environment(name: &str) -> bool {

@@ -18,7 +18,8 @@ fn each_bizdate_runs_once_in_order_and_a_failure_is_resumed() {
 
 #[test]
 fn a_day_is_done_only_for_the_same_variables_and_links() {
-    let (rig, elsewhere) = (Rig::with_flow("INSERT INTO a.main.log VALUES ('${shop}')"), Rig::new());
+    let rig = Rig::with_flow("INSERT INTO a.main.log VALUES ('${shop}')");
+    let elsewhere = Rig::new();
     for shop in ["shop=north", "shop=south", "shop=north"] {
         rig.backfill("2026-03-01", "2026-03-01").args(["--var", shop]).run().ok();
     }
@@ -34,7 +35,9 @@ fn backfill_and_the_scheduler_do_not_repeat_each_other() {
     rig.backfill("2026-03-01", "2026-03-02").run().ok();
     let both =
         [rig.schedule("2026-03-09 02:00").arg("--once").spawn(), rig.backfill("2026-03-01", "2026-03-08").spawn()];
-    both.into_iter().for_each(|running| drop(running.wait().ok()));
+    for running in both {
+        running.wait().ok();
+    }
     assert_eq!(rig.logged_days(), (1..=8).map(|day| format!("03-0{day}")).collect::<Vec<_>>());
 }
 

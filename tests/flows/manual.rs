@@ -43,7 +43,8 @@ fn the_commands_of_the_flows_page() {
 #[test]
 fn the_commands_for_systemd_cron_and_airflow() {
     for language in ["ini", "crontab", "python"] {
-        let (xdb, block) = (with_the_example(), blocks(FLOWS, language).next().unwrap());
+        let xdb = with_the_example();
+        let block = blocks(FLOWS, language).next().unwrap();
         let command = block.split("/usr/local/bin/xdb ").nth(1).unwrap().split(['\n', '"']).next().unwrap();
         let command = command.replace("/etc/xdb/", "").replace("/var/lib/xdb", "state").replace("{day}", "2026-03-01");
         let mut running = xdb.args(words(&command)).args(["--now", "2026-03-02 01:00"]).spawn();
@@ -57,7 +58,8 @@ fn the_offsets_and_formats_of_the_dms_page() {
     let csv =
         |sql: &str| Xdb::new().sql(sql).args(["--now", "2021-08-12 01:05:09", "--format", "csv"]).run().ok().stdout;
     assert_eq!(csv(blocks(DMS, "sql").next().unwrap()), "six_months_ago,month\n2021-02-11,202108\n");
-    let (mut script, mut expected) = (String::new(), String::new());
+    let mut script = String::new();
+    let mut expected = String::new();
     for row in DMS.split("## Offsets").nth(1).unwrap().lines().filter(|line| line.ends_with("` |")) {
         let cells: Vec<_> = row.trim_end_matches(" |").rsplit(" | ").map(|cell| cell.trim_matches('`')).collect();
         let expression =

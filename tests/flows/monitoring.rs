@@ -48,14 +48,18 @@ fn every_line_of_a_json_log_is_an_object() {
     let failed = failed.run().exits(3);
     let lines: Vec<Value> = failed.stderr.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     assert!(lines.iter().all(|line| line["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok()), "{failed}");
-    assert!(lines.iter().any(|line| line["task"] == "work" && line["message"] == "1 row changed on a"), "{failed}");
+    assert!(
+        lines.iter().any(|line| line["task"] == "work" && line["message"] == "main.log: 1 row changed on a"),
+        "{failed}"
+    );
     let error = lines.iter().find(|line| line["level"] == "error").unwrap();
     assert_eq!((&error["flow"], &error["line"]), (&"script.sql".into(), &3.into()));
 }
 
 #[test]
 fn metrics_keep_the_last_success_and_other_scripts() {
-    let (rig, flag) = (rig(), ["--metrics-file", "xdb.prom"]);
+    let rig = rig();
+    let flag = ["--metrics-file", "xdb.prom"];
     rig.xdb.write("o\"dd.sql", "SELECT 1");
     rig.xdb.args(["-f", "o\"dd.sql"]).args(flag).run().ok();
     rig.backfill("2026-03-02", "2026-03-03").args(flag).run().exits(3);

@@ -42,7 +42,9 @@ fn a_resumed_flow_keeps_its_clock_and_its_answers() {
 
 #[test]
 fn a_resume_refuses_edits_that_would_repeat_or_change_finished_work() {
-    let (rig, first, second) = (Rig::new(), log("a"), log("b"));
+    let rig = Rig::new();
+    let first = log("a");
+    let second = log("b");
     rig.xdb.script(&format!("{second} TASK a; {first} TASK b; ASSERT false;")).run().exits(3);
     for (flow, cause) in [
         (format!("{second} TASK renamed; {first} TASK b;"), "task a was renamed or removed"),

@@ -106,7 +106,8 @@ fn a_failed_back_up_never_lets_the_delete_run() {
 
 #[test]
 fn the_safe_runbook_has_the_same_schedule() {
-    let (hot, cold) = (Db::sqlite(), Db::sqlite());
+    let hot = Db::sqlite();
+    let cold = Db::sqlite();
     hot.exec(
         "CREATE TABLE orders (id int NOT NULL PRIMARY KEY, trx_time datetime);
          INSERT INTO orders VALUES (1, '2026-09-25 10:00:00'), (2, '2026-09-26 10:00:00')",

@@ -159,7 +159,8 @@ fn a_failing_flow_holds_up_no_other_and_a_bad_one_stops_the_start() {
 #[test]
 fn a_deployment_that_repoints_a_link_keeps_the_flows_history() {
     let rig = daily();
-    let (text, link) = (rig.xdb.read("script.sql"), rig.xdb.path("script.sql"));
+    let text = rig.xdb.read("script.sql");
+    let link = rig.xdb.path("script.sql");
     let deploy = |release| {
         std::fs::remove_file(&link).unwrap();
         std::os::unix::fs::symlink(rig.xdb.write(release, &text), &link).unwrap();

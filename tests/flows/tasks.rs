@@ -101,7 +101,8 @@ fn no_kind_of_incomplete_back_up_lets_the_delete_run() {
         ] {
             let to = Db::sqlite();
             to.exec("CREATE TABLE t (id bigint PRIMARY KEY CHECK (id <> 200), name text)");
-            let (xdb, table) = (Xdb::new().link("a", &from).link("b", &to), from.table("a", "t"));
+            let xdb = Xdb::new().link("a", &from).link("b", &to);
+            let table = from.table("a", "t");
             let flow =
                 format!("TASK back_up {task}; {}; TASK purge; DELETE FROM {table};", copy_sql(&from, &to, options));
             xdb.script(&flow).run().fails(code, &[cause]);

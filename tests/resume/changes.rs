@@ -34,7 +34,8 @@ fn a_partly_done_transfer_does_not_start_over_in_another_place_or_form() {
         "CREATE TABLE u (id int, name text);
          CREATE TRIGGER picky BEFORE INSERT ON u WHEN new.id = 8 BEGIN SELECT raise(ABORT, 'not 8'); END",
     );
-    let (xdb, plain) = (Xdb::new().link("a", &db), "INSERT INTO a.main.u SELECT * FROM a.main.t");
+    let xdb = Xdb::new().link("a", &db);
+    let plain = "INSERT INTO a.main.u SELECT * FROM a.main.t";
     let chunked = format!("{plain} OPTIONS (chunk_rows = 3)");
     xdb.script(&chunked).run().fails(1, &["not 8"]);
     db.exec("DROP TRIGGER picky");
@@ -80,7 +81,8 @@ fn create_as_whose_last_answer_was_lost_is_finished() {
 
 #[test]
 fn a_query_that_reads_its_destination_does_not_start_over() {
-    let (from, to) = (Db::sqlite(), Db::sqlite());
+    let from = Db::sqlite();
+    let to = Db::sqlite();
     from.numbered(10);
     to.exec("CREATE TABLE t (id integer PRIMARY KEY CHECK (id <> 2))");
     let xdb = Xdb::new().link("a", &from).link("b", &to);
@@ -99,7 +101,8 @@ fn a_swap_or_a_delete_by_subquery_whose_answer_was_lost_is_not_repeated() {
         ("RENAME TABLE t TO spare, u TO t, spare TO u", "TO spare"),
     ] {
         let proxy = Proxy::new(&db);
-        let (xdb, script) = (Xdb::new().link("b", &proxy), format!("USE b; {sql}"));
+        let xdb = Xdb::new().link("b", &proxy);
+        let script = format!("USE b; {sql}");
         proxy.cut_after(pattern, 1);
         xdb.script(&script).run().exits(1);
         xdb.script(&script).arg("--resume").run().fails(1, &["not safe to repeat"]);

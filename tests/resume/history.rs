@@ -35,7 +35,8 @@ fn each_attempt_and_the_rows_so_far_are_shown() {
 
 #[test]
 fn a_killed_archive_shows_the_rows_that_it_moved() {
-    let (from, to) = (Db::sqlite(), Db::sqlite());
+    let from = Db::sqlite();
+    let to = Db::sqlite();
     from.numbered(30);
     to.numbered(0);
     let xdb = Xdb::new().link("a", &from).link("b", &to);

@@ -12,7 +12,8 @@ use crate::support::*;
 pub const GATE: &str = "SELECT * FROM b.main.gate";
 
 pub fn sqlite_pair(rows: u64) -> (Db, Db, Xdb) {
-    let (from, to) = (Db::sqlite(), Db::sqlite());
+    let from = Db::sqlite();
+    let to = Db::sqlite();
     from.numbered(rows);
     to.numbered(0);
     let xdb = Xdb::new().link("a", &from).link("b", &to);
@@ -223,7 +224,9 @@ fn runs_are_listed_and_shown_and_hold_no_password() {
 fn old_runs_are_pruned_and_a_newer_format_is_refused() {
     let (_from, _to, xdb) = sqlite_pair(0);
     let run = || xdb.script("DELETE FROM b.main.t").run();
-    (0..12).for_each(|_| drop(run().ok()));
+    for _ in 0..12 {
+        run().ok();
+    }
     let journal = xdb.journal();
     journal.exec("UPDATE runs SET record = json_set(record, '$.started', '2001-01-01T00:00:00Z')");
     run().ok();

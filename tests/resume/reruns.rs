@@ -66,7 +66,8 @@ fn after_a_rerun_that_finished_the_older_run_is_named_and_not_resumed() {
 
 #[test]
 fn an_earlier_day_is_resumed_only_by_its_clock() {
-    let (from, to) = (Db::sqlite(), Db::sqlite());
+    let from = Db::sqlite();
+    let to = Db::sqlite();
     from.numbered(20).exec("UPDATE t SET name = '2026-03-0' || (1 + id % 2)");
     to.numbered(0)
         .exec("CREATE TRIGGER picky BEFORE INSERT ON t WHEN new.id = 16 BEGIN SELECT raise(ABORT, 'no'); END");

@@ -14,7 +14,8 @@ struct Rig {
 impl Rig {
     fn each(engines: &[Engine]) -> impl Iterator<Item = Self> {
         Db::each(engines).map(|server| {
-            let (source, gate) = (Db::sqlite(), Db::sqlite());
+            let source = Db::sqlite();
+            let gate = Db::sqlite();
             source.numbered(3);
             server.numbered(0);
             Self { xdb: Xdb::new().link("a", &source).link("b", &gate).link("s", &server), source, gate, server }

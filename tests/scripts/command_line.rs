@@ -74,7 +74,8 @@ fn a_false_assertion_exits_3() {
 #[test]
 fn a_dry_run_and_explain_show_the_sql_and_write_nothing() {
     for db in Db::each(SQL_ENGINES) {
-        let (copy, table) = (Db::sqlite(), db.table("a", "t"));
+        let copy = Db::sqlite();
+        let table = db.table("a", "t");
         let xdb = with_three_rows(&db).link("b", &copy);
         let create = format!("CREATE TABLE b.main.t AS SELECT id FROM {table} WHERE id > 1");
         let query = format!("SELECT id FROM {}.t WHERE id > 1", db.schema());
@@ -88,7 +89,8 @@ fn a_dry_run_and_explain_show_the_sql_and_write_nothing() {
 #[test]
 fn no_password_is_shown() {
     for db in Db::each(SQL_SERVERS) {
-        let (scheme, address) = (db.url().split(':').next().unwrap(), db.url().rsplit('@').next().unwrap());
+        let scheme = db.url().split(':').next().unwrap();
+        let address = db.url().rsplit('@').next().unwrap();
         let link = format!("CREATE LINK a AS '{scheme}://nobody:s3c@r/e#t@{address}'");
         for (rest, code) in [("; SHOW LINKS", 0), ("; USE a; SELECT 1", 1), (" OPTIONS (typo = 1)", 2), (" typo", 2)] {
             Xdb::new().run(&format!("{link}{rest}")).exits(code).never_says("s3c").never_says("e#t");

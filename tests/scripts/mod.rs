@@ -1,6 +1,7 @@
 //! Splitting, names and variables, as the servers end up seeing them.
 
 mod command_line;
+mod logs;
 mod removals;
 mod secrets;
 
@@ -19,7 +20,8 @@ pub fn with_three_rows(db: &Db) -> Xdb {
 fn a_variable_in_a_string_is_the_same_text_everywhere() {
     let value = "D:\\new\\it's \"${x}\"; -- \\";
     for db in Db::each(SQL_ENGINES) {
-        let (xdb, table) = (with_three_rows(&db), db.table("a", "t"));
+        let xdb = with_three_rows(&db);
+        let table = db.table("a", "t");
         let mode = if db.engine.is_mysql() { "SET sql_mode = 'NO_BACKSLASH_ESCAPES';" } else { "" };
         let script = format!(
             "UPDATE {table} SET name = '${{p}}' WHERE id = 1;
@@ -73,7 +75,8 @@ fn a_dollar_quoted_body_is_one_statement() {
 #[test]
 fn delimiter_keeps_a_procedure_whole() {
     for db in Db::each(MYSQLS) {
-        let (xdb, procedure) = (with_three_rows(&db), db.table("a", "p"));
+        let xdb = with_three_rows(&db);
+        let procedure = db.table("a", "p");
         for (start, remaining) in [("", 1), ("USE a;", 0)] {
             let script = format!(
                 "{start}\nDELIMITER $$\nDROP PROCEDURE IF EXISTS {procedure}$$
@@ -137,7 +140,8 @@ fn a_script_from_windows_runs_as_the_clean_one() {
 #[test]
 fn a_failed_copy_holds_back_the_delete() {
     for db in Db::each(SQL_ENGINES) {
-        let (copy, table) = (Db::sqlite(), db.table("a", "t"));
+        let copy = Db::sqlite();
+        let table = db.table("a", "t");
         copy.exec("CREATE TABLE t (id int CHECK (id < 3))");
         let script = format!("INSERT INTO b.main.t SELECT `id` FROM {table}; DELETE FROM {table}");
         with_three_rows(&db).link("b", &copy).run(&script).fails(1, &["CHECK"]);
@@ -169,7 +173,8 @@ fn a_closed_pipe_ends_an_endless_query_quietly() {
 fn a_short_name_is_never_created_or_called_on_another_link() {
     let Some((here, there)) = Db::pair(Engine::MariaDb, Engine::MariaDb) else { return };
     there.exec("CREATE TABLE t (id int); CREATE TABLE log (id int)");
-    let (xdb, log) = (with_three_rows(&here).link("b", &there), there.table("b", "log"));
+    let xdb = with_three_rows(&here).link("b", &there);
+    let log = there.table("b", "log");
     let trigger = format!("CREATE TRIGGER g AFTER INSERT ON t FOR EACH ROW INSERT INTO {log} VALUES (new.id)");
     for sql in [
         trigger.clone(),
@@ -186,7 +191,8 @@ fn a_short_name_is_never_created_or_called_on_another_link() {
 
 #[test]
 fn a_write_beside_the_open_transaction_is_pointed_out() {
-    let (here, there) = (Db::sqlite(), Db::sqlite());
+    let here = Db::sqlite();
+    let there = Db::sqlite();
     there.exec("CREATE TABLE t (id int)");
     let xdb = with_three_rows(&here).link("b", &there);
     xdb.run("USE a; BEGIN; DELETE FROM b.main.t; ROLLBACK").ok().stderr_has("commits at once on b");

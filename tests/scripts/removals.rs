@@ -97,7 +97,8 @@ fn a_flow_cannot_remove_rows_beside_their_copy() {
         xdb.script(&flow).run().fails(2, &["task clean could remove rows from t before task back_up"]);
     }
     from.assert_numbered(4);
-    let (first, second) = (archive("id = 1"), archive("id = 2"));
+    let first = archive("id = 1");
+    let second = archive("id = 2");
     let flow = format!("{copy}; TASK one ON a; {first}; TASK two AFTER back_up ON a; {second}");
     xdb.script(&flow).arg("--dry-run").run().ok();
     xdb.script(&format!("{copy}; TASK one ON a; {first}")).run().ok();

@@ -40,10 +40,8 @@ fn stored_text(xdb: &Xdb) -> String {
 fn a_setting_that_holds_a_secret_is_resumed_without_being_stored() {
     for db in Db::each(SQL_SERVERS) {
         db.exec("CREATE TABLE t (name text)");
-        let (set, get) = match db.engine.is_mysql() {
-            true => ("SET @k =", "@k"),
-            false => ("SET app.k =", "current_setting('app.k')"),
-        };
+        let (set, get) =
+            if db.engine.is_mysql() { ("SET @k =", "@k") } else { ("SET app.k =", "current_setting('app.k')") };
         for name in NAMES {
             let gate = Db::sqlite();
             let xdb = Xdb::new().link("a", &db).link("b", &gate);

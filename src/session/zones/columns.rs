@@ -1,4 +1,4 @@
-//! What kind of column a time meets.
+//! The kind of column that a time is compared with or stored in.
 
 use std::sync::Arc;
 
@@ -10,12 +10,12 @@ use crate::value::{Column, Type};
 
 /// What a time is compared with or stored in.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Meets {
+pub enum ColumnKind {
     Instant,
     /// A date, or a date and time without a zone.
     WallClock,
     Unknown,
-    /// Something that no session's zone has a say in.
+    /// A value that does not depend on the session's zone, such as text.
     Other,
 }
 
@@ -26,7 +26,11 @@ pub struct LinkedTable {
 
 impl Session {
     /// Those of the tables that exist, and whose columns the account may see.
-    pub(super) async fn look_up(&self, names: &[TableName], server: Option<&Arc<Link>>) -> Result<Vec<LinkedTable>> {
+    pub(super) async fn find_tables(
+        &self,
+        names: &[TableName],
+        server: Option<&Arc<Link>>,
+    ) -> Result<Vec<LinkedTable>> {
         let mut tables = Vec::new();
         for name in names {
             let Some(link) = server.or(self.links.of(name).ok()) else { continue };
@@ -40,7 +44,7 @@ impl Session {
     }
 }
 
-impl Meets {
+impl ColumnKind {
     /// `tables` are those that the SQL names, with its target first.
     pub fn of(neighbours: &Neighbours, tables: &[LinkedTable]) -> Self {
         match neighbours {

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use self::columns::Meets;
+use self::columns::ColumnKind;
 pub use self::times::Time;
 use self::times::is_without_zone;
 use self::usage::{Usage, zone_name};
@@ -47,9 +47,9 @@ impl Session {
         for part in &parts {
             self.respell(part, &mut spellings).await?;
         }
-        match parts.first().filter(|_| !spellings.is_empty()) {
-            Some(part) => part.sql.statement_with_values(&spellings).map(Cow::Owned),
-            None => Ok(Cow::Borrowed(statement)),
+        match parts.first() {
+            Some(part) if !spellings.is_empty() => part.sql.statement_with_values(&spellings).map(Cow::Owned),
+            _ => Ok(Cow::Borrowed(statement)),
         }
     }
 
@@ -62,7 +62,7 @@ impl Session {
         Ok(expression.with_values(&spellings))
     }
 
-    /// A link that is missing is for the planner to complain of.
+    /// An unknown link is ignored here, because the planner reports it.
     fn parts<'a>(&self, statement: &'a Statement) -> Vec<Part<'a>> {
         let condition = |sql, table: &'a TableName| Part {
             server: self.links.of(table).ok().cloned(),
@@ -97,7 +97,7 @@ impl Session {
     }
 
     async fn respell(&self, part: &Part<'_>, spellings: &mut Spellings) -> Result<()> {
-        // Any question to the server would change what that function gives.
+        // Any query that xdb sent first would change the result of FOUND_ROWS().
         if part.sql.mentions(&["FOUND_ROWS"]) {
             return Ok(());
         }
@@ -111,14 +111,14 @@ impl Session {
             let Some(usage) = self.usage(variable, part.server.as_ref()).await? else { continue };
             if tables.is_none() {
                 let names: Vec<_> = part.table.into_iter().chain(part.sql.tables()).cloned().collect();
-                tables = Some(self.look_up(&names, part.server.as_ref()).await?);
+                tables = Some(self.find_tables(&names, part.server.as_ref()).await?);
             }
             for operand in operands.iter().filter(|operand| operand.variable == *variable) {
-                let meets = match Meets::of(&operand.neighbours, tables.as_deref().unwrap_or_default()) {
-                    Meets::Instant if !operand.is_whole_string => Meets::Unknown,
-                    meets => meets,
+                let kind = match ColumnKind::of(&operand.neighbours, tables.as_deref().unwrap_or_default()) {
+                    ColumnKind::Instant if !operand.is_whole_string => ColumnKind::Unknown,
+                    kind => kind,
                 };
-                spellings.extend(self.spell(&usage, meets).map(|text| (operand.offset, text)));
+                spellings.extend(self.spell(&usage, kind).map(|text| (operand.offset, text)));
             }
         }
         if part.server.is_none() {
@@ -129,18 +129,18 @@ impl Session {
 
     /// For a variable that is a whole column of the query's rows.
     async fn spell_selected(&self, part: &Part<'_>, operand: &Operand) -> Result<Option<String>> {
-        let time = self.time_in(&operand.variable);
-        let (Some(insert), Neighbours::Selected(place), Some(Time::Moment(moment)), true) =
-            (part.insert, &operand.neighbours, time, operand.is_whole_string)
-        else {
+        let Some(insert) = part.insert else { return Ok(None) };
+        let Neighbours::Selected(place) = &operand.neighbours else { return Ok(None) };
+        let Some(Time::Moment(moment)) = self.time_in(&operand.variable) else { return Ok(None) };
+        if !operand.is_whole_string {
             return Ok(None);
-        };
-        let target = self.look_up(std::slice::from_ref(&insert.table), None).await?;
-        let meets = Meets::stored_at(*place, &insert.columns, target.first());
-        if part.is_transferred {
-            return Ok((meets == Meets::Instant).then(|| Value::Instant(moment.micros).to_text()));
         }
-        Ok(self.usage(&operand.variable, part.server.as_ref()).await?.and_then(|usage| self.spell(&usage, meets)))
+        let target = self.find_tables(std::slice::from_ref(&insert.table), None).await?;
+        let kind = ColumnKind::stored_at(*place, &insert.columns, target.first());
+        if part.is_transferred {
+            return Ok((kind == ColumnKind::Instant).then(|| Value::Instant(moment.micros).to_text()));
+        }
+        Ok(self.usage(&operand.variable, part.server.as_ref()).await?.and_then(|usage| self.spell(&usage, kind)))
     }
 
     /// `None` if the variable's text is right whatever it meets.
@@ -152,17 +152,19 @@ impl Session {
             server = Some((link.name.as_str(), link.main().await?.session_time(instant).await?));
         }
         let usage = Usage { variable, time, server, run_offset: self.clock.offset().seconds() };
-        let matters = |meets| {
-            let decision = usage.decide(meets);
+        let matters = |kind| {
+            let decision = usage.decide(kind);
             let is_new = |text: String| !matches!(self.variables.lookup(variable), Binding::Text(own) if own == text);
             decision.warning.is_some() || decision.text.is_some_and(is_new)
         };
-        Ok([Meets::Instant, Meets::WallClock, Meets::Unknown].into_iter().any(matters).then_some(usage))
+        Ok([ColumnKind::Instant, ColumnKind::WallClock, ColumnKind::Unknown].into_iter().any(matters).then_some(usage))
     }
 
-    fn spell(&self, usage: &Usage<'_>, meets: Meets) -> Option<String> {
-        let decision = usage.decide(meets);
-        decision.warning.into_iter().for_each(|warning| self.warn_once(warning));
+    fn spell(&self, usage: &Usage<'_>, kind: ColumnKind) -> Option<String> {
+        let decision = usage.decide(kind);
+        if let Some(warning) = decision.warning {
+            self.warn_once(warning);
+        }
         decision.text
     }
 
@@ -172,13 +174,14 @@ impl Session {
         if times.is_empty() {
             return Ok(());
         }
-        for table in self.look_up(query.tables(), None).await? {
-            let is_met = |time| Meets::of(time, std::slice::from_ref(&table)) == Meets::Instant;
-            if !times.iter().any(is_met) {
+        for table in self.find_tables(query.tables(), None).await? {
+            let is_instant = |time| ColumnKind::of(time, std::slice::from_ref(&table)) == ColumnKind::Instant;
+            if !times.iter().any(is_instant) {
                 continue;
             }
             let session = table.link.main().await?.session_time(self.clock.timestamp().as_microsecond()).await?;
-            let (own, theirs) = (zone_name(self.clock.offset().seconds()), zone_name(session.offset));
+            let own = zone_name(self.clock.offset().seconds());
+            let theirs = zone_name(session.offset);
             if own != theirs {
                 self.warn_once(format!(
                     "xdb runs this query itself, and reads its times as {own}, but link {} is in {theirs}, so the same \

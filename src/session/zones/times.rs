@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::columns::Meets;
+use super::columns::ColumnKind;
 use super::{Spellings, subqueries};
 use crate::connector::Link;
 use crate::error::Result;
@@ -109,9 +109,9 @@ impl Session {
         if reads_clock(expression) && !reads_clock(query) {
             return Ok(false);
         }
-        Ok(match Meets::of(&query.inputs(), &self.look_up(query.tables(), Some(link)).await?) {
-            Meets::Unknown => query.tables().is_empty() && query.mentions(&LOCAL_CLOCKS),
-            meets => meets == Meets::Instant,
+        Ok(match ColumnKind::of(&query.inputs(), &self.find_tables(query.tables(), Some(link)).await?) {
+            ColumnKind::Unknown => query.tables().is_empty() && query.mentions(&LOCAL_CLOCKS),
+            kind => kind == ColumnKind::Instant,
         })
     }
 
@@ -208,9 +208,11 @@ impl Session {
 /// The moment for which this link's sessions write `text`.
 async fn moment_on(link: &Arc<Link>, text: &str, written: i64) -> Result<Time> {
     let mut offset = 0;
-    // A wall clock is within a day of its instant, so the second offset is the one that applies.
-    for _ in 0..if ends_in_offset(text) { 0 } else { 2 } {
-        offset = link.main().await?.session_time(written - i64::from(offset) * MICROS_PER_SECOND).await?.offset;
+    if !ends_in_offset(text) {
+        // The first answer is for an instant within a day of the right one, so the second is the offset that applies.
+        for _ in 0..2 {
+            offset = link.main().await?.session_time(written - i64::from(offset) * MICROS_PER_SECOND).await?.offset;
+        }
     }
     Ok(Time::moment(text, written, offset, Some(link.name.clone())))
 }

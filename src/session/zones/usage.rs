@@ -1,6 +1,6 @@
 //! How to write one time for one receiver, and when to warn.
 
-use super::columns::Meets;
+use super::columns::ColumnKind;
 use super::times::Time;
 use crate::connector::SessionTime;
 use crate::value::Value;
@@ -22,17 +22,17 @@ pub struct Decision {
 }
 
 impl Usage<'_> {
-    pub fn decide(&self, meets: Meets) -> Decision {
+    pub fn decide(&self, kind: ColumnKind) -> Decision {
         match &self.server {
-            Some((link, session)) => self.for_server(link, session, meets),
-            None => self.for_engine(meets),
+            Some((link, session)) => self.for_server(link, session, kind),
+            None => self.for_engine(kind),
         }
     }
 
     /// The embedded engine reads text in the run's zone, unless it has an offset.
-    fn for_engine(&self, meets: Meets) -> Decision {
+    fn for_engine(&self, kind: ColumnKind) -> Decision {
         let Time::Moment(moment) = &self.time else { return Decision::default() };
-        let is_in_doubt = meets == Meets::Unknown && !moment.has_offset_in_text && moment.offset != self.run_offset;
+        let is_in_doubt = kind == ColumnKind::Unknown && !moment.has_offset_in_text && moment.offset != self.run_offset;
         let warning = format!(
             "{} is a time in {}, but xdb runs this query itself, in {}, so it may select the wrong rows; compare it \
              with a table's own column, or set --time-zone",
@@ -41,12 +41,12 @@ impl Usage<'_> {
             zone_name(self.run_offset),
         );
         Decision {
-            text: (meets == Meets::Instant).then(|| Value::Instant(moment.micros).to_text()),
+            text: (kind == ColumnKind::Instant).then(|| Value::Instant(moment.micros).to_text()),
             warning: is_in_doubt.then_some(warning),
         }
     }
 
-    fn for_server(&self, link: &str, session: &SessionTime, meets: Meets) -> Decision {
+    fn for_server(&self, link: &str, session: &SessionTime, kind: ColumnKind) -> Decision {
         let in_session = || Decision {
             text: Some(session.text.clone()),
             warning: session.is_ambiguous.then(|| self.repeated_hour(link)),
@@ -55,17 +55,17 @@ impl Usage<'_> {
             text: None,
             warning: (offset != session.offset).then(|| self.zones_differ(offset, link, session.offset)),
         };
-        match (&self.time, meets) {
-            (Time::Moment(_) | Time::TextWithOffset(_), Meets::Instant) => in_session(),
-            (Time::Day, Meets::Instant) => written_at(self.run_offset),
-            (Time::WallClock(origin), Meets::Instant) if origin != link => written_at(0),
-            (Time::WallClock(_) | Time::TextWithOffset(_), _) | (_, Meets::Other) => Decision::default(),
+        match (&self.time, kind) {
+            (Time::Moment(_) | Time::TextWithOffset(_), ColumnKind::Instant) => in_session(),
+            (Time::Day, ColumnKind::Instant) => written_at(self.run_offset),
+            (Time::WallClock(origin), ColumnKind::Instant) if origin != link => written_at(0),
+            (Time::WallClock(_) | Time::TextWithOffset(_), _) | (_, ColumnKind::Other) => Decision::default(),
             _ if !session.has_zone => Decision::default(),
             (Time::Day, _) => written_at(self.run_offset),
             (Time::Moment(moment), _) if moment.link.as_deref() == Some(link) => Decision::default(),
             (Time::Moment(moment), _) if !moment.has_offset_in_text => written_at(moment.offset),
             // A copy stores an instant in a column without a zone as its time in UTC.
-            (Time::Moment(moment), Meets::WallClock) => {
+            (Time::Moment(moment), ColumnKind::WallClock) => {
                 let text = (!session.reads_offsets).then(|| Value::DateTime(moment.micros).to_text());
                 Decision { text, ..written_at(0) }
             }
@@ -83,7 +83,9 @@ impl Usage<'_> {
     }
 
     fn zones_differ(&self, offset: i32, link: &str, link_offset: i32) -> String {
-        let (variable, own, theirs) = (self.variable, zone_name(offset), zone_name(link_offset));
+        let variable = self.variable;
+        let own = zone_name(offset);
+        let theirs = zone_name(link_offset);
         let remedy = format!("set time_zone on link {link}, or --time-zone, to the zone that its data is in");
         match self.time {
             Time::Day => format!(

@@ -32,10 +32,10 @@ impl Session {
                 self.list(["database"], databases.into_iter().map(|name| [Some(name)]).collect()).await
             }
             Show::Tables { link, database } => {
-                let names_database =
-                    |name: &&Name| self.links.find(&name.text).is_none() && self.links.in_use().is_some();
-                let (link, database) = match link.as_ref().filter(names_database) {
-                    Some(name) if database.is_none() => (self.link_or_in_use(None)?, Some(name)),
+                // After FROM, a single name that is not a link is a database of the link in use.
+                let is_database = |name: &Name| self.links.find(&name.text).is_none() && self.links.in_use().is_some();
+                let (link, database) = match link {
+                    Some(name) if database.is_none() && is_database(name) => (self.link_or_in_use(None)?, Some(name)),
                     _ => (self.link_or_in_use(link.as_ref())?, database.as_ref()),
                 };
                 let database = database.map(|name| link.dialect().resolve(name));

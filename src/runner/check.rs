@@ -2,26 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Session;
-use super::tasks::TaskOutline;
-use super::variables::sounds_secret;
+use super::TaskOutline;
 use crate::error::{Error, Kind, Place, Result};
 use crate::plan::{Scope, links_used, sole_server};
-use crate::syntax::{
-    Binding, Effect, Fragment, Script, Splitter, Statement, StatementText, Task, Variables, mask_passwords,
-};
-
-/// Stands for a value that only the run can work out. It is valid as a number, in a name and in a string.
-pub(super) const UNKNOWN_VALUE: &str = "9000000000000000009";
+use crate::session::classify::{has_query, is_read_only};
+use crate::session::{Session, UNKNOWN_VALUE, is_unknown, sounds_secret};
+use crate::syntax::{Binding, Fragment, Script, Splitter, Statement, StatementText, Task, Variables, mask_passwords};
 
 /// What the check learned.
 #[derive(Default)]
 pub struct Outline {
     /// Some statement may change data.
     pub writes: bool,
-    /// xdb itself moves rows.
-    pub moves_rows: bool,
-    /// The variables that the scripts use and get from outside, but for the secret ones.
+    /// Some rows may pass through xdb. An `INSERT` that one server runs alone does not count.
+    pub xdb_moves_rows: bool,
+    /// The variables that the scripts use and get from outside, except the secret ones.
     pub inputs: BTreeMap<String, String>,
     /// The variables that might hold a password, and so are never stored.
     pub secrets: BTreeSet<String>,
@@ -37,7 +32,7 @@ pub struct Outline {
 const MAX_TASKS: usize = 1000;
 
 struct Check {
-    /// A copy that takes the declarations, and never writes.
+    /// A copy of the session. It takes the declarations, and never writes.
     session: Session,
     outline: Outline,
     /// Each `LET`, with the variables that its expression uses.
@@ -46,38 +41,55 @@ struct Check {
     links_unknown: bool,
     /// The session as the first `TASK` found it. Every task starts from there.
     shared: Option<Session>,
-    /// Those that a `USE` has chosen before the first `TASK`.
+    /// The databases that a `USE` has chosen before the first `TASK`.
     databases: Vec<String>,
 }
 
-impl Session {
-    pub async fn check(&self, scripts: &[Script]) -> Result<Outline> {
-        let (outline, derivations, links_unknown, shared, databases) = Default::default();
-        let mut check = Check { session: self.clone(), outline, derivations, links_unknown, shared, databases };
-        for script in scripts {
-            if check.shared.is_some() {
-                return Err(Error::usage(format_args!("{} follows a script with tasks", script.name()))
-                    .with_hint("a flow must be the last script; run two flows with two commands"));
-            }
-            let (mut splitter, mut start) = (script.splitter(), 0);
-            check.outline.preamble.push(splitter.clone());
-            while let Some(text) = check.next(&mut splitter).await? {
-                let checked = match text.starts_with("TASK") {
-                    true => check.task(&text, start, &splitter).await,
-                    false => check.statement(&text).await.map(drop),
-                };
-                let at = |error| self.secrets.mask_error(error).with_kind(Kind::Usage).at(text.position().place());
-                checked.map_err(at)?;
-                start = splitter.offset();
-            }
-        }
-        Ok(check.finish())
-    }
+pub async fn check(session: &Session, scripts: &[Script]) -> Result<Outline> {
+    let check = Check {
+        session: session.clone(),
+        outline: Outline::default(),
+        derivations: Vec::new(),
+        links_unknown: false,
+        shared: None,
+        databases: Vec::new(),
+    };
+    session.stop.or(Box::pin(check.scripts(scripts))).await
 }
 
 impl Check {
-    async fn next(&self, splitter: &mut Splitter) -> Result<Option<StatementText>> {
-        let (links, start) = (&self.session.links, splitter.clone());
+    async fn scripts(mut self, scripts: &[Script]) -> Result<Outline> {
+        for script in scripts {
+            if self.shared.is_some() {
+                return Err(Error::usage(format_args!("{} follows a script with tasks", script.name()))
+                    .with_hint("a flow must be the last script; run two flows with two commands"));
+            }
+            let mut splitter = script.splitter();
+            let mut start = 0;
+            self.outline.preamble.push(splitter.clone());
+            while let Some(text) = self.next_statement(&mut splitter).await? {
+                let checked = if text.starts_with("TASK") {
+                    self.task(&text, start, &splitter).await
+                } else {
+                    self.statement(&text).await.map(drop)
+                };
+                if let Err(error) = checked {
+                    return Err(self
+                        .session
+                        .secrets
+                        .mask_error(error)
+                        .with_kind(Kind::Usage)
+                        .at(text.position().place()));
+                }
+                start = splitter.offset();
+            }
+        }
+        Ok(self.finish())
+    }
+
+    async fn next_statement(&self, splitter: &mut Splitter) -> Result<Option<StatementText>> {
+        let links = &self.session.links;
+        let start = splitter.clone();
         let error = match splitter.next(&links.dialect()) {
             Err(error) => error,
             text => return text,
@@ -109,29 +121,30 @@ impl Check {
         let Task { on, when, .. } = head.clone();
         if let Some((link, database)) = on.filter(|(link, _)| !link.text.contains(UNKNOWN_VALUE)) {
             let declared = self.session.declare(&Statement::Use { link, database });
-            declared.or_else(|error| if self.links_unknown { Ok(()) } else { Err(error) })?;
+            if !self.links_unknown {
+                declared?;
+            }
         }
         if let Some(when) = when {
             if !self.links_unknown {
                 links_used(&Statement::Assert { condition: when.clone(), message: None }, &self.session.links)?;
             }
             if when.render_for_engine().is_ok_and(|sql| !sql.contains(UNKNOWN_VALUE)) && !has_query(&when) {
-                self.session.holds(&when).await?;
+                self.session.is_true(&when).await?;
             }
         }
         self.outline.tasks.push(TaskOutline::new(head, text.clone(), body.clone(), self.databases.clone()));
         Ok(())
     }
 
-    /// Gives the statement back, unless only the run can parse it.
+    /// Returns the parsed statement, or `None` if its SQL comes from a value that only the run can compute.
     async fn statement(&mut self, text: &StatementText) -> Result<Option<Statement>> {
         self.session.secrets.note_variables(text, &self.session.variables);
         let used: Vec<_> = text.variables()?.into_iter().map(|(name, _)| name).collect();
         let values: Vec<_> = used.iter().map(|name| self.session.variables.lookup(name)).collect();
         let has_unknowns = values.iter().any(is_unknown);
         let all_defined = values.iter().all(|value| matches!(value, Binding::Text(_)));
-        let holds_password = !used.is_empty() && mask_passwords(text.text()) != text.text();
-        self.note_inputs(&used, values, holds_password);
+        self.note_inputs(text, &used, values);
         let statement = match text.parse(&self.session.variables) {
             Err(_) if has_unknowns && all_defined && text.text().contains(":raw") => {
                 self.outline.writes = true;
@@ -154,11 +167,16 @@ impl Check {
                 self.outline.secrets.insert(name.clone());
             }
             self.outline.assigned.insert(name.clone());
-            self.assign(name, expression, has_unknowns).await?;
-            self.session.note_computed(&statement, text);
+            // An expression that needs no server is computed here, so that its uses are checked with its real value.
+            if has_unknowns || has_query(expression) {
+                self.session.variables.assign(name, Some(UNKNOWN_VALUE.to_owned()));
+            } else {
+                self.session.assign(name, expression).await?;
+            }
+            self.session.secrets.note_computed(&statement, text, &self.session.variables);
         }
         let declares_link = matches!(statement, Statement::CreateLink { .. } | Statement::Use { .. });
-        match self.session.declare(&statement).and_then(|()| self.survey(&statement)) {
+        match self.session.declare(&statement).and_then(|()| self.check_links_and_options(&statement)) {
             Err(_) if has_unknowns && declares_link => self.links_unknown = true,
             Err(error) if self.links_unknown || error.message().contains(UNKNOWN_VALUE) => self.outline.writes = true,
             outcome => outcome?,
@@ -166,7 +184,8 @@ impl Check {
         Ok(Some(statement))
     }
 
-    fn note_inputs(&mut self, used: &[String], values: Vec<Binding>, holds_password: bool) {
+    fn note_inputs(&mut self, text: &StatementText, used: &[String], values: Vec<Binding>) {
+        let holds_password = !used.is_empty() && mask_passwords(text.text()) != text.text();
         for (name, value) in used.iter().zip(values) {
             let Binding::Text(value) = value else { continue };
             if holds_password || sounds_secret(name) || mask_passwords(&value) != value {
@@ -178,17 +197,8 @@ impl Check {
         }
     }
 
-    /// An expression that needs no server is worked out now, so that its uses are checked with its real value.
-    async fn assign(&mut self, name: &str, expression: &Fragment, has_unknowns: bool) -> Result<()> {
-        if has_unknowns || has_query(expression) {
-            self.session.variables.assign(name, Some(UNKNOWN_VALUE.to_owned()));
-            return Ok(());
-        }
-        self.session.assign(name, expression).await
-    }
-
     /// Checks a statement's links and options, and notes what it does.
-    fn survey(&mut self, statement: &Statement) -> Result<()> {
+    fn check_links_and_options(&mut self, statement: &Statement) -> Result<()> {
         let links = &self.session.links;
         let used = links_used(statement, links)?;
         let (options, scope) = match statement {
@@ -203,20 +213,22 @@ impl Check {
             Statement::CreateAs(create) => (&create.options, Scope::Transfer),
             Statement::Archive(archive) => (&archive.options, Scope::Archive),
             Statement::Export { path, options, .. } => {
-                (self.outline.writes, self.outline.moves_rows) = (true, true);
+                self.outline.writes = true;
+                self.outline.xdb_moves_rows = true;
                 return self.session.options.for_export(path, options).map(drop);
             }
             Statement::Verify(verify) => return self.session.options.with(&verify.options, Scope::Verify).map(drop),
             Statement::Explain { statement, analyze, .. } => {
-                let before = (self.outline.writes, self.outline.moves_rows);
-                self.survey(statement)?;
+                let Outline { writes, xdb_moves_rows, .. } = self.outline;
+                self.check_links_and_options(statement)?;
                 if !analyze {
-                    (self.outline.writes, self.outline.moves_rows) = before;
+                    self.outline.writes = writes;
+                    self.outline.xdb_moves_rows = xdb_moves_rows;
                 }
                 return Ok(());
             }
             Statement::Sql(sql) => {
-                self.outline.writes |= !matches!(sql.effect(), Effect::Query | Effect::Inspect | Effect::Session);
+                self.outline.writes |= !is_read_only(sql.effect());
                 return match used.as_slice() {
                     [link] if !sql.reads_files() => check_quoting(sql, link),
                     _ => Ok(()),
@@ -233,11 +245,16 @@ impl Check {
             }
             _ => return Ok(()),
         };
-        (self.outline.writes, self.outline.moves_rows) = (true, true);
+        self.outline.writes = true;
+        self.outline.xdb_moves_rows = true;
         let options = self.session.options.with(options, scope)?;
-        options.replica.map_or(Ok(()), |replica| links.named(&replica).map(drop))
+        if let Some(replica) = &options.replica {
+            links.named(replica)?;
+        }
+        Ok(())
     }
 
+    /// A `LET` that is computed from a secret is a secret, and so are the variables that a secret is computed from.
     fn finish(mut self) -> Outline {
         let secrets = &mut self.outline.secrets;
         for (name, sources) in self.derivations.iter().rev().chain(&self.derivations) {
@@ -248,14 +265,6 @@ impl Check {
         self.outline.inputs.retain(|name, _| !secrets.contains(name));
         self.outline
     }
-}
-
-pub(super) fn has_query(expression: &Fragment) -> bool {
-    expression.render_for_engine().is_ok_and(|sql| sql.to_ascii_lowercase().contains("select"))
-}
-
-pub(super) fn is_unknown(value: &Binding) -> bool {
-    matches!(value, Binding::Text(text) if text == UNKNOWN_VALUE)
 }
 
 /// Refuses early what the link's server would quote differently, whichever way it treats backslashes.

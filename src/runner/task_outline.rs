@@ -1,15 +1,15 @@
-//! One task of a flow: what the check learns about it, and a session of its own.
+//! What the check learns about one task of a flow: its text, the tables that it copies, and the rows that it removes.
 
 use std::sync::Arc;
 
-use super::Session;
-use super::copies::Copies;
 use crate::connector::{Link, Links, TablePath};
-use crate::error::{Error, Place, Result};
+use crate::error::Place;
 use crate::plan::links_used;
+use crate::session::Copies;
+use crate::session::classify::executed;
 use crate::syntax::{Fragment, Lexer, Splitter, Statement, StatementText, TableName, Task, TokenKind};
 
-/// What a server answers from its own clock, and not the run's.
+/// The functions that a server answers from its own clock, and not from the run's.
 const SERVER_CLOCKS: [&str; 7] =
     ["NOW", "CURDATE", "SYSDATE", "CURRENT_DATE", "CURRENT_TIMESTAMP", "LOCALTIMESTAMP", "UTC_TIMESTAMP"];
 
@@ -25,7 +25,7 @@ pub struct TaskOutline {
     removals: Vec<(Fragment, Arc<Link>, StatementText)>,
     /// The source of each `ARCHIVE`.
     archives: Vec<(TableName, Arc<Link>, StatementText)>,
-    /// Those that its short names may belong to.
+    /// The databases that its unqualified table names may belong to.
     databases: Vec<String>,
 }
 
@@ -34,8 +34,8 @@ impl TaskOutline {
         if let Some((_, Some(database))) = &head.on {
             databases.push(database.text.clone());
         }
-        let (copies, removals, archives) = Default::default();
-        Self { head, text, body, end: None, copies, removals, archives, databases }
+        let copies = Copies::default();
+        Self { head, text, body, end: None, copies, removals: Vec::new(), archives: Vec::new(), databases }
     }
 
     pub fn name(&self) -> &str {
@@ -47,14 +47,17 @@ impl TaskOutline {
     }
 
     pub fn body(&self) -> Splitter {
-        self.end.map_or_else(|| self.body.clone(), |end| self.body.up_to(end))
+        match self.end {
+            Some(end) => self.body.up_to(end),
+            None => self.body.clone(),
+        }
     }
 
     pub(super) fn note(&mut self, statement: &Statement, text: &StatementText, links: &Links) {
         self.copies.note(statement, 0, links);
         match statement {
             Statement::Use { database: Some(database), .. } => self.databases.push(database.text.clone()),
-            _ => self.note_removal(statement, text, links),
+            _ => self.note_removal(executed(statement), text, links),
         }
     }
 
@@ -63,7 +66,6 @@ impl TaskOutline {
         match statement {
             Statement::Sql(sql) if sql.removal().is_some() => self.removals.push((sql.clone(), link, text.clone())),
             Statement::Archive(archive) => self.archives.push((archive.source.clone(), link, text.clone())),
-            Statement::Explain { statement, analyze: true, .. } => self.note_removal(statement, text, links),
             _ => {}
         }
     }
@@ -72,11 +74,11 @@ impl TaskOutline {
     pub fn removals_from_source_of(&self, other: &Self) -> impl Iterator<Item = (Removal<'_>, TablePath)> {
         let deletes = self.removals.iter().filter_map(|(sql, link, text)| {
             let copied = other.copies.emptied_by(sql, link, &other.databases)?;
-            Some((Removal { text, link, keeps_rows: false }, copied.path))
+            Some((Removal { text, link, is_archive: false }, copied.path))
         });
         let archives = self.archives.iter().filter_map(|(source, link, text)| {
-            let copied = other.copies.thinned_by_archive(source, link)?;
-            Some((Removal { text, link, keeps_rows: true }, copied.path))
+            let copied = other.copies.archived_from(source, link)?;
+            Some((Removal { text, link, is_archive: true }, copied.path))
         });
         deletes.chain(archives)
     }
@@ -85,58 +87,19 @@ impl TaskOutline {
 pub struct Removal<'a> {
     pub text: &'a StatementText,
     link: &'a Link,
-    /// It is an `ARCHIVE`, which loses no row whatever its clock.
-    keeps_rows: bool,
+    /// An `ARCHIVE` loses no row, whichever clock it reads.
+    is_archive: bool,
 }
 
 impl Removal<'_> {
+    /// The first function in the statement that reads the server's clock.
     pub fn server_clock(&self) -> Option<&'static str> {
-        if self.keeps_rows {
+        if self.is_archive {
             return None;
         }
         let text = self.text.text();
         let words = Lexer::new(text, &self.link.dialect()).filter(|token| token.kind == TokenKind::Word);
         let mut words = words.map(|token| &text[token.range()]);
         words.find_map(|word| SERVER_CLOCKS.into_iter().find(|clock| word.eq_ignore_ascii_case(clock)))
-    }
-}
-
-impl Session {
-    /// Makes sure that all which the statements so far have left in the links can be handed to tasks.
-    pub async fn prepare_for_tasks(&self) -> Result<()> {
-        for link in self.links.iter() {
-            link.refresh_state().await?;
-            if let Some(what) = link.private_data().or_else(|| link.left_behind()) {
-                let error = Error::failed(format_args!("no task could see {what}: each has its own connections"));
-                return Err(link.with_link_name(error.with_hint("make it inside the task that uses it")));
-            }
-        }
-        Ok(())
-    }
-
-    /// The same variables and settings, on connections of its own, with a stop of its own.
-    pub fn for_task(&self, name: &str) -> Self {
-        let frontend = self.frontend.for_task(name).unwrap_or_else(|| self.frontend.clone());
-        Self { links: self.links.fork(), stop: self.stop.child(), frontend, ..self.clone() }
-    }
-
-    /// Follows the task's `ON`, and gives its line with the run's values. `None` where a dry run lacks one of them.
-    pub async fn enter(&mut self, task: &TaskOutline) -> Result<Option<Task>> {
-        self.secrets.note_variables(&task.text, &self.variables);
-        if !self.begin_rehearsal(&task.text)? {
-            return Ok(None);
-        }
-        let Statement::Task(head) = task.text.parse(&self.variables)? else { return Ok(None) };
-        if let Some((link, database)) = head.on.clone() {
-            let (statement, step) = (Statement::Use { link, database }, self.journal.unrecorded_step());
-            let (_, outcome) = self.execute(&statement, step, &mut |_| Ok(())).await;
-            outcome.map_err(|error| self.secrets.mask_error(error).at(task.place()))?;
-        }
-        Ok(Some(head))
-    }
-
-    /// In a dry run, takes over what a task would have made, so that the checks which need it are deferred.
-    pub fn continue_rehearsal(&mut self, task: Self) {
-        self.dry_run = task.dry_run;
     }
 }

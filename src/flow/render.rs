@@ -11,8 +11,10 @@ use crate::session::grouped;
 pub fn graph(graph: &Graph) -> String {
     let parent = |at: usize| graph.order.iter().rev().copied().find(|before| graph.nodes[at].after.contains(before));
     let parents: Vec<_> = (0..graph.nodes.len()).map(parent).collect();
-    let (mut text, mut pending) = ("START\n".to_owned(), Vec::new());
-    let (mut current, mut indent) = (None, String::new());
+    let mut text = "START\n".to_owned();
+    let mut pending = Vec::new();
+    let mut current = None;
+    let mut indent = String::new();
     loop {
         let children = (0..parents.len()).rev().filter(|at| parents[*at] == current);
         pending.extend(children.enumerate().map(|(from_end, at)| (at, indent.clone(), from_end == 0)));
@@ -22,7 +24,8 @@ pub fn graph(graph: &Graph) -> String {
         let others = node.after.iter().filter(|before| Some(**before) != parents[at]);
         let notes = notes(node, others.map(|before| graph.nodes[*before].name()).collect());
         text += &format!("{above}{branch} {}{notes}\n", node.name());
-        (current, indent) = (Some(at), above + below);
+        current = Some(at);
+        indent = above + below;
     }
 }
 
@@ -43,7 +46,7 @@ fn notes(node: &Node, also_after: Vec<&str>) -> String {
     if notes.is_empty() { String::new() } else { format!("  ({})", notes.join("; ")) }
 }
 
-/// Its lines, with the words to the left and the numbers to the right.
+/// The lines of a table of tasks, with words aligned left and numbers aligned right.
 pub fn table(tasks: &[TaskRecord]) -> Vec<String> {
     let row = |TaskRecord { name, status, attempts, counts, seconds, .. }: &TaskRecord| {
         let [written, rejected, deleted] =

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::error::{Error, Kind};
 use crate::journal::{Counts, RunStatus, TaskRecord};
+use crate::session::{Outcome, bizdate, mask_assignment};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -51,39 +52,52 @@ pub enum StatementStatus {
 
 impl Default for Report {
     fn default() -> Self {
-        let (run, error, script, clock, bizdate, tasks, statements, secret_names) = Default::default();
         Self {
             status: RunStatus::Ok,
             exit_code: 0,
-            run,
-            error,
-            script,
-            clock,
-            bizdate,
-            tasks,
-            statements,
-            secret_names,
+            run: None,
+            error: None,
+            script: None,
+            clock: None,
+            bizdate: None,
+            tasks: Vec::new(),
+            statements: Vec::new(),
+            secret_names: Vec::new(),
         }
     }
 }
 
 impl Report {
-    pub(crate) fn fail(&mut self, error: &Error) {
-        (self.status, self.exit_code, self.error) = (status_after(error), error.exit_code(), Some(error.to_string()));
+    pub(super) fn add(&mut self, file: &str, line: usize, status: &Result<StatementStatus, Error>, outcome: &Outcome) {
+        let status = match status {
+            Ok(status) => *status,
+            Err(error) => StatementStatus::Ended(status_after(error)),
+        };
+        let Outcome { counts, seconds, .. } = *outcome;
+        self.statements.push(StatementReport { file: file.to_owned(), line, task: None, status, counts, seconds });
     }
 
-    /// Takes the outcome of a run, and gives it back with the kind that its exit code needs.
-    pub(crate) fn conclude(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
+    pub(crate) fn fail(&mut self, error: &Error) {
+        self.status = status_after(error);
+        self.exit_code = error.exit_code();
+        self.error = Some(error.to_string());
+    }
+
+    /// Records the outcome of the run, and returns it with the kind that its exit code needs.
+    pub(crate) fn finish(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
+        let Err(mut error) = outcome else { return Ok(()) };
         // Exit code 2 promises that nothing ran.
         let has_run = self.statements.iter().any(|statement| statement.status == StatementStatus::Ok);
-        let regrade =
-            |error: Error| if error.kind() == Kind::Usage && has_run { error.with_kind(Kind::Failed) } else { error };
-        outcome.map_err(regrade).inspect_err(|error| self.fail(error))
+        if error.kind() == Kind::Usage && has_run {
+            error = error.with_kind(Kind::Failed);
+        }
+        self.fail(&error);
+        Err(error)
     }
 
     pub(crate) fn set_clock(&mut self, clock: &jiff::ZonedDateTime) {
         self.clock = Some(clock.strftime("%FT%T%:z").to_string());
-        self.bizdate = Some(super::bizdate(clock).to_string());
+        self.bizdate = Some(bizdate(clock).to_string());
     }
 
     /// Hides the secret in a word of the command line, such as `key=x` or `--var=key=x`.
@@ -92,7 +106,7 @@ impl Report {
             Some((name, value)) if self.secret_names.iter().any(|secret| secret == name) => {
                 format!("{}{}", &word[..word.len() - value.len()], crate::syntax::MASK)
             }
-            _ => super::mask_assignment(word),
+            _ => mask_assignment(word),
         }
     }
 
@@ -108,22 +122,4 @@ pub fn status_after(error: &Error) -> RunStatus {
         Kind::Interrupted(_) | Kind::OutputClosed => RunStatus::Interrupted,
         _ => RunStatus::Failed,
     }
-}
-
-/// With a comma between thousands.
-pub fn grouped(count: u64) -> String {
-    indicatif::HumanCount(count).to_string()
-}
-
-pub fn rows(count: u64) -> String {
-    format!("{} {}", grouped(count), if count == 1 { "row" } else { "rows" })
-}
-
-/// Such as "1,000 rows written, 2 rejected".
-pub fn describe_counts(counts: Counts) -> String {
-    let Counts { rows_written, rows_skipped, rows_rejected, rows_deleted, .. } = counts;
-    let others = [(rows_skipped, "skipped"), (rows_rejected, "rejected"), (rows_deleted, "deleted")];
-    let others =
-        others.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {} {what}", grouped(count)));
-    format!("{} written{}", rows(rows_written), others.collect::<String>())
 }

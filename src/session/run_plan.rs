@@ -2,18 +2,18 @@
 
 use async_trait::async_trait;
 
-use super::execute::Outcome;
-use super::report::{describe_counts, grouped, rows};
-use super::{Results, Secrets, Session};
+use super::classify::{ends_transaction, is_read_only};
+use super::status::{describe_counts, grouped, rows};
+use super::{Outcome, Results, Secrets, Session, StatusFields};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 use crate::exec::{self, Context};
-use crate::plan::{Plan, ServerStatement, Verification};
+use crate::plan::{Plan, ServerStatement, Subject, Verification};
 use crate::syntax::{Effect, mask_echoes};
 use crate::value::{Batch, Column, Value};
 
 impl Session {
-    pub(super) async fn run_plan(&mut self, plan: Plan, context: &Context, outcome: &mut Outcome) -> Result<()> {
+    pub(super) async fn run_plan(&self, plan: Plan, context: &Context, outcome: &mut Outcome) -> Result<()> {
         match plan {
             Plan::Server(server) => self.run_on_server(&server, context, outcome).await,
             Plan::Query(query) => self.run_query(query.as_ref(), context, outcome).await,
@@ -21,13 +21,13 @@ impl Session {
             Plan::CreateAndFill(plan) => exec::create_and_fill(*plan, context).await,
             Plan::Create(creation) => {
                 exec::create(&creation, context).await?;
-                self.frontend.status(&format!("created {}.{}", creation.link.name, creation.table.path));
+                self.report_done("created", Subject::table(&creation.link, &creation.table.path), context);
                 Ok(())
             }
             Plan::Optimize(plans) => {
                 for plan in plans {
                     context.stop.or(async { plan.link.main().await?.optimize(&plan.table, false).await }).await?;
-                    self.frontend.status(&format!("optimized {}.{}", plan.link.name, plan.table.path));
+                    self.report_done("optimized", Subject::table(&plan.link, &plan.table.path), context);
                 }
                 Ok(())
             }
@@ -35,7 +35,7 @@ impl Session {
             Plan::Export(plan) => exec::export(*plan, context).await,
             Plan::Verify(plan) => {
                 outcome.only_read = true;
-                self.verify(*plan, context).await
+                self.verify(*plan, outcome.subject.clone(), context).await
             }
             Plan::Nothing(why) => {
                 self.frontend.status(&why);
@@ -44,11 +44,17 @@ impl Session {
         }
     }
 
-    async fn verify(&self, plan: Verification, context: &Context) -> Result<()> {
+    fn report_done(&self, verb: &str, subject: Subject, context: &Context) {
+        let text = format!("{verb} {subject}");
+        self.frontend.status_with_fields(&text, &StatusFields::new(Some(subject), &context.meter));
+    }
+
+    async fn verify(&self, plan: Verification, subject: Option<Subject>, context: &Context) -> Result<()> {
         let findings = exec::verify(plan, context).await?;
         if findings.listed.is_empty() {
-            let seconds = context.meter.elapsed().as_secs_f64();
-            self.frontend.status(&format!("verified: {} equal on both sides, in {seconds:.2} s", rows(findings.equal)));
+            let fields = StatusFields::new(subject, &context.meter);
+            let text = format!("verified: {} equal on both sides, in {:.2} s", rows(findings.equal), fields.seconds);
+            self.frontend.status_with_fields(&fields.with_subject(&text), &fields);
             return Ok(());
         }
         self.frontend.progress(None);
@@ -65,9 +71,9 @@ impl Session {
             .with_hint("missing rows are only on the left, extra rows only on the right"))
     }
 
-    pub(super) async fn analyze(&mut self, plan: Plan, context: &Context, outcome: &mut Outcome) -> Result<()> {
+    pub(super) async fn explain_analyze(&self, plan: Plan, context: &Context, outcome: &mut Outcome) -> Result<()> {
         if let Plan::Query(query) = &plan {
-            let mut discarded = Tally::new(None);
+            let mut discarded = RowCounter::new(None);
             context.stop.or(query.run(&mut discarded)).await?;
             outcome.counts.rows_read = discarded.rows;
             return self.list_plan(query.explain()).await;
@@ -82,12 +88,12 @@ impl Session {
         self.list_plan(lines).await
     }
 
-    pub(super) async fn list_plan(&self, lines: Vec<String>) -> Result<()> {
+    pub async fn list_plan(&self, lines: Vec<String>) -> Result<()> {
         self.list(["plan"], lines.iter().map(|line| [Some(self.secrets.mask(line))]).collect()).await
     }
 
     async fn run_query(&self, query: &crate::query::Query, context: &Context, outcome: &mut Outcome) -> Result<()> {
-        let mut tally = Tally::new(Some(self.frontend.results()));
+        let mut tally = RowCounter::new(Some(self.frontend.results()));
         tally.begin(query.columns()).await?;
         context.stop.or(query.run(&mut tally)).await?;
         outcome.counts.rows_read = tally.rows;
@@ -95,16 +101,18 @@ impl Session {
     }
 
     async fn run_on_server(&self, server: &ServerStatement, context: &Context, outcome: &mut Outcome) -> Result<()> {
-        let (link, effect) = (&server.link, server.written.effect());
-        context.stop.or(Box::pin(self.guard(server))).await?;
+        let link = &server.link;
+        let effect = server.written.effect();
+        context.stop.or(Box::pin(self.check_destructive(server))).await?;
         self.warn_if_outside_transaction(server);
-        let mut tally = Tally::new(Some(self.frontend.results()));
+        let mut tally = RowCounter::new(Some(self.frontend.results()));
         if server.written.starts_with(&["EXPLAIN", "DESCRIBE", "DESC"]) {
-            tally.masks = Some(self.secrets.clone());
+            tally.secrets = Some(self.secrets.clone());
         }
         link.mark_state_stale();
         let answer = exec::run_on_server(server, &mut tally, context).await;
-        (outcome.in_doubt, outcome.counts.rows_read) = (answer.in_doubt, tally.rows);
+        outcome.in_doubt = answer.in_doubt;
+        outcome.counts.rows_read = tally.rows;
         let changed = match answer.rows_changed {
             Err(error)
                 if error.kind() == Kind::Failed
@@ -119,46 +127,55 @@ impl Session {
         };
         tally.finish()?;
         // A transaction's end can undo settings, and drop temporary tables.
-        let ends_transaction = matches!(effect, Effect::Commit | Effect::Rollback) && link.state().is_some();
-        if server.written.may_change_session() || ends_transaction {
+        if server.written.may_change_session() || (ends_transaction(effect) && link.state().is_some()) {
             link.remember_state().await?;
             outcome.changed_session = Some(link.clone());
         }
-        match (changed, effect) {
+        let text = match (changed, effect) {
             (Some(count), Effect::Delete { .. }) => {
                 outcome.counts.rows_deleted = count;
-                self.frontend.status(&format!("{} deleted on {}", rows(count), link.name));
+                format!("{} deleted on {}", rows(count), link.name)
             }
             (Some(count), Effect::Update { .. } | Effect::Other) => {
                 outcome.counts.rows_written = count;
-                self.frontend.status(&format!("{} changed on {}", rows(count), link.name));
+                format!("{} changed on {}", rows(count), link.name)
             }
-            _ => {}
-        }
+            _ => return Ok(()),
+        };
+        // The text already names the link.
+        let text = match &outcome.subject {
+            Some(Subject::Table(name)) => format!("{}: {text}", name.table),
+            _ => text,
+        };
+        let fields =
+            StatusFields { counts: outcome.counts, ..StatusFields::new(outcome.subject.clone(), &context.meter) };
+        self.frontend.status_with_fields(&text, &fields);
         Ok(())
     }
 
-    /// A `ROLLBACK` on the link in use would look as if it undid this statement.
+    /// The user may expect a `ROLLBACK` on the link in use to undo this statement, and it would not.
     fn warn_if_outside_transaction(&self, server: &ServerStatement) {
-        let writes = !matches!(server.written.effect(), Effect::Query | Effect::Inspect | Effect::Session);
         if let Some(open) = self.links.in_use().filter(|link| link.in_transaction())
-            && writes
+            && !is_read_only(server.written.effect())
             && !server.link.in_transaction()
         {
-            let (open, other) = (&open.name, &server.link.name);
-            self.frontend
-                .notice(&format!("the open transaction is on link {open}, so this commits at once on {other}"));
+            self.frontend.notice(&format!(
+                "the open transaction is on link {}, so this statement commits at once on {}",
+                open.name, server.link.name
+            ));
         }
     }
 
-    /// The last chance to hold back a statement that destroys rows.
-    async fn guard(&self, server: &ServerStatement) -> Result<()> {
+    /// Refuses to remove rows that a copy rejected, and has the user confirm a statement that affects a whole table.
+    async fn check_destructive(&self, server: &ServerStatement) -> Result<()> {
         if let Some(copied) = self.copies.incomplete_for(&server.written, &server.link).await {
-            let (path, rejected) = (copied.path, rows(copied.rows_rejected));
-            let error = Error::failed(format_args!("refused, because this run's copy of {path} rejected {rejected}"));
-            return Err(server
-                .link
-                .with_link_name(error.with_hint("ARCHIVE deletes only the rows that it has copied")));
+            let error = Error::failed(format_args!(
+                "refused, because this run's copy of {} rejected {}, which this statement could remove",
+                copied.path,
+                rows(copied.rows_rejected)
+            ));
+            let hint = "copy the rejected rows first, or use ARCHIVE, which deletes only the rows that it has copied";
+            return Err(server.link.with_link_name(error.with_hint(hint)));
         }
         let danger = server.written.effects().into_iter().find_map(|effect| match effect {
             Effect::Drop => Some("DROP"),
@@ -175,18 +192,18 @@ impl Session {
     }
 }
 
-/// Counts rows on their way to the front end, or to nowhere.
-struct Tally {
+/// Counts rows, and passes them to the front end if it has `results`.
+struct RowCounter {
     results: Option<Box<dyn Results>>,
     rows: u64,
     begun: bool,
-    /// For a server's own plan, which repeats the statement's values.
-    masks: Option<Secrets>,
+    /// Set for a server's `EXPLAIN`, whose rows repeat the statement's values.
+    secrets: Option<Secrets>,
 }
 
-impl Tally {
+impl RowCounter {
     fn new(results: Option<Box<dyn Results>>) -> Self {
-        Self { results, rows: 0, begun: false, masks: None }
+        Self { results, rows: 0, begun: false, secrets: None }
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -207,7 +224,7 @@ fn mask_cells(batch: &mut Batch, secrets: &Secrets) {
 }
 
 #[async_trait]
-impl RowSink for Tally {
+impl RowSink for RowCounter {
     async fn begin(&mut self, columns: &[Column]) -> Result<()> {
         self.begun = true;
         let Some(results) = &mut self.results else { return Ok(()) };
@@ -215,7 +232,7 @@ impl RowSink for Tally {
     }
 
     async fn rows(&mut self, mut batch: Batch) -> Result<()> {
-        if let Some(secrets) = &self.masks {
+        if let Some(secrets) = &self.secrets {
             mask_cells(&mut batch, secrets);
         }
         self.rows += batch.len() as u64;
@@ -224,6 +241,8 @@ impl RowSink for Tally {
     }
 
     fn notice(&mut self, text: &str) {
-        self.results.iter_mut().for_each(|results| results.notice(text));
+        if let Some(results) = &mut self.results {
+            results.notice(text);
+        }
     }
 }

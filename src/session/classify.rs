@@ -1,0 +1,57 @@
+//! What a statement does, judged from its text alone.
+
+use crate::syntax::{Effect, Fragment, Statement, TableName};
+
+/// The statement that really runs: the one after `EXPLAIN ANALYZE`, or else the statement itself.
+pub fn executed(statement: &Statement) -> &Statement {
+    match statement {
+        Statement::Explain { statement, analyze: true, .. } => executed(statement),
+        _ => statement,
+    }
+}
+
+/// Whether it copies rows to a table or a file. The planner decides later whether one server can do that alone.
+pub fn moves_rows(statement: &Statement) -> bool {
+    source_tables(statement).is_some()
+}
+
+/// The tables that it copies rows from. `None` for a statement that moves no rows.
+pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
+    match statement {
+        Statement::Insert(insert) => Some(insert.query.tables()),
+        Statement::CreateAs(create) => Some(create.query.tables()),
+        Statement::Export { query, .. } => Some(query.tables()),
+        Statement::Archive(archive) => Some(std::slice::from_ref(&archive.source)),
+        _ => None,
+    }
+}
+
+/// The effect on the first link that the statement uses. `None` for one of xdb's statements that changes no data.
+pub fn effect(statement: &Statement) -> Option<Effect> {
+    match executed(statement) {
+        Statement::Sql(sql) => Some(sql.effect()),
+        Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::Optimize(_) => Some(Effect::Define),
+        other if moves_rows(other) => Some(Effect::Other),
+        _ => None,
+    }
+}
+
+/// Whether it neither changes data nor controls a transaction.
+pub fn is_read_only(effect: Effect) -> bool {
+    matches!(effect, Effect::Query | Effect::Inspect | Effect::Session)
+}
+
+/// Whether it is a `COMMIT` or a `ROLLBACK`.
+pub fn ends_transaction(effect: Effect) -> bool {
+    matches!(effect, Effect::Commit | Effect::Rollback)
+}
+
+/// Whether it commits an open transaction on a server without transactional DDL, although it is not a `COMMIT`.
+pub fn commits_implicitly(effect: Effect) -> bool {
+    matches!(effect, Effect::Begin | Effect::Define | Effect::Drop | Effect::Truncate)
+}
+
+/// Whether an expression may hold a subquery, and so may need a server.
+pub fn has_query(expression: &Fragment) -> bool {
+    expression.render_for_engine().is_ok_and(|sql| sql.to_ascii_lowercase().contains("select"))
+}

@@ -41,6 +41,7 @@ mod mapping;
 mod output;
 mod plan;
 mod query;
+mod runner;
 mod session;
 mod shell;
 mod sync;

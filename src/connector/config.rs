@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::SqlLog;
+
 /// Text that must never be shown or stored.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
@@ -36,4 +38,5 @@ pub struct LinkConfig {
     pub run_time_zone: jiff::tz::TimeZone,
     pub connect_timeout: Duration,
     pub stall_timeout: Duration,
+    pub sql_log: SqlLog,
 }

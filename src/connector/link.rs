@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 
 use super::{
     Capabilities, Connection, Connector, Driver, Lease, LinkSpec, Read, Remote, RowSink, Secret, SessionState, Spool,
-    SqlRenderer, Table, TablePath,
+    SqlLog, SqlRenderer, Table, TablePath,
 };
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -59,7 +59,8 @@ struct Known {
 
 impl Link {
     /// Checks the URL. Nothing connects until the first use.
-    pub fn new(name: &str, spec: LinkSpec) -> Result<Arc<Self>> {
+    pub fn new(name: &str, mut spec: LinkSpec) -> Result<Arc<Self>> {
+        spec.config.sql_log = SqlLog::for_link(name);
         let connector = (spec.driver.open)(spec.config.clone()).map_err(|error| error.on_link(name))?;
         let shared = Shared::new((connector, false));
         Ok(Arc::new(Self { name: name.to_owned(), spec, shared, main: Arc::default(), known: Mutex::default() }))

@@ -40,6 +40,7 @@ impl LinkSpec {
         };
         let (rest, password) = take_password(rest)?;
         let config = LinkConfig {
+            sql_log: super::SqlLog::default(),
             url: format!("{scheme}:{rest}"),
             password,
             read_only: false,

@@ -1,5 +1,5 @@
-//! `--verbose`: prints each statement that a connector sends. The connectors emit `tracing` events with the target
-//! `xdb::sql` and the fields `link` and `sql`. Without `--verbose` nothing subscribes to them, so they cost nothing.
+//! `--verbose`: prints each statement that a connector sends. The connectors emit them as `tracing` events. Without
+//! `--verbose` nothing subscribes to those, so they cost nothing.
 
 use std::sync::{Mutex, OnceLock};
 
@@ -8,32 +8,32 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
 use super::messages::Messages;
+use crate::connector::SQL_LOG_TARGET;
 use crate::error::{Error, Result};
 use crate::output::escape_controls;
 use crate::session::{Secrets, WeakSecrets, grouped};
 use crate::sync::lock;
 use crate::syntax::mask_passwords;
 
-const TARGET: &str = "xdb::sql";
 /// A longer statement, such as a batch of rows, is cut here.
 const MAX_SQL_CHARS: usize = 2000;
 
 /// It is set only under `--verbose`.
-static LOG: OnceLock<SqlLog> = OnceLock::new();
+static LOG: OnceLock<SqlPrinter> = OnceLock::new();
 
 tokio::task_local! {
     /// Names the flow, the task and the run that the current Tokio task works for.
     static SENDER: Messages;
 }
 
-struct SqlLog {
+struct SqlPrinter {
     messages: Messages,
     sessions: Mutex<Vec<(WeakSecrets, Messages)>>,
 }
 
 /// Turns the log on for the whole process. Call it once, before any session is made.
 pub fn enable(messages: Messages) -> Result<()> {
-    let log = LOG.get_or_init(|| SqlLog { messages, sessions: Mutex::default() });
+    let log = LOG.get_or_init(|| SqlPrinter { messages, sessions: Mutex::default() });
     tracing::subscriber::set_global_default(SqlSubscriber(log)).map_err(Error::failed)
 }
 
@@ -52,11 +52,11 @@ pub fn in_flow<F: Future>(messages: Messages, work: F) -> impl Future<Output = F
 
 /// The SQL that `work` sends is logged with this task of the caller's flow.
 pub fn in_task<F: Future>(task: &str, work: F) -> impl Future<Output = F::Output> + use<F> {
-    let flow = LOG.get().map(SqlLog::sender).unwrap_or_default();
+    let flow = LOG.get().map(SqlPrinter::sender).unwrap_or_default();
     SENDER.scope(flow.for_task(task), work)
 }
 
-impl SqlLog {
+impl SqlPrinter {
     /// No lock is held while it writes, because the write may block.
     fn print(&self, link: &str, sql: &str) {
         // An event does not say which session sent it, so the secrets of all of them are masked.
@@ -91,11 +91,11 @@ fn shorten(sql: String) -> String {
     format!("{}… ({} more characters)", &sql[..end], grouped(left_out))
 }
 
-struct SqlSubscriber(&'static SqlLog);
+struct SqlSubscriber(&'static SqlPrinter);
 
 impl Subscriber for SqlSubscriber {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && metadata.target() == TARGET
+        metadata.is_event() && metadata.target() == SQL_LOG_TARGET
     }
 
     fn event(&self, event: &Event<'_>) {

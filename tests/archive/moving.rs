@@ -196,7 +196,7 @@ fn a_zero_date_is_a_key_and_other_dates_in_no_calendar_are_refused() {
         let days = "SELECT CAST(day AS char) FROM t ORDER BY day";
         rig.archive("t", "chunk_rows = 1").ok();
         rig.hot.exec("UPDATE t SET age = 40");
-        rig.archive("t", "").fails(1, &["2020-00-15 is in no calendar"]);
+        rig.archive("t", "").fails(1, &["2020-00-15 is not a valid date"]);
         assert_eq!(rig.hot.rows(days), ["2020-00-15"]);
         assert_eq!(rig.cold.rows(days), ["0000-00-00", "2020-02-02"]);
     }

@@ -41,7 +41,7 @@ fn a_condition_that_the_servers_own_delete_refuses_is_refused() {
         to.numbered(0);
         let xdb = links(&from, &to);
         for condition in ["name = 0", "id / 0 IS NULL", "STR_TO_DATE(name, '%Y-%m-%d') IS NULL"] {
-            xdb.run(&archive_sql(&from, &to, condition, "")).fails(1, &["had to guess"]);
+            xdb.run(&archive_sql(&from, &to, condition, "")).fails(1, &["could not convert a value"]);
         }
         assert_eq!((from.count("t"), to.count("t")), (2, 0));
 

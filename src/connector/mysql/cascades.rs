@@ -1,11 +1,12 @@
-//! The tables to which a delete cascades. The usual catalog shows an account only some of them.
+//! Finds the tables to which a delete cascades. The usual catalog shows an account only some of them.
 
-use super::failure::unless_refused;
+use super::dialect::CATALOG_DIALECT;
+use super::errors::none_if_refused;
+use super::record::Record;
 use super::session::Session;
-use super::statement::{Statement, unquote};
-use super::wire::Record;
 use crate::connector::TablePath;
 use crate::error::{Error, Kind, Result};
+use crate::syntax::TokenList;
 
 /// The catalog skipped a table because somebody was altering it.
 const TABLE_SKIPPED: u16 = 1684;
@@ -43,9 +44,9 @@ impl Session {
     }
 
     /// InnoDB's own list is quick, and has every foreign key. Before MySQL 8 it takes the PROCESS privilege, and
-    /// spells names as files do. `None` if it cannot answer.
+    /// spells names as files do. This returns `None` if the list cannot answer.
     async fn innodb_children(&mut self, parent: &TablePath) -> Result<Option<Vec<TablePath>>> {
-        let has_file_names = self.flavor.mariadb || self.flavor.version < (8, 0);
+        let has_file_names = !self.flavor.is_mysql_since(8, 0);
         let database = parent.database.as_deref().unwrap_or_default();
         let is_plain = |name: &str| {
             !has_file_names
@@ -54,14 +55,15 @@ impl Session {
         if !is_plain(database) || !is_plain(&parent.name) {
             return Ok(None);
         }
-        let (list, hyphen) = if has_file_names { ("INNODB_SYS_FOREIGN", "@002d") } else { ("INNODB_FOREIGN", "-") };
-        let name = self.rules().quote_text(&format!("{database}/{}", parent.name).replace('-', hyphen));
+        let list = if has_file_names { "INNODB_SYS_FOREIGN" } else { "INNODB_FOREIGN" };
+        let hyphen = if has_file_names { "@002d" } else { "-" };
+        let name = self.current_dialect().quote_text(&format!("{database}/{}", parent.name).replace('-', hyphen));
         // The two lowest bits are ON DELETE CASCADE and ON DELETE SET NULL.
         let sql = format!(
             "SELECT DISTINCT FOR_NAME FROM information_schema.{list} \
              WHERE TYPE & 3 AND (REF_NAME = {name} OR (@@lower_case_table_names AND LOWER(REF_NAME) = LOWER({name})))"
         );
-        let Some(records) = unless_refused(self.wire.records(&sql).await)? else { return Ok(None) };
+        let Some(records) = none_if_refused(self.client.query(&sql).await)? else { return Ok(None) };
         let child = |record: &Record| {
             let full_name = record.text("FOR_NAME").replace(hyphen, "-");
             let (database, name) = full_name.split_once('/')?;
@@ -73,23 +75,24 @@ impl Session {
 
     /// On MariaDB, `REFERENTIAL_CONSTRAINTS` leaves out the tables that the account may only read.
     async fn visible_children(&mut self, parent: &TablePath) -> Result<Vec<TablePath>> {
-        let dialect = self.rules();
+        let dialect = self.current_dialect();
         let sql = format!(
             "SELECT DISTINCT TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.KEY_COLUMN_USAGE \
              WHERE REFERENCED_TABLE_SCHEMA = {} AND REFERENCED_TABLE_NAME = {}",
             dialect.quote_text(parent.database.as_deref().unwrap_or_default()),
             dialect.quote_text(&parent.name),
         );
-        let constraints = self.wire.records(&sql).await?;
-        if let Some(skipped) = self.wire.warnings().await?.iter().find(|warning| warning.number == TABLE_SKIPPED) {
-            return Err(Error::new(Kind::Transient, format_args!("cannot list the foreign keys: {}", skipped.message)));
+        let constraints = self.client.query(&sql).await?;
+        if let Some(skipped) = self.client.warnings().await?.iter().find(|warning| warning.number == TABLE_SKIPPED) {
+            return Err(Error::new(
+                Kind::Transient,
+                format_args!("cannot list the foreign keys that refer to {parent}: {}", skipped.message),
+            ));
         }
         let mut children = Vec::new();
         for constraint in constraints {
             let child = TablePath { database: constraint.get("TABLE_SCHEMA"), name: constraint.text("TABLE_NAME") };
-            let definition = self.definition(&child).await?;
-            let tokens: Vec<&str> = Statement::new(&definition, &dialect).tokens().collect();
-            if may_cascade(&tokens, &constraint.text("CONSTRAINT_NAME")) {
+            if self.definition(&child).await?.may_cascade(&constraint.text("CONSTRAINT_NAME")) {
                 children.push(child);
             }
         }
@@ -97,34 +100,33 @@ impl Session {
     }
 
     async fn sees_every_table(&mut self) -> Result<bool> {
-        let grants = self.wire.records_if_allowed("SHOW GRANTS").await?;
-        let is_global = |grant: &String| {
-            let privileges = grant.split_once(" ON *.* TO ").map_or("", |(privileges, _)| privileges);
-            privileges.contains("ALL PRIVILEGES") || privileges.contains("SELECT")
-        };
-        Ok(grants.iter().filter_map(|grant| grant.at(0)).any(|grant| is_global(&grant)))
+        let grants = self.client.query_if_allowed("SHOW GRANTS").await?;
+        Ok(grants.iter().filter_map(|grant| grant.at(0)).any(|grant| grants_global_select(&grant)))
     }
 }
 
-/// Reads the tokens of a table's definition. A foreign key that is not found there is taken to cascade.
-fn may_cascade(tokens: &[&str], constraint: &str) -> bool {
-    let mut clauses = tokens.split(|token| *token == "CONSTRAINT").skip(1);
-    let found = clauses.find(|clause| matches!(clause, [name, "FOREIGN", ..] if unquote(name) == constraint));
-    found.is_none_or(|clause| clause.windows(3).any(|words| matches!(words, ["ON", "DELETE", "CASCADE" | "SET"])))
+/// Reads a row of `SHOW GRANTS`.
+fn grants_global_select(grant: &str) -> bool {
+    let list = TokenList::new(grant, &CATALOG_DIALECT);
+    let tokens = list.tokens();
+    let is_global = |at: usize| (at..at + 5).map(|at| tokens.spelling(at)).eq(["ON", "*", ".", "*", "TO"]);
+    let Some(privileges_end) = (0..tokens.len()).find(|&at| is_global(at)) else { return false };
+    (0..privileges_end).any(|at| tokens.is(at, "SELECT") || tokens.are(at, &["ALL", "PRIVILEGES"]))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::DRIVER;
     use super::*;
 
     #[test]
-    fn only_a_rule_for_deletes_cascades() {
-        let definition = "CREATE TABLE `c` (`a` int COMMENT 'CONSTRAINT `b` FOREIGN',
-            CONSTRAINT `a` FOREIGN KEY (`a`) REFERENCES `ON DELETE CASCADE` (`id`) ON UPDATE CASCADE,
-            CONSTRAINT `b` FOREIGN KEY (`a`) REFERENCES `p` (`id`) ON DELETE SET NULL,
-            CONSTRAINT `c``d` FOREIGN KEY (`a`) REFERENCES `p` (`id`) ON DELETE NO ACTION)";
-        let tokens: Vec<&str> = Statement::new(definition, &DRIVER.dialect).tokens().collect();
-        assert_eq!(["a", "b", "c`d", "unseen"].map(|name| may_cascade(&tokens, name)), [false, true, false, true]);
+    fn only_a_global_grant_shows_every_table() {
+        for (grant, expected) in [
+            ("GRANT ALL PRIVILEGES ON *.* TO 'app'@'%' WITH GRANT OPTION", true),
+            ("GRANT SELECT, PROCESS ON *.* TO `app`@`%`", true),
+            ("GRANT USAGE ON *.* TO `SELECT`@`%`", false),
+            ("GRANT SELECT ON `shop`.* TO `app`@`%`", false),
+        ] {
+            assert_eq!(grants_global_select(grant), expected, "{grant}");
+        }
     }
 }

@@ -1,43 +1,47 @@
-//! Tables, through `SHOW`: unlike information_schema, it finds a name as a query would, temporary tables included.
+//! Describes tables through `SHOW`. Unlike information_schema, it finds a name as a query would, temporary tables too.
 
 use std::collections::BTreeMap;
 
-use super::failure::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
+use super::definition::TableDefinition;
+use super::dialect::DRIVER_NAME;
+use super::errors::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
+use super::record::Record;
 use super::session::{Purpose, Session};
-use super::wire::Record;
-use super::{DRIVER, types};
-use crate::connector::{Connection, Table, TableColumn, TableKind, TablePath, Write};
+use super::types;
+use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
 use crate::value::{Column, JsonStore, NativeType};
 
-/// Engines whose rows live in other tables or on other servers.
+/// These engines keep their rows in other tables or on other servers.
 const FOREIGN_ENGINES: [&str; 5] = ["FEDERATED", "SPIDER", "CONNECT", "MRG_MYISAM", "SPHINX"];
 
 impl Session {
     pub async fn list_tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
-        self.settle_for(Purpose::Own).await?;
-        let from = database.map(|name| format!(" FROM {}", self.rules().quote_name(name))).unwrap_or_default();
+        self.apply_settings(Purpose::Internal).await?;
+        let from =
+            database.map(|name| format!(" FROM {}", self.current_dialect().quote_name(name))).unwrap_or_default();
         let kind = |record: &Record| match record.text("Table_type") {
             kind if kind.contains("VIEW") => TableKind::View,
             kind if kind.contains("TEMPORARY") => TableKind::Temporary,
             _ => TableKind::Table,
         };
-        let records = self.wire.records(&format!("SHOW FULL TABLES{from}")).await?;
+        let records = self.client.query(&format!("SHOW FULL TABLES{from}")).await?;
         Ok(records.iter().filter_map(|record| Some((record.at(0)?, kind(record)))).collect())
     }
 
-    /// The table, and the name of its storage engine in capitals.
+    /// Returns the table, and the name of its storage engine in capitals.
     pub async fn find_table(&mut self, path: &TablePath) -> Result<Option<(Table, String)>> {
-        self.settle_for(Purpose::Own).await?;
+        self.apply_settings(Purpose::Internal).await?;
         let database = match &path.database {
             Some(database) => database.clone(),
-            None => self.current_database().await?.ok_or_else(|| {
-                Error::failed(format_args!("no database is in use to look for {path} in"))
+            None => self.selected_database().await?.ok_or_else(|| {
+                Error::failed(format_args!("cannot look for the table {path}: no database is in use"))
                     .with_hint("name the table as link.database.table, or run USE link.database")
             })?,
         };
-        let dialect = self.rules();
-        let (schema, name) = (dialect.quote_text(&database), dialect.quote_text(&path.name));
+        let dialect = self.current_dialect();
+        let schema = dialect.quote_text(&database);
+        let name = dialect.quote_text(&path.name);
         let path = TablePath { database: Some(database), name: path.name.clone() };
         let quoted = path.quoted(&dialect);
         let sql = format!(
@@ -46,17 +50,22 @@ impl Session {
              WHERE TABLE_SCHEMA = {schema} AND TABLE_NAME = {name}; \
              SELECT ENGINE FROM information_schema.ENGINES WHERE TRANSACTIONS = 'YES'"
         );
-        let results = match self.wire.results(&sql).await {
-            Err(failure) if failure.is(&[UNKNOWN_TABLE, UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE]) => return Ok(None),
+        let results = match self.client.query_all(&sql).await {
+            Err(failure) if failure.has_number(&[UNKNOWN_TABLE, UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE]) => {
+                return Ok(None);
+            }
             results => results?,
         };
         let [columns, indexes, status, transactional] = &results[..] else {
-            return Err(Error::failed(format_args!("the server did not describe {path}")));
+            return Err(Error::failed(format_args!(
+                "cannot read the columns and keys of {path}: the server's reply is incomplete"
+            )));
         };
         let definition = self.definition(&path).await?;
-        let temporary = definition.starts_with("CREATE TEMPORARY");
-        let status = status.first().filter(|_| !temporary);
-        let engine = status.map_or_else(|| declared_engine(&definition), |status| status.text("ENGINE")).to_uppercase();
+        let temporary = definition.is_temporary();
+        // information_schema would describe the ordinary table that a temporary one hides.
+        let status = if temporary { None } else { status.first() };
+        let engine = status.map_or_else(|| definition.engine(), |status| status.text("ENGINE")).to_uppercase();
         let kind = match status {
             _ if temporary => TableKind::Temporary,
             Some(status) if status.text("TABLE_TYPE").contains("VIEW") => TableKind::View,
@@ -65,7 +74,7 @@ impl Session {
         };
         let columns: Vec<TableColumn> = columns.iter().map(|record| column(record, &definition)).collect();
         let (primary_key, unique_keys) = keys(indexes, &columns);
-        // A view has no engine of its own, and most stand on InnoDB.
+        // A view has no engine of its own, and most views read InnoDB tables.
         let transactional = kind == TableKind::View
             || transactional.iter().any(|record| record.text("ENGINE").eq_ignore_ascii_case(&engine));
         let estimated_rows = status.and_then(|status| status.number("TABLE_ROWS"));
@@ -85,8 +94,9 @@ impl Session {
 
     /// MySQL shows triggers only to an account with the TRIGGER privilege.
     pub async fn find_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
-        self.settle_for(Purpose::Own).await?;
-        let (dialect, path) = (self.rules(), &write.table.path);
+        self.apply_settings(Purpose::Internal).await?;
+        let dialect = self.current_dialect();
+        let path = &write.table.path;
         let sql = format!(
             "SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} \
              AND EVENT_OBJECT_TABLE = {} AND EVENT_MANIPULATION IN ({}) ORDER BY 1",
@@ -94,53 +104,40 @@ impl Session {
             dialect.quote_text(&path.name),
             if write.may_update() { "'INSERT', 'UPDATE'" } else { "'INSERT'" },
         );
-        Ok(self.wire.records_if_allowed(&sql).await?.iter().filter_map(|record| record.at(0)).collect())
+        Ok(self.client.query_if_allowed(&sql).await?.iter().filter_map(|record| record.at(0)).collect())
     }
 
     /// An ordinary account can see no version of a table, but it can see how often the server has emptied any.
     pub async fn count_table_resets(&mut self) -> Result<Option<String>> {
-        self.settle_for(Purpose::Own).await?;
+        self.apply_settings(Purpose::Internal).await?;
         let sql = "SHOW GLOBAL STATUS WHERE Variable_name IN \
                    ('Com_truncate', 'Com_create_table', 'Com_rename_table', 'Com_alter_table')";
         let counts: Vec<_> =
-            self.wire.records_if_allowed(sql).await?.iter().filter_map(|record| record.at(1)).collect();
+            self.client.query_if_allowed(sql).await?.iter().filter_map(|record| record.at(1)).collect();
         Ok(Some(counts.join(" ")))
     }
 
-    /// Empty for a missing table, and for an account that may read only some columns or may not see a view's text.
-    pub async fn definition(&mut self, path: &TablePath) -> Result<String> {
-        let sql = format!("SHOW CREATE TABLE {}", path.quoted(&self.rules()));
-        Ok(self.wire.records_if_allowed(&sql).await?.first().and_then(|record| record.at(1)).unwrap_or_default())
+    /// The definition is empty for a missing table, and for an account that may read only some columns or may not see
+    /// a view's text.
+    pub async fn definition(&mut self, path: &TablePath) -> Result<TableDefinition> {
+        let sql = format!("SHOW CREATE TABLE {}", path.quoted(&self.current_dialect()));
+        let records = self.client.query_if_allowed(&sql).await?;
+        Ok(TableDefinition(records.first().and_then(|record| record.at(1)).unwrap_or_default()))
     }
 }
 
-fn declared_engine(definition: &str) -> String {
-    // Under `sql_mode = 'ANSI'` the definition leaves it out.
-    let options = definition.rsplit_once("\n) ENGINE=").map_or("InnoDB", |(_, options)| options);
-    options.split_whitespace().next().unwrap_or_default().to_owned()
-}
-
-/// MariaDB's JSON is text with a check, which shows only in the table's definition.
-fn is_json_alias(name: &str, definition: &str) -> bool {
-    ["`", "\"", ""].into_iter().any(|quote| {
-        let name = if quote.is_empty() { name.into() } else { name.replace(quote, &quote.repeat(2)) };
-        let (start, check) = (format!("  {quote}{name}{quote} "), format!(" CHECK (json_valid({quote}{name}{quote}))"));
-        definition.lines().any(|line| line.starts_with(&start) && line.trim_end_matches(',').ends_with(&check))
-    })
-}
-
-fn column(record: &Record, definition: &str) -> TableColumn {
-    let (name, extra) = (record.text("Field"), record.text("Extra"));
-    let (mut declared, mut collation) = (record.text("Type"), record.get("Collation"));
+fn column(record: &Record, definition: &TableDefinition) -> TableColumn {
+    let name = record.text("Field");
+    let extra = record.text("Extra");
+    let mut declared = record.text("Type");
+    let mut collation = record.get("Collation");
     let json = if declared == "json" { JsonStore::TreeOfDoubles } else { JsonStore::Text };
-    if declared == "longtext" && collation.as_deref() == Some("utf8mb4_bin") && is_json_alias(&name, definition) {
-        (declared, collation) = ("json".to_owned(), None);
+    if declared == "longtext" && collation.as_deref() == Some("utf8mb4_bin") && definition.has_json_check(&name) {
+        declared = "json".to_owned();
+        collation = None;
     }
     let ty = types::parse(&declared, collation.as_deref());
-    if let Some(collation) = collation {
-        declared = format!("{declared} COLLATE {collation}");
-    }
-    let native = Some(NativeType { driver: DRIVER.name, name: declared });
+    let native = Some(NativeType { driver: DRIVER_NAME, name: types::with_collation(declared, collation.as_deref()) });
     TableColumn {
         column: Column { native, json, nullable: record.text("Null") == "YES", ..Column::new(name, ty) },
         default: record.get("Default"),
@@ -152,15 +149,16 @@ fn column(record: &Record, definition: &str) -> TableColumn {
     }
 }
 
-/// The primary key, and the other unique keys that are made of whole columns.
+/// Returns the primary key, and the other unique keys that are made of whole columns.
 fn keys(indexes: &[Record], columns: &[TableColumn]) -> (Vec<usize>, Vec<Vec<usize>>) {
     let mut keys: BTreeMap<String, Vec<Option<usize>>> = BTreeMap::new();
     for part in indexes.iter().filter(|part| !part.flag("Non_unique")) {
-        let (key, name) = (part.text("Key_name"), part.get("Column_name"));
+        let key = part.text("Key_name");
+        let name = part.get("Column_name");
         // A column is unique if its prefix is, and a primary key is all that some tables can be ordered by.
         let whole = key == "PRIMARY" || part.get("Sub_part").is_none();
         let index = columns.iter().position(|column| Some(&column.column.name) == name.as_ref());
-        keys.entry(key).or_default().push(index.filter(|_| whole));
+        keys.entry(key).or_default().push(if whole { index } else { None });
     }
     let complete = |parts: Vec<Option<usize>>| parts.into_iter().collect::<Option<Vec<usize>>>();
     (keys.remove("PRIMARY").and_then(complete).unwrap_or_default(), keys.into_values().filter_map(complete).collect())

@@ -1,4 +1,4 @@
-//! The connection traits, in terms of the files beside this one.
+//! Implements the connection traits, mostly by calling the module that does each job.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,23 +6,27 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::session::{Purpose, Session};
-use crate::connector::*;
+use super::{statement, types};
+use crate::connector::{
+    Catalog, Connection, Hazards, KeyAccess, LockLimits, Locking, Maintenance, Read, ReadOptions, Remote, Replication,
+    Role, RowReader, RowSink, RowSource, RowWriter, SessionState, SessionTime, Table, TableKind, TablePath,
+    Transaction, Write, WritePlan, Written,
+};
 use crate::error::Result;
 use crate::syntax::Dialect;
-use crate::value::Type;
 
 #[async_trait]
 impl Connection for Session {
     fn dialect(&self) -> Dialect {
-        self.rules()
+        self.current_dialect()
     }
 
     fn remote(&self) -> Arc<dyn Remote> {
-        self.wire.watchdog().remote()
+        self.client.watchdog().remote()
     }
 
     async fn ping(&mut self) -> Result<()> {
-        Ok(self.wire.ping().await?)
+        Ok(self.client.ping().await?)
     }
 
     fn in_transaction(&self) -> bool {
@@ -35,36 +39,36 @@ impl Connection for Session {
 
     async fn execute(&mut self, sql: &str) -> Result<u64> {
         self.check_not_rolled_back()?;
-        self.settle_for(Purpose::Own).await?;
-        let attempt = self.wire.execute(sql).await;
-        let changed = self.conclude(attempt).await?;
+        self.apply_settings(Purpose::Internal).await?;
+        let result = self.client.execute(sql).await;
+        let changed = self.detect_rollback(result).await?;
         // Creating a table commits, whatever the caller wants.
-        if self.in_transaction && sql.trim_start().get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case("CREATE")) {
-            self.learn_transaction().await?;
+        if self.in_transaction && statement::is_create(sql, &self.current_dialect()) {
+            self.refresh_transaction_state().await?;
         }
         Ok(changed)
     }
 
     async fn create_table(&mut self, sql: &str) -> Result<()> {
-        self.create(sql).await
+        self.run_create_table(sql).await
     }
 
     async fn control(&mut self, step: Transaction) -> Result<()> {
-        self.step(step).await
+        self.control_transaction(step).await
     }
 
     async fn current_database(&mut self) -> Result<Option<String>> {
-        Ok(self.wire.record("SELECT DATABASE() LIMIT 1").await?.at(0))
+        self.selected_database().await
     }
 
     async fn use_database(&mut self, database: &str) -> Result<()> {
-        self.wire.forget_statements().await?;
-        self.wire.execute(&format!("USE {}", self.rules().quote_name(database))).await?;
+        self.client.close_prepared_statements().await?;
+        self.client.execute(&format!("USE {}", self.current_dialect().quote_name(database))).await?;
         Ok(())
     }
 
     async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
-        self.settle_for(Purpose::Own).await?;
+        self.apply_settings(Purpose::Internal).await?;
         Ok(self.zone().await?.session_time(instant))
     }
 
@@ -92,8 +96,8 @@ impl Connection for Session {
 #[async_trait]
 impl Catalog for Session {
     async fn databases(&mut self) -> Result<Vec<String>> {
-        self.settle_for(Purpose::Own).await?;
-        Ok(self.wire.records("SHOW DATABASES").await?.iter().filter_map(|record| record.at(0)).collect())
+        self.apply_settings(Purpose::Internal).await?;
+        Ok(self.client.query("SHOW DATABASES").await?.iter().filter_map(|record| record.at(0)).collect())
     }
 
     async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
@@ -102,8 +106,8 @@ impl Catalog for Session {
 
     async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
         let table = self.find_table(path).await?.map(|(table, _)| table);
-        // A literal for such a column has to know the hours that the zone repeats.
-        if table.iter().flat_map(|table| &table.columns).any(|it| matches!(it.column.ty, Type::Instant { .. })) {
+        // Rendering a TIMESTAMP literal needs the hours that the zone repeats, so the zone's rules are loaded now.
+        if table.iter().flat_map(|table| &table.columns).any(|it| types::is_timestamp(&it.column)) {
             self.zone().await?;
         }
         Ok(table)
@@ -134,8 +138,8 @@ impl RowReader for Session {
     }
 
     async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-        let attempt = self.stream_unchanged(read, out).await;
-        self.conclude(attempt).await
+        let result = self.check_schema_and_stream(read, out).await;
+        self.detect_rollback(result).await
     }
 }
 
@@ -147,8 +151,8 @@ impl RowWriter for Session {
 
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
         self.check_not_rolled_back()?;
-        let attempt = self.insert_all(write, rows).await;
-        self.conclude(attempt).await
+        let result = self.insert_all(write, rows).await;
+        self.detect_rollback(result).await
     }
 }
 
@@ -174,13 +178,13 @@ impl Locking for Session {
 #[async_trait]
 impl Maintenance for Session {
     async fn optimize(&mut self, _table: &Table, sql: &str) -> Result<()> {
-        self.rebuild(sql).await
+        self.optimize_table(sql).await
     }
 }
 
 #[async_trait]
 impl Replication for Session {
     async fn replica_lag(&mut self) -> Result<Option<Duration>> {
-        self.lag().await
+        self.seconds_behind_source().await
     }
 }

@@ -1,299 +1,35 @@
-//! `CREATE TABLE` with a column type that holds each source column's values exactly.
+//! Runs xdb's own `CREATE TABLE` statements.
 
-use super::failure::Attempt;
-use super::session::{Flavor, Session};
+use super::explicit_defaults::EXPLICIT_DEFAULTS;
+use super::session::Session;
 use super::statement::Statement;
-use super::{DRIVER, types};
-use crate::connector::NewTable;
 use crate::error::{Kind, Result};
-use crate::syntax::Dialect;
-use crate::value::{Affinity, Column, TextType, Type};
-
-const INNODB_KEY_BYTES: u64 = 3072;
-/// What MyRocks and MyISAM can index by default.
-const OTHER_KEY_BYTES: u64 = 767;
-/// More than any number, time or UUID takes in a key.
-const SMALL_KEY_PART: u64 = 40;
-/// What `varchar` and `varbinary` columns may take of a row's 65,535 bytes. The rest become `text` and `blob`.
-const INLINE_BYTES: u64 = 48_000;
-const LONGEST_INLINE: u64 = 16_000;
-
-const EXPLICIT_DEFAULTS: &str = "explicit_defaults_for_timestamp";
-
-/// The comment on a key column that cannot tell `'a'` from `'a '`, although its source can. Writers look for it.
-pub const PADDED_KEY: &str = "xdb: this key ignores trailing spaces";
-
-struct Chooser<'a> {
-    dialect: &'a Dialect,
-    /// Unknown until the link has connected.
-    flavor: Option<Flavor>,
-    /// The bytes that each key column of unbounded length may have.
-    key_share: u64,
-    inline_left: u64,
-}
-
-pub fn create_table(table: &NewTable, dialect: &Dialect, flavor: Option<Flavor>) -> String {
-    let mut chooser = Chooser { dialect, flavor, key_share: key_share(table), inline_left: INLINE_BYTES };
-    let mut lines = Vec::new();
-    for (index, column) in table.columns.iter().enumerate() {
-        let in_key = table.primary_key.contains(&index);
-        let null = if column.nullable && !in_key { "NULL" } else { "NOT NULL" };
-        lines.push(format!("{} {} {null}", dialect.quote_name(&column.name), chooser.choose(column, in_key)));
-    }
-    if !table.primary_key.is_empty() {
-        lines.push(format!("PRIMARY KEY ({})", dialect.quote_names(key_columns(table).map(|column| &column.name))));
-    }
-    let unless = table.guard();
-    let options = table.table_options.as_ref().map(|options| format!(" {options}")).unwrap_or_default();
-    format!("CREATE TABLE {unless}{} ({}){options}", table.path.quoted(dialect), lines.join(", "))
-}
 
 impl Session {
-    /// Runs one of xdb's `CREATE TABLE` statements.
-    pub async fn create(&mut self, sql: &str) -> Result<()> {
-        let was_off = match self.begin_explicit_defaults().await {
+    pub async fn run_create_table(&mut self, sql: &str) -> Result<()> {
+        let was_off = match self.enable_explicit_defaults().await {
             Ok(was_off) => was_off,
             Err(failure) if !failure.is_refusal() => return Err(failure.error),
-            Err(failure) if declares_required_timestamp(&Statement::new(sql, &self.rules())) => {
-                let error = failure.error.context("cannot create a timestamp NOT NULL column without ON UPDATE");
-                return Err(error.with_hint(format!("turn {EXPLICIT_DEFAULTS} on, or create the table yourself")));
+            Err(failure) if declares_not_null_timestamp(&Statement::new(sql, &self.current_dialect())) => {
+                let error = failure.error.context(
+                    "the server would add ON UPDATE to a timestamp NOT NULL column, and xdb cannot turn that off",
+                );
+                return Err(
+                    error.with_hint(format!("turn {EXPLICIT_DEFAULTS} on in the server, or create the table yourself"))
+                );
             }
             Err(_) => false,
         };
         let created = self.run_statement(sql, &mut Vec::new()).await;
         if was_off && !created.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected) {
-            self.end_explicit_defaults().await?;
+            self.disable_explicit_defaults().await?;
         }
         created.map(drop)
     }
-
-    /// Returns whether the setting was off. While it is off, creating or rebuilding a table gives a
-    /// `timestamp NOT NULL` column a default, and makes each update of a row overwrite its value.
-    pub async fn begin_explicit_defaults(&mut self) -> Attempt<bool> {
-        self.diagnostics.stale = true;
-        if self.wire.record(&format!("SELECT @@{EXPLICIT_DEFAULTS} explicit LIMIT 1")).await?.flag("explicit") {
-            return Ok(false);
-        }
-        self.wire.execute(&format!("SET SESSION {EXPLICIT_DEFAULTS} = 1")).await?;
-        Ok(true)
-    }
-
-    pub async fn end_explicit_defaults(&mut self) -> Attempt<()> {
-        self.diagnostics.stale = true;
-        self.wire.execute(&format!("SET SESSION {EXPLICIT_DEFAULTS} = 0")).await.map(drop)
-    }
 }
 
-/// Only for what [`create_table`] wrote, in which every name is quoted.
-fn declares_required_timestamp(statement: &Statement<'_>) -> bool {
+/// This works only for a statement that xdb rendered, in which every name is quoted.
+fn declares_not_null_timestamp(statement: &Statement<'_>) -> bool {
     let words: Vec<_> = statement.tokens().filter(|token| token.starts_with(char::is_alphabetic)).collect();
     words.windows(2).any(|pair| pair == ["timestamp", "NOT"])
-}
-
-/// Whether every collation of the server ignores trailing spaces.
-pub fn always_pads(flavor: Flavor) -> bool {
-    !flavor.mariadb && flavor.version < (8, 0)
-}
-
-/// Whether a source's column tells `'a'` from `'a '`, or would if it held both.
-fn counts_trailing_spaces(column: &Column) -> bool {
-    match column.native.as_ref().filter(|native| native.driver == DRIVER.name) {
-        Some(native) => native.name.rsplit_once(" COLLATE ").is_some_and(|(_, name)| is_no_pad(name)),
-        None => true,
-    }
-}
-
-fn is_no_pad(collation: &str) -> bool {
-    !collation.contains('\'') && (collation.contains("_0900_") || collation.contains("nopad"))
-}
-
-fn key_columns(table: &NewTable) -> impl Iterator<Item = &Column> {
-    table.primary_key.iter().filter_map(|index| table.columns.get(*index))
-}
-
-/// Short columns take what they need, and the others share the rest.
-fn key_share(table: &NewTable) -> u64 {
-    let options = table.table_options.as_deref().unwrap_or_default().to_ascii_uppercase();
-    let other_engine = options.contains("ENGINE") && !options.contains("INNODB");
-    let mut left = if other_engine { OTHER_KEY_BYTES } else { INNODB_KEY_BYTES };
-    let mut needs: Vec<u64> = key_columns(table).map(|column| key_bytes(column.intended_type())).collect();
-    needs.sort_unstable();
-    for (index, need) in needs.iter().enumerate() {
-        let share = left / (needs.len() - index) as u64;
-        if *need > share {
-            return share;
-        }
-        left -= need;
-    }
-    INNODB_KEY_BYTES
-}
-
-fn key_bytes(ty: &Type) -> u64 {
-    match ty {
-        Type::Text(text) => text.max_chars.or(text.max_bytes).map_or(u64::MAX, |chars| chars.saturating_mul(4)),
-        Type::Bytes { max_len, .. } => max_len.unwrap_or(u64::MAX),
-        Type::Json | Type::Other | Type::Enum(_) | Type::Set(_) | Type::Interval { .. } | Type::Dynamic(_) => u64::MAX,
-        _ => SMALL_KEY_PART,
-    }
-}
-
-impl Chooser<'_> {
-    fn choose(&mut self, column: &Column, in_key: bool) -> String {
-        let native = column.native.as_ref().filter(|native| native.driver == DRIVER.name);
-        let declared = native
-            .and_then(|native| self.own(&native.name, &column.ty, in_key))
-            .unwrap_or_else(|| self.home(column.intended_type(), in_key));
-        let is_text_key = in_key && declared.starts_with("varchar");
-        if !is_text_key || !self.flavor.is_some_and(always_pads) || !counts_trailing_spaces(column) {
-            return declared;
-        }
-        match column.intended_type() {
-            // Only bytes are compared whole there.
-            ty @ Type::Text(TextType { padded: false, .. }) | ty @ Type::Dynamic(Affinity::Text) => {
-                format!("varbinary({})", key_bytes(ty).min(self.key_share))
-            }
-            _ => format!("{declared} COMMENT '{PADDED_KEY}'"),
-        }
-    }
-
-    /// A MySQL or MariaDB type in this server's spelling, if it has one.
-    fn own(&self, native: &str, ty: &Type, in_key: bool) -> Option<String> {
-        let (declared, collate) = match native.rsplit_once(" COLLATE ").filter(|(_, name)| !name.contains('\'')) {
-            Some((declared, collation)) => (declared, format!(" COLLATE {}", self.collation(collation))),
-            None => (native, String::new()),
-        };
-        let has =
-            |mariadb, version| self.flavor.is_none_or(|flavor| flavor.mariadb == mariadb && flavor.version >= version);
-        let base = types::base(declared);
-        let declared = match (base, ty) {
-            ("uuid", _) if !has(true, (10, 7)) => return None,
-            ("inet4" | "inet6", _) if !has(true, (10, 10)) => "varchar(45) CHARACTER SET ascii".to_owned(),
-            ("vector", _) if !has(true, (11, 7)) && !has(false, (9, 0)) => return None,
-            ("geomcollection", _) => "geometrycollection".to_owned(),
-            (_, Type::Enum(labels) | Type::Set(labels)) => self.labelled(base, labels),
-            ("enum" | "set", _) => return None,
-            _ if in_key && base.ends_with("text") => format!("varchar({})", self.key_share / 4),
-            _ if in_key && base.ends_with("blob") => return None,
-            _ => declared.to_owned(),
-        };
-        Some(declared + &collate)
-    }
-
-    /// The nearest collation that this server has, and never one that makes two distinct keys equal by padding.
-    fn collation(&self, name: &str) -> String {
-        let Some(flavor) = self.flavor else { return name.to_owned() };
-        let (foreign, family) = match flavor.mariadb {
-            true => (name.contains("_0900_"), (flavor.version >= (10, 10)).then_some("utf8mb4_uca1400_nopad")),
-            false => (
-                ["uca1400", "nopad", "_w2", "general1400"].iter().any(|part| name.contains(part))
-                    || (always_pads(flavor) && name.contains("_0900_")),
-                (flavor.version >= (8, 0)).then_some("utf8mb4_0900"),
-            ),
-        };
-        let strength = ["as_cs", "as_ci"].into_iter().find(|strength| name.ends_with(strength));
-        match (family, strength.or(name.ends_with("_ci").then_some("ai_ci"))) {
-            _ if !foreign => name.to_owned(),
-            (Some(family), Some(strength)) => format!("{family}_{strength}"),
-            _ => self.exact_collation().to_owned(),
-        }
-    }
-
-    /// Tells apart any two texts that differ. Unless the server [`always_pads`], a trailing space is enough.
-    fn exact_collation(&self) -> &'static str {
-        match self.flavor {
-            Some(flavor) if flavor.mariadb => "utf8mb4_nopad_bin",
-            Some(flavor) if flavor.version >= (8, 0) => "utf8mb4_0900_bin",
-            _ => "utf8mb4_bin",
-        }
-    }
-
-    fn labelled(&self, base: &str, labels: &[String]) -> String {
-        format!("{base}({})", labels.iter().map(|label| self.dialect.quote_text(label)).collect::<Vec<_>>().join(","))
-    }
-
-    fn home(&mut self, ty: &Type, in_key: bool) -> String {
-        let digits = |digits: &u8| *digits.min(&6);
-        match ty {
-            Type::Bool => "tinyint(1)".to_owned(),
-            Type::Int { min, max } => integer(*min, *max),
-            Type::Year => "year".to_owned(),
-            Type::Bits(bits) => format!("bit({bits})"),
-            Type::Float { .. } => "float".to_owned(),
-            Type::Double { .. } | Type::Dynamic(Affinity::Real) => "double".to_owned(),
-            Type::Decimal { precision, scale, .. } => {
-                decimal(*precision, *scale).unwrap_or_else(|| self.text(None, in_key))
-            }
-            Type::Dynamic(Affinity::Integer) => "bigint".to_owned(),
-            Type::Dynamic(Affinity::Numeric) => "decimal(65,30)".to_owned(),
-            Type::Text(text) => self.text(text.max_chars.or(text.max_bytes), in_key),
-            Type::Bytes { max_len: Some(len @ ..=255), fixed: true } => format!("binary({len})"),
-            Type::Bytes { max_len, .. } => match self.inline(*max_len, in_key) {
-                Some(len) => format!("varbinary({len})"),
-                None => "longblob".to_owned(),
-            },
-            Type::Date(_) => "date".to_owned(),
-            Type::Time { digits: fraction, .. } => format!("time({})", digits(fraction)),
-            Type::Instant { digits: fraction, range } if *range == types::INSTANTS => {
-                format!("timestamp({})", digits(fraction))
-            }
-            // TIMESTAMP ends in 2038, so other engines' instants are kept as their time in UTC.
-            Type::DateTime { digits: fraction, .. } | Type::Instant { digits: fraction, .. } => {
-                format!("datetime({})", digits(fraction))
-            }
-            Type::Json if !in_key => "json".to_owned(),
-            Type::Uuid => "char(36) CHARACTER SET ascii".to_owned(),
-            Type::Enum(labels) if !labels.is_empty() && labels.iter().all(|label| is_plain_label(label)) => {
-                format!("{} COLLATE utf8mb4_bin", self.labelled("enum", labels))
-            }
-            Type::Interval { .. } => self.text(Some(100), in_key),
-            Type::Json | Type::Enum(_) | Type::Set(_) | Type::Other | Type::Dynamic(_) => self.text(None, in_key),
-        }
-    }
-
-    fn text(&mut self, max_chars: Option<u64>, in_key: bool) -> String {
-        let declared = match self.inline(max_chars.map(|chars| chars.saturating_mul(4)), in_key) {
-            Some(bytes) => format!("varchar({})", bytes / 4),
-            None => "longtext".to_owned(),
-        };
-        if in_key {
-            format!("{declared} COLLATE {}", self.exact_collation())
-        } else {
-            format!("{declared} CHARACTER SET utf8mb4")
-        }
-    }
-
-    /// The bytes to declare for a column that can, or as a key must, be stored in the row.
-    fn inline(&mut self, bytes: Option<u64>, in_key: bool) -> Option<u64> {
-        if in_key {
-            return Some(bytes.unwrap_or(u64::MAX).min(self.key_share));
-        }
-        let bytes = bytes.filter(|bytes| *bytes <= LONGEST_INLINE)?;
-        self.inline_left = self.inline_left.checked_sub(bytes)?;
-        Some(bytes)
-    }
-}
-
-/// The server trims a label, and its catalog cannot show one outside the Basic Multilingual Plane.
-fn is_plain_label(label: &str) -> bool {
-    !label.ends_with(' ') && label.chars().all(|next| next <= '\u{ffff}' && next != '?')
-}
-
-fn integer(min: i128, max: i128) -> String {
-    let holds = |ty: Type| matches!(ty, Type::Int { min: least, max: most } if least <= min && max <= most);
-    for (name, bits) in [("tinyint", 8), ("smallint", 16), ("mediumint", 24), ("int", 32), ("bigint", 64)] {
-        if holds(Type::signed(bits)) {
-            return name.to_owned();
-        } else if holds(Type::unsigned(bits)) {
-            return format!("{name} unsigned");
-        }
-    }
-    "decimal(39,0)".to_owned()
-}
-
-/// `None` if the declared digits are more than a `decimal` has.
-fn decimal(precision: Option<u16>, scale: Option<i16>) -> Option<String> {
-    let scale = i32::from(scale.unwrap_or(30));
-    let fraction = scale.max(0);
-    let digits = precision.map_or(65, |precision| (i32::from(precision) - scale).max(0) + fraction);
-    (digits <= 65 && fraction <= 30).then(|| format!("decimal({},{fraction})", digits.max(1)))
 }

@@ -1,4 +1,4 @@
-//! MySQL stores a JSON document parsed, and drops without a word what that form cannot hold. MariaDB keeps the text.
+//! MySQL stores a JSON document parsed, and silently drops what that form cannot hold. MariaDB keeps the text.
 
 mod doubles;
 
@@ -8,13 +8,13 @@ use std::collections::HashSet;
 pub use self::doubles::Parser;
 use crate::value::is_shortest;
 
-/// What to send so that MySQL gives this valid document's content back, or else why it would not.
+/// Returns the text to send so that MySQL keeps the content of this valid document, or the reason why it cannot.
 pub fn exact(document: &str, parser: Parser) -> Result<Cow<'_, str>, String> {
     const INVALID: &str = "it is not valid JSON";
     let mut objects = Vec::<HashSet<&str>>::new();
     let mut rest = document;
     let mut respelled = String::new();
-    // How much of the document `respelled` stands for.
+    // `respelled` covers this many bytes of the document.
     let mut copied = 0;
     while let Some(start) = rest.bytes().position(|byte| matches!(byte, b'"' | b'{' | b'}' | b'0'..=b'9' | b'-')) {
         rest = &rest[start..];
@@ -67,13 +67,13 @@ fn token_len(text: &[u8]) -> Option<usize> {
     }
 }
 
-/// A 64-bit integer, or so few digits that any parser finds the nearest double with one division.
+/// Whether it is a 64-bit integer, or has so few digits that any parser finds the nearest double with one division.
 fn is_always_exact(number: &str) -> bool {
     let short = number.len() <= 15 && !number.contains(['e', 'E']);
     short || number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok()
 }
 
-/// The double that is shown with the same digits.
+/// Returns the double that is shown with the same digits.
 fn as_double(number: &str) -> Option<f64> {
     number.parse().ok().filter(|double| is_shortest(number, *double))
 }

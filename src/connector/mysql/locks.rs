@@ -1,60 +1,41 @@
-//! Transactions that lock the application's rows: keeping those locks few, and short.
+//! Keeps the locks that xdb takes on the application's rows few and short.
 
-use super::failure::unless_refused;
+use super::errors::none_if_refused;
 use super::session::{Purpose, Session};
 use crate::connector::{KeyAccess, LockLimits, Table, Transaction};
 use crate::error::Result;
-
-#[derive(Default)]
-pub struct Locking {
-    /// Set while the server is to end a silent connection.
-    pub silence_seconds: Option<u64>,
-    /// The session's own `innodb_lock_wait_timeout`, while another is in force.
-    usual_wait_seconds: Option<u64>,
-}
 
 impl Session {
     /// Under `READ COMMITTED`, InnoDB locks no gap and keeps no lock on a row that does not match.
     pub async fn begin_read_committed(&mut self) -> Result<()> {
         if !self.logs_statements().await? {
-            self.wire.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+            self.client.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
         }
-        self.step(Transaction::Begin).await
+        self.control_transaction(Transaction::Begin).await
     }
 
     /// The server counts in whole seconds, and takes no less than one.
     pub async fn apply_lock_limits(&mut self, limits: LockLimits) -> Result<()> {
-        self.locking.silence_seconds = Some(limits.silence.as_secs().max(1));
-        let sql = match limits.wait.filter(|_| self.locking.usual_wait_seconds.is_none()) {
-            Some(wait) => format!(
+        self.lock_timeouts.silence_seconds = Some(limits.silence.as_secs().max(1));
+        let sql = match limits.wait {
+            Some(wait) if self.lock_timeouts.saved_wait_seconds.is_none() => format!(
                 "SELECT @@innodb_lock_wait_timeout usual; SET innodb_lock_wait_timeout = {}",
                 wait.as_secs().max(1)
             ),
             // Any statement restarts the server's count of the silence.
-            None => "DO 0".to_owned(),
+            _ => "DO 0".to_owned(),
         };
-        if let Some(record) = self.wire.records_if_allowed(&sql).await?.first() {
-            self.locking.usual_wait_seconds = record.number("usual");
+        if let Some(record) = self.client.query_if_allowed(&sql).await?.first() {
+            self.lock_timeouts.saved_wait_seconds = record.number("usual");
         }
-        self.settle_for(Purpose::Own).await
-    }
-
-    /// The transaction has ended either way, and the next call finds out about a connection that is lost.
-    pub async fn lift_lock_limits(&mut self) {
-        let Locking { silence_seconds, usual_wait_seconds } = std::mem::take(&mut self.locking);
-        if silence_seconds.is_some() {
-            let _ = self.settle_for(Purpose::Own).await;
-        }
-        if let Some(seconds) = usual_wait_seconds {
-            let _ = self.wire.execute(&format!("SET innodb_lock_wait_timeout = {seconds}")).await;
-        }
+        self.apply_settings(Purpose::Internal).await
     }
 
     /// A binary log of statements cannot record `READ COMMITTED`, and complains of each `DELETE` that has a `LIMIT`.
     async fn logs_statements(&mut self) -> Result<bool> {
-        self.settle_for(Purpose::Own).await?;
+        self.apply_settings(Purpose::Internal).await?;
         let sql = "SELECT @@log_bin AND @@sql_log_bin AND @@binlog_format = 'STATEMENT' logs_statements";
-        Ok(unless_refused(self.wire.record(sql).await)?.is_some_and(|answer| answer.flag("logs_statements")))
+        Ok(none_if_refused(self.client.query_row(sql).await)?.is_some_and(|answer| answer.flag("logs_statements")))
     }
 
     /// For a list of keys that is a good part of a small table, the server would rather scan all of it.
@@ -64,8 +45,8 @@ impl Session {
     }
 
     async fn force_index(&mut self, table: &Table, key: &[usize]) -> Result<Option<String>> {
-        let dialect = self.rules();
-        let parts = self.wire.records(&format!("SHOW INDEX FROM {}", table.path.quoted(&dialect))).await?;
+        let dialect = self.current_dialect();
+        let parts = self.client.query(&format!("SHOW INDEX FROM {}", table.path.quoted(&dialect))).await?;
         let wanted = table.column_names(key);
         for index in parts.chunk_by(|one, next| one.text("Key_name") == next.text("Key_name")) {
             let is_usable = index[0].text("Visible") != "NO" && index[0].text("Ignored") != "YES";
@@ -79,8 +60,8 @@ impl Session {
 
     /// A server that has no named locks, such as a node of a Galera cluster, refuses the call.
     pub async fn get_lock(&mut self, name: &str) -> Result<bool> {
-        self.settle_for(Purpose::Own).await?;
-        let sql = format!("SELECT GET_LOCK({}, 0) taken", self.rules().quote_text(name));
-        Ok(unless_refused(self.wire.record(&sql).await)?.is_none_or(|answer| answer.flag("taken")))
+        self.apply_settings(Purpose::Internal).await?;
+        let sql = format!("SELECT GET_LOCK({}, 0) taken", self.current_dialect().quote_text(name));
+        Ok(none_if_refused(self.client.query_row(&sql).await)?.is_none_or(|answer| answer.flag("taken")))
     }
 }

@@ -1,58 +1,77 @@
 //! MySQL and MariaDB.
+//!
+//! The modules form layers: each uses only those in the groups listed before its own, and some within its group.
 
-mod cascades;
-mod catalog;
+// These do no I/O.
 mod cell;
-mod connection;
-mod create;
-mod failure;
-mod hazards;
+mod ddl;
+mod decoder;
+mod definition;
+mod dialect;
+mod errors;
+mod flavor;
 mod insert;
+mod insert_size;
 mod json;
 mod literal;
-mod locks;
-mod maintenance;
-mod options;
-mod pending;
-mod read;
-mod remote;
-mod renderer;
-mod run;
-mod session;
-mod shape;
-mod state;
+mod record;
+mod session_changes;
+mod settings;
 mod statement;
 mod temporal;
 mod types;
-mod warnings;
-mod wire;
-mod write;
 mod zone;
 
-use std::sync::{Arc, OnceLock};
+// These reach the server, or pass rows on, and know nothing of a session.
+mod client;
+mod diagnostics;
+mod endpoint;
+mod remote;
+mod renderer;
+mod result_sets;
+mod row_buffer;
+mod server;
+
+// `session` defines a connection's state, and each of the others adds one job to it.
+mod cascades;
+mod catalog;
+mod create;
+mod explicit_defaults;
+mod hazards;
+mod locks;
+mod maintenance;
+mod read;
+mod read_plan;
+mod read_warnings;
+mod replication;
+mod run;
+mod schema_check;
+mod session;
+mod session_zone;
+mod state;
+mod transaction;
+mod write;
+
+// This implements the connection traits.
+mod connection;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use self::options::Endpoint;
-use self::session::{Flavor, Session};
-use super::{Capabilities, Connection, Connector, Driver, Filters, LinkConfig, SqlRenderer, WriteBehavior};
+use self::dialect::{DIALECT, DRIVER_NAME};
+use self::renderer::Renderer;
+use self::server::Server;
+use self::session::Session;
+use super::{Capabilities, Connection, Connector, Driver, Filters, SqlRenderer, WriteBehavior};
 use crate::error::Result;
-use crate::syntax::{Blocks, Dialect};
+use crate::syntax::Dialect;
 
 pub static DRIVER: Driver = Driver {
-    name: "mysql",
+    name: DRIVER_NAME,
     schemes: &["mysql", "mariadb"],
-    dialect: Dialect {
-        name_quote: '`',
-        backslash_escapes: true,
-        double_quoted_strings: true,
-        escape_strings: false,
-        dollar_quotes: false,
-        hash_comments: true,
-        blocks: Blocks::None,
-        ..Dialect::STANDARD
-    },
-    open,
+    dialect: DIALECT,
+    open: |config| Ok(Arc::new(MySql(Arc::new(Server::new(config)?)))),
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: true,
@@ -75,27 +94,13 @@ pub static DRIVER: Driver = Driver {
 
 struct MySql(Arc<Server>);
 
-/// What a link's connections have in common.
-struct Server {
-    config: LinkConfig,
-    endpoint: Endpoint,
-    /// Known from the first connection on.
-    flavor: OnceLock<Flavor>,
-    zones: zone::Cache,
-}
-
-fn open(config: LinkConfig) -> Result<Arc<dyn Connector>> {
-    let endpoint = Endpoint::new(&config)?;
-    Ok(Arc::new(MySql(Arc::new(Server { config, endpoint, flavor: OnceLock::new(), zones: zone::Cache::default() }))))
-}
-
 #[async_trait]
 impl Connector for MySql {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(self.0.endpoint.in_time(Session::open(self.0.clone())).await?))
+        Ok(Box::new(self.0.endpoint.with_connect_timeout(Session::open(self.0.clone())).await?))
     }
 
     fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
-        Box::new(renderer::Renderer { dialect, server: self.0.clone() })
+        Box::new(Renderer { dialect, capabilities: &DRIVER.capabilities, server: self.0.clone() })
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{DRIVER, Server, create, literal, types};
+use super::server::Server;
+use super::{ddl, literal, types};
 use crate::connector::{Capabilities, NewTable, SqlRenderer, Table, TablePath};
 use crate::error::Result;
 use crate::syntax::Dialect;
@@ -10,7 +11,8 @@ use crate::value::{Column, Value};
 
 pub struct Renderer {
     pub dialect: Dialect,
-    pub(super) server: Arc<Server>,
+    pub capabilities: &'static Capabilities,
+    pub server: Arc<Server>,
 }
 
 impl SqlRenderer for Renderer {
@@ -19,7 +21,7 @@ impl SqlRenderer for Renderer {
     }
 
     fn capabilities(&self) -> &'static Capabilities {
-        &DRIVER.capabilities
+        self.capabilities
     }
 
     fn literal(&self, value: Value<'_>, column: &Column) -> Result<String> {
@@ -27,7 +29,7 @@ impl SqlRenderer for Renderer {
     }
 
     fn create_table(&self, table: &NewTable) -> Result<Vec<String>> {
-        Ok(vec![create::create_table(table, &self.dialect, self.server.flavor.get().copied())])
+        Ok(vec![ddl::create_table(table, &self.dialect, self.server.flavor.get().copied())])
     }
 
     fn optimize(&self, table: &Table) -> Result<String> {

@@ -6,14 +6,14 @@ use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, date_from_days, 
 
 /// A date and time of day, which need not be in any calendar.
 #[derive(Clone, Copy)]
-pub struct Stamp {
+pub struct DateTimeParts {
     year: i64,
     month: u8,
     day: u8,
     micros_of_day: i64,
 }
 
-/// After its length, a value leaves out the trailing parts that are zero.
+/// A binary value starts with its length, and leaves out the trailing parts that are zero.
 #[inline]
 fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
     let mut parts = [0; N];
@@ -33,7 +33,7 @@ fn number(digits: &[u8]) -> Option<i64> {
     is_number.then(|| digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
 }
 
-/// `10:00:00` or `838:59:59.5`, in microseconds.
+/// Reads `10:00:00` or `838:59:59.5` as microseconds.
 #[inline]
 fn parse_clock(text: &[u8]) -> Option<i64> {
     let (hours, rest) = text.split_at(text.iter().position(|byte| *byte == b':')?);
@@ -46,13 +46,14 @@ fn parse_clock(text: &[u8]) -> Option<i64> {
     Some((number(hours)? * 3600 + number(&[m0, m1])? * 60 + number(&[s0, s1])?) * MICROS_PER_SECOND + fraction)
 }
 
-impl Stamp {
-    /// `2020-00-15`, with or without a time of day.
+impl DateTimeParts {
+    /// Reads `2020-00-15`, with or without a time of day.
     #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
         let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, ref clock @ ..] = text else { return None };
         let micros_of_day = if clock.is_empty() { 0 } else { parse_clock(clock.strip_prefix(b" ")?)? };
-        let (month, day) = (number(&[m0, m1])? as u8, number(&[d0, d1])? as u8);
+        let month = number(&[m0, m1])? as u8;
+        let day = number(&[d0, d1])? as u8;
         Some(Self { year: number(&[y0, y1, y2, y3])?, month, day, micros_of_day })
     }
 
@@ -63,17 +64,17 @@ impl Stamp {
     }
 
     #[inline]
-    pub fn of_days(days: i64) -> Self {
+    pub fn from_days(days: i64) -> Self {
         let (year, month, day) = date_from_days(days);
         Self { year, month, day, micros_of_day: 0 }
     }
 
     #[inline]
-    pub fn of_micros(micros: i64) -> Self {
-        Self { micros_of_day: micros.rem_euclid(MICROS_PER_DAY), ..Self::of_days(micros.div_euclid(MICROS_PER_DAY)) }
+    pub fn from_micros(micros: i64) -> Self {
+        Self { micros_of_day: micros.rem_euclid(MICROS_PER_DAY), ..Self::from_days(micros.div_euclid(MICROS_PER_DAY)) }
     }
 
-    /// `None` for a date that is in no calendar.
+    /// Returns `None` for a date that is in no calendar.
     #[inline]
     pub fn days(self) -> Option<i64> {
         is_date(self.year, self.month, self.day).then(|| days_from_date(self.year, self.month, self.day))
@@ -84,7 +85,7 @@ impl Stamp {
         Some(self.days()? * MICROS_PER_DAY + self.micros_of_day)
     }
 
-    /// With the time of day, if `digits` says how many its fraction has.
+    /// The text includes the time of day if `digits` gives the length of its fraction.
     pub fn text(self, digits: Option<u8>, out: &mut String) -> &str {
         out.clear();
         if (0..10_000).contains(&self.year) {
@@ -109,20 +110,20 @@ pub fn is_all_zeros(text: &str) -> bool {
     !text.contains(|next| matches!(next, '1'..='9'))
 }
 
-/// A TIME in microseconds.
+/// Decodes a binary TIME as microseconds.
 #[inline]
-pub fn decode_span(bytes: &[u8]) -> i64 {
+pub fn decode_time(bytes: &[u8]) -> i64 {
     let [negative, low, high, _, _, clock @ ..] = padded::<12>(bytes);
     let micros = i64::from(u16::from_le_bytes([low, high])) * MICROS_PER_DAY + clock_micros(clock);
     if negative == 0 { micros } else { -micros }
 }
 
 #[inline]
-pub fn parse_span(text: &[u8]) -> Option<i64> {
+pub fn parse_time(text: &[u8]) -> Option<i64> {
     text.strip_prefix(b"-").map_or_else(|| parse_clock(text), |rest| Some(-parse_clock(rest)?))
 }
 
-pub fn span_text(micros: i64, digits: u8, out: &mut String) -> &str {
+pub fn time_text(micros: i64, digits: u8, out: &mut String) -> &str {
     out.clear();
     if micros < 0 {
         out.push('-');
@@ -133,7 +134,8 @@ pub fn span_text(micros: i64, digits: u8, out: &mut String) -> &str {
 
 /// Writes all six digits where `digits` of them would lose something.
 fn push_clock(micros: i64, digits: u8, out: &mut String) {
-    let (seconds, fraction) = (micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND);
+    let seconds = micros / MICROS_PER_SECOND;
+    let fraction = micros % MICROS_PER_SECOND;
     push_pair(seconds / 3600, out);
     for part in [seconds / 60 % 60, seconds % 60] {
         out.push(':');
@@ -166,19 +168,19 @@ mod tests {
     #[test]
     fn short_encodings_and_fractions_keep_their_value() {
         let mut out = String::new();
-        assert_eq!(Stamp::decode(&[0]).text(Some(0), &mut out), "0000-00-00 00:00:00");
-        assert_eq!(Stamp::decode(&[4, 0xe4, 7, 0, 15]).days(), None);
-        assert_eq!(Stamp::of_micros(-500_000).text(Some(3), &mut out), "1969-12-31 23:59:59.500");
-        assert_eq!(Stamp::of_micros(1).text(Some(0), &mut out), "1970-01-01 00:00:00.000001");
-        assert_eq!(span_text(decode_span(&[8, 1, 34, 0, 0, 0, 22, 59, 59]), 0, &mut out), "-838:59:59");
+        assert_eq!(DateTimeParts::decode(&[0]).text(Some(0), &mut out), "0000-00-00 00:00:00");
+        assert_eq!(DateTimeParts::decode(&[4, 0xe4, 7, 0, 15]).days(), None);
+        assert_eq!(DateTimeParts::from_micros(-500_000).text(Some(3), &mut out), "1969-12-31 23:59:59.500");
+        assert_eq!(DateTimeParts::from_micros(1).text(Some(0), &mut out), "1970-01-01 00:00:00.000001");
+        assert_eq!(time_text(decode_time(&[8, 1, 34, 0, 0, 0, 22, 59, 59]), 0, &mut out), "-838:59:59");
     }
 
     #[test]
     fn text_is_read_whole_or_not_at_all() {
-        assert_eq!(Stamp::parse(b"1969-12-31 23:59:59.5").and_then(Stamp::micros), Some(-500_000));
-        assert_eq!(parse_span(b"-00:00:00.000001"), Some(-1));
+        assert_eq!(DateTimeParts::parse(b"1969-12-31 23:59:59.5").and_then(DateTimeParts::micros), Some(-500_000));
+        assert_eq!(parse_time(b"-00:00:00.000001"), Some(-1));
         for text in ["", "2020-01-0", "2020-01-01T00:00:00", "2020-01-01 00:00", "2020-01-01 00:00:00.1234567"] {
-            assert!(Stamp::parse(text.as_bytes()).is_none(), "{text}");
+            assert!(DateTimeParts::parse(text.as_bytes()).is_none(), "{text}");
         }
     }
 }

@@ -1,7 +1,9 @@
-//! A column's type as the catalog spells it, such as `decimal(10,2) unsigned`, in xdb's terms.
+//! Turns a column's type as the catalog spells it, such as `decimal(10,2) unsigned`, into xdb's type.
 
 use std::sync::Arc;
 
+use super::dialect::CATALOG_DIALECT;
+use crate::syntax::{Lexer, TokenKind};
 use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, NANOS_PER_SECOND, days_from_date};
 use crate::value::{Charset, Column, DateRange, TextType, Type};
 
@@ -12,7 +14,7 @@ pub const DATES: DateRange = DateRange {
     zero_dates: true,
 };
 
-/// Up to 2106, as on MariaDB 11.5. Other servers stop in 2038, and refuse what is later.
+/// The range ends in 2106, as on MariaDB 11.5. Other servers stop in 2038, and refuse what is later.
 pub const INSTANTS: DateRange =
     DateRange { min: MICROS_PER_SECOND, max: (1 << 32) * MICROS_PER_SECOND - 1, infinities: false, zero_dates: true };
 
@@ -28,13 +30,37 @@ pub const GEOMETRIES: [&str; 9] = [
     "geomcollection",
 ];
 
-pub fn time(digits: u8) -> Type {
+pub fn time_type(digits: u8) -> Type {
     // MariaDB also takes a fraction after this, and MySQL refuses one.
     let max = 839 * 3600 * NANOS_PER_SECOND - 1;
     Type::Time { digits, min: -max, max }
 }
 
-/// The first word of a type.
+pub fn is_timestamp(column: &Column) -> bool {
+    matches!(column.ty, Type::Instant { .. })
+}
+
+/// Spells a native type's name, which [`split_collation`] takes apart again.
+pub fn with_collation(declared: String, collation: Option<&str>) -> String {
+    match collation {
+        Some(collation) => format!("{declared} COLLATE {collation}"),
+        None => declared,
+    }
+}
+
+pub fn split_collation(native: &str) -> (&str, Option<&str>) {
+    match native.rsplit_once(" COLLATE ") {
+        // If a quote follows, the word is part of a label.
+        Some((declared, collation)) if !collation.contains('\'') => (declared, Some(collation)),
+        _ => (native, None),
+    }
+}
+
+pub fn collation(column: &Column) -> Option<&str> {
+    split_collation(&column.native.as_ref()?.name).1
+}
+
+/// Returns the first word of a type.
 pub fn base(declared: &str) -> &str {
     declared.split(['(', ' ']).next().unwrap_or(declared)
 }
@@ -43,7 +69,8 @@ pub fn parse(declared: &str, collation: Option<&str>) -> Type {
     let base = base(declared);
     let inside = declared[base.len()..].strip_prefix('(').and_then(|rest| rest.rsplit_once(')')).unwrap_or_default().0;
     let mut numbers = inside.split(',').map(|number| number.trim().parse::<u16>().ok());
-    let (size, scale) = (numbers.next().flatten(), numbers.next().flatten().and_then(|scale| scale.try_into().ok()));
+    let size = numbers.next().flatten();
+    let scale = numbers.next().flatten().and_then(|scale| scale.try_into().ok());
     let digits = size.unwrap_or(0).min(6) as u8;
     let integer = |bits| if declared.contains("unsigned") { Type::unsigned(bits) } else { Type::signed(bits) };
     let charset = charset(collation.unwrap_or_default());
@@ -62,7 +89,7 @@ pub fn parse(declared: &str, collation: Option<&str>) -> Type {
         "double" => Type::Double { non_finite: false, fixed: size.zip(scale) },
         "decimal" => Type::Decimal { precision: size, scale: scale.or(Some(0)), non_finite: false },
         "date" => Type::Date(DATES),
-        "time" => time(digits),
+        "time" => time_type(digits),
         "datetime" => Type::DateTime { digits, range: DATES },
         "timestamp" => Type::Instant { digits, range: INSTANTS },
         "char" | "varchar" => text(size.map(u64::from), None),
@@ -80,11 +107,10 @@ pub fn parse(declared: &str, collation: Option<&str>) -> Type {
     }
 }
 
-/// A test of the column that `name` refers to. The server sends `?` for bytes that have no Unicode character, and
-/// does not warn.
+/// Returns a condition that is true where the column `name` has bytes with no Unicode character. The server sends `?`
+/// for those, and does not warn.
 pub fn unreadable(column: &Column, name: &str) -> Option<String> {
-    let (_, collation) = column.native.as_ref()?.name.rsplit_once(" COLLATE ")?;
-    let charset = collation.split('_').next()?;
+    let charset = collation(column)?.split('_').next()?;
     (!charset.starts_with("utf") && charset != "latin1").then(|| {
         format!("CAST({name} AS BINARY) <> CAST(CONVERT(CONVERT({name} USING utf8mb4) USING {charset}) AS BINARY)")
     })
@@ -111,24 +137,27 @@ fn charset(collation: &str) -> Charset {
 
 /// Reads `'a','it''s','c\\d'`. The catalog escapes in this way whatever the `sql_mode`.
 fn labels(list: &str) -> Arc<[String]> {
-    let (mut labels, mut chars) = (Vec::new(), list.chars().peekable());
-    while chars.any(|next| next == '\'') {
-        let mut label = String::new();
-        while let Some(next) = chars.next() {
-            label.push(match next {
-                '\'' if chars.next_if_eq(&'\'').is_none() => break,
-                '\\' => match chars.next() {
-                    Some('0') => '\0',
-                    Some('n') => '\n',
-                    Some('r') => '\r',
-                    other => other.unwrap_or('\\'),
-                },
-                _ => next,
-            });
-        }
-        labels.push(label);
+    let strings = Lexer::new(list, &CATALOG_DIALECT).filter(|token| matches!(token.kind, TokenKind::Text { .. }));
+    strings.map(|token| unescape(list.get(token.start + 1..token.end - 1).unwrap_or_default())).collect()
+}
+
+/// Decodes the text between a label's quotes.
+fn unescape(escaped: &str) -> String {
+    let mut label = String::new();
+    let mut chars = escaped.chars();
+    while let Some(next) = chars.next() {
+        label.push(match next {
+            '\'' => chars.next().unwrap_or('\''),
+            '\\' => match chars.next() {
+                Some('0') => '\0',
+                Some('n') => '\n',
+                Some('r') => '\r',
+                other => other.unwrap_or('\\'),
+            },
+            _ => next,
+        });
     }
-    labels.into()
+    label
 }
 
 #[cfg(test)]

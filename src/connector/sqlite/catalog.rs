@@ -1,23 +1,22 @@
 //! Tables, their columns and their keys.
 
-use super::worker::Db;
-use super::{DRIVER, types};
+use super::db::Db;
+use super::dialect::{DIALECT, database_of};
+use super::{sql, types};
 use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
-use crate::syntax::Lexer;
 use crate::value::Type;
 
-/// In the order in which SQLite looks for a table.
+/// Lists the databases in the order in which SQLite looks for a table.
 pub fn databases(db: &Db) -> Result<Vec<String>> {
-    db.list("SELECT name FROM pragma_database_list ORDER BY name <> 'temp', seq", &[])
+    db.query_column("SELECT name FROM pragma_database_list ORDER BY name <> 'temp', seq", &[])
 }
 
 /// Preparing a statement or listing tables uses the schema as it was last seen. Only a read notices that another
 /// connection has changed it.
 pub fn refresh(db: &Db) -> Result<()> {
     databases(db)?.iter().try_for_each(|database| {
-        db.list::<i64>(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 0", DRIVER.dialect.quote_name(database)), &[])
-            .map(drop)
+        db.list::<i64>(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 0", DIALECT.quote_name(database)), &[]).map(drop)
     })
 }
 
@@ -38,14 +37,14 @@ pub fn tables(db: &Db, database: &str) -> Result<Vec<(String, TableKind)>> {
     }
     let sql = r"SELECT schema, name, type FROM pragma_table_list
         WHERE schema = ? COLLATE NOCASE AND type <> 'shadow' AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY name";
-    let found = db.rows::<(String, String, String)>(sql, &[database])?;
+    let found = db.query::<(String, String, String)>(sql, &[database])?;
     Ok(found.into_iter().map(|(database, name, what)| (name, kind(&database, &what))).collect())
 }
 
 pub fn table(db: &Db, path: &TablePath) -> Result<Option<Table>> {
     refresh(db)?;
     let sql = "SELECT schema, name, type, wr, strict FROM pragma_table_list(?) ORDER BY schema <> 'temp'";
-    let found = db.rows::<(String, String, String, bool, bool)>(sql, &[&path.name])?;
+    let found = db.query::<(String, String, String, bool, bool)>(sql, &[&path.name])?;
     let wanted = |database: &str| path.database.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(database));
     let Some((database, name, what, without_rowid, strict)) = found.into_iter().find(|table| wanted(&table.0)) else {
         return Ok(None);
@@ -61,50 +60,55 @@ pub fn table(db: &Db, path: &TablePath) -> Result<Option<Table>> {
         estimated_rows: estimated_rows(db, &database, &name),
         path: TablePath { database: Some(database.clone()), name: name.clone() },
     };
-    add_columns(db, &mut table, [&name, &database], strict)?;
-    let key_has_index = add_keys(db, &mut table, [&name, &database])?;
-    if let ([index], false, false) = (&table.primary_key[..], key_has_index, without_rowid) {
-        let rowid = &mut table.columns[*index];
-        (rowid.auto_numbered, rowid.column.nullable, rowid.column.ty) = (true, false, Type::BIGINT);
+    add_columns(db, &mut table, &name, &database, strict)?;
+    let key_has_index = add_keys(db, &mut table, &name, &database)?;
+    if let [index] = table.primary_key[..]
+        && !key_has_index
+        && !without_rowid
+    {
+        let rowid = &mut table.columns[index];
+        rowid.auto_numbered = true;
+        rowid.column.nullable = false;
+        rowid.column.ty = Type::BIGINT;
     }
     Ok(Some(table))
 }
 
-/// The catalog keeps only a trigger's text, in which its event is the first of these three words.
 pub fn write_triggers(db: &Db, write: &Write) -> Result<Vec<String>> {
     let path = &write.table.path;
-    let schema = DRIVER.dialect.quote_name(path.database.as_deref().unwrap_or("main"));
+    let schema = DIALECT.quote_name(database_of(path));
     let sql = format!(
         "SELECT name, sql FROM (SELECT * FROM {schema}.sqlite_schema UNION SELECT * FROM temp.sqlite_schema)
          WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE ORDER BY name"
     );
-    let fires = |text: &str| {
-        let mut words = Lexer::new(text, &DRIVER.dialect).map(|token| text[token.range()].to_ascii_uppercase());
-        let event = words.find(|word| ["INSERT", "UPDATE", "DELETE"].contains(&word.as_str()));
-        event.is_some_and(|event| event == "INSERT" || (event == "UPDATE" && write.may_update()))
+    let fires = |text: &str| match sql::trigger_event(text) {
+        Some("INSERT") => true,
+        Some("UPDATE") => write.may_update(),
+        _ => false,
     };
-    let triggers = db.rows::<(String, String)>(&sql, &[&path.name])?;
+    let triggers = db.query::<(String, String)>(&sql, &[&path.name])?;
     Ok(triggers.into_iter().filter(|(_, text)| fires(text)).map(|(name, _)| name).collect())
 }
 
 pub fn pragma<T: rusqlite::types::FromSql>(db: &Db, database: &str, name: &str) -> Result<Option<T>> {
-    Ok(db.list(&format!("PRAGMA {}.{name}", DRIVER.dialect.quote_name(database)), &[])?.pop())
+    Ok(db.query_column(&format!("PRAGMA {}.{name}", DIALECT.quote_name(database)), &[])?.pop())
 }
 
-/// `place` is the table's name, then its database.
-fn add_columns(db: &Db, table: &mut Table, place: [&str; 2], strict: bool) -> Result<()> {
+fn add_columns(db: &Db, table: &mut Table, table_name: &str, database: &str, strict: bool) -> Result<()> {
     // Hidden columns of kind 1 are a virtual table's arguments, and hold no data. Kinds 2 and 3 are generated.
     let sql = r#"SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1"#;
     let mut key = Vec::new();
-    for (name, declaration, not_null, default, key_place, hidden) in
-        db.rows::<(String, String, bool, Option<String>, i64, i64)>(sql, &place)?
+    for (name, declaration, not_null, default, key_position, hidden) in
+        db.query::<(String, String, bool, Option<String>, i64, i64)>(sql, &[table_name, database])?
     {
         let mut column = types::dynamic_column(&name, Some(&declaration));
         column.nullable = !not_null;
         if strict {
             column.ty = types::strict_type(&declaration);
         }
-        key.extend((key_place > 0).then_some((key_place, table.columns.len())));
+        if key_position > 0 {
+            key.push((key_position, table.columns.len()));
+        }
         table.columns.push(TableColumn {
             column,
             default,
@@ -119,14 +123,14 @@ fn add_columns(db: &Db, table: &mut Table, place: [&str; 2], strict: bool) -> Re
     Ok(())
 }
 
-/// Returns whether the primary key has an index of its own, as every one has but an alias of the rowid.
-fn add_keys(db: &Db, table: &mut Table, [name, database]: [&str; 2]) -> Result<bool> {
+/// Returns whether the primary key has an index of its own, which is so unless the key is an alias of the rowid.
+fn add_keys(db: &Db, table: &mut Table, name: &str, database: &str) -> Result<bool> {
     let sql =
         r#"SELECT name, origin = 'pk' FROM pragma_index_list(?, ?) WHERE "unique" AND NOT partial ORDER BY seq DESC"#;
-    let indexes = db.rows::<(String, bool)>(sql, &[name, database])?;
+    let indexes = db.query::<(String, bool)>(sql, &[name, database])?;
     for (index, is_primary) in &indexes {
         let parts =
-            db.rows::<(i64, String)>("SELECT cid, coll FROM pragma_index_xinfo(?, ?) WHERE key", &[index, database])?;
+            db.query::<(i64, String)>("SELECT cid, coll FROM pragma_index_xinfo(?, ?) WHERE key", &[index, database])?;
         let column = |(position, collation): (i64, String)| {
             let position = usize::try_from(position).ok()?;
             let column = table.columns.get(position)?.column.name.as_str();
@@ -135,9 +139,9 @@ fn add_keys(db: &Db, table: &mut Table, [name, database]: [&str; 2]) -> Result<b
             // If the column's own `=` were looser than the index's, one key could match two rows.
             (own.eq_ignore_ascii_case("BINARY") || own.eq_ignore_ascii_case(&collation)).then_some(position)
         };
-        match (parts.into_iter().map(column).collect::<Option<Vec<_>>>(), is_primary) {
-            (None, true) => table.primary_key.clear(),
-            (Some(key), false) => table.unique_keys.push(key),
+        match parts.into_iter().map(column).collect::<Option<Vec<_>>>() {
+            None if *is_primary => table.primary_key.clear(),
+            Some(key) if !is_primary => table.unique_keys.push(key),
             _ => {}
         }
     }
@@ -146,7 +150,7 @@ fn add_keys(db: &Db, table: &mut Table, [name, database]: [&str; 2]) -> Result<b
 
 /// There are statistics only after an `ANALYZE`.
 fn estimated_rows(db: &Db, database: &str, name: &str) -> Option<u64> {
-    let database = DRIVER.dialect.quote_name(database);
+    let database = DIALECT.quote_name(database);
     let sql = format!("SELECT max(CAST(stat AS INTEGER)) FROM {database}.sqlite_stat1 WHERE tbl = ?");
     db.list::<Option<i64>>(&sql, &[name]).ok()?.pop()??.try_into().ok()
 }

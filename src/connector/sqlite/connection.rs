@@ -1,4 +1,4 @@
-//! The [`Connection`] calls, each as one job for the connection's thread.
+//! Implements the connection traits. Each call is one job for the connection's thread.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,28 +6,34 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::mpsc::{Sender, channel};
 
+use super::db::Db;
+use super::dialect::{DIALECT, database_of};
 use super::location::Location;
 use super::read::{self, Output, Purpose};
-use super::worker::{Db, Worker};
+use super::worker::Worker;
 use super::write::Writer;
-use super::{DRIVER, catalog, hazards, settings, sql};
+use super::{catalog, hazards, sql, state};
 use crate::connector::{
-    Catalog, Connection, Hazards, Maintenance, QueryShape, Read, ReadOptions, Remote, RowReader, RowSink, RowSource,
-    RowWriter, SessionState, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
+    Catalog, Connection, Hazards, LinkConfig, Maintenance, QueryShape, Read, ReadOptions, Remote, RowReader, RowSink,
+    RowSource, RowWriter, SessionState, SqlLog, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
 };
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
 
-/// Batches on their way to or from the thread.
-const QUEUE: usize = 2;
+/// This many batches can be on their way to or from the thread.
+const QUEUED_BATCHES: usize = 2;
 /// While `VACUUM` waits for readers to finish, it keeps new ones out.
-const VACUUM_PATIENCE: Duration = Duration::from_secs(2);
+const VACUUM_BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct SqliteConnection(Worker);
+pub struct SqliteConnection {
+    worker: Worker,
+    /// SQL that is known before its job starts is logged on this side, where the log can name the calling task.
+    sql_log: SqlLog,
+}
 
 impl SqliteConnection {
-    pub async fn open(location: Arc<Location>, patience: Duration) -> Result<Self> {
-        Worker::start(location, patience).await.map(Self)
+    pub async fn open(location: Arc<Location>, config: &LinkConfig) -> Result<Self> {
+        Ok(Self { worker: Worker::start(location, config).await?, sql_log: config.sql_log.clone() })
     }
 
     async fn stream<T: Send + 'static>(
@@ -35,8 +41,8 @@ impl SqliteConnection {
         out: &mut dyn RowSink,
         job: impl FnOnce(&Db, &Sender<Output>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (sender, mut outputs) = channel(QUEUE);
-        let answer = self.0.call(move |db| job(db, &sender));
+        let (sender, mut outputs) = channel(QUEUED_BATCHES);
+        let answer = self.worker.call(move |db| job(db, &sender));
         while let Some(output) = outputs.recv().await {
             let taken = match output {
                 Output::Begin(columns) => out.begin(&columns).await,
@@ -44,7 +50,7 @@ impl SqliteConnection {
             };
             if let Err(error) = taken {
                 drop(outputs);
-                self.0.control.stop();
+                self.worker.handle.control.stop();
                 drop(answer.await);
                 return Err(error);
             }
@@ -56,37 +62,39 @@ impl SqliteConnection {
 #[async_trait]
 impl Connection for SqliteConnection {
     fn dialect(&self) -> Dialect {
-        DRIVER.dialect
+        DIALECT
     }
 
     fn remote(&self) -> Arc<dyn Remote> {
-        self.0.control.clone()
+        self.worker.handle.clone()
     }
 
     async fn ping(&mut self) -> Result<()> {
-        self.0.call(|_| Ok(())).await
+        self.worker.call(|_| Ok(())).await
     }
 
     fn in_transaction(&self) -> bool {
-        self.0.control.in_transaction()
+        self.worker.handle.control.in_transaction()
     }
 
     async fn run(&mut self, sql: &str, out: &mut dyn RowSink) -> Result<Option<u64>> {
+        self.sql_log.record(sql);
         let sql = sql.to_owned();
         self.stream(out, move |db, out| read::run(db, &sql, Purpose::Show(out))).await
     }
 
     async fn execute(&mut self, sql: &str) -> Result<u64> {
+        self.sql_log.record(sql);
         let sql = sql.to_owned();
-        Ok(self.0.call(move |db| read::run(db, &sql, Purpose::Discard)).await?.unwrap_or(0))
+        Ok(self.worker.call(move |db| read::run(db, &sql, Purpose::Discard)).await?.unwrap_or(0))
     }
 
     async fn control(&mut self, step: Transaction) -> Result<()> {
-        // Some errors have already rolled it back.
+        // Some errors have already rolled the transaction back.
         if step == Transaction::Rollback && !self.in_transaction() {
             return Ok(());
         }
-        self.execute(&sql::control(step)).await.map(drop)
+        self.execute(&sql::transaction_statement(step)).await.map(drop)
     }
 
     async fn current_database(&mut self) -> Result<Option<String>> {
@@ -102,7 +110,7 @@ impl Connection for SqliteConnection {
     }
 
     async fn capture_state(&mut self) -> Result<SessionState> {
-        self.0.call(settings::capture).await
+        self.worker.call(state::capture).await
     }
 
     async fn restore_state(&mut self, state: &SessionState) -> Result<()> {
@@ -120,34 +128,34 @@ impl Connection for SqliteConnection {
 #[async_trait]
 impl Catalog for SqliteConnection {
     async fn databases(&mut self) -> Result<Vec<String>> {
-        let mut names = self.0.call(catalog::databases).await?;
+        let mut names = self.worker.call(catalog::databases).await?;
         names.retain(|name| name != "temp");
         Ok(names)
     }
 
     async fn tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
         let database = database.unwrap_or("main").to_owned();
-        self.0.call(move |db| catalog::tables(db, &database)).await
+        self.worker.call(move |db| catalog::tables(db, &database)).await
     }
 
     async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
         let path = path.clone();
-        self.0.call(move |db| catalog::table(db, &path)).await
+        self.worker.call(move |db| catalog::table(db, &path)).await
     }
 
     async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
         let table = table.clone();
-        self.0.call(move |db| hazards::hazards(db, &table)).await
+        self.worker.call(move |db| hazards::hazards(db, &table)).await
     }
 
     async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {
         let write = write.clone();
-        self.0.call(move |db| catalog::write_triggers(db, &write)).await
+        self.worker.call(move |db| catalog::write_triggers(db, &write)).await
     }
 
     async fn storage_version(&mut self, table: &Table) -> Result<Option<String>> {
-        let database = table.path.database.clone().unwrap_or_else(|| "main".to_owned());
-        let version = self.0.call(move |db| catalog::pragma::<i64>(db, &database, "schema_version")).await?;
+        let database = database_of(&table.path).to_owned();
+        let version = self.worker.call(move |db| catalog::pragma::<i64>(db, &database, "schema_version")).await?;
         Ok(version.map(|version| version.to_string()))
     }
 }
@@ -155,21 +163,22 @@ impl Catalog for SqliteConnection {
 #[async_trait]
 impl RowReader for SqliteConnection {
     async fn prepare_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
+        self.sql_log.record(sql);
         let query = sql.to_owned();
-        let columns = self.0.call(move |db| {
+        let columns = self.worker.call(move |db| {
             catalog::refresh(db)?;
-            read::columns(db, &db.patiently(|| db.sqlite.prepare(&query))?)
+            read::columns(db, &db.retry_while_locked(|| db.sqlite.prepare(&query))?)
         });
-        match columns.await? {
-            columns if columns.is_empty() => Err(Error::failed("the statement returns no rows to read")),
-            columns => {
-                let shape = QueryShape { columns: read::describe(&columns), inputs: Vec::new() };
-                Ok(Read { shape: Some(Arc::new(shape)), ..Read::new(sql.to_owned(), columns, options) })
-            }
+        let columns = columns.await?;
+        if columns.is_empty() {
+            return Err(Error::failed("cannot read rows from this statement: it has no result columns"));
         }
+        let shape = QueryShape { columns: read::describe(&columns), inputs: Vec::new() };
+        Ok(Read { shape: Some(Arc::new(shape)), ..Read::new(sql.to_owned(), columns, options) })
     }
 
     async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
+        self.sql_log.record(&read.sql);
         let read = read.clone();
         self.stream(out, move |db, out| read::read(db, &read, out)).await
     }
@@ -179,18 +188,18 @@ impl RowReader for SqliteConnection {
 impl RowWriter for SqliteConnection {
     async fn prepare_write(&mut self, write: &Write) -> Result<WritePlan> {
         let write = write.clone();
-        self.0.call(move |db| Ok(Writer::new(db, &write)?.plan())).await
+        self.worker.call(move |db| Ok(Writer::new(db, &write)?.plan())).await
     }
 
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
-        let (sender, mut batches) = channel(QUEUE);
+        let (sender, mut batches) = channel(QUEUED_BATCHES);
         let write = write.clone();
-        let written = self.0.call(move |db| {
+        let written = self.worker.call(move |db| {
             let mut writer = Writer::new(db, &write)?;
             while let Some(batch) = batches.blocking_recv() {
                 writer.push(&batch)?;
             }
-            Ok(writer.done)
+            Ok(writer.counts)
         });
         let fed = async move {
             // A writer that has failed closes the queue, and need not wait for a slow source.
@@ -210,7 +219,11 @@ impl RowWriter for SqliteConnection {
 #[async_trait]
 impl Maintenance for SqliteConnection {
     async fn optimize(&mut self, _table: &Table, sql: &str) -> Result<()> {
+        self.sql_log.record(sql);
         let sql = sql.to_owned();
-        self.0.call(move |db| db.impatiently(VACUUM_PATIENCE, || read::run(db, &sql, Purpose::Discard))).await.map(drop)
+        self.worker
+            .call(move |db| db.control.with_busy_timeout(VACUUM_BUSY_TIMEOUT, || read::run(db, &sql, Purpose::Discard)))
+            .await
+            .map(drop)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use percent_encoding::percent_decode_str;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::connector::LinkConfig;
+use crate::connector::{LinkConfig, SqlLog};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
@@ -23,11 +23,11 @@ enum Store {
         path: PathBuf,
         create: bool,
     },
-    /// A shared cache, which lasts as long as any connection to it: here, the keeper. The `memdb` VFS would not
-    /// do, because `ATTACH` and `VACUUM INTO` inherit it, and would put the user's files in memory too.
+    /// A shared cache lasts as long as any connection to it, so `keep_alive` holds one. The `memdb` VFS would not
+    /// work, because `ATTACH` and `VACUUM INTO` inherit it, and would put the user's files in memory too.
     Memory {
         uri: String,
-        keeper: Mutex<Option<Connection>>,
+        keep_alive: Mutex<Option<Connection>>,
     },
 }
 
@@ -55,7 +55,7 @@ impl Location {
         Ok(Self { read_only: config.read_only || mode == "ro", store })
     }
 
-    /// The same for every link to this database.
+    /// The result is the same for every link to this database.
     pub fn identity(&self) -> PathBuf {
         match &self.store {
             Store::Memory { uri, .. } => uri.into(),
@@ -66,14 +66,18 @@ impl Location {
         }
     }
 
-    pub fn open(&self) -> Result<Connection> {
-        // `ATTACH` inherits the right to create a file, so it is always given, and the link's own file checked here.
+    pub fn open(&self, sql_log: &SqlLog) -> Result<Connection> {
+        // `ATTACH` inherits the right to create a file, so it is always given, and the link's file is checked here.
         let mut access = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
         let mut pragmas = "PRAGMA foreign_keys = OFF".to_owned();
         let path: &Path = match &self.store {
             Store::File { path, .. } if path.is_dir() => return Err(self.cannot_open("it is a folder")),
             Store::File { path, create } if (!create || self.read_only) && matches!(path.try_exists(), Ok(false)) => {
-                let hint = if self.read_only { "a read-only link creates no file" } else { "?mode=rwc creates it" };
+                let hint = if self.read_only {
+                    "check the path; a read-only link cannot create the file"
+                } else {
+                    "to create it, add ?mode=rwc to the URL"
+                };
                 return Err(self.cannot_open("there is no such file").with_hint(hint));
             }
             Store::File { path, .. } => {
@@ -82,10 +86,10 @@ impl Location {
                 }
                 path
             }
-            Store::Memory { uri, keeper } => {
-                let mut keeper = lock(keeper);
-                if keeper.is_none() {
-                    *keeper = Some(Connection::open(uri).map_err(|error| self.cannot_open(error))?);
+            Store::Memory { uri, keep_alive } => {
+                let mut keep_alive = lock(keep_alive);
+                if keep_alive.is_none() {
+                    *keep_alive = Some(Connection::open(uri).map_err(|error| self.cannot_open(error))?);
                 }
                 pragmas += &format!("; PRAGMA query_only = {}", self.read_only);
                 Path::new(uri)
@@ -93,6 +97,7 @@ impl Location {
         };
         let flags = OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_PRIVATE_CACHE;
         let connection = Connection::open_with_flags(path, access | flags).map_err(|error| self.cannot_open(error))?;
+        sql_log.record(&pragmas);
         connection.execute_batch(&pragmas).map_err(|error| self.cannot_open(error))?;
         Ok(connection)
     }
@@ -109,7 +114,7 @@ impl Store {
     fn memory() -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let uri = format!("file:xdb-{}?mode=memory&cache=shared", COUNT.fetch_add(1, Ordering::Relaxed));
-        Self::Memory { uri, keeper: Mutex::default() }
+        Self::Memory { uri, keep_alive: Mutex::default() }
     }
 
     fn file(path: &str, mode: &str) -> Result<Self> {
@@ -117,7 +122,7 @@ impl Store {
         if path.is_empty() {
             return Err(Error::usage("the URL names no file").with_hint("write sqlite:PATH or sqlite::memory:"));
         }
-        // Absolute, so that SQLite never takes a name such as `file:x` for a URI.
+        // The path is made absolute, so that SQLite never takes a name such as `file:x` for a URI.
         let path = std::path::absolute(&*path).map_err(|error| Error::usage(format_args!("{path}: {error}")))?;
         Ok(Self::File { path, create: mode == "rwc" })
     }

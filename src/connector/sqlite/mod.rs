@@ -1,14 +1,18 @@
 //! SQLite. Each connection lives on a thread of its own, and rows cross to it a batch at a time.
 
-mod borrowing;
+mod bulk_statement;
 mod catalog;
 mod connection;
+mod control;
+mod db;
+mod dialect;
 mod hazards;
 mod location;
+mod pragmas;
 mod read;
 mod renderer;
-mod settings;
 mod sql;
+mod state;
 mod types;
 mod worker;
 mod write;
@@ -19,22 +23,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use self::connection::SqliteConnection;
+use self::dialect::{DIALECT, DRIVER_NAME};
 use self::location::Location;
+use self::renderer::Renderer;
 use super::{Capabilities, Connection, Connector, Driver, Filters, LinkConfig, SqlRenderer, WriteBehavior};
 use crate::error::Result;
-use crate::syntax::{Blocks, Dialect};
+use crate::syntax::Dialect;
 
 pub static DRIVER: Driver = Driver {
-    name: "sqlite",
+    name: DRIVER_NAME,
     schemes: &["sqlite"],
-    dialect: Dialect {
-        escape_strings: false,
-        dollar_quotes: false,
-        bracket_names: true,
-        blocks: Blocks::Trigger,
-        implied_database: Some("main"),
-        ..Dialect::STANDARD
-    },
+    dialect: DIALECT,
     open: |config| Ok(Arc::new(Sqlite { location: Arc::new(Location::parse(&config)?), config })),
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
@@ -64,7 +63,7 @@ struct Sqlite {
 #[async_trait]
 impl Connector for Sqlite {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(SqliteConnection::open(self.location.clone(), self.config.stall_timeout).await?))
+        Ok(Box::new(SqliteConnection::open(self.location.clone(), &self.config).await?))
     }
 
     fn exclusive_file(&self) -> Option<PathBuf> {
@@ -72,6 +71,6 @@ impl Connector for Sqlite {
     }
 
     fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
-        Box::new(renderer::Renderer { dialect })
+        Box::new(Renderer { dialect, capabilities: &DRIVER.capabilities })
     }
 }

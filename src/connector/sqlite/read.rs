@@ -7,7 +7,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Statement, ffi};
 use tokio::sync::mpsc::Sender;
 
-use super::worker::Db;
+use super::db::{Db, interrupted};
 use super::{sql, types};
 use crate::connector::{Read, columns_changed};
 use crate::error::{Error, Result};
@@ -40,7 +40,7 @@ pub fn columns(db: &Db, statement: &Statement<'_>) -> Result<Vec<Column>> {
     Ok(statement.columns().map(describe).collect())
 }
 
-/// rusqlite panics on such a name, and has no way to ask first. So this looks at every open statement's.
+/// rusqlite panics on a name that is not UTF-8, and has no way to ask first. So this checks every open statement.
 fn names_are_utf8(db: &Db) -> bool {
     // SAFETY: only this thread uses the handle, and no statement is finalized while the pointers are in use.
     unsafe {
@@ -58,24 +58,24 @@ fn names_are_utf8(db: &Db) -> bool {
 pub fn run(db: &Db, sql: &str, purpose: Purpose<'_>) -> Result<Option<u64>> {
     let mut statements = rusqlite::Batch::new(&db.sqlite, sql);
     let mut changed = None;
-    while let Some(mut statement) = db.patiently(|| statements.next())? {
+    while let Some(mut statement) = db.retry_while_locked(|| statements.next())? {
         db.check_stop()?;
-        pour(db, &mut statement, purpose)?;
+        send_rows(db, &mut statement, purpose)?;
         changed = (!statement.readonly() && statement.is_explain() == 0 && sql::counts_rows(sql))
             .then(|| db.sqlite.changes());
     }
     Ok(changed)
 }
 
-/// Each column's name and declared type.
+/// Returns each column's name and declared type.
 pub fn describe(columns: &[Column]) -> Vec<String> {
     let declared = |column: &Column| column.native.as_ref().map(|native| native.name.clone()).unwrap_or_default();
     columns.iter().map(|column| format!("{} {}", column.name, declared(column))).collect()
 }
 
 pub fn read(db: &Db, read: &Read, out: &Sender<Output>) -> Result<()> {
-    let mut statement = db.patiently(|| db.sqlite.prepare(&read.sql))?;
-    pour(db, &mut statement, Purpose::Copy(out, read))
+    let mut statement = db.retry_while_locked(|| db.sqlite.prepare(&read.sql))?;
+    send_rows(db, &mut statement, Purpose::Copy(out, read))
 }
 
 fn is_as_planned(db: &Db, statement: &Statement<'_>, read: &Read) -> Result<bool> {
@@ -85,14 +85,12 @@ fn is_as_planned(db: &Db, statement: &Statement<'_>, read: &Read) -> Result<bool
     }
 }
 
-fn pour(db: &Db, statement: &mut Statement<'_>, purpose: Purpose<'_>) -> Result<()> {
+fn send_rows(db: &Db, statement: &mut Statement<'_>, purpose: Purpose<'_>) -> Result<()> {
     let send = |output| match purpose {
-        Purpose::Show(out) | Purpose::Copy(out, _) => {
-            out.blocking_send(output).map_err(|_| Error::failed("interrupted"))
-        }
+        Purpose::Show(out) | Purpose::Copy(out, _) => out.blocking_send(output).map_err(|_| interrupted()),
         Purpose::Discard => Ok(()),
     };
-    // The first step finds a change of schema, and may then bring other columns.
+    // SQLite notices a change of schema at the first step, and the columns may then be different.
     let begin = |statement: &Statement<'_>| match (purpose, statement.column_count()) {
         (Purpose::Show(_), width @ 1..) => send(Output::Begin(columns(db, statement)?)).map(|()| Batch::new(width)),
         (Purpose::Copy(_, read), _) if !is_as_planned(db, statement, read)? => Err(columns_changed()),
@@ -108,7 +106,7 @@ fn pour(db: &Db, statement: &mut Statement<'_>, purpose: Purpose<'_>) -> Result<
         send(Output::Rows(batch))
     };
     // Only the first step is ever tried again.
-    let any_rows = db.patiently(|| {
+    let any_rows = db.retry_while_locked(|| {
         let mut rows = statement.raw_query();
         let Some(first) = rows.next()? else { return Ok(None) };
         let batch = begin(first.as_ref()).and_then(|mut batch| push_row(first, purpose, &mut batch).map(|()| batch));

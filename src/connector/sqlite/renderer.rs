@@ -1,6 +1,7 @@
 //! SQLite's spelling of the SQL that xdb composes.
 
-use super::{DRIVER, sql};
+use super::dialect::database_of;
+use super::sql;
 use crate::connector::{Capabilities, NewTable, SqlRenderer, Table};
 use crate::error::Result;
 use crate::syntax::Dialect;
@@ -8,6 +9,7 @@ use crate::value::{Column, Value};
 
 pub struct Renderer {
     pub dialect: Dialect,
+    pub capabilities: &'static Capabilities,
 }
 
 impl SqlRenderer for Renderer {
@@ -16,7 +18,7 @@ impl SqlRenderer for Renderer {
     }
 
     fn capabilities(&self) -> &'static Capabilities {
-        &DRIVER.capabilities
+        self.capabilities
     }
 
     fn literal(&self, value: Value<'_>, column: &Column) -> Result<String> {
@@ -28,7 +30,7 @@ impl SqlRenderer for Renderer {
     }
 
     fn optimize(&self, table: &Table) -> Result<String> {
-        Ok(format!("VACUUM {}", self.dialect.quote_name(table.path.database.as_deref().unwrap_or("main"))))
+        Ok(format!("VACUUM {}", self.dialect.quote_name(database_of(&table.path))))
     }
 
     fn lock_clause(&self) -> &'static str {

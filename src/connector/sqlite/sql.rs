@@ -1,8 +1,10 @@
-//! SQL that needs no connection.
+//! Renders and inspects SQL, without a connection.
 
-use super::{DRIVER, types};
+use super::dialect::DIALECT;
+use super::types;
 use crate::connector::{NewTable, OnConflict, Transaction, Write};
 use crate::error::{Error, Result};
+use crate::syntax::{Lexer, Token};
 use crate::value::{Batch, Column, Conversion, Leniency, Type, Value};
 
 pub fn literal(value: Value<'_>, column: &Column) -> Result<String> {
@@ -10,21 +12,21 @@ pub fn literal(value: Value<'_>, column: &Column) -> Result<String> {
         Value::Null => "NULL".to_owned(),
         Value::Int(int) => int.to_string(),
         Value::Double(double) if double.is_infinite() => if double < 0.0 { "-9e999" } else { "9e999" }.to_owned(),
-        // With digits to spare, since SQLite does not promise the nearest double.
+        // The literal has extra digits, since SQLite does not promise the nearest double.
         Value::Double(double) if !double.is_nan() => format!("{double:.17e}"),
         Value::Text(text) if text.contains('\0') => {
-            let parts: Vec<_> = text.split('\0').map(|part| DRIVER.dialect.quote_text(part)).collect();
+            let parts: Vec<_> = text.split('\0').map(|part| DIALECT.quote_text(part)).collect();
             format!("({})", parts.join(" || char(0) || "))
         }
-        Value::Text(text) => DRIVER.dialect.quote_text(text),
+        Value::Text(text) => DIALECT.quote_text(text),
         Value::Bytes(bytes) => format!("x'{}'", hex::encode(bytes)),
-        // Not a cast, which would bring an affinity of its own to the comparison.
+        // A cast would bring an affinity of its own to the comparison, so this concatenates.
         Value::Wire(text) => format!("(x'{}' || '')", hex::encode(text)),
         _ => literal(stored(value, column)?.get(0, 0), column)?,
     })
 }
 
-/// Another engine's value, as the column would store it.
+/// Converts another engine's value to what the column would store.
 fn stored(value: Value<'_>, column: &Column) -> Result<Batch> {
     let mut batch = Batch::new(1);
     batch.push(value);
@@ -37,22 +39,21 @@ fn stored(value: Value<'_>, column: &Column) -> Result<Batch> {
 }
 
 pub fn create_table(table: &NewTable) -> String {
-    let dialect = DRIVER.dialect;
     let define = |column: &Column| {
-        let typed = format!("{} {}", dialect.quote_name(&column.name), types::declaration(column));
+        let typed = format!("{} {}", DIALECT.quote_name(&column.name), types::declaration(column));
         format!("{}{}", typed.trim_end(), if column.nullable { "" } else { " NOT NULL" })
     };
     let mut parts: Vec<_> = table.columns.iter().map(define).collect();
     if !table.primary_key.is_empty() {
         let names = table.primary_key.iter().map(|index| &table.columns[*index].name);
-        parts.push(format!("PRIMARY KEY ({})", dialect.quote_names(names)));
+        parts.push(format!("PRIMARY KEY ({})", DIALECT.quote_names(names)));
     }
     let guard = table.guard();
     let options = table.table_options.as_ref().map(|options| format!(" {options}")).unwrap_or_default();
-    format!("CREATE TABLE {guard}{} ({}){options}", table.path.quoted(&dialect), parts.join(", "))
+    format!("CREATE TABLE {guard}{} ({}){options}", table.path.quoted(&DIALECT), parts.join(", "))
 }
 
-pub fn control(step: Transaction) -> String {
+pub fn transaction_statement(step: Transaction) -> String {
     match step {
         Transaction::Begin => "BEGIN IMMEDIATE".to_owned(),
         Transaction::Commit => "COMMIT".to_owned(),
@@ -74,20 +75,19 @@ impl Insert {
     /// `OR ABORT` overrules a table's own `ON CONFLICT` clauses. It overrules those in its triggers' statements too,
     /// so it is used only where the table may have one.
     pub fn new(write: &Write, has_conflict_clause: bool) -> Result<Self> {
-        let dialect = DRIVER.dialect;
         let verb = match write.options.on_conflict {
             OnConflict::Replace => "INSERT OR REPLACE",
             _ if has_conflict_clause => "INSERT OR ABORT",
             _ => "INSERT",
         };
-        let names = dialect.quote_names(write.targets().map(|column| &column.name));
+        let names = DIALECT.quote_names(write.targets().map(|column| &column.name));
         let tail = match &write.options.on_conflict {
             OnConflict::Error | OnConflict::Replace => String::new(),
             OnConflict::Ignore => " ON CONFLICT DO NOTHING".to_owned(),
             OnConflict::Update => upsert(write)?,
             OnConflict::Clause(clause) => format!(" {clause}"),
         };
-        let head = format!("{verb} INTO {} ({names}) VALUES ", write.table.path.quoted(&dialect));
+        let head = format!("{verb} INTO {} ({names}) VALUES ", write.table.path.quoted(&DIALECT));
         Ok(Self { head, row: format!("({})", vec!["?"; write.columns.len()].join(", ")), tail })
     }
 
@@ -96,37 +96,58 @@ impl Insert {
     }
 }
 
-/// It names one key, so that a collision on another is an error and not the overwriting of an unrelated row.
+/// The clause names one key, so that a collision on another is an error and not the overwriting of an unrelated row.
 fn upsert(write: &Write) -> Result<String> {
-    let (dialect, table) = (DRIVER.dialect, &write.table);
+    let table = &write.table;
     let Some(key) = table.keys().find(|key| key.iter().all(|index| write.columns.contains(index))) else {
         let path = &table.path;
         return Err(Error::failed(format_args!(
             "on_conflict = 'update' needs a unique key of {path} among the written columns"
         )));
     };
-    let assign = |column: &Column| format!("{name} = excluded.{name}", name = dialect.quote_name(&column.name));
+    let assign = |column: &Column| format!("{name} = excluded.{name}", name = DIALECT.quote_name(&column.name));
     let assignments: Vec<_> = write.targets().map(assign).collect();
     Ok(format!(
         " ON CONFLICT ({}) DO UPDATE SET {}",
-        dialect.quote_names(table.column_names(key)),
+        DIALECT.quote_names(table.column_names(key)),
         assignments.join(", ")
     ))
 }
 
 /// Whether SQLite counts the rows of this statement, given that it writes.
-pub fn counts_rows(mut sql: &str) -> bool {
-    loop {
-        sql = sql.trim_start();
-        let end = if sql.starts_with("--") {
-            "\n"
-        } else if sql.starts_with("/*") {
-            "*/"
-        } else {
-            break;
-        };
-        sql = sql[2..].split_once(end).unwrap_or_default().1;
+pub fn counts_rows(sql: &str) -> bool {
+    let Some(first) = Lexer::new(sql, &DIALECT).find(Token::is_code) else { return false };
+    ["INSERT", "REPLACE", "UPDATE", "DELETE", "WITH"].iter().any(|verb| verb.eq_ignore_ascii_case(&sql[first.range()]))
+}
+
+/// The catalog keeps only a trigger's text, in which its event is the first of these three words.
+pub fn trigger_event(definition: &str) -> Option<&'static str> {
+    Lexer::new(definition, &DIALECT).find_map(|token| {
+        ["INSERT", "UPDATE", "DELETE"].into_iter().find(|event| event.eq_ignore_ascii_case(&definition[token.range()]))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_word_outside_comments_decides_whether_rows_are_counted() {
+        for sql in [
+            "delete from t",
+            " -- DROP\n/* DROP */ /*!DROP*/ UPDATE[t] SET a = 1",
+            "WITH a AS (SELECT 1) DELETE FROM t",
+        ] {
+            assert!(counts_rows(sql), "{sql}");
+        }
+        for sql in ["", "-- INSERT", "/* INSERT", "/* INSERT */ DROP TABLE t"] {
+            assert!(!counts_rows(sql), "{sql}");
+        }
     }
-    let word = sql.split(|char: char| !char.is_ascii_alphabetic()).next().unwrap_or_default();
-    ["INSERT", "REPLACE", "UPDATE", "DELETE", "WITH"].iter().any(|verb| verb.eq_ignore_ascii_case(word))
+
+    #[test]
+    fn a_triggers_event_is_not_taken_from_its_name_or_its_body() {
+        let definition = "CREATE TRIGGER [insert] /* DELETE */ after update ON t BEGIN DELETE FROM u; END";
+        assert_eq!(trigger_event(definition), Some("UPDATE"));
+    }
 }

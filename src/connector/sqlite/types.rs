@@ -1,6 +1,7 @@
-//! Declared types, both ways. A declaration only sets a column's affinity, and hints at what it was meant to hold.
+//! Maps declared types to xdb's, and back. A declaration only sets a column's affinity, and hints at what the column
+//! was meant to hold.
 
-use super::DRIVER;
+use super::dialect::{DIALECT, DRIVER_NAME};
 use crate::value::calendar::NANOS_PER_DAY;
 use crate::value::{Affinity, Column, DateRange, NativeType, TextType, Type};
 
@@ -8,18 +9,18 @@ use crate::value::{Affinity, Column, DateRange, NativeType, TextType, Type};
 const DOUBLE_DIGITS: u16 = 15;
 const INTEGER_DIGITS: u16 = 18;
 
-/// A column whose cells may be of any storage class. `declaration` is absent for an expression.
+/// Describes a column whose cells may be of any storage class. `declaration` is absent for an expression.
 pub fn dynamic_column(name: &str, declaration: Option<&str>) -> Column {
     let upper = declaration.unwrap_or_default().to_ascii_uppercase();
     let affinity = affinity(&upper);
     Column {
-        native: declaration.map(|name| NativeType { driver: DRIVER.name, name: name.to_owned() }),
-        declared: suggested(&upper, affinity),
+        native: declaration.map(|name| NativeType { driver: DRIVER_NAME, name: name.to_owned() }),
+        declared: intended_type(&upper, affinity),
         ..Column::new(name, Type::Dynamic(affinity))
     }
 }
 
-/// What a column of a `STRICT` table holds.
+/// Returns what a column of a `STRICT` table holds.
 pub fn strict_type(declaration: &str) -> Type {
     match declaration.to_ascii_uppercase().as_str() {
         "INT" | "INTEGER" => Type::BIGINT,
@@ -29,7 +30,7 @@ pub fn strict_type(declaration: &str) -> Type {
     }
 }
 
-/// SQLite's rules, in its order.
+/// These are SQLite's rules, in its order.
 fn affinity(upper: &str) -> Affinity {
     let has = |parts: &[&str]| parts.iter().any(|part| upper.contains(part));
     if has(&["INT"]) {
@@ -45,10 +46,11 @@ fn affinity(upper: &str) -> Affinity {
     }
 }
 
-fn suggested(upper: &str, affinity: Affinity) -> Option<Type> {
+fn intended_type(upper: &str, affinity: Affinity) -> Option<Type> {
     let (name, arguments) = upper.split_once('(').unwrap_or((upper, ""));
     let mut sizes = arguments.split([',', ')']).map(|size| size.trim().parse::<u16>().ok());
-    let (size, scale) = (sizes.next().flatten().filter(|size| *size > 0), sizes.next().flatten());
+    let size = sizes.next().flatten().filter(|size| *size > 0);
+    let scale = sizes.next().flatten();
     let range = DateRange::ANY;
     Some(match (name.trim(), affinity) {
         ("INTERVAL" | "POINT", _) | ("", _) => return None,
@@ -71,10 +73,10 @@ fn suggested(upper: &str, affinity: Affinity) -> Option<Type> {
     })
 }
 
-/// A declaration whose affinity keeps the column's values.
+/// Returns a declaration whose affinity keeps the column's values.
 pub fn declaration(column: &Column) -> String {
-    if let Some(native) = column.native.as_ref().filter(|native| native.driver == DRIVER.name) {
-        return own_declaration(&native.name);
+    if let Some(native) = column.native.as_ref().filter(|native| native.driver == DRIVER_NAME) {
+        return native_declaration(&native.name);
     }
     let name = match column.intended_type() {
         Type::Bool => "BOOLEAN",
@@ -99,14 +101,14 @@ pub fn declaration(column: &Column) -> String {
     name.to_owned()
 }
 
-fn own_declaration(name: &str) -> String {
+fn native_declaration(name: &str) -> String {
     let (words, sizes) = name.split_once('(').unwrap_or((name, ")"));
     let is_plain = words.chars().all(|char| char.is_ascii_alphanumeric() || " _".contains(char))
         && sizes.strip_suffix(')').is_some_and(|sizes| sizes.chars().all(|char| "0123456789, ".contains(char)));
     match name {
-        // Outside a `STRICT` table, this one has numeric affinity.
+        // Outside a `STRICT` table, `ANY` has numeric affinity.
         _ if name.eq_ignore_ascii_case("ANY") => String::new(),
         _ if is_plain => name.to_owned(),
-        _ => DRIVER.dialect.quote_name(name),
+        _ => DIALECT.quote_name(name),
     }
 }

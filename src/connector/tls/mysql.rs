@@ -8,7 +8,8 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::tunnel::{Encrypted, LocalSocket, Socket, Tunnel, forward, no_tls, refusal};
+use super::errors::{permanent_error, tls_not_offered};
+use super::tunnel::{Encrypted, LocalSocket, Socket, Tunnel, forward};
 
 const SOCKET_NAME: &str = "mysql";
 /// `CLIENT_SSL`, within the second byte of the capabilities.
@@ -36,13 +37,13 @@ impl Tunnel {
 
     async fn start_mysql(&self, local: LocalSocket, password: &str) -> io::Result<()> {
         let mut driver = local.accept().await?;
-        let mut server = self.dial().await?;
+        let mut server = self.connect_socket().await?;
         let mut greeting = Packet::read(&mut server).await?;
         if greeting.body.first() == Some(&ERROR) {
             return greeting.write(&mut driver).await;
         }
         if !offers_tls(&greeting.body) {
-            return Err(no_tls());
+            return Err(tls_not_offered());
         }
         // For this plugin the driver would ask for a key before its login packet. The server switches back if need be.
         if let Some(start) = greeting.body.strip_suffix(b"sha256_password\0") {
@@ -51,7 +52,7 @@ impl Tunnel {
         greeting.write(&mut driver).await?;
         let mut login = Packet::read(&mut driver).await?;
         if login.body.len() < SSL_REQUEST_BYTES {
-            return Err(refusal("the server's greeting names a login method that xdb cannot use"));
+            return Err(permanent_error("the server asks for an authentication plugin that xdb does not support"));
         }
         login.body[1] |= SSL_BIT;
         Packet { number: login.number, body: login.body[..SSL_REQUEST_BYTES].to_vec() }.write(&mut server).await?;
@@ -82,7 +83,7 @@ async fn authenticate(driver: &mut UnixStream, server: &mut Encrypted, password:
             continue;
         }
         let Some(&kind) = request.body.first() else {
-            return Err(refusal("the server sent an empty packet during the login"));
+            return Err(permanent_error("the server sent an empty packet during the login"));
         };
         request.write(driver).await?;
         if kind == OK || kind == ERROR {

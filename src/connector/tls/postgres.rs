@@ -7,9 +7,10 @@ use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, PgConnection};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::tunnel::{LocalSocket, Tunnel, forward, no_tls};
+use super::errors::tls_not_offered;
+use super::tunnel::{LocalSocket, Tunnel, forward};
 
-/// Its length, and the code 1234.5679.
+/// The request consists of its length and the code 1234.5679.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 impl Tunnel {
@@ -22,10 +23,10 @@ impl Tunnel {
 
     async fn start_postgres(&self, local: LocalSocket) -> io::Result<()> {
         let driver = local.accept().await?;
-        let mut server = self.dial().await?;
+        let mut server = self.connect_socket().await?;
         server.write_all(&SSL_REQUEST).await?;
         if server.read_u8().await? != b'S' {
-            return Err(no_tls());
+            return Err(tls_not_offered());
         }
         forward(driver, self.encrypt(server).await?);
         Ok(())

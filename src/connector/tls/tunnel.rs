@@ -1,8 +1,8 @@
-//! TLS for a link that names its authority. sqlx would trust the system's authorities too, and takes neither a
+//! TLS for a link that names its certificate authority. sqlx would trust the system's too, and takes neither a
 //! verifier nor an open socket. So xdb makes the TLS connection itself, and sqlx reaches it through a Unix socket that
 //! serves one connection, from this process only.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -14,6 +14,8 @@ use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use super::config::{client_config, describe, named_roots};
+use super::errors::{permanent_error, with_authority};
 use crate::error::{Error, Result};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -49,14 +51,14 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    /// `None` if the files name no authority. With `checks_host`, the server's certificate must name `host`.
+    /// Returns `None` if the files name no authority. With `checks_host`, the server's certificate must name `host`.
     pub fn new(address: Address, host: &str, checks_host: bool, files: Files) -> Option<Self> {
         let Files { authority, certificate, key } = files;
         let host = without_brackets(host).to_owned();
         Some(Self { address, host, checks_host, authority: authority?, certificate, key, config: OnceLock::new() })
     }
 
-    pub(super) async fn dial(&self) -> io::Result<Box<dyn Socket>> {
+    pub(super) async fn connect_socket(&self) -> io::Result<Box<dyn Socket>> {
         match &self.address {
             Address::Unix(path) => Ok(Box::new(UnixStream::connect(path).await?)),
             Address::Tcp(host, port) => {
@@ -68,18 +70,10 @@ impl Tunnel {
     }
 
     pub(super) async fn encrypt(&self, socket: Box<dyn Socket>) -> io::Result<Encrypted> {
-        let config = self.config().map_err(refusal)?;
-        let name = ServerName::try_from(self.host.clone()).map_err(refusal)?;
-        TlsConnector::from(config).connect(name, socket).await.map_err(|error| {
-            let Some(rustls::Error::InvalidCertificate(_)) = error.get_ref().and_then(|cause| cause.downcast_ref())
-            else {
-                return error;
-            };
-            refusal(format_args!(
-                "{error}; this link trusts only the authority in {}",
-                super::describe(&self.authority)
-            ))
-        })
+        let config = self.config().map_err(permanent_error)?;
+        let name = ServerName::try_from(self.host.clone()).map_err(permanent_error)?;
+        let encrypted = TlsConnector::from(config).connect(name, socket).await;
+        encrypted.map_err(|error| with_authority(error, describe(&self.authority)))
     }
 
     fn config(&self) -> Result<Arc<ClientConfig>> {
@@ -89,9 +83,9 @@ impl Tunnel {
         if self.certificate.is_some() != self.key.is_some() {
             return Err(Error::usage("the client's certificate and key must be given together"));
         }
-        let roots = super::named_roots(&self.authority)?;
+        let roots = named_roots(&self.authority)?;
         let identity = self.certificate.as_deref().zip(self.key.as_deref());
-        let config = super::client_config(Some(roots), self.checks_host.then(Vec::new), identity)?;
+        let config = client_config(Some(roots), self.checks_host.then(Vec::new), identity)?;
         Ok(self.config.get_or_init(|| config).clone())
     }
 }
@@ -99,15 +93,6 @@ impl Tunnel {
 /// A URL has an IPv6 address in brackets.
 fn without_brackets(host: &str) -> &str {
     host.trim_matches(['[', ']'])
-}
-
-/// The connectors take this kind of error for one that a retry would meet again.
-pub(super) fn refusal(cause: impl std::fmt::Display) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, cause.to_string())
-}
-
-pub(super) fn no_tls() -> io::Error {
-    refusal("the server does not support TLS")
 }
 
 /// The socket that the driver connects to.

@@ -327,7 +327,7 @@ fn a_key_in_the_repeated_hour_is_refused() {
     for (from, to) in pairs() {
         let links = zoned(&from, &to);
         let insert = format!("{links} {} OPTIONS (split_by = 'ts', chunk_rows = 1)", copy(&from, &to));
-        Xdb::new().run(&insert).fails(1, &["ts", "repeats"]);
+        Xdb::new().run(&insert).fails(1, &["ts", "occurs twice"]);
     }
 }
 
@@ -374,7 +374,7 @@ fn odd_dates(from: &Db, to: &Db) -> Xdb {
 fn a_date_in_no_calendar_is_no_bound_of_a_chunk() {
     for (from, to) in pairs() {
         let insert = format!("{} OPTIONS (chunk_rows = 1)", copy(&from, &to));
-        odd_dates(&from, &to).run(&insert).fails(1, &["column day", "0000-05-00 is in no calendar"]);
+        odd_dates(&from, &to).run(&insert).fails(1, &["column day", "0000-05-00 is not a valid date"]);
     }
 }
 

@@ -37,12 +37,12 @@ struct Spelling {
 }
 
 impl Parser {
-    /// A query whose one value shows which parser the server has. Its version does not, since there are forks.
+    /// Returns a query whose one value shows which parser the server has. Its version does not, since there are forks.
     pub fn probe() -> String {
         format!("SELECT CAST('[{}]' AS JSON) LIMIT 1", SAMPLES.map(|sample| sample.to_string()).join(","))
     }
 
-    pub fn of_answer(answer: &str) -> Self {
+    pub fn from_probe(answer: &str) -> Self {
         let numbers = answer.trim_matches(['[', ']']).split(',');
         let read: Vec<Option<f64>> = numbers.map(|number| number.trim().parse().ok()).collect();
         if read == SAMPLES.map(|sample| sample.to_string().parse().ok()) {
@@ -54,7 +54,7 @@ impl Parser {
         }
     }
 
-    /// Text that this parser reads as exactly `double`, which is finite and not zero.
+    /// Returns text that this parser reads as exactly `double`, which is finite and not zero.
     pub fn spell(self, double: f64) -> Option<String> {
         match self {
             Self::Exact => Some(format!("{double:e}")),
@@ -83,8 +83,8 @@ fn search(double: f64) -> Option<Spelling> {
 }
 
 impl Spelling {
-    /// The same with slightly other digits, if the fast method reads any such as `double`. Larger digits never give
-    /// a smaller result, so halving finds them.
+    /// Changes the digits slightly, so that the fast method reads them as `double`. Larger digits never give a smaller
+    /// result, so a binary search finds them.
     fn adjusted_to(self, double: f64) -> Option<Self> {
         let scale = Scale::new(self.exponent);
         let margin = self.digits >> 46;

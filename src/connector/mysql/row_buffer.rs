@@ -6,9 +6,10 @@ use std::collections::VecDeque;
 use sqlx::Arguments;
 use sqlx::mysql::MySqlArguments;
 
+use super::flavor::Flavor;
+use super::insert_size::{InsertSizer, round_down};
 use super::json::{self, Parser};
-use super::session::Flavor;
-use super::temporal::{Stamp, span_text};
+use super::temporal::{DateTimeParts, time_text};
 use crate::connector::{RowSource, Write};
 use crate::error::{Error, Kind, Result};
 use crate::value::{Batch, Charset, Type, Value};
@@ -17,15 +18,12 @@ use crate::value::{Batch, Charset, Type, Value};
 const MAX_BYTES: usize = 4 << 20;
 const PACKET_HEADER: usize = 64;
 
-/// Remainders are cut to a multiple of this.
-const GRAIN: usize = 16;
-
-pub struct Pending<'a> {
+pub struct RowBuffer<'a> {
     write: &'a Write,
-    /// `None` once it has ended.
+    /// It is `None` once it has ended.
     source: Option<&'a mut dyn RowSource>,
     max_packet: usize,
-    quirks: Quirks,
+    checks: ValueChecks,
     /// For each column, whether its ASCII text goes as bytes.
     as_bytes: Vec<bool>,
     batches: VecDeque<Batch>,
@@ -38,38 +36,43 @@ pub struct Pending<'a> {
 }
 
 /// The ways in which this server could change a value that fits its column.
-pub struct Quirks {
-    /// `None` where the server keeps the text of JSON, or no JSON is written.
+pub struct ValueChecks {
+    /// It is `None` where the server keeps the text of JSON, or no JSON is written.
     pub json_parser: Option<Parser>,
-    /// The cells that a trailing space would not tell from another row's key.
+    /// The positions of the key columns in which the server ignores trailing spaces.
     pub padded_keys: Vec<usize>,
 }
 
-pub struct Parcel {
+pub struct BoundRows {
     pub rows: usize,
     pub arguments: MySqlArguments,
 }
 
-/// The uneven numbers of rows that ended a connection's recent writes.
-#[derive(Default)]
-pub struct Remainders(VecDeque<usize>);
-
-impl<'a> Pending<'a> {
+impl<'a> RowBuffer<'a> {
     pub fn new(
         write: &'a Write,
         source: &'a mut dyn RowSource,
         max_packet: usize,
         flavor: Flavor,
-        quirks: Quirks,
+        checks: ValueChecks,
     ) -> Self {
-        let source = Some(source);
         let as_bytes = write.targets().map(|column| flavor.mariadb && reads_bytes_as_ascii(&column.ty)).collect();
-        let (batches, offset, sizes, bytes, taken) = Default::default();
-        Self { write, source, max_packet, quirks, as_bytes, batches, offset, sizes, bytes, taken }
+        Self {
+            write,
+            source: Some(source),
+            max_packet,
+            checks,
+            as_bytes,
+            batches: VecDeque::new(),
+            offset: 0,
+            sizes: VecDeque::new(),
+            bytes: 0,
+            taken: 0,
+        }
     }
 
-    /// The next statement's rows: `full` of them, unless they are large or the last.
-    pub async fn next(&mut self, full: usize, remainders: &mut Remainders) -> Result<Option<Parcel>> {
+    /// Returns the next statement's rows: `full` of them, unless they are large or the last.
+    pub async fn next(&mut self, full: usize, sizer: &mut InsertSizer) -> Result<Option<BoundRows>> {
         let room = self.max_packet.saturating_sub(PACKET_HEADER).min(MAX_BYTES);
         while self.sizes.len() < full && self.bytes < room {
             let Some(source) = &mut self.source else { break };
@@ -84,9 +87,9 @@ impl<'a> Pending<'a> {
                 format!("a row of {first} bytes is over the server's max_allowed_packet of {}", self.max_packet);
             return Err(Error::new(Kind::BadRow, reason).in_row(self.taken));
         }
-        let rows = match self.fitting(full, room) {
+        let rows = match self.rows_that_fit(full, room) {
             rows if rows == full => rows,
-            rows if rows == self.sizes.len() && self.source.is_none() => remainders.cut(rows),
+            rows if rows == self.sizes.len() && self.source.is_none() => sizer.tail_rows(rows),
             rows => round_down(rows),
         };
         self.take(rows).map(Some)
@@ -94,7 +97,7 @@ impl<'a> Pending<'a> {
 
     fn push(&mut self, mut batch: Batch) -> Result<()> {
         for row in 0..batch.len() {
-            self.keep_exact(&mut batch, row).map_err(|error| error.in_row(self.taken + self.sizes.len() as u64))?;
+            self.check_values(&mut batch, row).map_err(|error| error.in_row(self.taken + self.sizes.len() as u64))?;
             let size = batch.row(row).map(packet_bytes).sum();
             self.sizes.push_back(size);
             self.bytes += size;
@@ -105,20 +108,20 @@ impl<'a> Pending<'a> {
         Ok(())
     }
 
-    /// Respells or refuses what the server would change. That can make the row longer, so it comes before its size.
-    fn keep_exact(&self, batch: &mut Batch, row: usize) -> Result<()> {
-        if self.quirks.json_parser.is_none() && self.quirks.padded_keys.is_empty() {
+    /// Rewrites or refuses a value that the server would change. The row can grow, so it is measured afterwards.
+    fn check_values(&self, batch: &mut Batch, row: usize) -> Result<()> {
+        if self.checks.json_parser.is_none() && self.checks.padded_keys.is_empty() {
             return Ok(());
         }
         for (cell, column) in self.write.targets().enumerate() {
             let Value::Text(text) = batch.get(row, cell) else { continue };
             let refuse = |why: String| Error::new(Kind::BadRow, format_args!("column {}: {why}", column.name));
-            if text.ends_with(' ') && self.quirks.padded_keys.contains(&cell) {
+            if text.ends_with(' ') && self.checks.padded_keys.contains(&cell) {
                 let key = Value::Text(text).excerpt();
                 let why = format!("this server ignores trailing spaces, so the key {key} could match a different row");
                 return Err(refuse(why).with_hint("change the column's type to varbinary"));
             }
-            if let (Type::Json, Some(parser)) = (&column.ty, self.quirks.json_parser)
+            if let (Type::Json, Some(parser)) = (&column.ty, self.checks.json_parser)
                 && let Cow::Owned(respelled) = json::exact(text, parser).map_err(refuse)?
             {
                 batch.set(row, cell, Value::Text(&respelled));
@@ -127,8 +130,8 @@ impl<'a> Pending<'a> {
         Ok(())
     }
 
-    /// How many of the first `most` rows fit in `room` bytes. At least one.
-    fn fitting(&self, most: usize, room: usize) -> usize {
+    /// Returns how many of the first `most` rows fit in `room` bytes, but at least one.
+    fn rows_that_fit(&self, most: usize, room: usize) -> usize {
         let totals = self.sizes.iter().take(most).scan(0, |total, size| {
             *total += size;
             Some(*total)
@@ -136,10 +139,11 @@ impl<'a> Pending<'a> {
         totals.take_while(|total| *total <= room).count().max(1)
     }
 
-    fn take(&mut self, rows: usize) -> Result<Parcel> {
+    fn take(&mut self, rows: usize) -> Result<BoundRows> {
         let bytes: usize = self.sizes.drain(..rows).sum();
         self.bytes -= bytes;
-        let (mut arguments, mut scratch) = (MySqlArguments::default(), String::new());
+        let mut arguments = MySqlArguments::default();
+        let mut scratch = String::new();
         arguments.reserve(rows * self.write.columns.len(), bytes);
         for _ in 0..rows {
             let Some(batch) = self.batches.front() else { break };
@@ -157,30 +161,11 @@ impl<'a> Pending<'a> {
                 self.offset = 0;
             }
         }
-        Ok(Parcel { rows, arguments })
+        Ok(BoundRows { rows, arguments })
     }
 }
 
-impl Remainders {
-    /// How many of a write's last rows to send next. Each size is another prepared statement, so an uneven one gets
-    /// its own only when it comes a second time, as it does where chunks are of one length.
-    fn cut(&mut self, rows: usize) -> usize {
-        if rows < GRAIN || self.0.contains(&rows) {
-            return rows;
-        }
-        self.0.truncate(3);
-        self.0.push_front(rows);
-        rows / GRAIN * GRAIN
-    }
-}
-
-/// To a power of two or one and a half times that, so that rows of varying size share a few prepared statements.
-fn round_down(rows: usize) -> usize {
-    let dropped_bits = rows.max(2).ilog2() - 1;
-    rows >> dropped_bits << dropped_bits
-}
-
-/// An upper bound on what the value adds to the packet.
+/// Returns an upper bound on what the value adds to the packet.
 #[inline]
 fn packet_bytes(value: Value<'_>) -> usize {
     12 + match value {
@@ -191,8 +176,8 @@ fn packet_bytes(value: Value<'_>) -> usize {
     }
 }
 
-/// MariaDB decodes each text parameter just to count its characters, which takes a tenth of an insert's time. It spares
-/// bytes that, and these columns store the same for both.
+/// MariaDB decodes each text parameter just to count its characters, which takes a tenth of an insert's time. It does
+/// not decode bytes, and these columns store the same value for both.
 fn reads_bytes_as_ascii(ty: &Type) -> bool {
     match ty {
         Type::Text(text) => text.charset != Charset::ServerChecked,
@@ -222,9 +207,11 @@ fn bind(
         }
         Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => add_text(text),
         Value::Bytes(bytes) | Value::Wire(bytes) => arguments.add(bytes),
-        Value::Date(days) => add_text(Stamp::of_days(days.into()).text(None, scratch)),
-        Value::Time(nanos) => add_text(span_text(nanos / 1000, 0, scratch)),
-        Value::DateTime(micros) | Value::Instant(micros) => add_text(Stamp::of_micros(micros).text(Some(0), scratch)),
+        Value::Date(days) => add_text(DateTimeParts::from_days(days.into()).text(None, scratch)),
+        Value::Time(nanos) => add_text(time_text(nanos / 1000, 0, scratch)),
+        Value::DateTime(micros) | Value::Instant(micros) => {
+            add_text(DateTimeParts::from_micros(micros).text(Some(0), scratch))
+        }
     };
     bound.map_err(|error| error.to_string())
 }

@@ -1,4 +1,4 @@
-//! A link's URL as the driver's options, and logging in with them.
+//! Turns a link's URL into sqlx's options, and logs in with them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use url::Url;
 
-use super::failure;
+use super::errors;
 use crate::connector::tls::{Address, Files, Tunnel};
 use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
@@ -17,16 +17,15 @@ use crate::error::{Error, Kind, Result};
 const PARAMETERS: [&str; 5] = ["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket"];
 const SSL_MODES: &str = "disabled, preferred, required, verify_ca and verify_identity";
 
-/// Enough for every size of `INSERT` that one writer uses.
+/// This is enough for every size of `INSERT` that one writer uses.
 const PREPARED_STATEMENTS: usize = 24;
 
 #[derive(Clone)]
 pub struct Endpoint {
-    /// Without the database, which may be dropped while the link lives.
+    /// These leave out the database, which may be dropped while the link lives.
     options: MySqlConnectOptions,
     database: Option<String>,
-    /// Certificates and keys.
-    files: Vec<PathBuf>,
+    tls_files: Vec<PathBuf>,
     tunnel: Option<Arc<Tunnel>>,
     password: Option<Secret>,
     timeout: Duration,
@@ -34,9 +33,9 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(config: &LinkConfig) -> Result<Self> {
-        let url = Url::parse(&config.url).map_err(|error| invalid(format_args!("{error}")))?;
-        let host = url.host_str().filter(|host| !host.is_empty()).ok_or_else(|| invalid("it names no host"))?;
-        // The driver's defaults would change what the user's SQL means, and count unchanged rows as changed.
+        let url = Url::parse(&config.url).map_err(|error| invalid_url(format_args!("{error}")))?;
+        let host = url.host_str().filter(|host| !host.is_empty()).ok_or_else(|| invalid_url("it names no host"))?;
+        // sqlx's defaults would change what the user's SQL means, and count unchanged rows as changed.
         let mut options = MySqlConnectOptions::new()
             .pipes_as_concat(false)
             .no_engine_substitution(false)
@@ -58,8 +57,8 @@ impl Endpoint {
         let mut files = Files::default();
         let options = with_parameters(options, &url, &mut files)?;
         Ok(Self {
-            files: [&files.authority, &files.certificate, &files.key].into_iter().flatten().cloned().collect(),
-            tunnel: tunnel(&options, files).map(Arc::new),
+            tls_files: [&files.authority, &files.certificate, &files.key].into_iter().flatten().cloned().collect(),
+            tunnel: tls_tunnel(&options, files).map(Arc::new),
             password: config.password.clone(),
             options,
             database,
@@ -68,39 +67,39 @@ impl Endpoint {
     }
 
     pub async fn log_in(&self) -> Result<MySqlConnection> {
-        // The driver's error would not name the file.
-        for file in &self.files {
+        // sqlx's error would not name the file.
+        for file in &self.tls_files {
             std::fs::File::open(file)
                 .map_err(|error| Error::failed(format_args!("cannot read {}: {error}", file.display())))?;
         }
         match &self.database {
-            Some(database) => self.dial(&self.options.clone().database(database)).await,
-            None => self.dial(&self.options).await,
+            Some(database) => self.connect(&self.options.clone().database(database)).await,
+            None => self.connect(&self.options).await,
         }
     }
 
     pub async fn log_in_without_database(&self) -> Result<MySqlConnection> {
-        self.in_time(self.dial(&self.options)).await
+        self.with_connect_timeout(self.connect(&self.options)).await
     }
 
-    pub async fn in_time<T>(&self, connecting: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn with_connect_timeout<T>(&self, connecting: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::time::timeout(self.timeout, connecting).await.unwrap_or_else(|_| {
             let waited = humantime::format_duration(self.timeout);
             let error = Error::new(Kind::Disconnected, format_args!("timed out after {waited}"));
-            Err(self.unreachable(error).with_hint("check the address, or raise the link's connect_timeout"))
+            Err(self.with_address(error).with_hint("check the address, or raise the link's connect_timeout"))
         })
     }
 
-    async fn dial(&self, options: &MySqlConnectOptions) -> Result<MySqlConnection> {
+    async fn connect(&self, options: &MySqlConnectOptions) -> Result<MySqlConnection> {
         let password = self.password.as_ref().map_or("", |password| password.expose());
         let connection = match &self.tunnel {
             Some(tunnel) => Box::pin(tunnel.connect_mysql(options, password)).await,
             None => options.connect().await,
         };
-        connection.map_err(|error| self.unreachable(failure::of_login(error)))
+        connection.map_err(|error| self.with_address(errors::login_error(error)))
     }
 
-    fn unreachable(&self, error: Error) -> Error {
+    fn with_address(&self, error: Error) -> Error {
         match self.options.get_socket() {
             Some(socket) => error.context(format_args!("cannot connect to {}", socket.display())),
             None => {
@@ -131,8 +130,8 @@ fn with_parameters(mut options: MySqlConnectOptions, url: &Url, files: &mut File
     Ok(options.ssl_mode(mode.unwrap_or(default)))
 }
 
-/// `None` where the driver's own TLS will do: nothing is checked, or the system's authorities are trusted.
-fn tunnel(options: &MySqlConnectOptions, files: Files) -> Option<Tunnel> {
+/// Returns `None` where sqlx's own TLS is enough: nothing is checked, or the system's authorities are trusted.
+fn tls_tunnel(options: &MySqlConnectOptions, files: Files) -> Option<Tunnel> {
     let checks_host = match options.get_ssl_mode() {
         MySqlSslMode::VerifyCa => false,
         MySqlSslMode::VerifyIdentity => true,
@@ -151,10 +150,10 @@ fn ssl_mode(text: &str) -> Result<MySqlSslMode> {
 }
 
 fn decode(text: &str) -> Result<String> {
-    Ok(percent_decode_str(text).decode_utf8().map_err(invalid)?.into_owned())
+    Ok(percent_decode_str(text).decode_utf8().map_err(invalid_url)?.into_owned())
 }
 
-fn invalid(reason: impl std::fmt::Display) -> Error {
+fn invalid_url(reason: impl std::fmt::Display) -> Error {
     Error::usage(format_args!("the link's URL is not valid: {reason}"))
         .with_hint("write it as mysql://user:password@host:port/database")
 }

@@ -1,14 +1,15 @@
-//! The driver's errors as xdb's, with the kind chosen by the server's error number.
+//! Turns sqlx's errors into xdb's. The server's error number decides the kind.
 
 use std::io::ErrorKind;
 
 use sqlx::mysql::MySqlDatabaseError;
 
+use crate::connector::tls;
 use crate::error::{Error, Kind};
 
 pub const UNKNOWN_DATABASE: u16 = 1049;
 pub const DUPLICATE_KEY: u16 = 1062;
-pub const SYNTAX: u16 = 1064;
+pub const SYNTAX_ERROR: u16 = 1064;
 pub const UNKNOWN_THREAD: u16 = 1094;
 pub const UNKNOWN_SYSTEM_TABLE: u16 = 1109;
 pub const UNKNOWN_TABLE: u16 = 1146;
@@ -20,51 +21,53 @@ pub const TOO_MANY_PREPARED: u16 = 1461;
 pub const TRANSACTION_IN_PROGRESS: u16 = 1568;
 
 /// An error, with its number if the server sent it.
-pub struct Failure {
+pub struct MySqlError {
     pub number: Option<u16>,
     pub error: Error,
 }
 
-pub type Attempt<T> = Result<T, Failure>;
+pub type MySqlResult<T> = Result<T, MySqlError>;
 
-impl Failure {
-    pub fn is(&self, numbers: &[u16]) -> bool {
+impl MySqlError {
+    pub fn has_number(&self, numbers: &[u16]) -> bool {
         self.number.is_some_and(|number| numbers.contains(&number))
     }
 
-    /// The server refused the statement, and the connection goes on.
+    /// Whether the server refused the statement, and the connection is still usable.
     pub fn is_refusal(&self) -> bool {
         self.number.is_some() && self.error.kind() != Kind::Disconnected
     }
 }
 
 /// A `COMMIT` that fails may have gone through all the same, unless the error says that it was rolled back.
-pub fn of_commit(Failure { number, error }: Failure) -> Failure {
-    let is_rolled_back = matches!(error.kind(), Kind::Transient | Kind::BadRow);
-    Failure { number, error: if is_rolled_back { error } else { error.with_kind(Kind::Disconnected) } }
+pub fn commit_error(failure: MySqlError) -> MySqlError {
+    if matches!(failure.error.kind(), Kind::Transient | Kind::BadRow) {
+        return failure;
+    }
+    MySqlError { number: failure.number, error: failure.error.with_kind(Kind::Disconnected) }
 }
 
-/// Turns the server's refusal into `None`, for a question that some servers or accounts cannot ask.
-pub fn unless_refused<T>(attempt: Attempt<T>) -> Attempt<Option<T>> {
-    match attempt {
+/// Turns the server's refusal into `None`, for a query that some servers or accounts cannot run.
+pub fn none_if_refused<T>(result: MySqlResult<T>) -> MySqlResult<Option<T>> {
+    match result {
         Err(failure) if failure.is_refusal() => Ok(None),
         other => other.map(Some),
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for MySqlError {
     fn from(error: Error) -> Self {
         Self { number: None, error }
     }
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<MySqlError> for Error {
+    fn from(failure: MySqlError) -> Self {
         failure.error
     }
 }
 
-impl From<sqlx::Error> for Failure {
+impl From<sqlx::Error> for MySqlError {
     fn from(error: sqlx::Error) -> Self {
         if let Some(server) = server_error(&error) {
             let error = Error::new(kind(server.number(), server.code()), describe(server.number(), server.message()));
@@ -84,9 +87,12 @@ pub fn describe(number: u16, message: &str) -> String {
 }
 
 /// Only a server that could not be reached is worth another try. A bad certificate or file stays bad.
-pub fn of_login(error: sqlx::Error) -> Error {
+pub fn login_error(error: sqlx::Error) -> Error {
     match error {
-        sqlx::Error::Database(_) => Failure::from(error).error,
+        sqlx::Error::Database(_) => MySqlError::from(error).error,
+        sqlx::Error::Io(error) if tls::is_unknown_issuer(&error) => {
+            Error::failed(error).with_hint(tls::authority_hint("ssl-ca"))
+        }
         sqlx::Error::Io(error) => match error.kind() {
             ErrorKind::InvalidData | ErrorKind::NotFound | ErrorKind::PermissionDenied => Error::failed(error),
             ErrorKind::UnexpectedEof => Error::new(Kind::Disconnected, "the server closed the connection"),
@@ -104,17 +110,18 @@ fn kind(number: u16, state: Option<&str>) -> Kind {
     let class = state.and_then(|state| state.get(..2));
     match number {
         1045 | 1698 => Kind::Login,
-        // Too many connections, a lock timeout, a deadlock, a row changed since the snapshot, a cluster conflict,
-        // a table rebuilt since the snapshot.
+        // These are too many connections, a lock timeout, a deadlock, a row changed since the snapshot, a cluster
+        // conflict, and a table rebuilt since the snapshot.
         1040 | 1203 | LOCK_WAIT_TIMEOUT | 1213 | 1020 | 3101 | 1412 => Kind::Transient,
-        // Killed, or idle for too long. Class 08 has the network's errors and shutdown.
+        // The connection was killed, or was idle for too long. Class 08 has the network's errors and shutdown.
         1927 | 3169 | 4031 => Kind::Disconnected,
-        // A client library's errors, which a proxy passes on when it loses its own connection, and ProxySQL's own.
+        // A proxy passes on a client library's errors when it loses its own connection. ProxySQL has two of its own.
         2000..=2999 | 9001..=9002 => Kind::Disconnected,
         _ if class == Some("08") => Kind::Disconnected,
-        // An ambiguous column name is filed under integrity, and is no row's fault.
+        // An ambiguous column name has the class of integrity errors, but no row is at fault.
         1052 => Kind::Failed,
-        // A cut value, a wrong string, no partition, a trigger's SIGNAL, a failed CHECK, an unconvertible parameter.
+        // These are a truncated value, an invalid string, a row with no partition, a trigger's SIGNAL, a failed CHECK,
+        // and a parameter that cannot be converted.
         TRUNCATED | 1366 | 1526 | 1644 | 3819 | 3988 | 3643 => Kind::BadRow,
         _ if matches!(class, Some("22" | "23")) => Kind::BadRow,
         _ => Kind::Failed,

@@ -1,7 +1,7 @@
 //! `xdb runs`.
 
 use crate::error::{Error, Result};
-use crate::journal::{Attempt, Counts, Run, RunStatus, StepRecord, StepStatus, TaskRecord, TaskStatus};
+use crate::journal::{Attempt, Counts, Run, RunStatus, StatementRecord, StatementState, TaskRecord, TaskStatus};
 use crate::session::{Session, bizdate, is_environment};
 use crate::syntax::MASK;
 
@@ -19,7 +19,7 @@ pub async fn list(session: &Session, limit: u32) -> Result<()> {
     let mut rows = Vec::new();
     for run in session.journal.latest_runs(limit)? {
         note_environment(&run, session);
-        let steps = session.journal.steps_so_far(run.id)?;
+        let statements = session.journal.statements_so_far(run.id)?;
         let status = status(&run, session)?;
         let row = |script: &str, times: [String; 2], task: &str, status: &str, counts: Counts, error: Option<&str>| {
             let [day, started] = times;
@@ -32,15 +32,15 @@ pub async fn list(session: &Session, limit: u32) -> Result<()> {
         let times = [bizdate(&run.frozen_clock()?).to_string(), local_time(&run.started, session)];
         // A task's error is shown in its own row.
         let error = if tasks.iter().any(|task| task.error.is_some()) { None } else { run.error.as_deref() };
-        rows.push(row(&run.title, times, "", status, total(steps.iter()), error));
-        for AttemptRow { attempt, status, counts } in attempts(&run, status, &steps) {
+        rows.push(row(&run.title, times, "", status, total(statements.iter()), error));
+        for AttemptRow { attempt, status, counts } in attempts(&run, status, &statements) {
             let times = [String::new(), local_time(&attempt.started, session)];
             let name = format!("(attempt {})", attempt.number);
             rows.push(row("", times, &name, status, counts, attempt.error.as_deref()));
         }
         for task in &tasks {
             let status = task_status(task, status);
-            let counts = task_counts(task, &steps);
+            let counts = task_counts(task, &statements);
             rows.push(row("", Default::default(), &task.name, &status, counts, task.error.as_deref()));
         }
     }
@@ -64,25 +64,26 @@ pub async fn show(session: &Session, id: i64) -> Result<()> {
         let error = session.secrets.mask(error.as_deref().unwrap_or_default());
         [line, text, status.to_owned(), written, deleted, format!("{seconds:.2}"), error].map(Some)
     };
-    let step_row = |step: &StepRecord| {
-        let status = match step.status {
-            _ if step.has_no_outcome() && run.status == RunStatus::Running => status,
-            _ if step.has_no_outcome() => "unfinished",
-            StepStatus::Done => "ok",
-            StepStatus::Failed => "failed",
-            StepStatus::InDoubt => "in doubt",
+    let statement_row = |statement: &StatementRecord| {
+        let status = match statement.status {
+            _ if statement.has_no_outcome() && run.status == RunStatus::Running => status,
+            _ if statement.has_no_outcome() => "unfinished",
+            StatementState::Done => "ok",
+            StatementState::Failed => "failed",
+            StatementState::InDoubt => "in doubt",
         };
-        row(step.line, step.summary.clone(), status, step.counts, step.seconds, &step.error)
+        row(statement.line, statement.summary.clone(), status, statement.counts, statement.seconds, &statement.error)
     };
-    let steps = session.journal.steps_so_far(id)?;
-    let mut rows: Vec<_> = steps.iter().filter(|step| step.id.task.is_empty()).map(step_row).collect();
+    let statements = session.journal.statements_so_far(id)?;
+    let mut rows: Vec<_> =
+        statements.iter().filter(|statement| statement.id.task.is_empty()).map(statement_row).collect();
     for task in session.journal.tasks(id)? {
         let text = format!("TASK {}", task.name);
         let status = task_status(&task, status);
-        rows.push(row(task.line, text, &status, task_counts(&task, &steps), task.seconds, &task.error));
-        rows.extend(steps.iter().filter(|step| step.id.task == task.name).map(step_row));
+        rows.push(row(task.line, text, &status, task_counts(&task, &statements), task.seconds, &task.error));
+        rows.extend(statements.iter().filter(|statement| statement.id.task == task.name).map(statement_row));
     }
-    for AttemptRow { attempt, status, counts } in attempts(&run, status, &steps) {
+    for AttemptRow { attempt, status, counts } in attempts(&run, status, &statements) {
         let text = format!("(attempt {} at {})", attempt.number, local_time(&attempt.started, session));
         rows.push(row(0, text, status, counts, seconds(&attempt).unwrap_or_default(), &attempt.error));
     }
@@ -97,7 +98,7 @@ fn note_environment(run: &Run, session: &Session) {
 }
 
 /// The list is empty for a run that was never resumed.
-fn attempts(run: &Run, status_of_run: &'static str, steps: &[StepRecord]) -> Vec<AttemptRow> {
+fn attempts(run: &Run, status_of_run: &'static str, statements: &[StatementRecord]) -> Vec<AttemptRow> {
     if run.attempts.is_empty() {
         return Vec::new();
     }
@@ -113,7 +114,7 @@ fn attempts(run: &Run, status_of_run: &'static str, steps: &[StepRecord]) -> Vec
         before = attempt.total;
         AttemptRow { attempt, status, counts }
     };
-    earlier.chain([(run.latest_attempt(total(steps.iter())), status_of_run)]).map(row).collect()
+    earlier.chain([(run.latest_attempt(total(statements.iter())), status_of_run)]).map(row).collect()
 }
 
 fn seconds(attempt: &Attempt) -> Option<f64> {
@@ -121,16 +122,16 @@ fn seconds(attempt: &Attempt) -> Option<f64> {
     Some(ended.duration_since(attempt.started.parse().ok()?).as_secs_f64())
 }
 
-fn total<'a>(steps: impl Iterator<Item = &'a StepRecord>) -> Counts {
-    steps.map(|step| step.counts).sum()
+fn total<'a>(statements: impl Iterator<Item = &'a StatementRecord>) -> Counts {
+    statements.map(|statement| statement.counts).sum()
 }
 
 /// A task's own counts are saved only when an attempt of it ends.
-fn task_counts(task: &TaskRecord, steps: &[StepRecord]) -> Counts {
+fn task_counts(task: &TaskRecord, statements: &[StatementRecord]) -> Counts {
     if task.status == TaskStatus::Ok {
         return task.counts;
     }
-    total(steps.iter().filter(|step| step.id.task == task.name))
+    total(statements.iter().filter(|statement| statement.id.task == task.name))
 }
 
 pub fn abandon(session: &Session, id: i64) -> Result<()> {

@@ -30,17 +30,23 @@ pub struct Link {
 
 /// What a link has in common with its forks.
 struct Shared {
-    /// The connector, and whether it has been given a password from the environment, a file or a prompt.
-    connector: Mutex<(Arc<dyn Connector>, bool)>,
-    /// Abandoned connections that are being ended on the server.
-    endings: Mutex<Vec<JoinHandle<Result<()>>>>,
-    /// Those whose end the server did not confirm.
+    login: Mutex<Login>,
+    /// The tasks that are killing abandoned connections on the server.
+    kills: Mutex<Vec<JoinHandle<Result<()>>>>,
+    /// The abandoned connections whose end the server did not confirm.
     unconfirmed: Arc<Mutex<Vec<Arc<dyn Remote>>>>,
 }
 
+#[derive(Clone)]
+struct Login {
+    connector: Arc<dyn Connector>,
+    /// The connector has been given a password from the environment, a file or a prompt.
+    has_password: bool,
+}
+
 impl Shared {
-    fn new(connector: (Arc<dyn Connector>, bool)) -> Arc<Self> {
-        Arc::new(Self { connector: Mutex::new(connector), endings: Mutex::default(), unconfirmed: Arc::default() })
+    fn new(login: Login) -> Arc<Self> {
+        Arc::new(Self { login: Mutex::new(login), kills: Mutex::default(), unconfirmed: Arc::default() })
     }
 }
 
@@ -62,7 +68,7 @@ impl Link {
     pub fn new(name: &str, mut spec: LinkSpec) -> Result<Arc<Self>> {
         spec.config.sql_log = SqlLog::for_link(name);
         let connector = (spec.driver.open)(spec.config.clone()).map_err(|error| error.on_link(name))?;
-        let shared = Shared::new((connector, false));
+        let shared = Shared::new(Login { connector, has_password: false });
         Ok(Arc::new(Self { name: name.to_owned(), spec, shared, main: Arc::default(), known: Mutex::default() }))
     }
 
@@ -71,10 +77,10 @@ impl Link {
         self.fork_with(self.shared.clone())
     }
 
-    /// A fork that settles only its own connections, for work that runs beside this link's.
+    /// A fork for work that runs beside this link's. It waits only for the connections that it has killed itself.
     pub fn fork_independent(&self) -> Arc<Self> {
-        let connector = lock(&self.shared.connector).clone();
-        self.fork_with(Shared::new(connector))
+        let login = lock(&self.shared.login).clone();
+        self.fork_with(Shared::new(login))
     }
 
     fn fork_with(&self, shared: Arc<Shared>) -> Arc<Self> {
@@ -107,7 +113,7 @@ impl Link {
     }
 
     fn connector(&self) -> Arc<dyn Connector> {
-        lock(&self.shared.connector).0.clone()
+        lock(&self.shared.login).connector.clone()
     }
 
     /// Where the link points, with no secret in it.
@@ -128,7 +134,7 @@ impl Link {
         place(self) == place(other)
     }
 
-    /// The server's rules if it has been asked, and otherwise its engine's.
+    /// The server's rules if it has been asked, and otherwise its driver's.
     pub fn dialect(&self) -> Dialect {
         lock(&self.known).dialect.unwrap_or(self.driver().dialect)
     }
@@ -145,7 +151,8 @@ impl Link {
 
     pub fn forget_lost_transaction(&self) {
         let mut known = lock(&self.known);
-        (known.lost_transaction, known.lost_data) = (false, None);
+        known.lost_transaction = false;
+        known.lost_data = None;
     }
 
     pub fn state(&self) -> Option<SessionState> {
@@ -156,7 +163,8 @@ impl Link {
     pub async fn remember_state(self: &Arc<Self>) -> Result<()> {
         let state = self.main().await?.capture_state().await?;
         let mut known = lock(&self.known);
-        (known.state, known.state_may_be_stale) = (Some(state), false);
+        known.state = Some(state);
+        known.state_may_be_stale = false;
         Ok(())
     }
 
@@ -201,7 +209,7 @@ impl Link {
     pub fn set_password(&self, password: Secret) -> Result<()> {
         let mut config = self.spec.config.clone();
         config.password = Some(password);
-        *lock(&self.shared.connector) = ((self.driver().open)(config)?, true);
+        *lock(&self.shared.login) = Login { connector: (self.driver().open)(config)?, has_password: true };
         Ok(())
     }
 
@@ -238,10 +246,10 @@ impl Link {
     /// Waits until the server has ended every connection that this link and its forks abandoned. After `Ok`, none
     /// of them can still commit or hold a lock.
     pub async fn await_killed_connections(&self) -> Result<()> {
-        let endings = std::mem::take(&mut *lock(&self.shared.endings));
+        let kills = std::mem::take(&mut *lock(&self.shared.kills));
         let mut outcome = Ok(());
-        for ending in endings {
-            outcome = outcome.and(ending.await.unwrap_or_else(|error| Err(Error::failed(error))));
+        for kill in kills {
+            outcome = outcome.and(kill.await.unwrap_or_else(|error| Err(Error::failed(error))));
         }
         outcome.map_err(|error| self.with_link_name(error))
     }
@@ -251,7 +259,7 @@ impl Link {
         // Whatever fails here is among the unconfirmed.
         let _ = self.await_killed_connections().await;
         let unconfirmed = std::mem::take(&mut *lock(&self.shared.unconfirmed));
-        unconfirmed.into_iter().for_each(|remote| self.end_on_server(remote));
+        unconfirmed.into_iter().for_each(|remote| self.kill_on_server(remote));
         self.await_killed_connections().await
     }
 
@@ -287,7 +295,7 @@ impl Link {
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        let has_password = lock(&self.shared.connector).1;
+        let has_password = lock(&self.shared.login).has_password;
         if !has_password && let Some(password) = self.spec.stored_password()? {
             self.set_password(password)?;
         }
@@ -298,7 +306,7 @@ impl Link {
         Ok(connection)
     }
 
-    /// Going on in silence could turn a statement meant for a temporary table on the real one of the same name.
+    /// Without this error, a statement that was meant for a lost temporary table could change the real table of that name.
     fn report_loss(&self) -> Result<()> {
         let mut known = lock(&self.known);
         if known.lost_transaction {
@@ -323,18 +331,19 @@ impl Link {
         self.connection_lost();
         let remote = connection.remote();
         drop(connection);
-        self.end_on_server(remote);
+        self.kill_on_server(remote);
     }
 
-    fn end_on_server(&self, remote: Arc<dyn Remote>) {
-        let (patience, unconfirmed) = (self.spec.config.connect_timeout, self.shared.unconfirmed.clone());
+    fn kill_on_server(&self, remote: Arc<dyn Remote>) {
+        let limit = self.spec.config.connect_timeout;
+        let unconfirmed = self.shared.unconfirmed.clone();
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        let ending = runtime.spawn(async move {
-            let ended = tokio::time::timeout(patience, remote.terminate()).await;
+        let kill = runtime.spawn(async move {
+            let ended = tokio::time::timeout(limit, remote.terminate()).await;
             let silence = |_| Err(Error::failed("the server did not confirm that it ended the old connection"));
             ended.unwrap_or_else(silence).inspect_err(|_| lock(&unconfirmed).push(remote))
         });
-        lock(&self.shared.endings).push(ending);
+        lock(&self.shared.kills).push(kill);
     }
 
     fn connection_lost(&self) {

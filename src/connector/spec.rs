@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use percent_encoding::percent_decode_str;
 
-use super::{DRIVERS, Driver, LinkConfig, Secret};
+use super::{DRIVERS, Driver, LinkConfig, Secret, SqlLog};
 use crate::error::{Error, Result};
 
 pub const LINK_OPTIONS: [&str; 6] =
@@ -14,7 +14,7 @@ pub const LINK_OPTIONS: [&str; 6] =
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-const LONGEST_DURATION: Duration = Duration::from_secs(366 * 86_400);
+const MAX_DURATION: Duration = Duration::from_secs(366 * 86_400);
 
 #[derive(Clone, Debug)]
 pub struct LinkSpec {
@@ -40,7 +40,7 @@ impl LinkSpec {
         };
         let (rest, password) = take_password(rest)?;
         let config = LinkConfig {
-            sql_log: super::SqlLog::default(),
+            sql_log: SqlLog::default(),
             url: format!("{scheme}:{rest}"),
             password,
             read_only: false,
@@ -98,7 +98,7 @@ impl LinkSpec {
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     match seconds.or_else(|| humantime::parse_duration(text).ok()) {
-        Some(duration) if duration <= LONGEST_DURATION => Ok(duration),
+        Some(duration) if duration <= MAX_DURATION => Ok(duration),
         Some(_) => Err(format!("'{text}' is longer than a year")),
         None => Err(format!("'{text}' is not a length of time, such as '30s', '45m' or '2h'")),
     }

@@ -11,7 +11,7 @@ use crate::connector::Links;
 use crate::error::{Error, Kind, Result};
 use crate::front::runtime::catch_panic;
 use crate::front::streams;
-use crate::journal::{StepStatus, TaskRecord, TaskStatus};
+use crate::journal::{StatementState, TaskRecord, TaskStatus};
 use crate::runner::{OpenRun, Recorder, Report, Runner, StatementStatus};
 use crate::session::Session;
 use crate::syntax::mask_passwords;
@@ -89,9 +89,10 @@ impl Worker {
                 Err(error) => Err(error),
             };
             let Err(error) = outcome else { return Ok(()) };
-            let steps = self.shared.journal.steps(self.open.id())?;
-            self.in_doubt =
-                steps.iter().any(|step| step.id.task == self.record.name && step.status == StepStatus::InDoubt);
+            let statements = self.shared.journal.statements(self.open.id())?;
+            self.in_doubt = statements
+                .iter()
+                .any(|statement| statement.id.task == self.record.name && statement.status == StatementState::InDoubt);
             if self.in_doubt {
                 return Err(error.with_hint(
                     "it is not known whether this statement committed. Check in the database. If it did, run with \

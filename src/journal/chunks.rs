@@ -36,7 +36,7 @@ pub enum ChunkState {
 
 impl Journal {
     /// Returns the numbers of a task's statements that have, or may have, committed a chunk in any of their steps.
-    pub fn steps_under_way(&self, run: i64, task: &str) -> Result<BTreeSet<u32>> {
+    pub fn statements_with_chunks(&self, run: i64, task: &str) -> Result<BTreeSet<u32>> {
         self.transact(|journal| {
             let sql = "SELECT number FROM chunks WHERE (run, task) = (?1, ?2) AND record ->> 'state' <> 'planned'";
             journal.prepare(sql)?.query_map(params![run, task], |row| row.get(0))?.collect()

@@ -30,7 +30,7 @@ pub use pending_chunks::{ChunkKeys, PendingChunk, RowChecksum};
 pub use progress::MOVED_NOTE;
 pub use runs::{Attempt, Origin, Run, RunStatus};
 pub use salted::{SaltedDigest, random_name};
-pub use statements::{Counts, StepId, StepRecord, StepStatus};
+pub use statements::{Counts, StatementId, StatementRecord, StatementState};
 pub use steps::{Step, Verdict};
 pub use tasks::{TaskRecord, TaskStatus};
 

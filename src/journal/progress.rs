@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, params};
 
-use super::{Counts, Journal, Step, StepId, StepRecord, StepStatus, from_json};
+use super::{Counts, Journal, StatementId, StatementRecord, StatementState, Step, from_json};
 use crate::error::Result;
 
 /// The note in which a running `ARCHIVE` keeps its counts, over all its attempts.
@@ -10,12 +10,12 @@ pub const MOVED_NOTE: &str = "moved";
 /// The note that a statement was about to write. Its value says whether a failure undoes all that it wrote.
 const WRITES_NOTE: &str = "writes";
 
-fn read_counts(row: &rusqlite::Row<'_>) -> rusqlite::Result<(StepId, Counts)> {
-    Ok((StepId { task: row.get(1)?, number: row.get(2)? }, from_json(row)?))
+fn read_counts(row: &rusqlite::Row<'_>) -> rusqlite::Result<(StatementId, Counts)> {
+    Ok((StatementId { task: row.get(1)?, number: row.get(2)? }, from_json(row)?))
 }
 
 /// Adds up the rows of each statement's steps. Where a step has both a note and chunks, the note is what counts.
-fn moved_rows(journal: &Connection, run: i64) -> rusqlite::Result<Vec<(StepId, Counts)>> {
+fn moved_rows(journal: &Connection, run: i64) -> rusqlite::Result<Vec<(StatementId, Counts)>> {
     let sums = ["rows_read", "rows_written", "rows_skipped", "rows_rejected", "rows_deleted"]
         .map(|name| format!("'{name}', sum(counts ->> '{name}')"))
         .join(", ");
@@ -32,11 +32,11 @@ fn moved_rows(journal: &Connection, run: i64) -> rusqlite::Result<Vec<(StepId, C
 
 impl Journal {
     /// The run's steps, where each that has not finished has the rows that it has moved so far.
-    pub fn steps_so_far(&self, run: i64) -> Result<Vec<StepRecord>> {
+    pub fn statements_so_far(&self, run: i64) -> Result<Vec<StatementRecord>> {
         let mut steps = self.steps(run)?;
         for (id, counts) in self.transact(|journal| moved_rows(journal, run))? {
             match steps.iter_mut().find(|step| step.id == id) {
-                Some(step) if step.status == StepStatus::Done => {}
+                Some(step) if step.status == StatementState::Done => {}
                 Some(step) => step.counts = counts,
                 None => steps.push(unnamed_step(id, counts)),
             }
@@ -47,7 +47,7 @@ impl Journal {
 
     /// The rows that the run has moved, in all its attempts.
     pub fn total_so_far(&self, run: i64) -> Result<Counts> {
-        Ok(self.steps_so_far(run)?.iter().map(|step| step.counts).sum())
+        Ok(self.statements_so_far(run)?.iter().map(|step| step.counts).sum())
     }
 
     /// Whether a transfer that has not finished has, or may have, committed a chunk.
@@ -77,15 +77,15 @@ impl Step {
 }
 
 /// The first release recorded nothing of a statement until it ended.
-fn unnamed_step(id: StepId, counts: Counts) -> StepRecord {
-    StepRecord {
+fn unnamed_step(id: StatementId, counts: Counts) -> StatementRecord {
+    StatementRecord {
         line: 0,
         summary: format!("statement {}", id.number + 1),
         id,
         digest: String::new(),
         links: Default::default(),
         values: Default::default(),
-        status: StepStatus::Failed,
+        status: StatementState::Failed,
         counts,
         seconds: 0.0,
         error: None,
@@ -93,9 +93,9 @@ fn unnamed_step(id: StepId, counts: Counts) -> StepRecord {
     }
 }
 
-impl StepRecord {
+impl StatementRecord {
     /// It was recorded when it started, and not since.
     pub fn has_no_outcome(&self) -> bool {
-        self.status == StepStatus::Failed && self.error.is_none() && self.seconds == 0.0
+        self.status == StatementState::Failed && self.error.is_none() && self.seconds == 0.0
     }
 }

@@ -1,4 +1,4 @@
-//! The statements of a run.
+//! The statements of a run. For compatibility with format 1, their table is called `steps`.
 
 use std::collections::BTreeMap;
 use std::iter::Sum;
@@ -41,7 +41,7 @@ impl Sum for Counts {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StepId {
+pub struct StatementId {
     /// Empty outside a task.
     pub task: String,
     /// The statement's position in its task or script, from 0.
@@ -49,8 +49,8 @@ pub struct StepId {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StepRecord {
-    pub id: StepId,
+pub struct StatementRecord {
+    pub id: StatementId,
     pub line: usize,
     /// The start of its text, with passwords masked.
     pub summary: String,
@@ -61,7 +61,7 @@ pub struct StepRecord {
     /// A digest of the value of each variable that it uses.
     #[serde(default)]
     pub values: BTreeMap<String, String>,
-    pub status: StepStatus,
+    pub status: StatementState,
     pub counts: Counts,
     pub seconds: f64,
     pub error: Option<String>,
@@ -71,7 +71,7 @@ pub struct StepRecord {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum StepStatus {
+pub enum StatementState {
     /// It may have committed, and is not safe to repeat.
     InDoubt,
     Failed,
@@ -80,7 +80,7 @@ pub enum StepStatus {
 
 impl Journal {
     /// Saves all the records or none.
-    pub fn save_steps(&self, run: i64, records: &[StepRecord]) -> Result<()> {
+    pub fn save_statements(&self, run: i64, records: &[StatementRecord]) -> Result<()> {
         self.transact(|journal| {
             let mut save = journal.prepare("INSERT OR REPLACE INTO steps VALUES (?1, ?2, ?3, ?4)")?;
             records.iter().try_for_each(|record| {
@@ -89,7 +89,7 @@ impl Journal {
         })
     }
 
-    pub fn steps(&self, run: i64) -> Result<Vec<StepRecord>> {
+    pub fn statements(&self, run: i64) -> Result<Vec<StatementRecord>> {
         self.transact(|journal| {
             let mut all = journal.prepare("SELECT record FROM steps WHERE run = ?1 ORDER BY task, number")?;
             all.query_map([run], from_json)?.collect()

@@ -5,7 +5,7 @@ use rusqlite::{OptionalExtension, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Journal, StepId, from_json, to_json};
+use super::{Journal, StatementId, from_json, to_json};
 use crate::error::Result;
 
 /// The user's answer, in `--in-doubt`, about work whose outcome xdb cannot find out.
@@ -24,7 +24,7 @@ pub struct Step {
     /// It applies only to what an earlier process left in doubt.
     pub verdict: Option<Verdict>,
     /// The run's id, and the statement's.
-    pub(super) statement: Option<(i64, StepId)>,
+    pub(super) statement: Option<(i64, StatementId)>,
     /// The statement's main step has the empty name.
     pub(super) name: String,
 }
@@ -40,7 +40,7 @@ pub struct OthersNote<T> {
 
 impl Journal {
     /// Returns the main step of a statement.
-    pub fn step(&self, run: i64, id: StepId, verdict: Option<Verdict>) -> Step {
+    pub fn step(&self, run: i64, id: StatementId, verdict: Option<Verdict>) -> Step {
         Step { verdict, statement: Some((run, id)), ..self.unrecorded_step() }
     }
 
@@ -103,7 +103,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let journal = Journal::new(Some(folder.path().into()));
         journal.transact(|journal| journal.execute("INSERT INTO runs VALUES (1, 'job', '{}')", [])).unwrap();
-        let main = journal.step(1, StepId { task: String::new(), number: 0 }, None);
+        let main = journal.step(1, StatementId { task: String::new(), number: 0 }, None);
         let written = |rows_written| Counts { rows_written, ..Counts::default() };
         let done = |rows| Chunk { state: ChunkState::Done, counts: written(rows), ..Chunk::default() };
 
@@ -117,6 +117,6 @@ mod tests {
         assert_eq!(journal.total_so_far(1).unwrap(), written(543));
         main.named("items").forget_chunks().unwrap();
         assert_eq!(journal.total_so_far(1).unwrap(), written(503));
-        assert_eq!(Vec::from_iter(journal.steps_under_way(1, "").unwrap()), [0]);
+        assert_eq!(Vec::from_iter(journal.statements_with_chunks(1, "").unwrap()), [0]);
     }
 }

@@ -1,4 +1,4 @@
-//! Records each statement as a step in the journal. A statement inside a transaction is recorded when the transaction
+//! Records each statement in the journal. A statement inside a transaction is recorded when the transaction
 //! ends, and one that is not safe to repeat is marked as in doubt before it is sent.
 //!
 //! This file gathers the facts and writes the records. `recovery` makes the decisions.
@@ -7,10 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::generated_ids::LostIds;
-use super::recovery::{self, AfterFailure, Failure, InDoubt, LinkFacts, Refusal, Resume, StepFacts, Success};
+use super::recovery::{self, AfterFailure, Failure, InDoubt, LinkFacts, Refusal, Resume, StatementFacts, Success};
 use crate::connector::{Link, Links};
 use crate::error::{Error, Result};
-use crate::journal::{Counts, Journal, Run, SaltedDigest, Step, StepId, StepRecord, StepStatus, Verdict, digest};
+use crate::journal::{
+    Counts, Journal, Run, SaltedDigest, StatementId, StatementRecord, StatementState, Step, Verdict, digest,
+};
 use crate::plan::Plan;
 use crate::session::Session;
 use crate::session::classify::{ends_transaction, executed, is_read_only, moves_rows};
@@ -28,27 +30,27 @@ pub struct Recorder {
     verdict: Option<Verdict>,
     /// The names of the variables that are never stored.
     secrets: BTreeSet<String>,
-    /// The records of earlier processes that this one has not reached yet, by step number.
-    earlier: HashMap<u32, StepRecord>,
-    /// The steps at which an earlier process may have committed chunks of a transfer.
-    steps_with_chunks: BTreeSet<u32>,
+    /// The records of earlier processes that this one has not reached yet, by position.
+    earlier: HashMap<u32, StatementRecord>,
+    /// The positions at which an earlier process may have committed chunks of a transfer.
+    statements_with_chunks: BTreeSet<u32>,
     pub(super) lost_ids: LostIds,
     task_is_finished: bool,
     /// See [`Run::records_writes`].
     records_writes: bool,
-    /// The last step that appends to a file. No rollback undoes it, and it is not safe to repeat.
-    appending_step: Option<u32>,
-    pending: Vec<PendingStep>,
+    /// The last statement that appends to a file. No rollback undoes it, and it is not safe to repeat.
+    appending_statement: Option<u32>,
+    pending: Vec<PendingStatement>,
 }
 
 /// A finished statement that a rollback would undo.
-struct PendingStep {
+struct PendingStatement {
     /// The link of its transaction. A statement without one, such as `LET`, belongs to every open transaction.
     link: Option<Arc<Link>>,
-    record: StepRecord,
+    record: StatementRecord,
 }
 
-impl PendingStep {
+impl PendingStatement {
     fn is_on(&self, link: &Arc<Link>) -> bool {
         self.link.as_ref().is_some_and(|own| Arc::ptr_eq(own, link))
     }
@@ -64,11 +66,11 @@ impl Recorder {
             verdict: None,
             secrets: BTreeSet::new(),
             earlier: HashMap::new(),
-            steps_with_chunks: BTreeSet::new(),
+            statements_with_chunks: BTreeSet::new(),
             lost_ids: LostIds::default(),
             task_is_finished: false,
             records_writes: false,
-            appending_step: None,
+            appending_statement: None,
             pending: Vec::new(),
         }
     }
@@ -90,19 +92,19 @@ impl Recorder {
     }
 
     fn load(journal: &Journal, run: i64, task: &str) -> Result<Self> {
-        let earlier = journal.steps(run)?.into_iter().filter(|record| record.id.task == task);
+        let earlier = journal.statements(run)?.into_iter().filter(|record| record.id.task == task);
         Ok(Self {
             run: Some(run),
             task: task.to_owned(),
             earlier: earlier.map(|record| (record.id.number, record)).collect(),
-            steps_with_chunks: journal.steps_under_way(run, task)?,
+            statements_with_chunks: journal.statements_with_chunks(run, task)?,
             ..Self::disabled(journal)
         })
     }
 
     /// Call it after the last statement. It fails if a statement that an earlier process finished was not met again.
     pub(super) fn check_none_missing(&self) -> Result<()> {
-        let missing = self.earlier.values().filter(|record| record.status != StepStatus::Failed);
+        let missing = self.earlier.values().filter(|record| record.status != StatementState::Failed);
         match missing.min_by_key(|record| record.id.number) {
             Some(record) => Err(Refusal::Missing { line: record.line, summary: record.summary.clone() }.into()),
             None => Ok(()),
@@ -120,8 +122,8 @@ impl Recorder {
         statement: &Statement,
         links: &[Arc<Link>],
         session: &Session,
-    ) -> Result<StepRecord> {
-        let id = StepId { task: self.task.clone(), number: self.next_number };
+    ) -> Result<StatementRecord> {
+        let id = StatementId { task: self.task.clone(), number: self.next_number };
         self.next_number += 1;
         let masked = if self.run.is_some() { mask_passwords(text.text()) } else { String::new() };
         let start = session.secrets.mask(&masked.chars().take(4 * SUMMARY_CHARS).collect::<String>());
@@ -134,14 +136,14 @@ impl Recorder {
                 values.insert(name, SaltedDigest::of(&value).0);
             }
         }
-        Ok(StepRecord {
+        Ok(StatementRecord {
             id,
             line: text.line(),
             summary: start.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(SUMMARY_CHARS).collect(),
             digest: digest(&masked.replace("\r\n", "\n")),
             links: links.iter().map(|link| (link.name.clone(), link.address())).collect(),
             values,
-            status: StepStatus::Failed,
+            status: StatementState::Failed,
             counts: Counts::default(),
             seconds: 0.0,
             error: None,
@@ -149,7 +151,7 @@ impl Recorder {
         })
     }
 
-    pub(super) fn step(&self, record: &StepRecord) -> Step {
+    pub(super) fn step(&self, record: &StatementRecord) -> Step {
         match self.run {
             Some(run) => self.journal.step(run, record.id.clone(), self.verdict),
             None => self.journal.unrecorded_step(),
@@ -159,19 +161,19 @@ impl Recorder {
     /// The earlier process's record if the statement is to be skipped, and `None` if it is to run.
     pub(super) fn finished_earlier(
         &mut self,
-        current: &StepRecord,
+        current: &StatementRecord,
         statement: &Statement,
         links: &[Arc<Link>],
         variables: &dyn Variables,
-    ) -> Result<Option<StepRecord>> {
+    ) -> Result<Option<StatementRecord>> {
         let earlier = self.earlier.remove(&current.id.number);
         let open_link = links.iter().find(|link| link.in_transaction());
-        let decision = recovery::on_resume(StepFacts {
+        let decision = recovery::on_resume(StatementFacts {
             recorded: earlier.as_ref().map(|earlier| earlier.status),
             difference: earlier.as_ref().and_then(|earlier| find_difference(earlier, current, variables)),
             verdict: self.verdict,
             finished_task: self.task_is_finished.then(|| self.task.clone()),
-            has_chunks: self.steps_with_chunks.contains(&current.id.number),
+            has_chunks: self.statements_with_chunks.contains(&current.id.number),
             moves_rows: moves_rows(executed(statement)),
             in_transaction: open_link.is_some(),
         });
@@ -179,7 +181,7 @@ impl Recorder {
             (Resume::Run, _) => Ok(None),
             (Resume::Skip, _) => Ok(earlier),
             (Resume::SkipAndMarkDone, _) => {
-                let done = earlier.map(|record| StepRecord { status: StepStatus::Done, ..record });
+                let done = earlier.map(|record| StatementRecord { status: StatementState::Done, ..record });
                 self.save(done.as_slice())?;
                 Ok(done)
             }
@@ -191,9 +193,9 @@ impl Recorder {
     }
 
     /// Marks as in doubt whatever this plan might commit and could not safely do twice.
-    pub(super) fn before_running(&mut self, plan: &Plan, record: &StepRecord) -> Result<()> {
+    pub(super) fn before_running(&mut self, plan: &Plan, record: &StatementRecord) -> Result<()> {
         // Only the plan shows that a server would run the statement alone, with no regard for its chunks.
-        if matches!(plan, Plan::Server(_)) && self.steps_with_chunks.contains(&record.id.number) {
+        if matches!(plan, Plan::Server(_)) && self.statements_with_chunks.contains(&record.id.number) {
             return Err(Refusal::TransferReplaced.into());
         }
         if self.records_writes && may_write(plan) {
@@ -208,104 +210,109 @@ impl Recorder {
             Plan::Create(creation) => (&creation.link, Effect::Define, creation.table.if_not_exists),
             Plan::CreateAndFill(plan) => (&plan.creation.link, Effect::Define, true),
             Plan::Export(export) if export.destination.options.append => {
-                self.appending_step = Some(record.id.number);
-                return self.save(&with_status(vec![record.clone()], StepStatus::InDoubt));
+                self.appending_statement = Some(record.id.number);
+                return self.save(&with_status(vec![record.clone()], StatementState::InDoubt));
             }
             _ => return Ok(()),
         };
         let mut in_doubt = match recovery::on_start(effect, is_safe_to_repeat, link_facts(link)) {
             InDoubt::Nothing => return Ok(()),
             InDoubt::Statement => Vec::new(),
-            InDoubt::Transaction => self.transaction_steps(link),
+            InDoubt::Transaction => self.transaction_records(link),
         };
         in_doubt.push(record.clone());
-        self.save(&with_status(in_doubt, StepStatus::InDoubt))
+        self.save(&with_status(in_doubt, StatementState::InDoubt))
     }
 
     /// `written` is the link that the statement may have changed.
     pub(super) fn succeeded(
         &mut self,
-        mut record: StepRecord,
+        mut record: StatementRecord,
         written: Option<&Arc<Link>>,
         effect: Effect,
         links: &Links,
     ) -> Result<()> {
-        record.status = StepStatus::Done;
-        if self.appending_step == Some(record.id.number) {
+        record.status = StatementState::Done;
+        if self.appending_statement == Some(record.id.number) {
             return self.save_done(Vec::new(), record);
         }
         let any_link_in_transaction = links.iter().any(|link| link.in_transaction());
         let decision = recovery::on_success(effect, written.map(|link| link_facts(link)), any_link_in_transaction);
         let mut records = match written {
-            Some(link) if matches!(decision, Success::Done | Success::Chained) => self.take_steps_on(link),
+            Some(link) if matches!(decision, Success::Done | Success::Chained) => self.take_pending_on(link),
             _ => Vec::new(),
         };
         if decision == Success::Done {
             return self.save_done(records, record);
         }
         if !records.is_empty() {
-            records.extend(self.take_steps_without_link());
+            records.extend(self.take_pending_without_link());
         }
-        self.pending.push(PendingStep { link: written.cloned(), record });
+        self.pending.push(PendingStatement { link: written.cloned(), record });
         if matches!(decision, Success::Chained | Success::PendingNotCommitted)
             && let Some(link) = written
         {
-            // These were marked as in doubt. As failed steps, they run again if the open transaction is lost.
-            records.extend(with_status(self.transaction_steps(link), StepStatus::Failed));
+            // These were marked as in doubt. As failed statements, they run again if the open transaction is lost.
+            records.extend(with_status(self.transaction_records(link), StatementState::Failed));
         }
         self.save(&records)
     }
 
-    pub(super) fn failed(&mut self, record: StepRecord, written: Option<&Arc<Link>>, failure: Failure) -> Result<()> {
+    pub(super) fn failed(
+        &mut self,
+        record: StatementRecord,
+        written: Option<&Arc<Link>>,
+        failure: Failure,
+    ) -> Result<()> {
         let status = match recovery::on_failure(failure, written.map(|link| link_facts(link))) {
             AfterFailure::KeepMarks => return Ok(()),
             AfterFailure::Failed { transaction } => transaction,
         };
         let mut records = Vec::new();
         if let Some(link) = written
-            && self.pending.iter().any(|step| step.is_on(link))
+            && self.pending.iter().any(|pending| pending.is_on(link))
         {
-            records = with_status(self.transaction_steps(link), status);
-            self.take_steps_on(link);
-            if status == StepStatus::Done {
-                self.take_steps_without_link();
+            records = with_status(self.transaction_records(link), status);
+            self.take_pending_on(link);
+            if status == StatementState::Done {
+                self.take_pending_without_link();
             }
         }
         records.push(record);
         self.save(&records)
     }
 
-    /// The pending steps that commit or roll back with this link's transaction.
-    fn transaction_steps(&self, link: &Arc<Link>) -> Vec<StepRecord> {
-        let steps = self.pending.iter().filter(|step| step.link.is_none() || step.is_on(link));
-        steps.map(|step| step.record.clone()).collect()
+    /// The pending statements that commit or roll back with this link's transaction.
+    fn transaction_records(&self, link: &Arc<Link>) -> Vec<StatementRecord> {
+        let affected = self.pending.iter().filter(|pending| pending.link.is_none() || pending.is_on(link));
+        affected.map(|pending| pending.record.clone()).collect()
     }
 
-    fn take_steps_on(&mut self, link: &Arc<Link>) -> Vec<StepRecord> {
-        self.pending.extract_if(.., |step| step.is_on(link)).map(|step| step.record).collect()
+    fn take_pending_on(&mut self, link: &Arc<Link>) -> Vec<StatementRecord> {
+        self.pending.extract_if(.., |pending| pending.is_on(link)).map(|pending| pending.record).collect()
     }
 
-    fn take_steps_without_link(&mut self) -> Vec<StepRecord> {
-        self.pending.extract_if(.., |step| step.link.is_none()).map(|step| step.record).collect()
+    fn take_pending_without_link(&mut self) -> Vec<StatementRecord> {
+        self.pending.extract_if(.., |pending| pending.link.is_none()).map(|pending| pending.record).collect()
     }
 
     /// Committed work may have used any earlier `LET`, so those values become final with it.
-    fn save_done(&mut self, mut transaction: Vec<StepRecord>, last: StepRecord) -> Result<()> {
-        transaction.extend(self.take_steps_without_link());
+    fn save_done(&mut self, mut transaction: Vec<StatementRecord>, last: StatementRecord) -> Result<()> {
+        transaction.extend(self.take_pending_without_link());
         transaction.push(last);
         self.save(&transaction)
     }
 
-    fn save(&self, records: &[StepRecord]) -> Result<()> {
+    fn save(&self, records: &[StatementRecord]) -> Result<()> {
         match self.run {
-            Some(run) if !records.is_empty() => self.journal.save_steps(run, records),
+            Some(run) if !records.is_empty() => self.journal.save_statements(run, records),
             _ => Ok(()),
         }
     }
 }
 
-fn with_status(records: Vec<StepRecord>, status: StepStatus) -> Vec<StepRecord> {
-    records.into_iter().map(|record| StepRecord { status, ..record }).collect()
+fn with_status(records: Vec<StatementRecord>, status: StatementState) -> Vec<StatementRecord> {
+    records.into_iter().map(|record| StatementRecord { status, ..record }).collect()
 }
 
 fn link_facts(link: &Link) -> LinkFacts {
@@ -317,7 +324,7 @@ fn link_facts(link: &Link) -> LinkFacts {
 }
 
 /// The first way in which a statement differs from what an earlier process recorded at its position.
-fn find_difference(earlier: &StepRecord, current: &StepRecord, variables: &dyn Variables) -> Option<Refusal> {
+fn find_difference(earlier: &StatementRecord, current: &StatementRecord, variables: &dyn Variables) -> Option<Refusal> {
     if earlier.digest != current.digest {
         return Some(Refusal::Edited { line: earlier.line, summary: earlier.summary.clone() });
     }

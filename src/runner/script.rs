@@ -64,7 +64,7 @@ impl Runner<'_> {
     /// Stops at the first failure.
     pub async fn run_script(&mut self, mut script: Splitter) -> Result<()> {
         while let Some(text) = script.next(&self.session.links.dialect())? {
-            // `SCHEDULE` is not a step of the run, so it may be edited while a run is unfinished.
+            // `SCHEDULE` is not recorded with the run, so it may be edited while a run is unfinished.
             if !text.starts_with("SCHEDULE") {
                 self.run_statement(&text).await?;
             }

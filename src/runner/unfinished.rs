@@ -5,7 +5,7 @@ use jiff::ZonedDateTime;
 use super::recovery::{self, NewerRun, RunFacts};
 use super::{JobName, Outline, RunRequest, Runner, check, has_same_inputs};
 use crate::error::{Error, Result};
-use crate::journal::{Origin, Run, RunStatus, StepRecord, StepStatus};
+use crate::journal::{Origin, Run, RunStatus, StatementRecord, StatementState};
 use crate::session::{Session, rows};
 use crate::syntax::{Binding, Script, Variables};
 
@@ -134,12 +134,14 @@ impl Runner<'_> {
         let mut named = self.with_partial_copy(older.iter())?;
         let has_partial_copy = !named.is_empty();
         // `ARCHIVE` deletes from its source what it has written, so a new run does not write that again.
-        let would_be_repeated = |step: &StepRecord| {
-            step.status == StepStatus::Done && step.counts.rows_written > 0 && step.counts.rows_deleted == 0
+        let would_be_repeated = |statement: &StatementRecord| {
+            statement.status == StatementState::Done
+                && statement.counts.rows_written > 0
+                && statement.counts.rows_deleted == 0
         };
         if !has_partial_copy
             && let Some(last) = older.first().filter(|last| !last.status.is_final())
-            && self.session.journal.steps(last.id)?.iter().any(would_be_repeated)
+            && self.session.journal.statements(last.id)?.iter().any(would_be_repeated)
         {
             named.push(last);
         }

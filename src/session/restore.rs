@@ -8,7 +8,7 @@ use super::zones::Time;
 use super::{Outcome, Session};
 use crate::connector::{Link, SessionState};
 use crate::error::{Error, Result};
-use crate::journal::StepRecord;
+use crate::journal::StatementRecord;
 use crate::syntax::{Statement, mask_passwords};
 
 /// A `LET`'s value as the journal holds it. The first release stored no time.
@@ -29,7 +29,12 @@ impl Session {
     }
 
     /// Takes the place of running a statement that an earlier process finished. `links` are those that it uses.
-    pub async fn restore(&mut self, statement: &Statement, mut earlier: StepRecord, links: &[Arc<Link>]) -> Result<()> {
+    pub async fn restore(
+        &mut self,
+        statement: &Statement,
+        mut earlier: StatementRecord,
+        links: &[Arc<Link>],
+    ) -> Result<()> {
         let unreadable =
             |error| Error::failed(format_args!("the run journal holds a value that cannot be read: {error}"));
         if let Some(effect) = &mut earlier.effect {

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
+use super::DIALECT;
 use super::codec::Codec;
 use super::decode::decode;
 use super::encode::bit_string;
 use super::types::{is_built_in, native_names};
-use super::DIALECT;
 use crate::connector::TablePath;
 use crate::error::{Error, Result};
 use crate::value::calendar::{MICROS_PER_DAY, NANOS_PER_SECOND, date_from_days};

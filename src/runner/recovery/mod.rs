@@ -4,8 +4,8 @@
 //! |---|---|
 //! | Which run does `--resume` continue? | [`choose_run`], [`on_newer_run`] |
 //! | Is this statement skipped, run or refused? | [`on_resume`] |
-//! | Which steps are in doubt while it runs? | [`on_start`] |
-//! | Which steps are done, failed or in doubt afterwards? | [`on_success`], [`on_failure`] |
+//! | Which statements are in doubt while it runs? | [`on_start`] |
+//! | Which statements are done, failed or in doubt afterwards? | [`on_success`], [`on_failure`] |
 //!
 //! The chunks inside one statement are recovered by its operator, in `exec`.
 
@@ -16,7 +16,7 @@ mod tests;
 pub use refusal::{Refusal, START_OVER_HINT};
 
 use crate::error::Kind;
-use crate::journal::{StepStatus, Verdict};
+use crate::journal::{StatementState, Verdict};
 use crate::session::classify::commits_implicitly;
 use crate::syntax::Effect;
 
@@ -64,9 +64,9 @@ pub fn on_newer_run(run: RunFacts, is_same_day: bool) -> NewerRun {
 
 /// What is known of a statement before it is planned.
 #[derive(Clone, Debug, Default)]
-pub struct StepFacts {
+pub struct StatementFacts {
     /// What an earlier process recorded at this position of the script.
-    pub recorded: Option<StepStatus>,
+    pub recorded: Option<StatementState>,
     /// How the statement, its links or its variables differ from that record.
     pub difference: Option<Refusal>,
     /// From `--in-doubt`.
@@ -89,12 +89,12 @@ pub enum Resume {
     Refuse(Refusal),
 }
 
-pub fn on_resume(facts: StepFacts) -> Resume {
+pub fn on_resume(facts: StatementFacts) -> Resume {
     let may_have_finished = match facts.recorded {
-        None | Some(StepStatus::Failed) => false,
+        None | Some(StatementState::Failed) => false,
         // If the user says that it did not commit, it counts as failed, and so it may have been edited.
-        Some(StepStatus::InDoubt) => facts.verdict != Some(Verdict::Repeat),
-        Some(StepStatus::Done) => true,
+        Some(StatementState::InDoubt) => facts.verdict != Some(Verdict::Repeat),
+        Some(StatementState::Done) => true,
     };
     if !may_have_finished {
         return if let Some(task) = facts.finished_task {
@@ -110,8 +110,8 @@ pub fn on_resume(facts: StepFacts) -> Resume {
     }
     let user_says_skip = facts.verdict == Some(Verdict::Skip);
     match facts.recorded {
-        Some(StepStatus::InDoubt) if user_says_skip => Resume::SkipAndMarkDone,
-        Some(StepStatus::InDoubt) => Resume::Refuse(Refusal::InDoubt),
+        Some(StatementState::InDoubt) if user_says_skip => Resume::SkipAndMarkDone,
+        Some(StatementState::InDoubt) => Resume::Refuse(Refusal::InDoubt),
         // The transaction has started over, without the snapshot, the locks and the settings that the copy relied on.
         _ if facts.moves_rows && facts.in_transaction && !user_says_skip => {
             Resume::Refuse(Refusal::CopiedInLostTransaction)
@@ -136,7 +136,7 @@ impl LinkFacts {
     }
 }
 
-/// The steps to mark as in doubt before a statement is sent, in case its answer never arrives.
+/// The statements to mark as in doubt before a statement is sent, in case its answer never arrives.
 #[derive(Debug, PartialEq)]
 pub enum InDoubt {
     Nothing,
@@ -194,7 +194,7 @@ pub enum AfterFailure {
     /// The outcome is unknown, so the marks from [`on_start`] stay as they are.
     KeepMarks,
     /// The statement failed. Any earlier statements of its link's transaction get this status.
-    Failed { transaction: StepStatus },
+    Failed { transaction: StatementState },
 }
 
 /// `link` is the written link after the failure, if there is one.
@@ -207,12 +207,12 @@ pub fn on_failure(failure: Failure, link: Option<LinkFacts>) -> AfterFailure {
         link.is_some_and(|link| !link.transactional_ddl && !link.in_transaction && !link.lost_transaction);
     let transaction = if server_ended_it && commits_implicitly(effect) {
         // Such a statement commits the open transaction before it starts, even if it then fails.
-        StepStatus::Done
+        StatementState::Done
     } else if server_ended_it && effect == Effect::Other && kind != Kind::Transient {
         // `LOCK TABLES`, `GRANT` or a procedure may have done the same. A deadlock always rolls back.
-        StepStatus::InDoubt
+        StatementState::InDoubt
     } else {
-        StepStatus::Failed
+        StatementState::Failed
     };
     AfterFailure::Failed { transaction }
 }

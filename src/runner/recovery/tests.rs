@@ -1,9 +1,9 @@
-use StepStatus::{Done, Failed};
+use StatementState::{Done, Failed};
 use Verdict::{Repeat, Skip};
 
 use super::*;
 
-const DOUBTFUL: StepStatus = StepStatus::InDoubt;
+const DOUBTFUL: StatementState = StatementState::InDoubt;
 const UPDATE: Effect = Effect::Update { has_where: true };
 
 /// A link such as MySQL, whose DDL commits.
@@ -54,30 +54,31 @@ fn a_newer_run_is_abandoned_only_if_it_changed_nothing_on_the_same_day() {
 
 #[test]
 fn a_statement_is_skipped_run_or_refused() {
-    let new = StepFacts::default;
-    let step = |status, verdict| StepFacts { recorded: Some(status), verdict, ..new() };
+    let new = StatementFacts::default;
+    let recorded = |status, verdict| StatementFacts { recorded: Some(status), verdict, ..new() };
     let task = || "load".to_owned();
     let change = || Refusal::VariableChanged("day".to_owned());
-    let changed = |status, verdict| StepFacts { difference: Some(change()), ..step(status, verdict) };
-    let copy_in_transaction = |verdict| StepFacts { moves_rows: true, in_transaction: true, ..step(Done, verdict) };
+    let changed = |status, verdict| StatementFacts { difference: Some(change()), ..recorded(status, verdict) };
+    let copy_in_transaction =
+        |verdict| StatementFacts { moves_rows: true, in_transaction: true, ..recorded(Done, verdict) };
     for (facts, decision) in [
         (new(), Resume::Run),
-        (step(Failed, None), Resume::Run),
-        (step(Failed, Some(Skip)), Resume::Run),
-        (step(Done, None), Resume::Skip),
-        (step(Done, Some(Repeat)), Resume::Skip),
-        (step(DOUBTFUL, None), Resume::Refuse(Refusal::InDoubt)),
-        (step(DOUBTFUL, Some(Skip)), Resume::SkipAndMarkDone),
-        (step(DOUBTFUL, Some(Repeat)), Resume::Run),
+        (recorded(Failed, None), Resume::Run),
+        (recorded(Failed, Some(Skip)), Resume::Run),
+        (recorded(Done, None), Resume::Skip),
+        (recorded(Done, Some(Repeat)), Resume::Skip),
+        (recorded(DOUBTFUL, None), Resume::Refuse(Refusal::InDoubt)),
+        (recorded(DOUBTFUL, Some(Skip)), Resume::SkipAndMarkDone),
+        (recorded(DOUBTFUL, Some(Repeat)), Resume::Run),
         (changed(Failed, None), Resume::Run),
         (changed(DOUBTFUL, Some(Repeat)), Resume::Run),
         (changed(DOUBTFUL, Some(Skip)), Resume::Refuse(change())),
         (changed(Done, Some(Skip)), Resume::Refuse(change())),
-        (StepFacts { finished_task: Some(task()), ..new() }, Resume::Refuse(Refusal::AddedToFinishedTask(task()))),
-        (StepFacts { finished_task: Some(task()), ..step(Done, None) }, Resume::Skip),
-        (StepFacts { has_chunks: true, ..step(Failed, None) }, Resume::Refuse(Refusal::TransferReplaced)),
-        (StepFacts { has_chunks: true, moves_rows: true, ..step(Failed, None) }, Resume::Run),
-        (StepFacts { in_transaction: true, ..step(Done, None) }, Resume::Skip),
+        (StatementFacts { finished_task: Some(task()), ..new() }, Resume::Refuse(Refusal::AddedToFinishedTask(task()))),
+        (StatementFacts { finished_task: Some(task()), ..recorded(Done, None) }, Resume::Skip),
+        (StatementFacts { has_chunks: true, ..recorded(Failed, None) }, Resume::Refuse(Refusal::TransferReplaced)),
+        (StatementFacts { has_chunks: true, moves_rows: true, ..recorded(Failed, None) }, Resume::Run),
+        (StatementFacts { in_transaction: true, ..recorded(Done, None) }, Resume::Skip),
         (copy_in_transaction(None), Resume::Refuse(Refusal::CopiedInLostTransaction)),
         (copy_in_transaction(Some(Repeat)), Resume::Refuse(Refusal::CopiedInLostTransaction)),
         (copy_in_transaction(Some(Skip)), Resume::Skip),

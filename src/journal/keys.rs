@@ -26,8 +26,11 @@ pub fn transfer_work(
     columns: &[usize],
 ) -> String {
     let query = query.map(with_plain_strings);
-    let (split, query, destination) = (optional(split), optional(query.as_deref()), table(destination));
-    let (addresses, columns) = (texts(addresses), list(columns.iter().map(usize::to_string)));
+    let split = optional(split);
+    let query = optional(query.as_deref());
+    let destination = table(destination);
+    let addresses = texts(addresses);
+    let columns = list(columns.iter().map(usize::to_string));
     digest(&format!("({split}, {query}, {addresses}, {destination}, {columns})"))
 }
 

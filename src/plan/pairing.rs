@@ -63,7 +63,8 @@ impl Pairing {
         let (origins, source_table) = server.origins().zip(server.table.as_ref())?;
         let in_key = self.from.iter().zip(&self.to).filter(|(_, to)| table.primary_key.contains(to));
         let origin = |(from, to): (&usize, &usize)| {
-            origins[*from].filter(|_| leniency.keeps_distinct(&source.columns()[*from], &table.columns[*to].column))
+            let stays_distinct = leniency.keeps_distinct(&source.columns()[*from], &table.columns[*to].column);
+            if stays_distinct { origins[*from] } else { None }
         };
         let key_origins: Vec<_> = in_key.map(origin).collect();
         let select = server.select.as_ref()?;

@@ -96,7 +96,7 @@ impl Source {
 
     /// The server's read, if its columns arrive as they are.
     pub fn untransformed_server(&self) -> Option<&ServerRead> {
-        self.server().filter(|_| self.transform.is_none())
+        if self.transform.is_none() { self.server() } else { None }
     }
 
     /// Returns the columns as they are after the transform.

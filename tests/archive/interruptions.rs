@@ -133,8 +133,8 @@ fn a_deadlock_with_the_application_retries_the_chunk() {
         rig.fill("t", 5);
         let application = rig.hot.connect();
         // InnoDB gives up the smaller transaction, and PostgreSQL the one that looks for a deadlock first.
-        let patience = if rig.hot.engine.is_mysql() { "" } else { "SET deadlock_timeout = '1min';" };
-        application.exec(&format!("{patience} BEGIN; UPDATE t SET body = 'new' WHERE id = 5"));
+        let long_timeout = if rig.hot.engine.is_mysql() { "" } else { "SET deadlock_timeout = '1min';" };
+        application.exec(&format!("{long_timeout} BEGIN; UPDATE t SET body = 'new' WHERE id = 5"));
         insert(&application, "t", 100..200);
         application.exec("UPDATE t SET age = 1 WHERE id = 100");
         let slow = if rig.hot.engine.is_mysql() { "" } else { "USE hot; SET deadlock_timeout = '3s';" };

@@ -13,7 +13,7 @@ use crate::support::{Xdb, wait_until};
 
 const ROWS: u16 = 24;
 const COLUMNS: u16 = 80;
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Terminal {
     master: Option<File>,
@@ -109,7 +109,7 @@ impl Terminal {
         loop {
             self.send(&format!("{keys}\t"));
             let is_done = self.holds_within(Duration::from_secs(2), |screen| cursor_line(screen).ends_with(line));
-            assert!(is_done || start.elapsed() < PATIENCE, "no {line:?} in:\n{}", self.screen().contents());
+            assert!(is_done || start.elapsed() < MAX_WAIT, "no {line:?} in:\n{}", self.screen().contents());
             self.send("\x03");
             self.wait_for_prompt();
             if is_done {
@@ -120,7 +120,7 @@ impl Terminal {
 
     #[track_caller]
     fn wait(&mut self, what: &str, condition: impl Fn(&vt100::Screen) -> bool) -> String {
-        assert!(self.holds_within(PATIENCE, condition), "gave up waiting for {what:?}:\n{}", self.screen().contents());
+        assert!(self.holds_within(MAX_WAIT, condition), "gave up waiting for {what:?}:\n{}", self.screen().contents());
         self.screen().contents()
     }
 

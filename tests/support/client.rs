@@ -16,7 +16,7 @@ use sqlx::{AssertSqlSafe, Connection, Row};
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::{PATIENCE, holds_within};
+use super::{MAX_WAIT, holds_within};
 
 type Cells = Vec<Vec<Option<String>>>;
 type Fallible<T> = Result<T, Box<dyn Error>>;
@@ -94,13 +94,13 @@ impl Client {
     #[track_caller]
     pub fn wait_for(&self, sql: &str, expected: &str) {
         let matches = |cells: Cells| cells == [expected.split('|').map(|cell| Some(cell.into())).collect::<Vec<_>>()];
-        let held = holds_within(PATIENCE, || self.try_exec(sql).is_ok_and(matches));
+        let held = holds_within(MAX_WAIT, || self.try_exec(sql).is_ok_and(matches));
         assert!(held, "{sql} never gave {expected}, and now gives {:?}", self.try_exec(sql));
     }
 }
 
 fn block_on<T>(work: impl Future<Output = Fallible<T>>) -> Fallible<T> {
-    RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, work).await? })
+    RUNTIME.block_on(async { tokio::time::timeout(MAX_WAIT, work).await? })
 }
 
 impl Driver {
@@ -108,7 +108,7 @@ impl Driver {
         Ok(match url.split_once(':').ok_or("not a URL")? {
             ("sqlite", path) => {
                 let connection = rusqlite::Connection::open(path)?;
-                connection.busy_timeout(PATIENCE)?;
+                connection.busy_timeout(MAX_WAIT)?;
                 Self::Sqlite(connection)
             }
             ("postgres" | "postgresql", _) => {
@@ -171,7 +171,7 @@ async fn connect_cassandra(url: &Url) -> Fallible<Session> {
     let session = SessionBuilder::new()
         .known_node(format!("{}:{}", url.host_str().ok_or("no host")?, url.port().unwrap_or(9042)))
         .user(url.username(), url.password().unwrap_or_default())
-        .connection_timeout(PATIENCE)
+        .connection_timeout(MAX_WAIT)
         .default_execution_profile_handle(ExecutionProfile::builder().request_timeout(None).build().into_handle())
         .fetch_schema_metadata(false)
         .keyspaces_to_fetch(["system"])

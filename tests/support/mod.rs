@@ -35,7 +35,7 @@ pub use server::Server;
 pub use xdb::{Call, Running, Xdb};
 
 /// Only a hang takes this long, even on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_WAIT: Duration = Duration::from_secs(120);
 
 fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
@@ -50,5 +50,5 @@ fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
 
 #[track_caller]
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
-    assert!(holds_within(PATIENCE, condition), "gave up waiting until {what}");
+    assert!(holds_within(MAX_WAIT, condition), "gave up waiting until {what}");
 }

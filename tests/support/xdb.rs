@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Client, Outcome, PATIENCE, holds_within};
+use super::{Client, MAX_WAIT, Outcome, holds_within};
 
 /// Calls share the working folder, the links and the journal, so one can resume another.
 #[derive(Clone)]
@@ -197,7 +197,7 @@ impl Running {
     #[track_caller]
     fn wait_on(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
         let mut held = false;
-        holds_within(PATIENCE, || {
+        holds_within(MAX_WAIT, || {
             let ended = !self.is_running();
             held = condition(self);
             held || ended
@@ -220,9 +220,9 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Outcome {
-        let ended = holds_within(PATIENCE, || !self.is_running());
+        let ended = holds_within(MAX_WAIT, || !self.is_running());
         let outcome = self.stop();
-        assert!(ended, "xdb did not end within {PATIENCE:?}\n{outcome}");
+        assert!(ended, "xdb did not end within {MAX_WAIT:?}\n{outcome}");
         outcome
     }
 

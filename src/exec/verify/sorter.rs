@@ -130,7 +130,9 @@ mod tests {
 
     #[test]
     fn runs_of_any_length_merge_into_one_order() {
-        let (store, mut random, mut all) = (Store::new().unwrap(), fastrand::Rng::with_seed(7), Vec::new());
+        let store = Store::new().unwrap();
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut all = Vec::new();
         for len in [0, 1, 20_000, 8192, 3] {
             let mut run: Vec<_> =
                 (0..len).map(|at| Entry::new([random.u64(..50), 0], [random.u64(..), 1], at % 2, at as u64)).collect();

@@ -43,7 +43,8 @@ impl Comparison {
             // DataFusion spells a short `IN` this way.
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
                 let equality = |side| Self::of(side, resolve).filter(|side| side.operator == Operator::Eq);
-                let (right, mut left) = (equality(right)?, equality(left)?);
+                let right = equality(right)?;
+                let mut left = equality(left)?;
                 left.values.extend(right.values);
                 (left.column == right.column).then_some(left)
             }
@@ -89,7 +90,7 @@ fn keys(list: &InListExpr) -> Vec<Comparison> {
         let mut values: Vec<ScalarValue> = list.list().iter().map(part).collect::<Option<_>>()?;
         // A NULL key matches nothing, unless the join says that it does; then it also sends `OR … IS NULL`.
         values.retain(|value| !value.is_null());
-        Comparison::new(position(column)?, Operator::Eq, values).filter(|_| !list.negated())
+        if list.negated() { None } else { Comparison::new(position(column)?, Operator::Eq, values) }
     };
     let fields = list.expr().children().into_iter().enumerate();
     let of_fields = fields.filter_map(|(field, column)| of_column(column, Some(field)));

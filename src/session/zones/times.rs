@@ -137,7 +137,7 @@ impl Session {
                 moment_in(self.clock.time_zone())
             }
             Some(Time::Moment(earlier)) => {
-                let link = earlier.link.filter(|_| !earlier.has_offset_in_text);
+                let link = if earlier.has_offset_in_text { None } else { earlier.link };
                 Some(Time::moment(text, written, earlier.offset, link))
             }
             Some(Time::TextWithOffset(_)) => ends_in_offset(text).then_some(Time::TextWithOffset(written)),

@@ -1,3 +1,5 @@
+//! The `xdb` command.
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -17,4 +17,4 @@ mod transformers;
 
 pub use job::Job;
 pub use parameters::Parameters;
-pub use run::{choose_addresses, run};
+pub use run::{RunOptions, choose_addresses, run};

@@ -4,21 +4,23 @@ use super::{Contents, Destination, FORMAT, PlanFile, Query, Task, splits};
 use crate::connector::OnConflict;
 use crate::error::{Error, Result};
 use crate::plan::{Options, Plan, ServerRead, Source, Transfer, Verification};
-use crate::session::{Recorder, Report, Session};
+use crate::runner::{self, Report, Runner};
+use crate::session::Session;
 use crate::syntax::{Effect, Script, Statement, mask_passwords};
 
 pub async fn plan(session: &mut Session, scripts: &[Script], splits: u32) -> Result<PlanFile> {
-    session.check(scripts).await?;
+    runner::check(session, scripts).await?;
     let mut planned = None;
     for script in scripts {
         let mut splitter = script.splitter();
         while let Some(text) = splitter.next(&session.links.dialect())? {
             let statement = text.parse(&session.variables)?;
-            session.note_sent(&statement, &text);
+            session.secrets.note_variables(&text, &session.variables);
+            session.secrets.note_sent(&statement, &text, &session.variables);
             let secrets = session.secrets.clone();
             let at = |error: Error| secrets.mask_error(error).at(text.position().place());
             if planned.is_none() && is_declaration(&statement) {
-                session.run_statement(&text, &mut Recorder::none(&session.journal), &mut Report::default()).await?;
+                Runner::new(session, &mut Report::default()).run_statement(&text).await?;
             } else if planned.is_none() && matches!(statement, Statement::Insert(_) | Statement::Verify(_)) {
                 planned =
                     Some(session.stop.or(Box::pin(plan_statement(session, &statement, splits))).await.map_err(at)?);

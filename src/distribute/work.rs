@@ -4,30 +4,20 @@ use super::{Contents, Destination, PlanFile, Query, Range, Task};
 use crate::connector::TablePath;
 use crate::error::{Error, Result};
 use crate::plan::{Options, Plan, ServerRead, Source, Transfer, Verification};
-use crate::session::{Report, Session};
+use crate::runner::Runner;
+use crate::session::Session;
 use crate::syntax::Select;
 
-pub async fn work(
-    session: &mut Session,
-    name: &str,
-    file: &PlanFile,
-    number: usize,
-    report: &mut Report,
-) -> Result<()> {
-    let outcome = match file.contents(name, session) {
-        Ok(contents) => run_split(session, name, &contents, number, report).await,
+pub async fn work(runner: &mut Runner<'_>, name: &str, file: &PlanFile, number: usize) -> Result<()> {
+    let outcome = match file.contents(name, runner.session) {
+        Ok(contents) => run_split(runner, name, &contents, number).await,
         Err(error) => Err(error),
     };
-    outcome.map_err(|error| session.secrets.mask_error(error))
+    outcome.map_err(|error| runner.session.secrets.mask_error(error))
 }
 
-async fn run_split(
-    session: &mut Session,
-    name: &str,
-    file: &Contents,
-    number: usize,
-    report: &mut Report,
-) -> Result<()> {
+async fn run_split(runner: &mut Runner<'_>, name: &str, file: &Contents, number: usize) -> Result<()> {
+    let session = &mut *runner.session;
     let split = file.splits.get(number).ok_or_else(|| {
         Error::usage(format_args!("there is no split {number}: {name} has {}, numbered from 0", file.splits.len()))
     })?;
@@ -40,8 +30,9 @@ async fn run_split(
         session.stop.or(session.links.named(link)?.adopt_state(state.clone())).await?;
     }
     for range in &split.ranges {
+        let session = &*runner.session;
         let plan = session.stop.or(Box::pin(plan_range(session, &file.task, range, options.clone()))).await?;
-        session.run_planned(plan, name, report).await?;
+        runner.run_plan(plan, name).await?;
     }
     Ok(())
 }

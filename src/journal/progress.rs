@@ -33,7 +33,7 @@ fn moved_rows(journal: &Connection, run: i64) -> rusqlite::Result<Vec<(Statement
 impl Journal {
     /// The run's steps, where each that has not finished has the rows that it has moved so far.
     pub fn statements_so_far(&self, run: i64) -> Result<Vec<StatementRecord>> {
-        let mut steps = self.steps(run)?;
+        let mut steps = self.statements(run)?;
         for (id, counts) in self.transact(|journal| moved_rows(journal, run))? {
             match steps.iter_mut().find(|step| step.id == id) {
                 Some(step) if step.status == StatementState::Done => {}

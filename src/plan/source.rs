@@ -60,7 +60,7 @@ impl Planner<'_> {
             match refusal {
                 None => {
                     let read = ServerRead::prepare(&link, &sql, &options.read_options()).await?;
-                    let selects_star = selects_star(read.select.as_ref(), &sql);
+                    let selects_star = selects_star(read.select.as_ref(), &sql, &link.dialect());
                     return Ok(Source::of_server(read, selects_star));
                 }
                 // The query engine reads no TTLs or writetimes, so it cannot stand in for the server.
@@ -74,8 +74,8 @@ impl Planner<'_> {
 }
 
 /// Where the query is more than one `SELECT`, a star in any of them counts.
-fn selects_star(select: Option<&Select>, sql: &str) -> bool {
-    select.map_or_else(|| may_select_star(sql), Select::has_star)
+fn selects_star(select: Option<&Select>, sql: &str, dialect: &Dialect) -> bool {
+    select.map_or_else(|| may_select_star(sql, dialect), Select::has_star)
 }
 
 impl Source {
@@ -124,7 +124,7 @@ impl Source {
 
     fn of_engine(planned: Box<query::Query>, query: &Fragment, links: Vec<Arc<Link>>) -> Result<Self> {
         let sql = query.render_for_engine()?;
-        let selects_star = selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql);
+        let selects_star = selects_star(Select::find(&sql, &Dialect::STANDARD).as_ref(), &sql, &Dialect::STANDARD);
         Ok(Self::new(Reader::QueryEngine(planned), links, selects_star))
     }
 

@@ -19,7 +19,7 @@ use super::catalog::Catalog;
 use super::{complete, highlight, history, input};
 use crate::connector::Links;
 use crate::error::{Error, Result};
-use crate::front::console::Messages;
+use crate::front::messages::Messages;
 use crate::journal::Journal;
 
 const MAX_HISTORY_ENTRIES: usize = 10_000;

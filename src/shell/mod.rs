@@ -28,7 +28,7 @@ use self::terminal::Terminal;
 use crate::connector::Link;
 use crate::error::Result;
 use crate::exec::Stop;
-use crate::front::console::Messages;
+use crate::front::messages::Messages;
 use crate::output::{Format, escape_controls};
 use crate::session::Session;
 use crate::syntax::{StatementText, Variables};

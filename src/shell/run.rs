@@ -6,7 +6,7 @@ use super::input::{self, Call};
 use super::{Shell, hints, history};
 use crate::error::{Error, Kind, Result};
 use crate::output::Format;
-use crate::session::{Recorder, Report};
+use crate::runner::{Report, Runner};
 use crate::syntax::{Effect, Lexer, Script, Statement, StatementText};
 
 /// What errors call the text typed at the prompt.
@@ -104,9 +104,8 @@ impl Shell {
         // Cancelling a write, or anything inside a transaction, could undo work.
         let can_cancel = effect == Some(Effect::Query) && !self.session.links.iter().any(|link| link.in_transaction());
         self.terminal.begin_statement(format, can_cancel.then(|| self.session.stop.clone()));
-        let mut recorder = Recorder::none(&self.session.journal);
         let start = Instant::now();
-        let outcome = Box::pin(self.session.run_statement(text, &mut recorder, &mut Report::default())).await;
+        let outcome = Box::pin(Runner::new(&mut self.session, &mut Report::default()).run_statement(text)).await;
         let elapsed = start.elapsed();
         let has_printed = self.terminal.end_output();
         match outcome {

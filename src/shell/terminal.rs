@@ -12,10 +12,11 @@ use super::editor;
 use super::pager::Page;
 use crate::connector::{RowSink, Secret};
 use crate::error::{Error, Kind, Result};
-use crate::exec::{Progress, Stop};
-use crate::front::console::{Console, Messages, Printed, output_error, printable};
+use crate::exec::Stop;
+use crate::front::console::{Console, Printed, output_error};
+use crate::front::messages::{Messages, printable};
 use crate::output::{Format, Style};
-use crate::session::{Frontend, Results};
+use crate::session::{Frontend, ProgressUpdate, Results};
 use crate::sync::lock;
 use crate::value::{Batch, Column};
 
@@ -169,7 +170,7 @@ impl Frontend for Terminal {
         self.print_or_defer(Messages::status, text);
     }
 
-    fn progress(&self, progress: Option<&Progress>) {
+    fn progress(&self, progress: Option<&ProgressUpdate>) {
         if progress.is_none() || !self.state().statement.page.is_showing() {
             self.messages.progress(progress);
         }

@@ -4,7 +4,7 @@ use super::*;
 
 const ONE_SECOND: &str = "lock_timeout = '1s'";
 /// Far above `lock_timeout`, and far below any other limit that would free the rows. The torture test measures.
-const APPLICATIONS_PATIENCE: u32 = 10;
+const APPLICATION_LOCK_TIMEOUT: u32 = 10;
 
 fn server_pairs() -> impl Iterator<Item = (Db, Db)> {
     pairs(&[(Engine::MariaDb, Engine::Postgres), (Engine::Postgres, Engine::MySql), (Engine::MySql, Engine::MariaDb)])
@@ -13,9 +13,10 @@ fn server_pairs() -> impl Iterator<Item = (Db, Db)> {
 /// A connection that gives up on a lock after a while.
 fn application(db: &Db) -> Client {
     let client = db.connect();
-    client.exec(&match db.engine.is_mysql() {
-        true => format!("SET innodb_lock_wait_timeout = {APPLICATIONS_PATIENCE}"),
-        false => format!("SET lock_timeout = '{APPLICATIONS_PATIENCE}s'"),
+    client.exec(&if db.engine.is_mysql() {
+        format!("SET innodb_lock_wait_timeout = {APPLICATION_LOCK_TIMEOUT}")
+    } else {
+        format!("SET lock_timeout = '{APPLICATION_LOCK_TIMEOUT}s'")
     });
     client
 }
@@ -159,11 +160,10 @@ fn the_limits_on_a_chunk_do_not_outlast_it() {
     for (from, to) in server_pairs() {
         from.numbered(4);
         to.numbered(0);
-        let settings = match from.engine.is_mysql() {
-            true => "SELECT @@innodb_lock_wait_timeout a, @@wait_timeout b, @@net_write_timeout > 10 c",
-            false => {
-                "SELECT current_setting('lock_timeout') a, current_setting('idle_in_transaction_session_timeout') b"
-            }
+        let settings = if from.engine.is_mysql() {
+            "SELECT @@innodb_lock_wait_timeout a, @@wait_timeout b, @@net_write_timeout > 10 c"
+        } else {
+            "SELECT current_setting('lock_timeout') a, current_setting('idle_in_transaction_session_timeout') b"
         };
         let xdb = links(&from, &to);
         let before = xdb.csv(&format!("USE a; {settings}"));

@@ -84,14 +84,15 @@ impl Application {
             _ => Entry { version: before.version + 1, ..before },
         };
         let Entry { version, is_old, is_deleted } = after;
-        let change = match is_deleted {
-            true => format!("DELETE FROM {TABLE}"),
-            false => format!(
+        let change = if is_deleted {
+            format!("DELETE FROM {TABLE}")
+        } else {
+            format!(
                 "UPDATE {TABLE} SET is_old = {}, version = {version}, body = '{}', at = {}",
                 u8::from(is_old),
                 body(id, version),
                 time_literal(is_old)
-            ),
+            )
         };
         let count = if self.engine.is_mysql() { "; SELECT 1 FROM dual WHERE ROW_COUNT() = 1" } else { " RETURNING 1" };
         let started = Instant::now();

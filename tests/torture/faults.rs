@@ -216,11 +216,10 @@ impl Lane {
         if std::ptr::eq(db, &self.sides[0].db) {
             spared.push(connection_id(&self.application.lock().unwrap().client, db.engine));
         }
-        let list = match db.engine.is_mysql() {
-            true => "SELECT id FROM information_schema.processlist WHERE db = database()",
-            false => {
-                "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'"
-            }
+        let list = if db.engine.is_mysql() {
+            "SELECT id FROM information_schema.processlist WHERE db = database()"
+        } else {
+            "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'"
         };
         for id in db.rows(list).iter().filter(|id| !spared.contains(id)) {
             // It may have ended by itself.

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 pub use self::doubles::Parser;
-use crate::value::is_shortest;
+use crate::value::{FloatDigits, survives_as_float};
 
 /// What to send so that MySQL gives this valid document's content back, or else why it would not.
 pub fn exact(document: &str, parser: Parser) -> Result<Cow<'_, str>, String> {
@@ -75,7 +75,7 @@ fn is_always_exact(number: &str) -> bool {
 
 /// The double that is shown with the same digits.
 fn as_double(number: &str) -> Option<f64> {
-    number.parse().ok().filter(|double| is_shortest(number, *double))
+    if survives_as_float::<f64>(number, FloatDigits::Shortest) { number.parse().ok() } else { None }
 }
 
 #[cfg(test)]

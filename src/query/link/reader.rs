@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::mapping::Packer;
 use crate::query::Context;
 use crate::sync::lock;
-use crate::syntax::{Select, may_select_star};
+use crate::syntax::{Dialect, Select, may_select_star};
 use crate::value::Batch;
 
 const QUEUED_BATCHES: usize = 4;
@@ -63,7 +63,8 @@ impl Readers {
     }
 
     pub fn for_query(sql: &str, context: &Context) -> Self {
-        let names_every_column = !may_select_star(sql) && !sql.to_ascii_lowercase().contains("natural");
+        let names_every_column =
+            !may_select_star(sql, &Dialect::STANDARD) && !sql.to_ascii_lowercase().contains("natural");
         Self { names_every_column, ..Self::new(context) }
     }
 

@@ -14,6 +14,7 @@ use super::selection::{Output, Selection};
 use crate::connector::{ScanItem, SortKey};
 use crate::error::Result;
 use crate::query::functions::WIDEN;
+use crate::query::walk::rewrite_plan_down;
 use crate::value::{Column, Type};
 
 /// Servers group longer texts by a prefix.
@@ -23,7 +24,7 @@ const MAX_SUMMED_DIGITS: u16 = 40;
 const MAX_JOINED_TABLES: usize = 16;
 
 pub fn push_subplans(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let pushed = plan.transform_down_with_subqueries(|plan| {
+    Ok(rewrite_plan_down(plan, &mut |plan| {
         let replacement = match &plan {
             LogicalPlan::Aggregate(_) | LogicalPlan::Join(_) => as_scan(&plan, &plan),
             // The engine sorts the few rows again, so nothing depends on the order in which they arrive.
@@ -32,8 +33,7 @@ pub fn push_subplans(plan: LogicalPlan) -> Result<LogicalPlan> {
             _ => None,
         };
         Ok(replacement.map_or(Transformed::no(plan), Transformed::yes))
-    })?;
-    Ok(pushed.data)
+    })?)
 }
 
 /// A scan that gives the rows of `plan`, under the column names of `shape`.

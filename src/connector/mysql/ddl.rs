@@ -66,7 +66,8 @@ fn key_columns(table: &NewTable) -> impl Iterator<Item = &Column> {
     table.primary_key.iter().filter_map(|index| table.columns.get(*index))
 }
 
-/// Divides the bytes of an index among the key's columns. Short columns take what they need, and the others share the rest.
+/// Divides the bytes of an index among the key's columns. Short columns take what they need, and the others
+/// share the rest.
 fn key_share(table: &NewTable) -> u64 {
     let options = table.table_options.as_deref().unwrap_or_default().to_ascii_uppercase();
     let other_engine = options.contains("ENGINE") && !options.contains("INNODB");

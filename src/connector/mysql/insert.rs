@@ -33,8 +33,8 @@ impl<'a> Insert<'a> {
     pub fn new(write: &'a Write, dialect: &Dialect, max_error_count: u64) -> Result<Self> {
         let names: Vec<String> = write.targets().map(|column| dialect.quote_name(&column.name)).collect();
         let first = names.first().ok_or_else(|| Error::failed("there is no column to write"))?;
-        // IGNORE also lets bad values in, with a warning. So it needs a table that can roll them back, and a server that
-        // keeps enough warnings. The alternative, ON DUPLICATE KEY UPDATE, fires the table's update triggers.
+        // IGNORE also lets bad values in, with a warning. So it needs a table that can roll them back, and a server
+        // that keeps enough warnings. The alternative, ON DUPLICATE KEY UPDATE, fires the table's update triggers.
         let can_ignore = write.table.transactional && max_error_count >= MIN_ERROR_COUNT;
         let verb = match &write.options.on_conflict {
             OnConflict::Ignore if can_ignore => "INSERT IGNORE",
@@ -103,7 +103,7 @@ impl<'a> Insert<'a> {
         columns.map(|column| column.name.as_str()).collect::<Vec<_>>().join(" or ")
     }
 
-    /// Numbers the refused row within the whole write. `before` rows went in earlier statements, and `rows` in this one.
+    /// Numbers the refused row within the whole write. Earlier statements had `before` rows, and this one has `rows`.
     pub fn locate_error(&self, MySqlError { number, mut error }: MySqlError, before: u64, rows: usize) -> MySqlError {
         if number == Some(OVERFLOW)
             && self.write.options.on_conflict == OnConflict::Update

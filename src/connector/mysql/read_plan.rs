@@ -150,7 +150,8 @@ fn reference(items: &[SelectItem], index: usize, width: usize, quoted_name: &str
         _ if index < before => items.get(index)?,
         _ if width - index <= after => items.get(items.len() - (width - index))?,
         _ if before + after + 1 == items.len() => items.get(before)?,
-        // The column comes from one of several stars. The bare name is right unless it is ambiguous, or could be an alias.
+        // The column comes from one of several stars. The bare name is right unless it is ambiguous, or could be an
+        // alias.
         _ if items.get(before..items.len() - after)?.iter().all(|item| is_star(&item)) => {
             &SelectItem::Star { qualifier: None }
         }

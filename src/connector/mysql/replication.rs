@@ -8,7 +8,7 @@ use super::session::Session;
 use crate::error::{Error, Result};
 
 impl Session {
-    /// Returns a name for this server's data, which a cluster's nodes share, and the name by which its replicas know it.
+    /// Returns a name for this server's data, which a cluster's nodes share, and the name that its replicas use for it.
     pub async fn server_identity(&mut self, variables: &[Record]) -> Result<(String, Option<String>)> {
         let variable = |name: &str| variable_value(variables, name);
         let galera = self.client.query("SHOW GLOBAL STATUS LIKE 'wsrep_cluster_state_uuid'").await?;

@@ -1,7 +1,7 @@
 //! Runs a user's statement as the mysql client would.
 //!
-//! sqlx hides the warning count and the transaction flag, so xdb asks for them after a statement. Those
-//! queries overwrite `ROW_COUNT()` and the list of warnings, so xdb remembers both and answers for the server.
+//! sqlx hides the warning count and the transaction flag, so xdb asks for them after a statement. Those queries
+//! overwrite `ROW_COUNT()` and the list of warnings, so xdb remembers both and answers for the server.
 
 use sqlx::Statement as _;
 use sqlx::mysql::MySqlColumn;

@@ -19,7 +19,7 @@ use crate::connector::Watchdog;
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
 
-/// Under this mode, a value that does not fit is an error in any row of any engine, and any value that fits is accepted.
+/// Under this mode, a value that does not fit is an error in any row of any engine, and any other is accepted.
 const WRITE_MODE: &str = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES";
 
 /// These decide how the user's own upsert clause is read, so a write keeps them.
@@ -169,7 +169,7 @@ impl Session {
             settings.wait_timeout = seconds;
             settings.net_write_timeout = seconds;
         }
-        // The first level shows rows that may never commit. Under the second, a plain read locks the application's rows.
+        // The first level shows rows that may never commit. The second makes a read lock the application's rows.
         if [READ_UNCOMMITTED, "SERIALIZABLE"].contains(&settings.isolation.as_str()) {
             settings.isolation = "REPEATABLE-READ".to_owned();
         }

@@ -82,8 +82,8 @@ impl Session {
         Ok(self.json_parser)
     }
 
-    /// Finds the written key columns that xdb created for a source which tells `'a'` from `'a '`, where this server cannot.
-    /// A plain insert needs no check, since it fails on the duplicate.
+    /// Finds the written key columns that xdb created for a source which tells `'a'` from `'a '`, where this server
+    /// cannot. A plain insert needs no check, since it fails on the duplicate.
     async fn padded_keys(&mut self, write: &Write) -> MySqlResult<Vec<usize>> {
         let has_text = write.targets().any(|column| matches!(column.ty, Type::Text(_)));
         if write.options.on_conflict == OnConflict::Error || !self.flavor.ignores_trailing_spaces() || !has_text {

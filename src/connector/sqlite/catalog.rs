@@ -16,7 +16,8 @@ pub fn databases(db: &Db) -> Result<Vec<String>> {
 /// connection has changed it.
 pub fn refresh(db: &Db) -> Result<()> {
     databases(db)?.iter().try_for_each(|database| {
-        db.list::<i64>(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 0", DIALECT.quote_name(database)), &[]).map(drop)
+        db.query_column::<i64>(&format!("SELECT 1 FROM {}.sqlite_schema LIMIT 0", DIALECT.quote_name(database)), &[])
+            .map(drop)
     })
 }
 
@@ -152,5 +153,5 @@ fn add_keys(db: &Db, table: &mut Table, name: &str, database: &str) -> Result<bo
 fn estimated_rows(db: &Db, database: &str, name: &str) -> Option<u64> {
     let database = DIALECT.quote_name(database);
     let sql = format!("SELECT max(CAST(stat AS INTEGER)) FROM {database}.sqlite_stat1 WHERE tbl = ?");
-    db.list::<Option<i64>>(&sql, &[name]).ok()?.pop()??.try_into().ok()
+    db.query_column::<Option<i64>>(&sql, &[name]).ok()?.pop()??.try_into().ok()
 }

@@ -11,7 +11,7 @@ pub fn capture(db: &Db) -> Result<SessionState> {
     for (_, name, file) in db.query::<(i64, String, String)>("PRAGMA database_list", &[])? {
         match name.as_str() {
             "main" => {}
-            "temp" if db.list::<i64>("SELECT 1 FROM temp.sqlite_schema LIMIT 1", &[])?.is_empty() => {}
+            "temp" if db.query_column::<i64>("SELECT 1 FROM temp.sqlite_schema LIMIT 1", &[])?.is_empty() => {}
             "temp" => state.private = Some("a temporary table".to_owned()),
             _ if file.is_empty() => state.private = Some("an attached in-memory database".to_owned()),
             _ => {

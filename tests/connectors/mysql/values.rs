@@ -327,7 +327,7 @@ fn a_key_in_the_repeated_hour_is_refused() {
     for (from, to) in pairs() {
         let links = zoned(&from, &to);
         let insert = format!("{links} {} OPTIONS (split_by = 'ts', chunk_rows = 1)", copy(&from, &to));
-        Xdb::new().run(&insert).fails(1, &["ts", "occurs twice"]);
+        Xdb::new().run(&insert).fails(1, &["ts", "repeats"]);
     }
 }
 

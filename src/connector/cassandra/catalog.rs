@@ -1,32 +1,29 @@
 //! What `system_schema` says about keyspaces and tables.
 
-use std::collections::HashMap;
-
 use scylla::deserialize::row::DeserializeRow;
 use scylla::statement::Statement;
-use uuid::Uuid;
 
-use super::DRIVER;
 use super::cluster::Cluster;
+use super::definition::Definition;
+use super::dialect::DIALECT;
 use super::pages::Pages;
-use super::type_parser::{self, UserTypes};
-use super::types::Definition;
-use crate::connector::{Hazards, Table, TableColumn, TableKind, TablePath};
+use super::type_parser::UserTypes;
+use crate::connector::{Table, TableColumn, TableKind, TablePath};
 use crate::error::{Error, Result};
 
-/// In the order of `SELECT *`.
+/// These are in the order of `SELECT *`.
 const COLUMN_KINDS: [&str; 4] = ["partition_key", "clustering", "static", "regular"];
 
-fn text(name: &str) -> String {
-    DRIVER.dialect.quote_text(name)
+pub fn where_keyspace(keyspace: &str) -> String {
+    format!("WHERE keyspace_name = {}", DIALECT.quote_text(keyspace))
 }
 
-fn about(keyspace: &str, table: &str) -> String {
-    format!("WHERE keyspace_name = {} AND table_name = {}", text(keyspace), text(table))
+pub fn where_table(keyspace: &str, table: &str) -> String {
+    format!("{} AND table_name = {}", where_keyspace(keyspace), DIALECT.quote_text(table))
 }
 
 impl Cluster {
-    async fn rows<R: for<'a> DeserializeRow<'a, 'a> + Send>(&self, cql: String) -> Result<Vec<R>> {
+    pub async fn rows<R: for<'a> DeserializeRow<'a, 'a> + Send>(&self, cql: String) -> Result<Vec<R>> {
         let mut pages = Pages::of_small_rows(self, Statement::new(cql));
         let mut rows = Vec::new();
         while let Some(page) = pages.next().await? {
@@ -59,7 +56,7 @@ impl Cluster {
         Err(Error::failed(format_args!("keyspace {keyspace} does not exist")).suggesting(keyspace, names))
     }
 
-    fn keyspace_or_current<'a>(&'a self, keyspace: Option<&'a str>) -> Result<&'a str> {
+    pub fn keyspace_or_current<'a>(&'a self, keyspace: Option<&'a str>) -> Result<&'a str> {
         keyspace.or(self.keyspace.as_deref()).ok_or_else(|| {
             Error::failed("no keyspace is in use").with_hint("name one in the link's URL, or run USE link.keyspace")
         })
@@ -70,7 +67,7 @@ impl Cluster {
         self.check_keyspace(keyspace).await?;
         let mut all = Vec::new();
         for (noun, kind) in [("table", TableKind::Table), ("view", TableKind::View)] {
-            let cql = format!("SELECT {noun}_name FROM system_schema.{noun}s WHERE keyspace_name = {}", text(keyspace));
+            let cql = format!("SELECT {noun}_name FROM system_schema.{noun}s {}", where_keyspace(keyspace));
             all.extend(self.names(cql).await?.into_iter().map(|name| (name, kind)));
         }
         all.sort_by(|a, b| a.0.cmp(&b.0));
@@ -79,9 +76,9 @@ impl Cluster {
 
     pub async fn table(&self, path: &TablePath) -> Result<Option<Table>> {
         let keyspace = self.keyspace_or_current(path.database.as_deref())?;
-        let about = about(keyspace, &path.name);
+        let filter = where_table(keyspace, &path.name);
         let cql =
-            format!("SELECT kind, position, column_name, type, clustering_order FROM system_schema.columns {about}");
+            format!("SELECT kind, position, column_name, type, clustering_order FROM system_schema.columns {filter}");
         let mut rows = self.rows::<(String, i32, String, String, String)>(cql).await?;
         if rows.is_empty() {
             return Ok(None);
@@ -92,15 +89,14 @@ impl Cluster {
             COLUMN_KINDS.map(|kind| rows.iter().filter(|row| row.0 == kind).count());
         let (user_types, as_table, estimated_rows) = tokio::try_join!(
             self.user_types(keyspace),
-            self.names(format!("SELECT table_name FROM system_schema.tables {about}")),
-            self.estimated_partitions(&about),
+            self.names(format!("SELECT table_name FROM system_schema.tables {filter}")),
+            self.estimated_partitions(&filter),
         )?;
         let mut columns = Vec::new();
         for (kind, _, name, ty, order) in &rows {
-            let parsed =
-                type_parser::parse(ty, &user_types).map_err(|error| error.context(format!("column {name}")))?;
-            let mut column =
-                Definition { is_static: kind == "static", descending: order == "desc", ..parsed }.column(name);
+            let parsed = Definition::parse(ty, &user_types).map_err(|error| error.context(format!("column {name}")))?;
+            let definition = Definition { is_static: kind == "static", descending: order == "desc", ..parsed };
+            let mut column = definition.column(name);
             // A partition with only static values reads as a row whose clustering columns are NULL.
             column.nullable = columns.len() >= partition + if statics > 0 { 0 } else { clustering };
             columns.push(TableColumn {
@@ -127,47 +123,17 @@ impl Cluster {
 
     async fn user_types(&self, keyspace: &str) -> Result<UserTypes> {
         let columns = "type_name, field_names, field_types";
-        let cql = format!("SELECT {columns} FROM system_schema.types WHERE keyspace_name = {}", text(keyspace));
+        let cql = format!("SELECT {columns} FROM system_schema.types {}", where_keyspace(keyspace));
         let rows = self.rows::<(String, Vec<String>, Vec<String>)>(cql).await?;
         Ok(rows.into_iter().map(|(name, fields, types)| (name, fields.into_iter().zip(types).collect())).collect())
     }
 
     /// A node estimates its own share of the ring, from flushed data. The role may lack the right to read that.
-    async fn estimated_partitions(&self, about: &str) -> Result<Option<u64>> {
-        let cql = format!("SELECT partitions_count FROM system.size_estimates {about}");
+    async fn estimated_partitions(&self, filter: &str) -> Result<Option<u64>> {
+        let cql = format!("SELECT partitions_count FROM system.size_estimates {filter}");
         let counts = self.rows::<(Option<i64>,)>(cql).await.unwrap_or_default();
         let share = counts.iter().filter_map(|(count,)| u64::try_from((*count)?).ok()).fold(0, u64::saturating_add);
         let nodes = self.session.get_cluster_state().get_nodes_info().len() as u64;
         Ok(Some(share.saturating_mul(nodes)).filter(|total| *total > 0))
-    }
-
-    pub async fn hazards(&self, table: &Table) -> Result<Hazards> {
-        let (path, keyspace) = (&table.path, self.keyspace_or_current(table.path.database.as_deref())?);
-        let cql = format!("SELECT id, default_time_to_live FROM system_schema.tables {}", about(keyspace, &path.name));
-        let settings = self.rows::<(Uuid, Option<i32>)>(cql).await?.pop();
-        let columns = "durable_writes, replication";
-        let cql = format!("SELECT {columns} FROM system_schema.keyspaces WHERE keyspace_name = {}", text(keyspace));
-        let (durable, replication) = self.rows::<(bool, HashMap<String, String>)>(cql).await?.pop().unwrap_or_default();
-        let factors = replication.values().filter_map(|factor| factor.split('/').next()?.parse::<u16>().ok());
-        let replicas: u64 = factors.map(u64::from).sum();
-        let as_destination = match settings {
-            None => Some(format!("{path} is a materialized view")),
-            Some((_, Some(ttl @ 1..))) => Some(format!("{path} has a TTL: default_time_to_live = {ttl}")),
-            _ => (!durable).then(|| format!("the keyspace {keyspace} has durable_writes = false")),
-        };
-        Ok(Hazards {
-            as_source: Some(
-                "Cassandra cannot lock the rows that it reads, so a change made meanwhile would be lost".into(),
-            ),
-            as_destination,
-            warning: (replicas <= 1).then(|| {
-                format!(
-                    "the keyspace {keyspace} has replication factor 1, so an acknowledged write may not be on disk yet"
-                )
-            }),
-            server_id: format!("{}:{}", DRIVER.name, self.session.get_cluster_state().cluster_name()),
-            table_ids: vec![settings.map_or_else(|| path.to_string(), |(id, _)| id.to_string())],
-            ..Hazards::default()
-        })
     }
 }

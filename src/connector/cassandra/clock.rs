@@ -1,4 +1,4 @@
-//! Write timestamps. Cassandra settles two writes with one timestamp cell by cell, which mixes rows. So every row and
+//! Write timestamps. Cassandra merges two writes with one timestamp cell by cell, which mixes rows. So every row and
 //! statement that this process sends has a timestamp of its own, later than all before it.
 
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use scylla::policies::timestamp_generator::TimestampGenerator;
 
-/// The first microsecond that has not been given out.
+/// This is the first microsecond that has not been given out.
 static NEXT: AtomicI64 = AtomicI64::new(0);
 
 pub struct Clock;
@@ -15,7 +15,7 @@ fn now() -> i64 {
     jiff::Timestamp::now().as_microsecond()
 }
 
-/// The first of `count` consecutive microseconds that nothing else will use.
+/// Returns the first of `count` consecutive microseconds that nothing else will use.
 pub fn reserve(count: i64) -> i64 {
     let now = now();
     NEXT.fetch_max(now, Ordering::Relaxed);

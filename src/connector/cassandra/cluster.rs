@@ -13,21 +13,25 @@ use scylla::client::PoolSize;
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
-use scylla::errors::TranslationError;
+use scylla::errors::{ExecutionError, TranslationError};
 use scylla::policies::address_translator::{AddressTranslator, UntranslatedPeer};
 use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::policies::retry::FallthroughRetryPolicy;
-use scylla::statement::Consistency;
+use scylla::response::query_result::QueryResult;
+use scylla::response::{PagingState, PagingStateResponse};
 use scylla::statement::prepared::PreparedStatement;
+use scylla::statement::{Consistency, Statement};
 use tokio::sync::{Mutex, Semaphore};
 
-use super::address::{Address, Host};
 use super::clock::Clock;
+use super::dialect::quote;
 use super::failure::{self, Retries};
+use super::options::{Host, UrlOptions};
 use super::tls::SslMode;
-use crate::connector::{LinkConfig, Secret};
+use crate::connector::{LinkConfig, Secret, SqlLog};
 use crate::error::{Error, Kind, Result};
 
+const CASE_SENSITIVE: bool = true;
 const WRITES_PER_NODE: usize = 32;
 const MAX_WRITES: usize = 256;
 /// A node that answers keepalives ends every request itself, well within this.
@@ -35,24 +39,26 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(600);
 
 pub struct Sessions {
     pub config: LinkConfig,
-    pub address: Address,
+    pub options: UrlOptions,
     by_keyspace: Mutex<HashMap<Option<String>, Arc<Cluster>>>,
 }
 
 pub struct Cluster {
+    /// Send only prepared statements through this directly. The methods of `Cluster` send the others, and log them.
     pub session: Session,
+    sql_log: SqlLog,
     pub keyspace: Option<String>,
-    /// Room for writes in flight, for all channels together.
+    /// This limits the writes in flight, for all channels together.
     pub write_slots: Arc<Semaphore>,
     pub max_in_flight: usize,
-    /// The microseconds of the quickest page so far, which is about the network's round trip.
-    pub quickest_page: AtomicUsize,
+    /// The time of the fastest page so far is about the network's round trip.
+    pub fastest_page_micros: AtomicUsize,
     prepared: Mutex<HashMap<(String, String), PreparedStatement>>,
 }
 
 impl Sessions {
     pub fn new(config: LinkConfig) -> Result<Self> {
-        Ok(Self { address: Address::parse(&config.url)?, config, by_keyspace: Mutex::default() })
+        Ok(Self { options: UrlOptions::parse(&config.url)?, config, by_keyspace: Mutex::default() })
     }
 
     pub async fn get(&self, keyspace: Option<&str>) -> Result<Arc<Cluster>> {
@@ -61,9 +67,9 @@ impl Sessions {
         if let Some(cluster) = open.get(&key).filter(|cluster| cluster.is_connected()) {
             return Ok(cluster.clone());
         }
-        let patience = self.config.connect_timeout;
-        let cluster = tokio::time::timeout(patience, Box::pin(self.open(keyspace))).await.map_err(|_| {
-            let waited = humantime::format_duration(patience);
+        let connect_timeout = self.config.connect_timeout;
+        let cluster = tokio::time::timeout(connect_timeout, Box::pin(self.open(keyspace))).await.map_err(|_| {
+            let waited = humantime::format_duration(connect_timeout);
             Error::new(Kind::Disconnected, format_args!("cannot connect: no answer within {waited}"))
         })?;
         let cluster = Arc::new(cluster?);
@@ -74,67 +80,74 @@ impl Sessions {
     async fn open(&self, keyspace: Option<&str>) -> Result<Cluster> {
         let contacts = self.contact_points().await?;
         let builder = self.builder(&contacts);
-        let tls = self.address.tls.client_config(&self.address.hosts)?;
+        let host_names: Vec<&str> = self.options.hosts.iter().map(|host| host.name.as_str()).collect();
+        let tls = self.options.tls.client_config(&host_names)?;
         let session = match builder.clone().tls_context(tls).build().await {
-            Err(_) if self.address.tls.mode() == SslMode::Prefer => builder.build().await,
+            Err(_) if self.options.tls.mode() == SslMode::Prefer => builder.build().await,
             session => session,
         };
         let session = session.map_err(failure::of_connect)?;
         let local_dc = self.local_dc(&session, &contacts)?;
         session.get_default_execution_profile_handle().clone().map_to_another_profile(self.profile(local_dc));
         if let Some(keyspace) = keyspace {
-            session.use_keyspace(keyspace, true).await.map_err(failure::of_use)?;
+            self.config.sql_log.record(&format!("USE {}", quote(keyspace)));
+            session.use_keyspace(keyspace, CASE_SENSITIVE).await.map_err(failure::of_use)?;
         }
         let automatic = (WRITES_PER_NODE * session.get_cluster_state().get_nodes_info().len()).clamp(1, MAX_WRITES);
-        let max_in_flight = self.address.max_in_flight.map_or(automatic, NonZeroUsize::get);
+        let max_in_flight = self.options.max_in_flight.map_or(automatic, NonZeroUsize::get);
         Ok(Cluster {
             session,
+            sql_log: self.config.sql_log.clone(),
             keyspace: keyspace.map(str::to_owned),
             write_slots: Arc::new(Semaphore::new(max_in_flight)),
             max_in_flight,
-            quickest_page: usize::MAX.into(),
+            fastest_page_micros: usize::MAX.into(),
             prepared: Mutex::default(),
         })
     }
 
     /// One host that resolves is enough.
     async fn contact_points(&self) -> Result<Vec<SocketAddr>> {
-        let (mut contacts, mut fault) = (Vec::new(), String::new());
-        for host in &self.address.hosts {
+        let mut contacts = Vec::new();
+        let mut last_error = String::new();
+        for host in &self.options.hosts {
             match host.resolve().await {
                 Ok(addresses) => contacts.extend(addresses),
-                Err(error) => fault = format!("cannot connect to {}: {error}", host.name),
+                Err(error) => last_error = format!("cannot connect to {}: {error}", host.name),
             }
         }
-        if contacts.is_empty() { Err(Error::new(Kind::Disconnected, fault)) } else { Ok(contacts) }
+        if contacts.is_empty() { Err(Error::new(Kind::Disconnected, last_error)) } else { Ok(contacts) }
     }
 
     fn builder(&self, contacts: &[SocketAddr]) -> SessionBuilder {
-        let (address, config) = (&self.address, &self.config);
+        let Self { options, config, .. } = self;
         let mut builder = SessionBuilder::new()
             .known_nodes_addr(contacts)
-            // Leaves time for the next contact point when one is silent.
+            // This leaves time for the next contact point when one is silent.
             .connection_timeout(config.connect_timeout / contacts.len().clamp(1, 3) as u32)
             .keepalive_interval(config.stall_timeout / 4)
             .keepalive_timeout(config.stall_timeout)
             .fetch_full_schema_metadata(false)
             .timestamp_generator(Arc::new(Clock))
             .default_execution_profile_handle(self.profile(None).into_handle());
-        if let Some(user) = &address.user {
+        if let Some(user) = &options.user {
             builder = builder.user(user, config.password.as_ref().map_or("", Secret::expose));
         }
-        if let Some(count) = address.connections_per_host {
+        if let Some(count) = options.connections_per_host {
             builder = builder.pool_size(PoolSize::PerHost(count));
         }
-        if !address.address_map.is_empty() {
-            builder = builder.address_translator(Arc::new(AddressMap(address.address_map.clone())));
+        if !options.address_map.is_empty() {
+            builder = builder.address_translator(Arc::new(AddressMap(options.address_map.clone())));
         }
         builder
     }
 
-    /// The driver's own retries are off: they have no pauses, and would repeat a list under one timestamp.
+    /// The driver's own retries are off: they have no pauses, and would write a list twice under one timestamp.
     fn profile(&self, local_dc: Option<String>) -> ExecutionProfile {
-        let balancing = local_dc.into_iter().fold(DefaultPolicy::builder(), |all, dc| all.prefer_datacenter(dc));
+        let mut balancing = DefaultPolicy::builder();
+        if let Some(name) = local_dc {
+            balancing = balancing.prefer_datacenter(name);
+        }
         ExecutionProfile::builder()
             .consistency(Consistency::LocalQuorum)
             .request_timeout(Some(LONGEST_REQUEST.max(self.config.stall_timeout)))
@@ -149,7 +162,7 @@ impl Sessions {
         let names = state.replica_locator().datacenter_names();
         let choices = format!("the data centres are {}", names.join(", "));
         let at = |contact: &SocketAddr| state.get_nodes_info().iter().find(|node| node.address.ip() == contact.ip());
-        match &self.address.local_dc {
+        match &self.options.local_dc {
             Some(name) if names.contains(name) => Ok(Some(name.clone())),
             Some(name) => {
                 Err(Error::failed(format_args!("local_dc: there is no data centre {name}")).with_hint(choices))
@@ -157,7 +170,10 @@ impl Sessions {
             None if names.len() <= 1 => Ok(None),
             None => match contacts.iter().find_map(at) {
                 Some(node) => Ok(node.datacenter.clone()),
-                None => Err(Error::failed("the URL needs local_dc to choose a data centre").with_hint(choices)),
+                None => Err(Error::failed(
+                    "the cluster has several data centres, so the link's URL must choose one with local_dc",
+                )
+                .with_hint(choices)),
             },
         }
     }
@@ -168,7 +184,26 @@ impl Cluster {
         self.session.get_cluster_state().get_nodes_info().iter().any(|node| node.is_connected())
     }
 
+    pub async fn query_unpaged(&self, cql: &str) -> Result<QueryResult, ExecutionError> {
+        self.sql_log.record(cql);
+        self.session.query_unpaged(cql, ()).await
+    }
+
+    /// The query is logged only when its first page is requested.
+    pub async fn query_page(
+        &self,
+        statement: Statement,
+        position: PagingState,
+    ) -> Result<(QueryResult, PagingStateResponse), ExecutionError> {
+        if position.as_bytes_slice().is_none() {
+            self.sql_log.record(&statement.contents);
+        }
+        self.session.query_single_page(statement, (), position).await
+    }
+
+    /// A prepared statement is logged here, and not each time that it runs.
     pub async fn prepare(&self, cql: &str) -> Result<PreparedStatement> {
+        self.sql_log.record(cql);
         let mut retries = Retries::default();
         loop {
             match self.session.prepare(cql).await {
@@ -178,9 +213,9 @@ impl Cluster {
         }
     }
 
-    /// `shape` tells apart the tables that have had one name, since a statement remembers where the key is.
-    pub async fn prepare_once(&self, cql: &str, shape: &str) -> Result<PreparedStatement> {
-        let key = (cql.to_owned(), shape.to_owned());
+    /// A prepared statement remembers where the key is. So `signature` tells apart tables that have had the same name.
+    pub async fn prepare_cached(&self, cql: &str, signature: &str) -> Result<PreparedStatement> {
+        let key = (cql.to_owned(), signature.to_owned());
         if let Some(statement) = self.prepared.lock().await.get(&key) {
             return Ok(statement.clone());
         }

@@ -1,15 +1,14 @@
 //! A connection: a keyspace in use, on a session that it shares.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use regex::Regex;
-use scylla::statement::Statement;
 use tokio::sync::Notify;
 
 use super::cluster::{Cluster, Sessions};
-use super::pages::Pages;
-use super::{DRIVER, failure, quote, read, refusal, tokens, write};
+use super::dialect::{DIALECT, quote};
+use super::statement::{only_reads, used_keyspace};
+use super::{hazards, read, refusal, run, token_ranges, write};
 use crate::connector::{
     Activity, Catalog, Connection, Hazards, NativeSplits, Read, ReadOptions, Remote, RowReader, RowSink, RowSource,
     RowWriter, SessionState, SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
@@ -17,12 +16,6 @@ use crate::connector::{
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Select};
 use crate::value::Batch;
-
-/// A statement's first word, and the name after it.
-static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    let gap = r"(?:\s|(?:--|//)[^\r\n]*|/\*(?s:.*?)\*/)*";
-    Regex::new(&format!(r#"^{gap}(\w*){gap}(?:"([^"]*)"|(\w+))?"#)).expect("a fixed pattern")
-});
 
 pub struct CqlConnection {
     sessions: Arc<Sessions>,
@@ -53,7 +46,7 @@ impl Remote for Canceller {
 }
 
 impl Canceller {
-    async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             outcome = work => outcome,
             () = self.0.notified() => Err(Error::failed("the statement was cancelled")),
@@ -63,51 +56,20 @@ impl Canceller {
 
 impl CqlConnection {
     pub async fn open(sessions: Arc<Sessions>) -> Result<Self> {
-        let cluster = sessions.get(sessions.address.keyspace.as_deref()).await?;
+        let cluster = sessions.get(sessions.options.keyspace.as_deref()).await?;
         Ok(Self { sessions, cluster, canceller: Arc::default() })
     }
 
-    /// The server has no read-only sessions, but in CQL the first word says whether a statement writes.
+    /// The server has no read-only sessions, so xdb itself refuses to write on a read-only link.
     fn check_writable(&self) -> Result<()> {
         if self.sessions.config.read_only { Err(Error::failed("the link is read-only")) } else { Ok(()) }
     }
-
-    async fn query(&self, cql: &str, out: &mut dyn RowSink) -> Result<()> {
-        let mut pages = Pages::new(&self.cluster, Statement::new(cql));
-        let mut is_first = true;
-        while let Some(page) = pages.next().await? {
-            read::show(&page, std::mem::take(&mut is_first), out).await?;
-        }
-        Ok(())
-    }
-
-    async fn change(&self, cql: &str, out: &mut dyn RowSink) -> Result<()> {
-        self.check_writable()?;
-        let result = self.cluster.session.query_unpaged(cql, ()).await.map_err(failure::of_statement)?;
-        if result.is_rows() {
-            return read::show(&result.into_rows_result().map_err(Error::failed)?, true, out).await;
-        }
-        result.warnings().for_each(|warning| out.notice(warning));
-        Ok(())
-    }
-}
-
-/// The first word in lower case, and the name after it as the server would read it.
-fn opening(cql: &str) -> (String, Option<String>) {
-    let found = OPENING.captures(cql);
-    let group = |index| Some(found.as_ref()?.get(index)?.as_str());
-    let name = group(2).map(str::to_owned).or(group(3).map(str::to_ascii_lowercase));
-    (group(1).unwrap_or_default().to_ascii_lowercase(), name)
-}
-
-fn only_reads(word: &str) -> bool {
-    matches!(word, "select" | "describe" | "desc" | "list")
 }
 
 #[async_trait]
 impl Connection for CqlConnection {
     fn dialect(&self) -> Dialect {
-        DRIVER.dialect
+        DIALECT
     }
 
     fn remote(&self) -> Arc<dyn Remote> {
@@ -129,11 +91,14 @@ impl Connection for CqlConnection {
 
     /// The server does not count the rows that a statement changes.
     async fn run(&mut self, cql: &str, out: &mut dyn RowSink) -> Result<Option<u64>> {
-        match opening(cql) {
-            // Sent to the server, it would move every connection that shares the session.
-            (word, Some(keyspace)) if word == "use" => self.use_database(&keyspace).await?,
-            (word, _) if only_reads(&word) => self.canceller.guard(self.query(cql, out)).await?,
-            _ => self.change(cql, out).await?,
+        if let Some(keyspace) = used_keyspace(cql) {
+            // If `USE` went to the server, it would move every connection that shares the session.
+            self.use_database(&keyspace).await?;
+        } else if only_reads(cql) {
+            self.canceller.unless_cancelled(run::query(&self.cluster, cql, out)).await?;
+        } else {
+            self.check_writable()?;
+            run::change(&self.cluster, cql, out).await?;
         }
         Ok(None)
     }
@@ -169,7 +134,7 @@ impl Connection for CqlConnection {
     }
 
     async fn restore_state(&mut self, state: &SessionState) -> Result<()> {
-        for keyspace in state.statements.iter().filter_map(|statement| opening(statement).1) {
+        for keyspace in state.statements.iter().filter_map(|statement| used_keyspace(statement)) {
             self.cluster = self.sessions.get(Some(&keyspace)).await?;
         }
         Ok(())
@@ -191,7 +156,7 @@ impl Catalog for CqlConnection {
     }
 
     async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
-        self.cluster.hazards(table).await
+        hazards::hazards(&self.cluster, table).await
     }
 }
 
@@ -202,18 +167,18 @@ impl RowReader for CqlConnection {
     }
 
     async fn prepare_read(&mut self, cql: &str, options: &ReadOptions) -> Result<Read> {
-        if !only_reads(&opening(cql).0) {
-            return Err(Error::failed("a CQL query starts with SELECT"));
+        if !only_reads(cql) {
+            return Err(Error::failed("a query on a Cassandra link must start with SELECT"));
         }
         read::prepare(&self.cluster, cql, options).await
     }
 
     async fn read(&mut self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-        self.canceller.guard(read::read(&self.cluster, read, out)).await
+        self.canceller.unless_cancelled(read::read(&self.cluster, read, out)).await
     }
 
     async fn native_splits(&mut self, select: &Select, table: &Table, count: usize) -> Result<NativeSplits> {
-        Ok(tokens::splits(select, table, &self.cluster.partitioner().await?, count))
+        Ok(token_ranges::splits(select, table, &self.cluster.partitioner().await?, count))
     }
 }
 
@@ -226,6 +191,6 @@ impl RowWriter for CqlConnection {
 
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
         self.check_writable()?;
-        self.canceller.guard(write::write(&self.cluster, write, rows)).await
+        self.canceller.unless_cancelled(write::write(&self.cluster, write, rows)).await
     }
 }

@@ -48,9 +48,11 @@ impl Duration {
         self.0.iter().for_each(|part| wire::put_vint(((part << 1) ^ (part >> 63)) as u64, out));
     }
 
-    /// In CQL's notation: `1y2mo3d4h5m6s7ms8us9ns`.
+    /// Writes CQL's notation: `1y2mo3d4h5m6s7ms8us9ns`.
     pub fn write(self, out: &mut String) {
-        out.extend(self.0.iter().any(|part| *part < 0).then_some('-'));
+        if self.0.iter().any(|part| *part < 0) {
+            out.push('-');
+        }
         if self.0 == [0; 3] {
             out.push_str("0s");
         }
@@ -64,10 +66,10 @@ impl Duration {
         }
     }
 
-    /// In the notation that SQL servers read.
+    /// Returns the duration in the notation that SQL servers read.
     pub fn to_interval(self, scratch: &mut String) -> Value<'_> {
         let [months, days, nanos] = self.0;
-        if (months, days) == (0, 0) {
+        if months == 0 && days == 0 {
             return Value::Time(nanos);
         }
         *scratch = format!("{months} months {days} days {}", Value::Time(nanos).to_text());
@@ -82,7 +84,8 @@ mod tests {
     #[test]
     fn both_notations_give_the_same_duration() {
         for cql in ["1y2mo3d4h5m6s7ms8us9ns", "-1mo36h", "-838h59m59s", "-1d1ns", "0s"] {
-            let (mut bytes, mut written) = (Vec::new(), String::new());
+            let mut bytes = Vec::new();
+            let mut written = String::new();
             let interval = Duration::parse(cql).unwrap().to_interval(&mut String::new()).to_text();
             Duration::parse(&interval).unwrap().encode(&mut bytes);
             Duration::decode(&bytes).unwrap().write(&mut written);

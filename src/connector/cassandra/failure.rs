@@ -9,17 +9,17 @@ use scylla::errors::{
 
 use crate::error::{Error, Kind};
 
-/// How often a request that is safe to repeat is sent. The pauses between add up to about 20 seconds.
+/// A request that is safe to repeat is sent this many times at most. The pauses add up to about 20 seconds.
 pub const ATTEMPTS: u32 = 8;
-/// Fewer for a lost connection: the driver has already looked for another node.
+/// A lost connection gets fewer attempts, because the driver has already looked for another node.
 const ATTEMPTS_WHILE_DISCONNECTED: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Default)]
 pub struct Retries {
     failures: u32,
-    /// Later attempts only find the pool empty, and do not say why.
-    loss: Option<Error>,
+    /// The first error is kept, because later attempts only find the pool empty, and do not say why.
+    first_disconnect: Option<Error>,
 }
 
 impl Retries {
@@ -33,8 +33,10 @@ impl Retries {
         match error.kind() {
             Kind::Transient if self.failures < ATTEMPTS => {}
             Kind::Transient => return Err(error.context(format_args!("gave up after {ATTEMPTS} attempts"))),
-            Kind::Disconnected if self.failures < ATTEMPTS_WHILE_DISCONNECTED => drop(self.loss.get_or_insert(error)),
-            Kind::Disconnected => return Err(self.loss.take().unwrap_or(error)),
+            Kind::Disconnected if self.failures < ATTEMPTS_WHILE_DISCONNECTED => {
+                drop(self.first_disconnect.get_or_insert(error))
+            }
+            Kind::Disconnected => return Err(self.first_disconnect.take().unwrap_or(error)),
             _ => return Err(error),
         }
         tokio::time::sleep((FIRST_PAUSE * (1 << (self.failures - 1))).mul_f64(0.6 + 0.4 * fastrand::f64())).await;
@@ -42,7 +44,7 @@ impl Retries {
     }
 }
 
-/// For a request that is safe to repeat, even if it has taken effect.
+/// Translates the error of a request that is safe to repeat, even if it has taken effect.
 pub fn of_request(error: ExecutionError) -> Error {
     match error {
         ExecutionError::LastAttemptError(error) => of_attempt(error),
@@ -54,11 +56,18 @@ pub fn of_request(error: ExecutionError) -> Error {
     }
 }
 
-/// For a user's write, such as a counter update, which must not be repeated if it may have taken effect.
+/// Translates the error of a user's write, such as a counter update, which must not be repeated if it may have taken
+/// effect.
 pub fn of_statement(error: ExecutionError) -> Error {
     let in_doubt = matches!(server_error(&error), Some(DbError::WriteTimeout { .. } | DbError::WriteFailure { .. }));
     let error = of_request(error);
-    if in_doubt { error.with_kind(Kind::Disconnected).with_hint("the write may still take effect") } else { error }
+    if in_doubt {
+        error
+            .with_kind(Kind::Disconnected)
+            .with_hint("the write may still take effect; check the data before you run it again")
+    } else {
+        error
+    }
 }
 
 pub fn of_prepare(error: PrepareError) -> Error {

@@ -12,15 +12,46 @@ use crate::value::{Members, Value};
 
 type Part = Option<Vec<u8>>;
 
-/// `numeric` chooses the notation of [`numeric_json`], here and below.
-pub fn write(ty: &CqlType, cell: Cell<'_>, numeric: bool, out: &mut String) -> Result<(), String> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Notation {
+    Standard,
+    /// See [`numeric_json`].
+    Numeric,
+}
+
+/// Returns a cell that is not a scalar as JSON text, in the standard notation.
+pub fn decode<'a>(ty: &CqlType, bytes: &[u8], scratch: &'a mut String) -> Result<Value<'a>, String> {
+    if bytes.is_empty() {
+        return Err(scalar::empty_value_error(&ty.name()));
+    }
+    scratch.clear();
+    write(ty, Some(bytes), Notation::Standard, scratch)?;
+    Ok(Value::Text(scratch))
+}
+
+/// A map's key becomes the name of a JSON member, so it is text whatever its type.
+fn key_text(ty: &CqlType, bytes: &[u8]) -> Result<String, String> {
+    let mut scratch = String::new();
+    let key = match ty {
+        CqlType::Scalar(scalar) => scalar::decode(scalar, bytes, &mut scratch)?,
+        _ => decode(ty, bytes, &mut scratch)?,
+    };
+    Ok(key.to_text())
+}
+
+pub fn write(ty: &CqlType, cell: Cell<'_>, notation: Notation, out: &mut String) -> Result<(), String> {
     let Some(bytes) = cell else {
         out.push_str("null");
         return Ok(());
     };
-    if matches!(ty, CqlType::Scalar(_)) {
-        match scalar::decode(ty, bytes, &mut String::new())? {
-            value if numeric && let Some(json) = numeric_json::spell(value) => out.push_str(&json),
+    if let CqlType::Scalar(scalar) = ty {
+        match scalar::decode(scalar, bytes, &mut String::new())? {
+            value
+                if notation == Notation::Numeric
+                    && let Some(json) = numeric_json::spell(value) =>
+            {
+                out.push_str(&json)
+            }
             Value::Bool(truth) => out.push_str(if truth { "true" } else { "false" }),
             value @ Value::Int(_) => value.write_text(out),
             value @ Value::Float(number) if number.is_finite() => value.write_text(out),
@@ -35,7 +66,7 @@ pub fn write(ty: &CqlType, cell: Cell<'_>, numeric: bool, out: &mut String) -> R
     for (at, part) in wire::split(ty, bytes)?.into_iter().enumerate() {
         let Some(part_type) = ty.part(at) else { break };
         let is_key = matches!(ty, CqlType::Map(..)) && at.is_multiple_of(2);
-        if numeric && part.is_none() && matches!(ty, CqlType::Udt { .. }) {
+        if notation == Notation::Numeric && part.is_none() && matches!(ty, CqlType::Udt { .. }) {
             continue;
         }
         if out.len() > start {
@@ -46,9 +77,9 @@ pub fn write(ty: &CqlType, cell: Cell<'_>, numeric: bool, out: &mut String) -> R
             out.push(':');
         }
         if is_key {
-            quote_json(&scalar::decode(part_type, part.unwrap_or_default(), &mut String::new())?.to_text(), out);
+            quote_json(&key_text(part_type, part.unwrap_or_default())?, out);
         } else {
-            write(part_type, part, numeric, out)?;
+            write(part_type, part, notation, out)?;
         }
     }
     out.push(if is_object { '}' } else { ']' });
@@ -56,12 +87,12 @@ pub fn write(ty: &CqlType, cell: Cell<'_>, numeric: bool, out: &mut String) -> R
 }
 
 /// Appends the cell for JSON that is not `null`.
-pub fn encode(ty: &CqlType, json: &str, numeric: bool, out: &mut Vec<u8>) -> Result<(), String> {
+pub fn encode(ty: &CqlType, json: &str, notation: Notation, out: &mut Vec<u8>) -> Result<(), String> {
     let mut parts = match ty {
-        CqlType::Scalar(scalar) => return encode_scalar(scalar, json, numeric, out),
-        CqlType::Udt { fields, .. } => encode_fields(fields, parse(ty, json, "an object")?, numeric)?,
-        CqlType::Map(key, value) => encode_entries(key, value, parse(ty, json, "an object")?, numeric)?,
-        _ => encode_items(ty, parse(ty, json, "an array")?, numeric)?,
+        CqlType::Scalar(scalar) => return encode_scalar(scalar, json, notation, out),
+        CqlType::Udt { fields, .. } => encode_fields(fields, parse(ty, json, "an object")?, notation)?,
+        CqlType::Map(key, value) => encode_entries(key, value, parse(ty, json, "an object")?, notation)?,
+        _ => encode_items(ty, parse(ty, json, "an array")?, notation)?,
     };
     if !matches!(ty, CqlType::Tuple(_) | CqlType::Udt { .. }) && parts.contains(&None) {
         return Err(format!("a {} cannot hold null", ty.name()));
@@ -79,14 +110,16 @@ fn parse<'a, T: Deserialize<'a>>(ty: &CqlType, json: &'a str, shape: &str) -> Re
     serde_json::from_str(json).map_err(|_| format!("a {} needs {shape} in JSON", ty.name()))
 }
 
-fn encode_part(ty: &CqlType, json: &RawValue, numeric: bool) -> Result<Part, String> {
+fn encode_part(ty: &CqlType, json: &RawValue, notation: Notation) -> Result<Part, String> {
     let mut bytes = Vec::new();
-    if json.get() == "null" { Ok(None) } else { encode(ty, json.get(), numeric, &mut bytes).map(|()| Some(bytes)) }
+    if json.get() == "null" { Ok(None) } else { encode(ty, json.get(), notation, &mut bytes).map(|()| Some(bytes)) }
 }
 
-fn encode_scalar(scalar: &Scalar, json: &str, numeric: bool, out: &mut Vec<u8>) -> Result<(), String> {
+fn encode_scalar(scalar: &Scalar, json: &str, notation: Notation, out: &mut Vec<u8>) -> Result<(), String> {
     let text = serde_json::from_str::<String>(json);
-    if numeric && let Some(encoded) = numeric_json::encode(scalar, text.as_deref().unwrap_or(json), out) {
+    if notation == Notation::Numeric
+        && let Some(encoded) = numeric_json::encode(scalar, text.as_deref().unwrap_or(json), out)
+    {
         return encoded;
     }
     match text {
@@ -96,7 +129,7 @@ fn encode_scalar(scalar: &Scalar, json: &str, numeric: bool, out: &mut Vec<u8>) 
     }
 }
 
-fn encode_items(ty: &CqlType, items: Vec<&RawValue>, numeric: bool) -> Result<Vec<Part>, String> {
+fn encode_items(ty: &CqlType, items: Vec<&RawValue>, notation: Notation) -> Result<Vec<Part>, String> {
     let count = match ty {
         CqlType::Tuple(types) => types.len(),
         CqlType::Vector(_, dimensions) => *dimensions,
@@ -105,20 +138,23 @@ fn encode_items(ty: &CqlType, items: Vec<&RawValue>, numeric: bool) -> Result<Ve
     if items.len() != count {
         return Err(format!("a {} needs {count} elements, not {}", ty.name(), items.len()));
     }
-    items.iter().enumerate().filter_map(|(at, item)| Some(encode_part(ty.part(at)?, item, numeric))).collect()
+    items.iter().enumerate().filter_map(|(at, item)| Some(encode_part(ty.part(at)?, item, notation))).collect()
 }
 
 fn encode_entries(
     key_type: &CqlType,
     value_type: &CqlType,
     entries: Members<'_, String>,
-    numeric: bool,
+    notation: Notation,
 ) -> Result<Vec<Part>, String> {
     let mut parts = Vec::new();
     for (key, value) in entries.0 {
         let mut bytes = Vec::new();
-        scalar::encode(key_type, Value::Text(&key), &mut bytes)?;
-        parts.extend([Some(bytes), encode_part(value_type, value, numeric)?]);
+        match key_type {
+            CqlType::Scalar(scalar) => scalar::encode_text(scalar, &key, &mut bytes)?,
+            _ => encode(key_type, &key, Notation::Standard, &mut bytes)?,
+        }
+        parts.extend([Some(bytes), encode_part(value_type, value, notation)?]);
     }
     Ok(parts)
 }
@@ -127,12 +163,12 @@ fn encode_entries(
 fn encode_fields(
     fields: &[(String, CqlType)],
     entries: Members<'_, String>,
-    numeric: bool,
+    notation: Notation,
 ) -> Result<Vec<Part>, String> {
     let mut parts = vec![None; fields.len()];
     for (name, json) in entries.0.iter().filter(|(_, json)| json.get() != "null") {
         let at = fields.iter().position(|(field, _)| field == name).ok_or(format!("the type has no field {name}"))?;
-        let part = encode_part(&fields[at].1, json, numeric).map_err(|reason| format!("field {name}: {reason}"))?;
+        let part = encode_part(&fields[at].1, json, notation).map_err(|reason| format!("field {name}: {reason}"))?;
         if std::mem::replace(&mut parts[at], part).is_some() {
             return Err(format!("the field {name} is given twice"));
         }
@@ -156,10 +192,11 @@ mod tests {
     use super::*;
 
     fn round_trip(ty: &str, json: &str) -> Result<String, String> {
-        let ty = type_parser::parse(ty, &UserTypes::new()).unwrap().ty;
-        let (mut bytes, mut text) = (Vec::new(), String::new());
-        encode(&ty, json, false, &mut bytes)?;
-        write(&ty, Some(&bytes), false, &mut text).map(|()| text)
+        let ty = type_parser::parse(ty, &UserTypes::new()).unwrap().0;
+        let mut bytes = Vec::new();
+        let mut text = String::new();
+        encode(&ty, json, Notation::Standard, &mut bytes)?;
+        write(&ty, Some(&bytes), Notation::Standard, &mut text).map(|()| text)
     }
 
     #[test]

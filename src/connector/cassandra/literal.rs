@@ -1,8 +1,10 @@
 //! Values as CQL literals.
 
-use super::types::{CqlType, Definition, Scalar, scalar_name};
+use super::definition::Definition;
+use super::dialect::{DIALECT, quote};
+use super::types::{CqlType, Scalar, scalar_name};
 use super::wire::{self, Cell};
-use super::{DRIVER, quote, scalar};
+use super::{cell, scalar};
 use crate::error::{Error, Result};
 use crate::value::{Column, Value};
 
@@ -11,7 +13,7 @@ pub fn of_value(value: Value<'_>, column: &Column) -> Result<String> {
     let mut bytes = Vec::new();
     let literal = match value {
         Value::Null => of_cell(&ty, None),
-        _ => scalar::encode(&ty, value, &mut bytes).and_then(|()| of_cell(&ty, Some(&bytes))),
+        _ => cell::encode(&ty, value, &mut bytes).and_then(|()| of_cell(&ty, Some(&bytes))),
     };
     literal.map_err(|reason| Error::failed(format_args!("column {}: {reason}", column.name)))
 }
@@ -19,7 +21,7 @@ pub fn of_value(value: Value<'_>, column: &Column) -> Result<String> {
 fn of_cell(ty: &CqlType, cell: Cell<'_>) -> Result<String, String> {
     let Some(bytes) = cell else { return Ok("NULL".to_owned()) };
     let [open, close] = match ty {
-        CqlType::Scalar(scalar) => return Ok(of_scalar(ty, scalar, bytes)),
+        CqlType::Scalar(scalar) => return Ok(of_scalar(scalar, bytes)),
         CqlType::List(_) | CqlType::Vector(..) => ['[', ']'],
         CqlType::Tuple(_) => ['(', ')'],
         _ => ['{', '}'],
@@ -36,14 +38,14 @@ fn of_cell(ty: &CqlType, cell: Cell<'_>) -> Result<String, String> {
     Ok(format!("{open}{}{close}", items.join(", ")))
 }
 
-fn of_scalar(ty: &CqlType, scalar: &Scalar, bytes: &[u8]) -> String {
-    match scalar::decode(ty, bytes, &mut String::new()) {
+fn of_scalar(scalar: &Scalar, bytes: &[u8]) -> String {
+    match scalar::decode(scalar, bytes, &mut String::new()) {
         Ok(Value::Text(text)) if matches!(scalar, Scalar::Uuid | Scalar::Timeuuid | Scalar::Duration) => {
             text.to_owned()
         }
-        Ok(Value::Text(text)) => DRIVER.dialect.quote_text(text),
+        Ok(Value::Text(text)) => DIALECT.quote_text(text),
         Ok(Value::Bool(truth)) => truth.to_string(),
-        // The server parses dates of some years only, and numbers of all.
+        // The server parses a date as text only in some years, but as a number in all.
         Ok(Value::Instant(micros)) => (micros / 1000).to_string(),
         Ok(Value::Date(days)) => (i64::from(days) + (1 << 31)).to_string(),
         Ok(Value::Time(nanos)) => nanos.to_string(),

@@ -1,32 +1,40 @@
 //! Apache Cassandra and ScyllaDB.
 
-mod address;
 mod bind;
 mod catalog;
+mod cell;
+mod cell_groups;
+mod cell_metadata;
 mod clock;
 mod cluster;
 mod connection;
 mod create;
+mod definition;
+mod dialect;
 mod duration;
+mod encoded_row;
 mod failure;
+mod hazards;
 mod json;
 mod literal;
 mod number;
 mod numeric_json;
+mod options;
 mod order;
 mod pages;
 mod read;
 mod refusal;
 mod renderer;
+mod run;
 mod scalar;
-mod stamps;
-mod statements;
+mod statement;
 mod tls;
-mod tokens;
+mod token_ranges;
 mod type_parser;
 mod types;
 mod wire;
 mod write;
+mod write_layout;
 
 use std::sync::Arc;
 
@@ -34,18 +42,13 @@ use async_trait::async_trait;
 
 use super::{Capabilities, Connection, Connector, Driver, Filters, LinkConfig, SqlRenderer, WriteBehavior};
 use crate::error::Result;
-use crate::syntax::{Blocks, Dialect};
+use crate::syntax::Dialect;
+use dialect::{DIALECT, NAME};
 
 pub static DRIVER: Driver = Driver {
-    name: "cassandra",
+    name: NAME,
     schemes: &["cassandra", "scylla"],
-    dialect: Dialect {
-        folds_names: true,
-        escape_strings: false,
-        slash_comments: true,
-        blocks: Blocks::Batch,
-        ..Dialect::STANDARD
-    },
+    dialect: DIALECT,
     open,
     capabilities: Capabilities {
         writes: WriteBehavior::Upsert,
@@ -73,10 +76,6 @@ fn open(config: LinkConfig) -> Result<Arc<dyn Connector>> {
     Ok(Arc::new(Cassandra(Arc::new(cluster::Sessions::new(config)?))))
 }
 
-fn quote(name: &str) -> String {
-    DRIVER.dialect.quote_name(name)
-}
-
 #[async_trait]
 impl Connector for Cassandra {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
@@ -84,6 +83,6 @@ impl Connector for Cassandra {
     }
 
     fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
-        Box::new(renderer::Renderer { dialect })
+        Box::new(renderer::Renderer { dialect, capabilities: &DRIVER.capabilities })
     }
 }

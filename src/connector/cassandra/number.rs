@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use num_bigint::BigInt;
 
-/// More than PostgreSQL's `numeric` holds. A `decimal` of eight bytes can spell out to two billion digits.
+/// This is more than PostgreSQL's `numeric` holds. A `decimal` of eight bytes can stand for two billion digits.
 const MAX_DIGITS: usize = 200_000;
 
 /// A number as `digits` times ten to the power of minus `scale`.
@@ -26,7 +26,9 @@ pub fn write_plain(unscaled: &[u8], scale: i32, out: &mut String) -> Result<(), 
         return Err(too_long());
     }
     let negative = unscaled.first().is_some_and(|byte| *byte >= 0x80);
-    out.extend(negative.then_some('-'));
+    if negative {
+        out.push('-');
+    }
     let width = if scale > 0 { places + 1 } else { 1 };
     let start = out.len();
     let _ = if unscaled.len() <= 16 {
@@ -61,7 +63,7 @@ impl Scaled {
         Ok(Self { negative: mantissa.starts_with('-'), digits, scale: scale as i32 })
     }
 
-    /// The one spelling that equal numbers share.
+    /// Returns the one spelling that equal numbers share.
     pub fn normalized(self) -> Self {
         let trimmed = self.digits.trim_end_matches('0');
         let scale = self.scale - (self.digits.len() - trimmed.len()) as i32;
@@ -72,7 +74,8 @@ impl Scaled {
     }
 
     pub fn to_integer(&self) -> Result<BigInt, String> {
-        let (power, number) = (BigInt::from(10).pow(self.scale.unsigned_abs()), self.unscaled());
+        let power = BigInt::from(10).pow(self.scale.unsigned_abs());
+        let number = self.unscaled();
         match self.scale {
             ..=0 => Ok(number * power),
             _ if &number % &power == BigInt::ZERO => Ok(number / power),

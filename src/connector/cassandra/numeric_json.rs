@@ -9,7 +9,7 @@ use crate::value::Value;
 
 const MILLIS_PER_DAY: i64 = 86_400_000;
 
-/// The JSON for a value that this notation spells in its own way.
+/// Returns the JSON for a value that this notation spells in its own way.
 pub fn spell(value: Value<'_>) -> Option<String> {
     Some(match value {
         Value::Decimal(digits) => digits.to_owned(),
@@ -21,15 +21,15 @@ pub fn spell(value: Value<'_>) -> Option<String> {
     })
 }
 
-/// Appends the cell for a scalar's text. `None` if it is not in this notation.
+/// Appends the cell for a scalar's text. Returns `None` if the text is not in this notation.
 pub fn encode(ty: &Scalar, text: &str, out: &mut Vec<u8>) -> Option<Result<(), String>> {
     let number = || text.parse::<i64>().ok();
     let value = match ty {
-        Scalar::Blob => return Some(scalar::encode_scalar(ty, Value::Bytes(&BASE64_STANDARD.decode(text).ok()?), out)),
+        Scalar::Blob => return Some(scalar::encode(ty, Value::Bytes(&BASE64_STANDARD.decode(text).ok()?), out)),
         Scalar::Timestamp => Value::Instant(number()?.checked_mul(1000)?),
         Scalar::Date => Value::Date(number()?.div_euclid(MILLIS_PER_DAY).try_into().ok()?),
         Scalar::Time => Value::Time(number()?),
         _ => return None,
     };
-    Some(scalar::encode_scalar(ty, value, out))
+    Some(scalar::encode(ty, value, out))
 }

@@ -18,12 +18,13 @@ pub fn compare(ty: &CqlType, a: Cell<'_>, b: Cell<'_>) -> Ordering {
 }
 
 fn compare_parts(ty: &CqlType, a: &[u8], b: &[u8]) -> Option<Ordering> {
-    let (a, b) = (wire::split(ty, a).ok()?, wire::split(ty, b).ok()?);
+    let a = wire::split(ty, a).ok()?;
+    let b = wire::split(ty, b).ok()?;
     let mut orders = a.iter().zip(&b).enumerate().filter_map(|(at, (a, b))| Some(compare(ty.part(at)?, *a, *b)));
     Some(orders.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len())))
 }
 
-/// `None` for the types that sort by their bytes.
+/// Returns `None` for the types that sort by their bytes.
 fn compare_scalars(scalar: &Scalar, mut a: &[u8], mut b: &[u8]) -> Option<Ordering> {
     let integer = BigInt::from_signed_bytes_be;
     Some(match scalar {
@@ -42,9 +43,10 @@ fn compare_scalars(scalar: &Scalar, mut a: &[u8], mut b: &[u8]) -> Option<Orderi
     })
 }
 
-/// By version, then by time for version 1. A `timeuuid` compares its last eight bytes as signed ones.
+/// UUIDs sort by version, then by time for version 1. A `timeuuid` compares its last eight bytes as signed ones.
 fn uuid_key(scalar: &Scalar, mut bytes: &[u8]) -> Option<(u64, u64, u64)> {
-    let (high, low) = (u64::from_be_bytes(wire::take(&mut bytes)?), u64::from_be_bytes(wire::take(&mut bytes)?));
+    let high = u64::from_be_bytes(wire::take(&mut bytes)?);
+    let low = u64::from_be_bytes(wire::take(&mut bytes)?);
     let version = (high >> 12) & 0xf;
     let high = if version == 1 { (high << 48) | ((high << 16) & 0xffff_0000_0000) | (high >> 32) } else { high };
     Some((version, high, if *scalar == Scalar::Timeuuid { low ^ 0x8080_8080_8080_8080 } else { low }))

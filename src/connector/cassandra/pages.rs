@@ -1,17 +1,16 @@
 //! Fetches a query's result page by page. The server counts a page in rows, so its size follows the rows seen so far.
 
 use std::ops::{ControlFlow, RangeInclusive};
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use regex::Regex;
 use scylla::response::PagingState;
 use scylla::response::query_result::QueryRowsResult;
 use scylla::statement::Statement;
 
 use super::cluster::Cluster;
 use super::failure::{self, Retries};
+use super::statement::calls_aggregate;
 use crate::error::{Error, Result};
 
 /// The server holds a page as objects several times its size, which lengthen its garbage collections. So pages are
@@ -22,42 +21,40 @@ const FIRST_ROWS: usize = 2;
 const MAX_ROWS: usize = 5000;
 const GROWTH: usize = 16;
 
-/// The server also reads an aggregate's input in pages of the size asked for, so small ones would make it crawl.
-static AGGREGATES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)\b(count|sum|avg|min|max)\s*\(").expect("a fixed pattern"));
-
 pub struct Pages<'a> {
     cluster: &'a Cluster,
     statement: Statement,
-    /// `None` after the last page.
+    /// This is `None` after the last page.
     position: Option<PagingState>,
-    rows: usize,
+    page_rows: usize,
 }
 
 impl<'a> Pages<'a> {
     /// The statement must be safe to repeat.
     pub fn new(cluster: &'a Cluster, statement: Statement) -> Self {
-        let rows = if AGGREGATES.is_match(&statement.contents) { MAX_ROWS } else { FIRST_ROWS };
-        Self { rows, ..Self::of_small_rows(cluster, statement) }
+        // The server also reads an aggregate's input in pages of the size asked for, so small ones would make it slow.
+        let page_rows = if calls_aggregate(&statement.contents) { MAX_ROWS } else { FIRST_ROWS };
+        Self { page_rows, ..Self::of_small_rows(cluster, statement) }
     }
 
     pub fn of_small_rows(cluster: &'a Cluster, statement: Statement) -> Self {
-        Self { cluster, statement, position: Some(PagingState::start()), rows: MAX_ROWS }
+        Self { cluster, statement, position: Some(PagingState::start()), page_rows: MAX_ROWS }
     }
 
     /// A page that times out is asked for again from the same place, in a smaller size.
     pub async fn next(&mut self) -> Result<Option<QueryRowsResult>> {
         let Some(position) = self.position.clone() else { return Ok(None) };
-        let (mut retries, started) = (Retries::default(), Instant::now());
+        let mut retries = Retries::default();
+        let started = Instant::now();
         let (result, progress) = loop {
-            let statement = self.statement.clone().with_page_size(self.rows as i32);
-            match self.cluster.session.query_single_page(statement, (), position.clone()).await {
+            let statement = self.statement.clone().with_page_size(self.page_rows as i32);
+            match self.cluster.query_page(statement, position.clone()).await {
                 Ok(answer) => break answer,
                 Err(error) => retries.pause(failure::of_request(error)).await?,
             }
-            self.rows = self.rows.div_ceil(2);
+            self.page_rows = self.page_rows.div_ceil(2);
         };
-        self.cluster.quickest_page.fetch_min(started.elapsed().as_micros() as usize, Relaxed);
+        self.cluster.fastest_page_micros.fetch_min(started.elapsed().as_micros() as usize, Relaxed);
         self.position = match progress.into_paging_control_flow() {
             ControlFlow::Continue(position) => Some(position),
             ControlFlow::Break(()) => None,
@@ -67,13 +64,13 @@ impl<'a> Pages<'a> {
         }
         let page = result.into_rows_result().map_err(Error::failed)?;
         if let Some(row_bytes) = page.rows_bytes_size().checked_div(page.rows_num()) {
-            self.rows = (self.page_bytes() / row_bytes.max(1)).clamp(1, MAX_ROWS.min(self.rows * GROWTH));
+            self.page_rows = (self.page_bytes() / row_bytes.max(1)).clamp(1, MAX_ROWS.min(self.page_rows * GROWTH));
         }
         Ok(Some(page))
     }
 
     fn page_bytes(&self) -> usize {
-        let in_a_round_trip = self.cluster.quickest_page.load(Relaxed).saturating_mul(BYTES_PER_MICROSECOND);
+        let in_a_round_trip = self.cluster.fastest_page_micros.load(Relaxed).saturating_mul(BYTES_PER_MICROSECOND);
         in_a_round_trip.clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end())
     }
 }

@@ -2,8 +2,8 @@
 
 use scylla::statement::{Consistency, Statement};
 
-use super::DRIVER;
 use super::cluster::Cluster;
+use super::dialect::DIALECT;
 use super::pages::Pages;
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{TokenKind, TokenList};
@@ -29,7 +29,7 @@ async fn try_query(cluster: &Cluster, cql: &str) -> Result<()> {
 /// The server checks most of a query when it prepares it. It checks the paging of `ORDER BY`, the patterns of `LIKE`,
 /// and the values NULL, an empty key and `LIMIT 0` only when the query runs.
 fn may_be_refused_when_run(cql: &str) -> bool {
-    let list = TokenList::new(cql, &DRIVER.dialect);
+    let list = TokenList::new(cql, &DIALECT);
     let tokens = list.tokens();
     (0..tokens.len()).any(|at| {
         let text = tokens.source(at..at + 1);

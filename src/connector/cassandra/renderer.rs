@@ -1,6 +1,6 @@
 //! Cassandra's spelling of the SQL that xdb composes.
 
-use super::{DRIVER, create, literal};
+use super::{create, literal};
 use crate::connector::{Capabilities, NewTable, SqlRenderer, Table, TablePath};
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
@@ -8,6 +8,7 @@ use crate::value::{Column, Value};
 
 pub struct Renderer {
     pub dialect: Dialect,
+    pub capabilities: &'static Capabilities,
 }
 
 impl SqlRenderer for Renderer {
@@ -16,7 +17,7 @@ impl SqlRenderer for Renderer {
     }
 
     fn capabilities(&self) -> &'static Capabilities {
-        &DRIVER.capabilities
+        self.capabilities
     }
 
     fn literal(&self, value: Value<'_>, column: &Column) -> Result<String> {
@@ -30,7 +31,7 @@ impl SqlRenderer for Renderer {
     fn optimize(&self, table: &Table) -> Result<String> {
         let reason = "Cassandra reclaims space by compaction, which CQL cannot start";
         Err(Error::failed(format_args!("cannot optimize {}: {reason}", table.path))
-            .with_hint("it runs by itself; nodetool garbagecollect or nodetool compact starts it sooner"))
+            .with_hint("compaction runs by itself; to start it now, run nodetool garbagecollect or nodetool compact"))
     }
 
     fn lock_clause(&self) -> &'static str {

@@ -1,4 +1,4 @@
-//! Cells to values and back. Each error is a clause about the value, for the caller to place.
+//! Cells of scalar types to values, and back. An error gives only the reason, and the caller adds the column's name.
 
 use std::fmt::Write;
 use std::net::IpAddr;
@@ -7,37 +7,26 @@ use uuid::Uuid;
 
 use super::duration::Duration;
 use super::number::{self, Scaled};
-use super::types::{CqlType, Scalar, scalar_name, scalar_type};
-use super::{json, wire};
+use super::types::{Scalar, scalar_name, scalar_type};
+use super::wire;
 use crate::value::Value;
 use crate::value::calendar::NANOS_PER_DAY;
 
 /// A `date` counts days from this number at 1970-01-01.
 const EPOCH_DAY: u32 = 1 << 31;
 
-/// A whole cell for another engine, which does not know CQL's notation for a duration.
-#[inline]
-pub fn export<'a>(ty: &CqlType, bytes: &'a [u8], scratch: &'a mut String) -> Result<Value<'a>, String> {
-    match ty {
-        CqlType::Scalar(Scalar::Duration) if let Some(span) = Duration::decode(bytes) => Ok(span.to_interval(scratch)),
-        _ => decode(ty, bytes, scratch),
-    }
+/// Cassandra lets a value of any type have no bytes, which is not the same as NULL.
+pub fn empty_value_error(type_name: &str) -> String {
+    format!("it holds an empty {type_name}, which only Cassandra can store")
 }
 
-pub fn decode<'a>(ty: &CqlType, bytes: &'a [u8], scratch: &'a mut String) -> Result<Value<'a>, String> {
+pub fn decode<'a>(scalar: &Scalar, mut bytes: &'a [u8], scratch: &'a mut String) -> Result<Value<'a>, String> {
     scratch.clear();
-    if bytes.is_empty() && !matches!(ty, CqlType::Scalar(Scalar::Text | Scalar::Ascii | Scalar::Blob)) {
-        return Err(format!("it holds an empty {}, which only Cassandra can store", ty.name()));
+    if bytes.is_empty() && !matches!(scalar, Scalar::Text | Scalar::Ascii | Scalar::Blob) {
+        return Err(empty_value_error(scalar_name(scalar)));
     }
-    match ty {
-        CqlType::Scalar(scalar) => decode_scalar(scalar, bytes, scratch),
-        _ => json::write(ty, Some(bytes), false, scratch).map(|()| Value::Text(scratch)),
-    }
-}
-
-fn decode_scalar<'a>(scalar: &Scalar, mut bytes: &'a [u8], scratch: &'a mut String) -> Result<Value<'a>, String> {
     let malformed = || format!("the value is not a well-formed {}", scalar_name(scalar));
-    let far = || format!("the {} is too far from the present", scalar_name(scalar));
+    let too_far = || format!("the {} is too far from the present", scalar_name(scalar));
     macro_rules! number {
         ($ty:ty) => {
             <$ty>::from_be_bytes(bytes.try_into().map_err(|_| malformed())?)
@@ -54,10 +43,10 @@ fn decode_scalar<'a>(scalar: &Scalar, mut bytes: &'a [u8], scratch: &'a mut Stri
         Scalar::Float => Value::Float(number!(f32)),
         Scalar::Double => Value::Double(number!(f64)),
         Scalar::Time => Value::Time(number!(i64)),
-        Scalar::Timestamp => Value::Instant(number!(i64).checked_mul(1000).ok_or_else(far)?),
+        Scalar::Timestamp => Value::Instant(number!(i64).checked_mul(1000).ok_or_else(too_far)?),
         // In a `Value`, the first and the last day would mean the infinities.
         Scalar::Date => match number!(u32).wrapping_sub(EPOCH_DAY) as i32 {
-            i32::MIN | i32::MAX => return Err(far()),
+            i32::MIN | i32::MAX => return Err(too_far()),
             days => Value::Date(days),
         },
         Scalar::Varint | Scalar::Decimal => {
@@ -83,26 +72,14 @@ fn decode_scalar<'a>(scalar: &Scalar, mut bytes: &'a [u8], scratch: &'a mut Stri
     })
 }
 
-/// Appends the cell's bytes, without their length. The value is not NULL.
-#[inline]
-pub fn encode(ty: &CqlType, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-    match (ty, value) {
-        (_, Value::Wire(bytes)) => out.extend_from_slice(bytes),
-        (CqlType::Scalar(scalar), _) => encode_scalar(scalar, value, out)?,
-        (_, Value::Text(text)) => json::encode(ty, text, false, out)?,
-        _ => return Err(format!("a {} needs JSON text", ty.name())),
-    }
-    Ok(())
-}
-
-pub fn encode_scalar(scalar: &Scalar, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-    let misfit = || format!("it does not fit the type {}", scalar_name(scalar));
+pub fn encode(scalar: &Scalar, value: Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    let does_not_fit = || format!("it does not fit the type {}", scalar_name(scalar));
     match (scalar, value) {
         (Scalar::Blob, Value::Bytes(bytes)) => out.extend_from_slice(bytes),
         (Scalar::Boolean, Value::Bool(truth)) => out.push(truth.into()),
-        (Scalar::TinyInt, Value::Int(n)) => out.extend(i8::try_from(n).map_err(|_| misfit())?.to_be_bytes()),
-        (Scalar::SmallInt, Value::Int(n)) => out.extend(i16::try_from(n).map_err(|_| misfit())?.to_be_bytes()),
-        (Scalar::Int, Value::Int(n)) => out.extend(i32::try_from(n).map_err(|_| misfit())?.to_be_bytes()),
+        (Scalar::TinyInt, Value::Int(n)) => out.extend(i8::try_from(n).map_err(|_| does_not_fit())?.to_be_bytes()),
+        (Scalar::SmallInt, Value::Int(n)) => out.extend(i16::try_from(n).map_err(|_| does_not_fit())?.to_be_bytes()),
+        (Scalar::Int, Value::Int(n)) => out.extend(i32::try_from(n).map_err(|_| does_not_fit())?.to_be_bytes()),
         (Scalar::BigInt | Scalar::Counter, Value::Int(n)) => out.extend(n.to_be_bytes()),
         (Scalar::Float, Value::Float(n)) => out.extend(n.to_be_bytes()),
         (Scalar::Double, Value::Double(n)) => out.extend(n.to_be_bytes()),
@@ -116,7 +93,7 @@ pub fn encode_scalar(scalar: &Scalar, value: Value<'_>, out: &mut Vec<u8>) -> Re
         (Scalar::Duration, Value::Time(nanos)) => Duration::of_nanos(nanos).encode(out),
         (Scalar::Varint | Scalar::Decimal, Value::Int(n)) => encode_text(scalar, itoa::Buffer::new().format(n), out)?,
         (_, Value::Text(text) | Value::Decimal(text)) => encode_text(scalar, text, out)?,
-        _ => return Err(misfit()),
+        _ => return Err(does_not_fit()),
     }
     Ok(())
 }
@@ -130,7 +107,7 @@ pub fn encode_text(scalar: &Scalar, text: &str, out: &mut Vec<u8>) -> Result<(),
         Scalar::Varint => out.extend(Scaled::parse(text)?.to_integer()?.to_signed_bytes_be()),
         Scalar::TinyInt | Scalar::SmallInt | Scalar::Int | Scalar::BigInt | Scalar::Counter => {
             let whole = Scaled::parse(text)?.to_integer()?.try_into().map_err(|_| invalid())?;
-            encode_scalar(scalar, Value::Int(whole), out)?;
+            encode(scalar, Value::Int(whole), out)?;
         }
         Scalar::Float => {
             let number: f32 = text.parse().map_err(|_| invalid())?;
@@ -157,7 +134,7 @@ pub fn encode_text(scalar: &Scalar, text: &str, out: &mut Vec<u8>) -> Result<(),
         }
         _ => match Value::parse(text, &scalar_type(scalar), &mut String::new())? {
             Value::Text(_) | Value::Decimal(_) => return Err(invalid()),
-            value => encode_scalar(scalar, value, out)?,
+            value => encode(scalar, value, out)?,
         },
     }
     Ok(())
@@ -166,9 +143,9 @@ pub fn encode_text(scalar: &Scalar, text: &str, out: &mut Vec<u8>) -> Result<(),
 /// A float is exact if the text is one of the usual ways to print it.
 fn check_digits<const N: usize>(text: &str, spellings: [String; N]) -> Result<(), String> {
     let digits = |text: &str| Scaled::parse(text).map(Scaled::normalized).ok();
-    let is_named = !text.contains(|c: char| c.is_ascii_digit());
+    let is_nan_or_infinity = !text.contains(|c: char| c.is_ascii_digit());
     let wanted = digits(text);
-    if is_named || (wanted.is_some() && spellings.iter().any(|spelling| digits(spelling) == wanted)) {
+    if is_nan_or_infinity || (wanted.is_some() && spellings.iter().any(|spelling| digits(spelling) == wanted)) {
         return Ok(());
     }
     Err(format!("a number in it would be rounded to {}", spellings[0]))

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 
-use super::address::Host;
 use crate::connector::tls;
 use crate::error::{Error, Result};
 
@@ -58,11 +57,11 @@ impl TlsOptions {
         self.mode.unwrap_or(if has_files { SslMode::VerifyFull } else { SslMode::Disable })
     }
 
-    pub fn client_config(&self, hosts: &[Host]) -> Result<Option<Arc<ClientConfig>>> {
+    pub fn client_config(&self, host_names: &[&str]) -> Result<Option<Arc<ClientConfig>>> {
         if self.mode() == SslMode::Disable {
             return Ok(None);
         }
-        let names = hosts.iter().filter_map(|host| ServerName::try_from(host.name.clone()).ok());
+        let names = host_names.iter().filter_map(|name| ServerName::try_from((*name).to_owned()).ok());
         let names = (self.mode() == SslMode::VerifyFull).then(|| names.collect());
         let identity = self.certificate.as_deref().zip(self.key.as_deref());
         tls::client_config(self.roots()?, names, identity).map(Some)

@@ -2,45 +2,57 @@
 
 use std::collections::HashMap;
 
-use super::types::{CqlType, Definition, SCALARS};
+use super::dialect::DIALECT;
+use super::types::{CqlType, SCALARS};
 use crate::error::{Error, Result};
+use crate::syntax::{TokenKind, TokenList, Tokens};
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// A keyspace's types: for each name, its fields' names and types.
 pub type UserTypes = HashMap<String, Vec<(String, String)>>;
 
-pub fn parse(text: &str, user_types: &UserTypes) -> Result<Definition> {
-    let mut parser = Parser { rest: text, user_types };
-    let ty = parser.ty(0).ok_or_else(|| Error::failed(format_args!("the type {text} is not supported")))?;
-    let role = parser.rest.trim();
-    Ok(Definition { ty, frozen: text.starts_with("frozen<"), is_static: role == "static", descending: role == "desc" })
+/// Returns the type, and the text that follows it.
+pub fn parse(text: &str, user_types: &UserTypes) -> Result<(CqlType, String)> {
+    parse_at_depth(text, user_types, 0).ok_or_else(|| Error::failed(format_args!("the type {text} is not supported")))
+}
+
+fn parse_at_depth(text: &str, user_types: &UserTypes, depth: usize) -> Option<(CqlType, String)> {
+    let list = TokenList::new(text, &DIALECT);
+    let tokens = list.tokens();
+    let mut parser = Parser { tokens, at: 0, user_types };
+    let ty = parser.ty(depth)?;
+    Some((ty, tokens.source(parser.at..tokens.len()).to_owned()))
 }
 
 struct Parser<'a> {
-    rest: &'a str,
+    tokens: Tokens<'a>,
+    at: usize,
     user_types: &'a UserTypes,
 }
 
 impl Parser<'_> {
     fn ty(&mut self, depth: usize) -> Option<CqlType> {
-        let depth = Some(depth + 1).filter(|depth| *depth <= DEEPEST)?;
-        let quoted = self.rest.trim_start().starts_with('"');
-        let name = self.word()?;
-        if self.eat('<').is_some() {
-            let ty = self.parameterized(&name, depth)?;
-            return self.eat('>').map(|()| ty);
+        if depth >= MAX_DEPTH {
+            return None;
         }
-        if self.eat('{').is_some() {
+        let depth = depth + 1;
+        let quoted = self.tokens.kind(self.at) == Some(TokenKind::QuotedName);
+        let name = self.word()?;
+        if self.eat(b'<') {
+            let ty = self.parameterized(&name, depth)?;
+            return self.eat(b'>').then_some(ty);
+        }
+        if self.eat(b'{') {
             let fields = self.list(|parser| Some((parser.word()?, parser.ty(depth)?)))?;
-            return self.eat('}').map(|()| CqlType::Udt { name, fields });
+            return self.eat(b'}').then_some(CqlType::Udt { name, fields });
         }
         if let Some((_, scalar)) = SCALARS.iter().find(|(known, _)| !quoted && *known == name) {
             return Some(CqlType::Scalar(scalar.clone()));
         }
         let user_types = self.user_types;
         let fields = user_types.get(&name)?.iter();
-        let fields = fields.map(|(field, rest)| Some((field.clone(), Parser { rest, user_types }.ty(depth)?)));
+        let fields = fields.map(|(field, ty)| Some((field.clone(), parse_at_depth(ty, user_types, depth)?.0)));
         Some(CqlType::Udt { fields: fields.collect::<Option<_>>()?, name })
     }
 
@@ -49,62 +61,40 @@ impl Parser<'_> {
             return self.list(|parser| parser.ty(depth)).map(CqlType::Tuple);
         }
         let first = Box::new(self.ty(depth)?);
-        match (name, self.eat(',')) {
-            ("frozen", None) => Some(*first),
-            ("list", None) => Some(CqlType::List(first)),
-            ("set", None) => Some(CqlType::Set(first)),
-            ("map", Some(())) => Some(CqlType::Map(first, Box::new(self.ty(depth)?))),
-            ("vector", Some(())) => Some(CqlType::Vector(first, self.word()?.parse().ok()?)),
+        match name {
+            "frozen" => Some(*first),
+            "list" => Some(CqlType::List(first)),
+            "set" => Some(CqlType::Set(first)),
+            "map" if self.eat(b',') => Some(CqlType::Map(first, Box::new(self.ty(depth)?))),
+            "vector" if self.eat(b',') => Some(CqlType::Vector(first, self.word()?.parse().ok()?)),
             _ => None,
         }
     }
 
     fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = vec![item(self)?];
-        while self.eat(',').is_some() {
+        while self.eat(b',') {
             items.push(item(self)?);
         }
         Some(items)
     }
 
-    fn eat(&mut self, mark: char) -> Option<()> {
-        self.rest = self.rest.trim_start().strip_prefix(mark)?;
-        Some(())
+    fn eat(&mut self, symbol: u8) -> bool {
+        let found = self.tokens.is_symbol(self.at, symbol);
+        if found {
+            self.at += 1;
+        }
+        found
     }
 
+    /// A vector's size is a number, and a field's name may look like one.
     fn word(&mut self) -> Option<String> {
-        if self.eat('"').is_none() {
-            let text = self.rest.trim_start();
-            let (word, rest) =
-                text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
-            self.rest = rest;
-            return Some(word.to_owned()).filter(|word| !word.is_empty());
-        }
-        let mut word = String::new();
-        loop {
-            let (piece, rest) = self.rest.split_once('"')?;
-            word.push_str(piece);
-            self.rest = rest.strip_prefix('"').unwrap_or(rest);
-            if !rest.starts_with('"') {
-                return Some(word);
-            }
-            word.push('"');
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_definition_survives_its_column() {
-        let fields = vec![("a \"b\"".to_owned(), "vector<float, 3>".to_owned()), ("n".to_owned(), "int".to_owned())];
-        let user_types = UserTypes::from([("My Type".to_owned(), fields)]);
-        let parsed = parse("frozen<map<text, frozen<tuple<date, frozen<\"My Type\">>>>>", &user_types).unwrap();
-        let definition = Definition { is_static: true, ..parsed };
-        let column = definition.column("c");
-        assert_eq!(Definition::of(&column).unwrap(), definition);
-        assert_eq!(column.native.unwrap().name, r#"map<text, tuple<date, {"a ""b""" vector<float, 3>, n int}>>"#);
+        let token = self.tokens.list.get(self.at).filter(|token| token.closed)?;
+        let word = match token.kind {
+            TokenKind::Number => self.tokens.spelling(self.at).to_owned(),
+            _ => self.tokens.identifier(self.at)?.text,
+        };
+        self.at += 1;
+        Some(word)
     }
 }

@@ -1,15 +1,12 @@
 //! CQL types, and what they are in xdb's terms.
-//!
-//! A column's native name says only how its cells are encoded, so that cells pass undecoded wherever that is the same.
-//! Its `definition` adds the rest: `frozen<address{street text, zip int}> static`.
 
 pub use scylla::frame::response::result::NativeType as Scalar;
 use scylla::frame::response::result::{CollectionType, ColumnType};
 
-use super::{DRIVER, quote, type_parser, wire};
+use super::dialect::quote;
 use crate::error::{Error, Result};
 use crate::value::calendar::NANOS_PER_DAY;
-use crate::value::{Affinity, Charset, Column, DateRange, NativeType, TextType, Type};
+use crate::value::{Affinity, Charset, DateRange, TextType, Type};
 
 pub const SCALARS: [(&str, Scalar); 20] = [
     ("ascii", Scalar::Ascii),
@@ -43,15 +40,6 @@ pub enum CqlType {
     Tuple(Vec<CqlType>),
     Vector(Box<CqlType>, usize),
     Udt { name: String, fields: Vec<(String, CqlType)> },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Definition {
-    pub ty: CqlType,
-    /// Whatever is nested is always frozen.
-    pub frozen: bool,
-    pub is_static: bool,
-    pub descending: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,8 +79,8 @@ pub fn scalar_type(scalar: &Scalar) -> Type {
     }
 }
 
-/// The type that holds another engine's values.
-fn scalar_for(ty: &Type) -> Scalar {
+/// Returns the type that holds another engine's values.
+pub fn scalar_for(ty: &Type) -> Scalar {
     match ty {
         Type::Bool | Type::Bits(1) => Scalar::Boolean,
         Type::Int { min, max } => {
@@ -140,7 +128,7 @@ impl CqlType {
         matches!(self, Self::List(_) | Self::Set(_) | Self::Map(..) | Self::Udt { .. })
     }
 
-    /// The type of the part at `index`, in the order of [`wire::split`].
+    /// Returns the type of the part at `index`, in the order of `wire::split`.
     pub fn part(&self, index: usize) -> Option<&Self> {
         match self {
             Self::Scalar(_) => None,
@@ -151,7 +139,7 @@ impl CqlType {
         }
     }
 
-    /// The size of every value, for the types that a vector stores without their lengths.
+    /// Returns the size of every value, for the types that a vector stores without their lengths.
     pub fn fixed_size(&self) -> Option<usize> {
         match self {
             Self::Scalar(scalar) => scalar.type_size_for_vector(),
@@ -160,9 +148,9 @@ impl CqlType {
         }
     }
 
-    pub fn spell(&self, spelling: Spelling, frozen: bool) -> String {
-        let nested = |ty: &Self| ty.spell(spelling, true);
-        let text = match self {
+    pub fn spell(&self, spelling: Spelling) -> String {
+        let nested = |ty: &Self| ty.spell_frozen(spelling);
+        match self {
             Self::Scalar(scalar) => scalar_name(scalar).to_owned(),
             Self::List(item) => format!("list<{}>", nested(item)),
             Self::Set(item) => format!("set<{}>", nested(item)),
@@ -171,75 +159,26 @@ impl CqlType {
             Self::Vector(item, dimensions) => format!("vector<{}, {dimensions}>", nested(item)),
             Self::Udt { name, .. } if spelling == Spelling::Cql => quote(name),
             Self::Udt { name, fields } => {
-                let fields: Vec<_> = fields.iter().map(|(name, ty)| format!("{} {}", word(name), nested(ty))).collect();
+                let fields: Vec<_> =
+                    fields.iter().map(|(name, ty)| format!("{} {}", quote_if_needed(name), nested(ty))).collect();
                 let name = if spelling == Spelling::Complete { quote(name) } else { String::new() };
                 format!("{name}{{{}}}", fields.join(", "))
             }
-        };
-        if frozen && self.can_freeze() && spelling != Spelling::Encoding { format!("frozen<{text}>") } else { text }
+        }
+    }
+
+    /// Like [`Self::spell`], inside `frozen<…>` where that applies.
+    pub fn spell_frozen(&self, spelling: Spelling) -> String {
+        let text = self.spell(spelling);
+        if self.can_freeze() && spelling != Spelling::Encoding { format!("frozen<{text}>") } else { text }
     }
 
     pub fn name(&self) -> String {
-        self.spell(Spelling::Encoding, false)
+        self.spell(Spelling::Encoding)
     }
 }
 
-fn word(name: &str) -> String {
+fn quote_if_needed(name: &str) -> String {
     let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
     if plain && !name.is_empty() { name.to_owned() } else { quote(name) }
-}
-
-impl Definition {
-    pub fn new(ty: CqlType) -> Self {
-        Self { ty, frozen: false, is_static: false, descending: false }
-    }
-
-    /// A Cassandra column's own, or else one that holds the column's values.
-    pub fn of(column: &Column) -> Result<Self> {
-        let is_own = column.native.as_ref().is_some_and(|native| native.driver == DRIVER.name);
-        match column.definition.as_deref().filter(|_| is_own) {
-            Some(text) => type_parser::parse(text, &type_parser::UserTypes::new()),
-            None => Ok(Self::new(CqlType::Scalar(scalar_for(column.intended_type())))),
-        }
-    }
-
-    /// Each element is a cell, with its own TTL and writetime.
-    pub fn is_multi_cell(&self) -> bool {
-        self.ty.can_freeze() && !self.frozen
-    }
-
-    /// Whether the value would be stored as no cell at all, which reads back as NULL.
-    pub fn is_hollow(&self, value: &[u8]) -> bool {
-        self.is_multi_cell()
-            && match self.ty {
-                CqlType::Udt { .. } => wire::split(&self.ty, value).is_ok_and(|all| all.iter().all(Option::is_none)),
-                _ => value == [0; 4],
-            }
-    }
-
-    pub fn is_open_list(&self) -> bool {
-        matches!(self.ty, CqlType::List(_)) && !self.frozen
-    }
-
-    pub fn is_counter(&self) -> bool {
-        self.ty == CqlType::Scalar(Scalar::Counter)
-    }
-
-    pub fn column(&self, name: &str) -> Column {
-        let ty = match &self.ty {
-            CqlType::Scalar(scalar) => scalar_type(scalar),
-            _ => Type::Json,
-        };
-        let role = match (self.is_static, self.descending) {
-            (true, _) => " static",
-            (_, true) => " desc",
-            _ => "",
-        };
-        Column {
-            native: Some(NativeType { driver: DRIVER.name, name: self.ty.name() }),
-            definition: Some(self.ty.spell(Spelling::Complete, self.frozen) + role),
-            sorts_elements: matches!(self.ty, CqlType::Set(_)),
-            ..Column::new(name, ty)
-        }
-    }
 }

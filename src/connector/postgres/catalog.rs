@@ -1,22 +1,21 @@
-//! Schemas and tables, and their upkeep.
+//! What the catalog says about schemas and tables.
 
 use serde::Deserialize;
 
-use super::DIALECT;
-use super::notation::{quote, regclass};
-use super::notices::{Notice, Notices};
-use super::session::{Session, Status};
-use super::types::{TypeId, Types};
+use super::dialect::DIALECT;
+use super::literal::{quote, regclass};
+use super::session::Session;
+use super::type_catalog;
+use super::types::TypeId;
 use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::value::Column;
 
 const HOLDS_ROWS: &str = "relkind IN ('r', 'p', 'v', 'm', 'f')";
 const KIND: &str = "CASE WHEN relkind IN ('v', 'm') THEN 'v' WHEN relkind = 'f' THEN 'f' ELSE relpersistence::text END";
-const VACUUM_LOCK_TIMEOUT: &str = "5s";
 
 #[derive(Deserialize)]
-struct Listed {
+struct ListedTable {
     name: String,
     kind: char,
 }
@@ -25,7 +24,7 @@ struct Listed {
 struct Relation {
     schema: String,
     #[serde(flatten)]
-    listed: Listed,
+    listed: ListedTable,
     estimated_rows: Option<u64>,
     has_inheritance_children: bool,
     columns: Vec<Attribute>,
@@ -50,7 +49,7 @@ struct Key {
     numbers: Vec<i16>,
 }
 
-impl Listed {
+impl ListedTable {
     fn kind(&self) -> TableKind {
         match self.kind {
             'v' => TableKind::View,
@@ -71,7 +70,9 @@ pub async fn require_schema(session: &mut Session, schema: &str) -> Result<()> {
         return Ok(());
     }
     let error = Error::failed(format_args!("schema {schema} does not exist"));
-    Err(error.with_hint("on this link, the name after the link's is a schema").suggesting(schema, schemas))
+    Err(error
+        .with_hint("on a PostgreSQL link, write link.schema.table; the link's URL chooses the database")
+        .suggesting(schema, schemas))
 }
 
 pub async fn tables(session: &mut Session, schema: Option<&str>) -> Result<Vec<(String, TableKind)>> {
@@ -87,38 +88,36 @@ pub async fn tables(session: &mut Session, schema: Option<&str>) -> Result<Vec<(
         "SELECT relname AS name, {KIND} AS kind FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
          WHERE {HOLDS_ROWS} AND ({chosen}) ORDER BY relname"
     );
-    Ok(session.records(&query).await?.iter().map(|table: &Listed| (table.name.clone(), table.kind())).collect())
+    Ok(session.records(&query).await?.iter().map(|table: &ListedTable| (table.name.clone(), table.kind())).collect())
 }
 
 pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Table>> {
     let Some(relation): Option<Relation> = session.record(&table_query(path)).await? else { return Ok(None) };
-    let types = Types::load(session, relation.columns.iter().map(|column| column.id).collect()).await?;
-    let column = |it: &Attribute| {
+    let types = type_catalog::load(session, relation.columns.iter().map(|column| column.id).collect()).await?;
+    let column = |attribute: &Attribute| {
         Ok(TableColumn {
             column: Column {
-                nullable: it.nullable,
-                definition: it.collation.clone(),
-                ..types.column(&it.name, it.id)?
+                nullable: attribute.nullable,
+                definition: attribute.collation.clone(),
+                ..types.column(&attribute.name, attribute.id)?
             },
-            default: it.default.clone(),
-            generated: it.generated,
+            default: attribute.default.clone(),
+            generated: attribute.generated,
             invisible: false,
-            auto_numbered: it.identity || it.default.as_ref().is_some_and(|default| default.starts_with("nextval(")),
+            auto_numbered: attribute.identity
+                || attribute.default.as_ref().is_some_and(|default| default.starts_with("nextval(")),
             per_partition: false,
         })
     };
     let index = |number: &i16| relation.columns.iter().position(|column| column.number == *number);
-    let keys = |primary: bool| {
-        let chosen = relation.keys.iter().filter(move |key| key.primary == primary);
-        chosen.filter_map(|key| key.numbers.iter().map(index).collect::<Option<Vec<usize>>>())
-    };
+    let key_columns = |key: &Key| key.numbers.iter().map(index).collect::<Option<Vec<usize>>>();
     Ok(Some(Table {
         path: TablePath { database: Some(relation.schema.clone()), name: relation.listed.name.clone() },
         kind: relation.listed.kind(),
         columns: relation.columns.iter().map(column).collect::<Result<_>>()?,
-        primary_key: keys(true).next().unwrap_or_default(),
+        primary_key: relation.keys.iter().filter(|key| key.primary).find_map(key_columns).unwrap_or_default(),
         partition_key_len: 0,
-        unique_keys: keys(false).collect(),
+        unique_keys: relation.keys.iter().filter(|key| !key.primary).filter_map(key_columns).collect(),
         has_inheritance_children: relation.has_inheritance_children,
         transactional: true,
         estimated_rows: relation.estimated_rows,
@@ -156,7 +155,7 @@ fn table_query(path: &TablePath) -> String {
     )
 }
 
-/// Those of its partitions too.
+/// The triggers of the table's partitions count too.
 pub async fn write_triggers(session: &mut Session, write: &Write) -> Result<Vec<String>> {
     const INSERT: u8 = 4;
     const UPDATE: u8 = 16;
@@ -171,7 +170,7 @@ pub async fn write_triggers(session: &mut Session, write: &Write) -> Result<Vec<
     session.value(&names).await
 }
 
-/// The files that hold the table and its partitions.
+/// The version names the files that hold the table and its partitions.
 pub async fn storage_version(session: &mut Session, table: &Table) -> Result<Option<String>> {
     let table = regclass(&table.path);
     let files = format!(
@@ -179,28 +178,4 @@ pub async fn storage_version(session: &mut Session, table: &Table) -> Result<Opt
           WHERE oid = {table} OR oid IN (SELECT relid FROM pg_partition_tree({table})))"
     );
     session.value(&files).await
-}
-
-pub async fn vacuum(session: &mut Session, table: &Table, sql: &str) -> Result<()> {
-    if session.status != Status::Idle {
-        return Err(Error::failed("OPTIMIZE TABLE cannot run inside a transaction"));
-    }
-    let set =
-        |timeout: &str, level: &str| format!("SET lock_timeout TO '{timeout}'; SET client_min_messages TO {level}");
-    let [timeout, level] = session.show(["lock_timeout", "client_min_messages"]).await?;
-    let own_timeout = if timeout == "0" { VACUUM_LOCK_TIMEOUT } else { &timeout };
-    session.command(&set(own_timeout, "warning")).await?;
-    // The server only warns of a table that it skips.
-    let mut skipped = None;
-    let take = |Notice { warning, text }| {
-        if warning && (text.contains("skipping") || text.contains(&table.path.name)) {
-            skipped = Some(text);
-        }
-    };
-    let outcome = Notices::new().during(session.command(sql), take).await;
-    if !outcome.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected) {
-        session.command(&set(&timeout, &level)).await?;
-    }
-    outcome?;
-    skipped.map_or(Ok(()), |warning| Err(Error::failed(warning)))
 }

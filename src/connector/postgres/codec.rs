@@ -4,7 +4,7 @@ use super::types::native_names;
 use crate::value::calendar::{MICROS_PER_DAY, days_from_date};
 use crate::value::{Column, Type};
 
-/// What starts a binary `COPY`: a signature, no flags, no extension.
+/// A binary `COPY` starts with a signature, no flags and no header extension.
 pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub const TRAILER: &[u8] = b"\xff\xff";
 
@@ -26,10 +26,11 @@ pub enum Codec {
     Float4,
     Float8,
     Numeric,
-    /// Read as `numeric` and written as text, since its binary form depends on the locale.
+    /// It is read as `numeric` and written as text, since its binary form depends on the locale.
     Money,
-    /// Also `json` and enums.
+    /// This covers `json` and enums too.
     Text,
+    /// This is `char(n)`, which the server pads with spaces.
     Padded,
     Jsonb,
     Bytes,
@@ -38,16 +39,16 @@ pub enum Codec {
     Time,
     Timestamp,
     Timestamptz,
-    /// Read in binary, and written as text so that the server parses any notation.
+    /// It is read in binary, and written as text so that the server parses any notation.
     Interval,
     Uuid,
-    /// The server's text form.
+    /// Every other type travels in the server's text form.
     Other,
 }
 
 impl Codec {
     pub fn of(column: &Column) -> Self {
-        match (&column.ty, native_names(column).1) {
+        match (&column.ty, native_names(column).base) {
             (Type::Bool, _) => Self::Bool,
             (Type::Int { .. }, "smallint") => Self::Int2,
             (Type::Int { .. }, "integer") => Self::Int4,

@@ -5,9 +5,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::dialect::DIALECT;
 use super::session::{Session, Status};
-use super::{DIALECT, catalog, hazards, notation, read, run, sequences, shape, state, write};
-use crate::connector::*;
+use super::{catalog, hazards, literal, maintenance, read, run, sequences, shape, state, write};
+use crate::connector::{
+    Catalog, Connection, Hazards, LockLimits, Locking, Maintenance, Read, ReadOptions, Remote, Replication, RowReader,
+    RowSink, RowSource, RowWriter, SessionState, SessionTime, Snapshots, Table, TableKind, TablePath, Transaction,
+    Write, WritePlan, Written,
+};
 use crate::error::Result;
 use crate::syntax::Dialect;
 
@@ -38,7 +43,7 @@ impl Connection for Session {
     }
 
     async fn control(&mut self, step: Transaction) -> Result<()> {
-        self.step(step).await
+        self.control_transaction(step).await
     }
 
     async fn current_database(&mut self) -> Result<Option<String>> {
@@ -48,12 +53,12 @@ impl Connection for Session {
     async fn use_database(&mut self, database: &str) -> Result<()> {
         catalog::require_schema(self, database).await?;
         self.command(&format!("SET search_path TO {}", DIALECT.quote_name(database))).await?;
-        self.state.may_have_changed();
+        self.settings.reuse_captured = false;
         Ok(())
     }
 
     async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
-        self.show_instant(instant).await
+        self.format_instant(instant).await
     }
 
     async fn capture_state(&mut self) -> Result<SessionState> {
@@ -137,7 +142,7 @@ impl RowWriter for Session {
 #[async_trait]
 impl Locking for Session {
     async fn begin_locking(&mut self) -> Result<()> {
-        self.step(Transaction::Begin).await
+        self.control_transaction(Transaction::Begin).await
     }
 
     async fn limit_locks(&mut self, limits: LockLimits) -> Result<()> {
@@ -158,14 +163,14 @@ impl Snapshots for Session {
 
     async fn import_snapshot(&mut self, snapshot: &str) -> Result<()> {
         self.begin_snapshot().await?;
-        self.command(&format!("SET TRANSACTION SNAPSHOT {}", notation::quote(snapshot))).await.map(drop)
+        self.command(&format!("SET TRANSACTION SNAPSHOT {}", literal::quote(snapshot))).await.map(drop)
     }
 }
 
 #[async_trait]
 impl Maintenance for Session {
     async fn optimize(&mut self, table: &Table, sql: &str) -> Result<()> {
-        catalog::vacuum(self, table, sql).await
+        maintenance::vacuum(self, table, sql).await
     }
 }
 

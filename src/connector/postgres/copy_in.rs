@@ -7,20 +7,20 @@ use sqlx::PgConnection;
 use sqlx::postgres::PgCopyIn;
 use tokio::time::{Instant, timeout_at};
 
-use super::DIALECT;
 use super::codec::{HEADER, TRAILER};
+use super::dialect::DIALECT;
 use super::encode::encode;
-use super::errors::{from_server, translate, translate_write};
+use super::failure::{from_server, translate, translate_write};
 use super::session::Session;
-use super::write::{Field, Target};
+use super::target::{Field, Target};
 use crate::connector::{RowSource, Watchdog, Written};
 use crate::error::{Error, Kind, Result};
 use crate::value::Batch;
 
-const SEGMENT: Duration = Duration::from_millis(500);
-/// Neither a row in binary nor UTF-8. It fails a `COPY` more cleanly than the driver's `abort`, which loses its place
-/// if the server has already refused a row.
-const POISON: &[u8] = b"\xff\xfe";
+const SEGMENT_DURATION: Duration = Duration::from_millis(500);
+/// These bytes are neither a binary row nor UTF-8. They fail a `COPY` more cleanly than the driver's `abort`, which
+/// loses its place in the protocol if the server has already refused a row.
+const INVALID_ROW: &[u8] = b"\xff\xfe";
 
 fn is_binary(target: &Target) -> bool {
     target.fields.iter().all(|field| field.codec.writes_binary())
@@ -33,11 +33,12 @@ pub fn statement(target: &Target) -> String {
 }
 
 pub async fn write(session: &mut Session, target: &Target, rows: &mut dyn RowSource) -> Result<Written> {
-    let (sql, watchdog) = (statement(target), &session.watchdog);
+    let sql = statement(target);
+    let watchdog = &session.watchdog;
     let mut encoder = Encoder { target, binary: is_binary(target), buffer: Vec::new(), text: String::new(), rows: 0 };
     let mut first = rows.next().await?;
     while let Some(batch) = first {
-        let copy = watchdog.watch(session.driver.copy_in_raw(&sql)).await?.map_err(translate)?;
+        let copy = watchdog.watch(session.wire.copy_in(&sql)).await?.map_err(translate)?;
         let segment = Segment { copy, watchdog, first_row: encoder.rows, encoder: &mut encoder };
         first = segment.write(batch, rows).await?;
     }
@@ -53,13 +54,13 @@ struct Segment<'a, 'b> {
 }
 
 impl Segment<'_, '_> {
-    /// Returns the batch that starts the next one.
+    /// Returns the batch that starts the next segment.
     async fn write(mut self, mut batch: Batch, rows: &mut dyn RowSource) -> Result<Option<Batch>> {
         let facts = &self.encoder.target.facts;
         // A foreign key is checked when the statement ends, and a row may refer to a later one.
-        let unbroken = facts.refers_to_itself;
+        let needs_single_copy = facts.refers_to_itself;
         // A trigger's notices would fill the socket while more rows are being sent, and both sides would wait.
-        let deadline = Instant::now() + if facts.has_triggers { Duration::ZERO } else { SEGMENT };
+        let deadline = Instant::now() + if facts.has_triggers { Duration::ZERO } else { SEGMENT_DURATION };
         if self.encoder.binary {
             self.encoder.buffer.extend_from_slice(HEADER);
         }
@@ -69,12 +70,14 @@ impl Segment<'_, '_> {
             }
             self.send().await?;
             let mut next = rows.next();
-            let in_time = match unbroken {
-                true => Some((&mut next).await),
-                false if Instant::now() >= deadline => None,
-                false => timeout_at(deadline, &mut next).await.ok(),
+            let arrived = if needs_single_copy {
+                Some((&mut next).await)
+            } else if Instant::now() >= deadline {
+                None
+            } else {
+                timeout_at(deadline, &mut next).await.ok()
             };
-            batch = match in_time {
+            batch = match arrived {
                 Some(Ok(Some(batch))) => batch,
                 Some(Ok(None)) => return self.finish().await.map(|()| None),
                 Some(Err(error)) => return Err(self.fail(error).await),
@@ -99,17 +102,18 @@ impl Segment<'_, '_> {
         }
         let target = self.encoder.target;
         let stored = self.watchdog.watch(self.copy.finish()).await?;
-        let stored = stored.map_err(|error| locate(error, target, self.first_row))?;
-        match self.encoder.rows - self.first_row {
-            sent if sent == stored => Ok(()),
-            sent => Err(target.swallowed(sent.saturating_sub(stored), sent)),
+        let stored = stored.map_err(|error| locate_error(error, target, self.first_row))?;
+        let sent = self.encoder.rows - self.first_row;
+        if stored != sent {
+            return Err(target.rows_not_stored(sent.saturating_sub(stored), sent));
         }
+        Ok(())
     }
 
     /// Ends the statement with nothing written. Returns `cause`, unless the connection fails too.
     async fn fail(mut self, cause: Error) -> Error {
         let header = if self.encoder.buffer.starts_with(HEADER) { HEADER } else { &[] };
-        self.encoder.buffer = [header, POISON].concat();
+        self.encoder.buffer = [header, INVALID_ROW].concat();
         if let Err(lost) = self.send().await {
             return lost;
         }
@@ -120,8 +124,9 @@ impl Segment<'_, '_> {
     }
 }
 
-/// The error's context reads `COPY table, line 3, column name: …`, in the server's language.
-fn locate(error: sqlx::Error, target: &Target, first_row: u64) -> Error {
+/// Adds the row and the column to an error. Its context reads `COPY table, line 3, column name: …`, in the
+/// server's language.
+fn locate_error(error: sqlx::Error, target: &Target, first_row: u64) -> Error {
     let context = from_server(&error).and_then(|error| error.r#where()).unwrap_or_default();
     let place = context.split_once(&format!("COPY {}, ", target.write.table.path.name)).map_or("", |(_, place)| place);
     let place = place.trim_start_matches(|char: char| !char.is_ascii_digit());
@@ -146,7 +151,7 @@ struct Encoder<'a> {
     binary: bool,
     buffer: Vec<u8>,
     text: String,
-    /// How many have been encoded.
+    /// This counts the rows that have been encoded.
     rows: u64,
 }
 
@@ -164,7 +169,7 @@ impl Encoder<'_> {
         self.buffer.extend_from_slice(&(self.target.fields.len() as u16).to_be_bytes());
         for (field, value) in self.target.fields.iter().zip(batch.row(row)) {
             field.check(value)?;
-            encode(field.codec, value, &mut self.buffer).ok_or_else(|| field.unfit(value))?;
+            encode(field.codec, value, &mut self.buffer).ok_or_else(|| field.does_not_fit(value))?;
         }
         Ok(())
     }

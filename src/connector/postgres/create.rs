@@ -1,8 +1,8 @@
 //! `CREATE TABLE` for columns from any engine.
 
-use super::DIALECT;
-use super::notation::quote;
-use super::types::{NAME_BYTES, is_built_in, native_names};
+use super::dialect::DIALECT;
+use super::literal::quote;
+use super::types::{NAME_BYTES, NativeNames, is_built_in, native_names};
 use crate::connector::{NewTable, TablePath};
 use crate::error::{Error, Result};
 use crate::value::calendar::NANOS_PER_DAY;
@@ -14,16 +14,19 @@ const LARGEST_PRECISION: i32 = 1000;
 pub fn statement(table: &NewTable) -> Result<String> {
     let mut names = table.columns.iter().map(|column| &column.name).chain([&table.path.name]);
     if let Some(name) = names.find(|name| name.len() > NAME_BYTES) {
-        return Err(Error::failed(format_args!("the name {name} is longer than the server's {NAME_BYTES} bytes")));
+        return Err(Error::failed(format_args!(
+            "the name {name} is longer than PostgreSQL's limit of {NAME_BYTES} bytes"
+        )));
     }
-    let portable = |column: &Column| matches!(native_names(column).0, name if name.is_empty() || is_built_in(name));
+    let portable =
+        |column: &Column| matches!(native_names(column).declared, name if name.is_empty() || is_built_in(name));
     if table.columns.iter().all(portable) {
-        let ty = |column: &Column| Some(native_names(column).0.to_owned()).filter(|name| !name.is_empty());
-        return Ok(definition(table, str::to_owned, |column| ty(column).unwrap_or_else(|| home(column))));
+        let ty = |column: &Column| Some(native_names(column).declared.to_owned()).filter(|name| !name.is_empty());
+        return Ok(definition(table, str::to_owned, |column| ty(column).unwrap_or_else(|| narrowest_type(column))));
     }
     // Only the destination knows whether it has the source's own types, so it picks each one.
     let template = definition(table, |text| text.replace('%', "%%"), |_| "%s".to_owned());
-    let choices = table.columns.iter().map(choice).collect::<Vec<_>>().join(", ");
+    let choices = table.columns.iter().map(type_expression).collect::<Vec<_>>().join(", ");
     Ok(format!("DO {}", quote(&format!("BEGIN EXECUTE format({}, {choices}); END", quote(&template)))))
 }
 
@@ -37,34 +40,34 @@ fn definition(table: &NewTable, escape: impl Fn(&str) -> String, ty: impl Fn(&Co
         let names = table.primary_key.iter().map(|index| &table.columns[*index].name);
         items.push(escape(&format!("PRIMARY KEY ({})", DIALECT.quote_names(names))));
     }
-    around(table, &items.join(", "), escape)
+    create_table_with(table, &items.join(", "), escape)
 }
 
 pub fn like(table: &NewTable, model: &TablePath) -> String {
-    around(table, &format!("LIKE {} INCLUDING ALL", model.quoted(&DIALECT)), str::to_owned)
+    create_table_with(table, &format!("LIKE {} INCLUDING ALL", model.quoted(&DIALECT)), str::to_owned)
 }
 
-fn around(table: &NewTable, items: &str, escape: impl Fn(&str) -> String) -> String {
+fn create_table_with(table: &NewTable, items: &str, escape: impl Fn(&str) -> String) -> String {
     let guard = table.guard();
     let options = table.table_options.as_ref().map(|options| escape(&format!(" {options}"))).unwrap_or_default();
     format!("CREATE TABLE {guard}{} ({items}){options}", escape(&table.path.quoted(&DIALECT)))
 }
 
-/// An expression for the first of these that exists: the declared type, its base type, text.
-fn choice(column: &Column) -> String {
+/// Returns an expression for the first of these that exists: the declared type, its base type, text.
+fn type_expression(column: &Column) -> String {
     match native_names(column) {
-        ("", _) => quote(&home(column)),
-        (name, _) if is_built_in(name) => quote(name),
-        (name, base) => {
+        NativeNames { declared: "", .. } => quote(&narrowest_type(column)),
+        NativeNames { declared, .. } if is_built_in(declared) => quote(declared),
+        NativeNames { declared, base } => {
             let fallback = if base.ends_with("[]") { "text[]" } else { "text" };
             let case = |name: &str| format!("WHEN to_regtype({0}) IS NOT NULL THEN {0}", quote(name));
-            format!("CASE {} {} ELSE '{fallback}' END", case(name), case(base))
+            format!("CASE {} {} ELSE '{fallback}' END", case(declared), case(base))
         }
     }
 }
 
-/// The narrowest type that holds every value of another engine's column.
-fn home(column: &Column) -> String {
+/// Returns the narrowest type that holds every value of another engine's column.
+fn narrowest_type(column: &Column) -> String {
     let fits = |min: i128, max: i128, bits: u32| min >= -(1 << (bits - 1)) && max < 1 << (bits - 1);
     match *column.intended_type() {
         Type::Bool | Type::Bits(1) => "boolean".into(),

@@ -1,10 +1,10 @@
 //! Values from the server's binary format.
 
 use super::codec::{Codec, EPOCH_DAYS, EPOCH_MICROS, NEGATIVE, NON_FINITE};
-use super::notation::write_interval;
+use super::temporal::write_interval;
 use crate::value::Value;
 
-/// `None` is a value that is malformed, or beyond what a [`Value`] holds.
+/// Returns `None` if the value is malformed, or beyond what a [`Value`] holds.
 #[inline]
 pub fn decode<'a>(codec: Codec, bytes: &'a [u8], scratch: &'a mut String) -> Option<Value<'a>> {
     let int4 = || bytes.try_into().ok().map(i32::from_be_bytes);
@@ -60,18 +60,24 @@ fn bits<'a>(bytes: &[u8], count: u8, scratch: &'a mut String) -> Option<Value<'a
 
 fn interval<'a>(bytes: &[u8], scratch: &'a mut String) -> Option<Value<'a>> {
     let packed = u128::from_be_bytes(bytes.try_into().ok()?);
-    let (micros, days, months) = ((packed >> 64) as i64, (packed >> 32) as i32, packed as i32);
-    if let (0, 0, Some(nanos)) = (months, days, micros.checked_mul(1000)) {
+    let micros = (packed >> 64) as i64;
+    let days = (packed >> 32) as i32;
+    let months = packed as i32;
+    if months == 0
+        && days == 0
+        && let Some(nanos) = micros.checked_mul(1000)
+    {
         return Some(Value::Time(nanos));
     }
     write_interval(months, days, micros, scratch);
     Some(Value::Text(scratch))
 }
 
-/// A count of digits, the power of the first, a sign and a scale, then the digits, in base 10,000.
+/// A `numeric` is a count of digits, the power of the first, a sign and a scale, and then the digits, in base 10,000.
 fn numeric<'a>(bytes: &[u8], out: &'a mut String) -> Option<&'a str> {
     let ([_, weight, sign, scale], groups) = bytes.as_chunks::<2>().0.split_first_chunk()?;
-    let (weight, sign) = (i32::from(i16::from_be_bytes(*weight)), u16::from_be_bytes(*sign));
+    let weight = i32::from(i16::from_be_bytes(*weight));
+    let sign = u16::from_be_bytes(*sign);
     if let Some((_, name)) = NON_FINITE.iter().find(|(word, _)| *word == sign) {
         return Some(name);
     }

@@ -5,7 +5,7 @@ use crate::value::Value;
 
 const LARGEST_SCALE: u16 = 0x3fff;
 
-/// Appends a field, with its length. `None` is a value that the type cannot hold.
+/// Appends a field, with its length. Returns `None` if the type cannot hold the value.
 #[inline]
 pub fn encode(codec: Codec, value: Value<'_>, out: &mut Vec<u8>) -> Option<()> {
     match (codec, value) {
@@ -69,9 +69,11 @@ fn numeric(text: &str, out: &mut Vec<u8>) -> Option<()> {
         header(0, 0, *sign, 0);
         return Some(());
     }
-    let (sign, digits) = text.as_bytes().strip_prefix(b"-").map_or((0, text.as_bytes()), |digits| (NEGATIVE, digits));
+    let sign = if text.starts_with('-') { NEGATIVE } else { 0 };
+    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let point = digits.iter().position(|byte| *byte == b'.').unwrap_or(digits.len());
-    let (whole, fraction) = (&digits[..point], digits.get(point + 1..).unwrap_or_default());
+    let whole = &digits[..point];
+    let fraction = digits.get(point + 1..).unwrap_or_default();
     let scale = u16::try_from(fraction.len()).ok().filter(|scale| *scale <= LARGEST_SCALE)?;
     let whole_groups = u16::try_from(whole.len().div_ceil(4)).ok()?;
     let weight = i16::try_from(i32::from(whole_groups) - 1).ok()?;

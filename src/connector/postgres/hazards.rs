@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::notation::regclass;
+use super::literal::regclass;
 use super::session::Session;
 use crate::connector::{Hazards, Table, TableKind};
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ struct Findings {
     foreign: Option<String>,
     unlogged: Option<String>,
     subscription: Option<String>,
-    lax_setting: Option<String>,
+    disabled_setting: Option<String>,
     cascades_to: Vec<String>,
     server_id: String,
     table_ids: Vec<String>,
@@ -25,26 +25,13 @@ struct Findings {
 
 pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
     let found: Findings = session.record(&query(table)).await?;
-    let name = &table.path;
-    let when = |holds: bool, reason: &str| holds.then(|| format!("{name} {reason}"));
-    let either = when(table.kind == TableKind::View, "is a view")
-        .or(found.foreign.map(|part| format!("{part} is a foreign table")))
-        .or(when(found.standby, "is on a read-only replica"));
-    let as_source = when(
-        table.has_inheritance_children,
-        "is an inheritance parent, and its key does not cover its children's rows",
-    )
-    .or(when(found.delete_rule, "has a rule that rewrites DELETE"));
-    // Only a superuser may see where a subscription's changes come from, so any one of them counts.
-    let replayed =
-        |by| format!("{name} is a logical replica (subscription {by}), and may receive the source's deletes");
-    let as_destination = when(table.kind == TableKind::Temporary, "is temporary")
-        .or(found.unlogged.map(|part| format!("{part} is unlogged, so a crash would empty it")))
-        .or(found.subscription.map(replayed));
+    let either_side = refusal_on_either_side(table, &found);
     Ok(Hazards {
-        as_source: either.clone().or(as_source),
-        as_destination: either.or(as_destination),
-        warning: found.lax_setting.map(|setting| format!("{setting} is off, so a crash could lose committed rows")),
+        as_source: either_side.clone().or_else(|| refusal_as_source(table, &found)),
+        as_destination: either_side.or_else(|| refusal_as_destination(table, &found)),
+        warning: found
+            .disabled_setting
+            .map(|setting| format!("{setting} is off, so a crash could lose committed rows")),
         cascades_to: found.cascades_to,
         has_row_policies: found.has_row_policies,
         // A physical replica has its primary's identifier.
@@ -52,6 +39,43 @@ pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
         table_ids: found.table_ids,
         ..Hazards::default()
     })
+}
+
+fn refusal_on_either_side(table: &Table, found: &Findings) -> Option<String> {
+    let name = &table.path;
+    if table.kind == TableKind::View {
+        Some(format!("{name} is a view"))
+    } else if let Some(part) = &found.foreign {
+        Some(format!("{part} is a foreign table"))
+    } else if found.standby {
+        Some(format!("{name} is on a read-only replica"))
+    } else {
+        None
+    }
+}
+
+fn refusal_as_source(table: &Table, found: &Findings) -> Option<String> {
+    let name = &table.path;
+    if table.has_inheritance_children {
+        Some(format!("{name} is an inheritance parent, so its key is not unique across its child tables"))
+    } else if found.delete_rule {
+        Some(format!("{name} has a rule that rewrites DELETE"))
+    } else {
+        None
+    }
+}
+
+fn refusal_as_destination(table: &Table, found: &Findings) -> Option<String> {
+    let name = &table.path;
+    if table.kind == TableKind::Temporary {
+        return Some(format!("{name} is temporary"));
+    }
+    if let Some(part) = &found.unlogged {
+        return Some(format!("{part} is unlogged, so a crash would empty it"));
+    }
+    // Only a superuser may see where a subscription's changes come from, so any subscription counts.
+    let subscription = found.subscription.as_ref()?;
+    Some(format!("{name} is a logical replica (subscription {subscription}), and may receive the source's deletes"))
 }
 
 fn query(table: &Table) -> String {
@@ -71,7 +95,7 @@ fn query(table: &Table) -> String {
            (SELECT min(subname::text) FROM pg_subscription_rel JOIN pg_stat_subscription ON subid = srsubid
              WHERE srrelid IN (TABLE family)) AS subscription,
            (SELECT min(name) FROM unnest(ARRAY['fsync', 'synchronous_commit']) AS name WHERE current_setting(name) = 'off')
-             AS lax_setting,
+             AS disabled_setting,
            ARRAY(SELECT DISTINCT coalesce(pg_partition_root(conrelid), conrelid::regclass)::text FROM pg_constraint
              WHERE confrelid IN (TABLE reached) AND confdeltype IN ('c', 'n', 'd') ORDER BY 1) AS cascades_to,
            (SELECT 'postgres:' || system_identifier FROM pg_control_system()) AS server_id,
@@ -104,7 +128,7 @@ const LAG: &str = "
 pub async fn replica_lag(session: &mut Session) -> Result<Option<Duration>> {
     match session.record(LAG).await? {
         Lag { replica: false, .. } => {
-            Err(Error::failed("the server is not a replica: it is no standby, and has no subscription"))
+            Err(Error::failed("the server is not a replica: it is not a standby, and has no subscription"))
         }
         Lag { seconds, .. } => Ok(seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default())),
     }

@@ -1,9 +1,9 @@
-//! Finds what the server would round, cut or drop without a word, in places that a column's logical type does not
+//! Finds what the server would silently round, cut or drop, in places that a column's logical type does not
 //! describe: inside arrays, ranges and records, in `jsonb`, and in a few types that travel as text.
 
 use std::collections::HashSet;
 
-use super::types::{Shape, TypeId, Types, oid, second_digits};
+use super::types::{Category, TypeId, Types, oid, second_digits};
 use crate::error::Result;
 use crate::value::Type;
 use crate::value::significant;
@@ -23,7 +23,7 @@ pub enum Limit {
     Bytes(u64),
     Date,
     SecondDigits(u8),
-    /// An interval whose finest field is this one of [`FIELDS`].
+    /// The interval's finest field is this one of [`FIELDS`].
     Field(usize),
     UniqueKeys,
     Elements(Box<Limit>),
@@ -31,7 +31,7 @@ pub enum Limit {
 }
 
 impl Limit {
-    /// What is left to check once a value has been converted to the column's logical type.
+    /// Returns what is left to check once a value has been converted to the column's logical type.
     pub fn of_column(types: &Types, id: TypeId) -> Result<Option<Self>> {
         let unchecked = matches!(types.base(id)?.logical(), Type::Other | Type::Json | Type::Interval { .. });
         if unchecked { Self::of(types, id) } else { Ok(None) }
@@ -41,9 +41,9 @@ impl Limit {
         let ty = types.base(id)?;
         let mut parts = ty.parts.iter().map(|part| Self::of(types, *part)).collect::<Result<Vec<_>>>()?;
         let (oid, modifier) = ty.id;
-        Ok(match (ty.shape, ty.logical()) {
-            (Shape::Record, _) => parts.iter().any(Option::is_some).then_some(Self::Record(parts)),
-            (Shape::Array | Shape::Range | Shape::Multirange, _) => {
+        Ok(match (ty.category, ty.logical()) {
+            (Category::Record, _) => parts.iter().any(Option::is_some).then_some(Self::Record(parts)),
+            (Category::Array | Category::Range | Category::Multirange, _) => {
                 parts.pop().flatten().map(|part| Self::Elements(Box::new(part)))
             }
             (_, Type::Decimal { scale, .. }) => scale.map(Self::Scale),
@@ -69,25 +69,30 @@ impl Limit {
         })
     }
 
-    /// Why the server would not keep `text` whole. What it cannot parse at all, it refuses by itself.
-    pub fn breach(&self, text: &str) -> Option<&'static str> {
+    /// Returns why the server would not keep `text` whole. The server itself refuses text that it cannot parse at all.
+    pub fn violation(&self, text: &str) -> Option<&'static str> {
         let (fits, reason) = match self {
-            Self::Elements(limit) => return split(text, true).iter().find_map(|element| limit.breach(element)),
+            Self::Elements(limit) => {
+                return split(text, Container::ArrayOrRange).iter().find_map(|element| limit.violation(element));
+            }
             Self::Record(limits) => {
-                return split(text, false).iter().zip(limits).find_map(|(field, limit)| limit.as_ref()?.breach(field));
+                return split(text, Container::Record)
+                    .iter()
+                    .zip(limits)
+                    .find_map(|(field, limit)| limit.as_ref()?.violation(field));
             }
             Self::Scale(scale) => {
                 let (digits, exponent) = significant(text);
                 (digits.is_empty() || exponent >= -i64::from(*scale), "a number would be rounded")
             }
-            Self::Float4 => (survives::<f32>(text), "a number would be rounded"),
-            Self::Float8 => (survives::<f64>(text), "a number would be rounded"),
+            Self::Float4 => (round_trips::<f32>(text), "a number would be rounded"),
+            Self::Float8 => (round_trips::<f64>(text), "a number would be rounded"),
             Self::Chars { most, padded } => {
                 let kept = if *padded { text.trim_end_matches(' ') } else { text };
                 (kept.chars().count() as u64 <= *most, "a text is too long")
             }
             Self::Bytes(most) => (text.len() as u64 <= *most, "a text is too long"),
-            Self::Date => (clock(text).all(|field| !has_value(field)), "a time of day would be dropped"),
+            Self::Date => (clock_fields(text).all(|field| !is_nonzero(field)), "a time of day would be dropped"),
             Self::SecondDigits(digits) => (fraction_digits(text) <= (*digits).into(), "a time would be rounded"),
             Self::Field(finest) => (finest_field(text) <= *finest, "an interval would lose its smaller fields"),
             Self::UniqueKeys => (!repeats_a_key(text), "jsonb would keep only the last of two equal keys"),
@@ -96,13 +101,28 @@ impl Limit {
     }
 }
 
-/// The unquoted parts of a record, or the innermost ones of an array or range.
-fn split(text: &str, nested: bool) -> Vec<String> {
-    let text = text.trim();
-    // An array may start with its bounds.
-    let text = text.split_once("]={").filter(|_| text.starts_with('[') && nested).map_or(text, |(_, rest)| rest);
-    let text = if nested { text } else { text.trim_start_matches('(').strip_suffix(')').unwrap_or(text) };
-    let (mut parts, mut part, mut quoted, mut solid) = (Vec::new(), String::new(), false, 0);
+#[derive(PartialEq)]
+enum Container {
+    ArrayOrRange,
+    Record,
+}
+
+/// Returns the fields of a record, or the innermost elements of an array or range, without their quotes.
+fn split(text: &str, container: Container) -> Vec<String> {
+    let nested = container == Container::ArrayOrRange;
+    let mut text = text.trim();
+    if !nested {
+        text = text.trim_start_matches('(').strip_suffix(')').unwrap_or(text);
+    } else if text.starts_with('[')
+        && let Some((_bounds, elements)) = text.split_once("]={")
+    {
+        text = elements;
+    }
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut quoted = false;
+    // This is the length of `part` without the unquoted spaces at its end.
+    let mut trimmed_len = 0;
     let mut chars = text.chars().chain([',']).peekable();
     while let Some(char) = chars.next() {
         match char {
@@ -110,35 +130,40 @@ fn split(text: &str, nested: bool) -> Vec<String> {
             '"' if quoted && chars.next_if_eq(&'"').is_some() => part.push('"'),
             '"' => quoted = !quoted,
             ',' if !quoted => {
-                part.truncate(solid);
-                let null = nested && part == "NULL";
-                parts.extend(Some(std::mem::take(&mut part)).filter(|_| !null));
+                part.truncate(trimmed_len);
+                let finished = std::mem::take(&mut part);
+                if !(nested && finished == "NULL") {
+                    parts.push(finished);
+                }
             }
             '{' | '}' | '[' | ']' | '(' | ')' if nested && !quoted => continue,
             ' ' if nested && !quoted => {
-                part.extend((!part.is_empty()).then_some(' '));
+                if !part.is_empty() {
+                    part.push(' ');
+                }
                 continue;
             }
             _ => part.push(char),
         }
-        solid = part.len();
+        trimmed_len = part.len();
     }
     parts
 }
 
-fn has_value(digits: &str) -> bool {
+fn is_nonzero(digits: &str) -> bool {
     digits.contains(|char| matches!(char, '1'..='9'))
 }
 
 /// Whether the nearest float gives the same digits back.
-fn survives<F: std::str::FromStr + std::fmt::LowerExp>(text: &str) -> bool {
+fn round_trips<F: std::str::FromStr + std::fmt::LowerExp>(text: &str) -> bool {
     let given = significant(text);
-    let (Ok(float), Some(decimals)) = (text.trim().parse::<F>(), given.0.len().checked_sub(1)) else { return true };
+    let Ok(float) = text.trim().parse::<F>() else { return true };
+    let Some(decimals) = given.0.len().checked_sub(1) else { return true };
     significant(&format!("{float:e}")) == given || significant(&format!("{float:.0$e}", decimals.min(800))) == given
 }
 
-/// The hours, minutes and seconds of the first time of day in `text`.
-fn clock(text: &str) -> impl Iterator<Item = &str> {
+/// Returns the hours, minutes and seconds of the first time of day in `text`.
+fn clock_fields(text: &str) -> impl Iterator<Item = &str> {
     text.split([' ', 'T', '+', '-']).find(|word| word.contains(':')).into_iter().flat_map(|word| word.split(':'))
 }
 
@@ -151,13 +176,17 @@ fn fraction_digits(text: &str) -> usize {
 
 /// A notation other than the server's own counts as having seconds.
 fn finest_field(text: &str) -> usize {
-    let (mut finest, mut words) = (0, text.split_whitespace());
+    let mut finest = 0;
+    let mut words = text.split_whitespace();
     while let Some(word) = words.next() {
         let field = if word.contains(':') {
-            word.split(':').zip(3..).filter(|(digits, _)| has_value(digits)).last().map_or(0, |(_, field)| field)
+            word.split(':').zip(3..).filter(|(digits, _)| is_nonzero(digits)).last().map_or(0, |(_, field)| field)
         } else {
-            let unit = words.next().filter(|_| !word.contains('.')).unwrap_or_default();
-            FIELDS.iter().position(|(name, _)| unit.starts_with(name)).unwrap_or(FIELDS.len() - 1)
+            let unit = words.next().unwrap_or_default();
+            match FIELDS.iter().position(|(name, _)| unit.starts_with(name)) {
+                Some(field) if !word.contains('.') => field,
+                _ => FIELDS.len() - 1,
+            }
         };
         finest = finest.max(field);
     }
@@ -165,7 +194,9 @@ fn finest_field(text: &str) -> usize {
 }
 
 fn repeats_a_key(json: &str) -> bool {
-    let (mut keys, mut open, mut string) = (HashSet::new(), Vec::new(), "");
+    let mut keys = HashSet::new();
+    let mut open = Vec::new();
+    let mut string = "";
     let mut bytes = json.bytes().enumerate();
     while let Some((at, byte)) = bytes.next() {
         match byte {

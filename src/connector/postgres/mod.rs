@@ -6,25 +6,36 @@ mod connection;
 mod copy_in;
 mod create;
 mod decode;
+mod dialect;
 mod encode;
-mod errors;
+mod failure;
 mod hazards;
 mod insert;
+mod insert_sql;
 mod limits;
-mod notation;
+mod literal;
+mod maintenance;
 mod notices;
+mod options;
+mod overrides;
 mod read;
 mod remote;
 mod renderer;
+mod result_set;
 mod run;
 mod sequences;
-mod server;
 mod session;
+mod setting_tracker;
 mod shape;
 mod state;
+mod statement;
+mod target;
+mod temporal;
 #[cfg(test)]
 mod tests;
+mod type_catalog;
 mod types;
+mod wire;
 mod write;
 
 use std::sync::Arc;
@@ -33,13 +44,10 @@ use async_trait::async_trait;
 
 use super::{Capabilities, Connection, Connector, Driver, Filters, SqlRenderer, WriteBehavior};
 use crate::error::Result;
-use crate::syntax::{Blocks, Dialect};
-use server::Server;
+use crate::syntax::Dialect;
+use dialect::{DIALECT, NAME};
+use options::Server;
 use session::Session;
-
-const NAME: &str = "postgres";
-const DIALECT: Dialect =
-    Dialect { folds_names: true, nested_comments: true, blocks: Blocks::Atomic, ..Dialect::STANDARD };
 
 pub static DRIVER: Driver = Driver {
     name: NAME,
@@ -69,10 +77,10 @@ pub static DRIVER: Driver = Driver {
 #[async_trait]
 impl Connector for Server {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(self.in_time(Session::open(self.clone())).await?))
+        Ok(Box::new(self.with_connect_timeout(Session::open(self.clone())).await?))
     }
 
     fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
-        Box::new(renderer::Renderer { dialect })
+        Box::new(renderer::Renderer { dialect, capabilities: &DRIVER.capabilities })
     }
 }

@@ -20,9 +20,12 @@ tokio::task_local! {
 
 /// `tracing` decides once whether an event is wanted. While it knows only one subscriber, it asks the current thread's,
 /// so a first notice outside [`Notices::during`] would turn off all later ones. The second relay prevents that.
+///
+/// With several subscribers, `tracing` asks all of them. So the relays, which want no other event, do not turn off the
+/// events that the global subscriber wants.
 static RELAYS: LazyLock<[Dispatch; 2]> = LazyLock::new(|| [Dispatch::new(Relay), Dispatch::new(Relay)]);
 
-/// To be called before a server can send a notice.
+/// Call this before a server can send a notice.
 pub fn prepare() {
     LazyLock::force(&RELAYS);
 }
@@ -79,18 +82,21 @@ impl Notices {
     }
 
     /// Waits for `exchange`, and passes on each of its notices as it arrives.
-    pub async fn during<T>(&mut self, exchange: impl Future<Output = T>, mut take: impl FnMut(Notice)) -> T {
+    ///
+    /// The global subscriber gets no event from inside `exchange`. So the SQL must have been logged before, and the
+    /// watchdog, which sends SQL of its own, must wrap this call and not be part of `exchange`.
+    pub async fn during<T>(&mut self, exchange: impl Future<Output = T>, mut on_notice: impl FnMut(Notice)) -> T {
         let exchange = exchange.with_subscriber(RELAYS[0].clone());
         let mut exchange = std::pin::pin!(LISTENER.scope(self.sender.clone(), exchange));
         let answer = loop {
             tokio::select! {
                 biased;
-                Some(notice) = self.receiver.recv() => take(notice),
+                Some(notice) = self.receiver.recv() => on_notice(notice),
                 answer = &mut exchange => break answer,
             }
         };
         while let Ok(notice) = self.receiver.try_recv() {
-            take(notice);
+            on_notice(notice);
         }
         answer
     }

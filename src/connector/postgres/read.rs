@@ -1,22 +1,18 @@
 //! Exact reads, through binary `COPY`.
 
 use futures::TryStreamExt;
-use sqlx::{Executor, SqlSafeStr};
 
 use super::codec::{Codec, HEADER, TRAILER};
 use super::decode::decode;
-use super::errors::{from_server, translate};
-use super::run::abandon;
-use super::session::{Override, Session, Status};
+use super::failure::{from_server, translate};
+use super::literal::column_aliases;
+use super::overrides::{Override, SettingChange};
+use super::session::{Session, Status, abandon};
 use super::shape;
 use super::types::{is_built_in, native_names};
 use crate::connector::{Read, RowSink, columns_changed};
 use crate::error::{Error, Result};
 use crate::value::{Batch, Column, Value};
-
-pub fn aliases(width: usize) -> String {
-    (0..width).map(|at| format!("c{at}")).collect::<Vec<_>>().join(", ")
-}
 
 pub async fn read(session: &mut Session, read: &Read, out: &mut dyn RowSink) -> Result<()> {
     let settings = exact_settings(session, &read.columns).await?;
@@ -24,15 +20,14 @@ pub async fn read(session: &mut Session, read: &Read, out: &mut dyn RowSink) -> 
         Ok(()) => copy_out(session, read, out).await,
         Err(error) => Err(error),
     };
-    let outcome = session.settle(outcome).await;
-    session.end_override(settings, outcome).await
+    settings.end(session, outcome).await
 }
 
 /// Changes only the settings that would alter these columns' text, since the query's own expressions see them too.
 /// It also opens a transaction if none is open, so that the tables stay locked from the check to the last row.
 async fn exact_settings(session: &mut Session, columns: &[Column]) -> Result<Override> {
     let as_text = columns.iter().filter(|column| Codec::of(column) == Codec::Other);
-    let names: Vec<&str> = as_text.map(|column| native_names(column).1).collect();
+    let names: Vec<&str> = as_text.map(|column| native_names(column).base).collect();
     let mut changes = Vec::new();
     let may_hold = |starts: &[&str]| {
         names.iter().any(|name| !is_built_in(name) || starts.iter().any(|start| name.starts_with(start)))
@@ -41,33 +36,38 @@ async fn exact_settings(session: &mut Session, columns: &[Column]) -> Result<Ove
         let [dates, intervals, floats, bytes] =
             session.show(["DateStyle", "IntervalStyle", "extra_float_digits", "bytea_output"]).await?;
         if !dates.starts_with("ISO") && may_hold(&["date", "time", "ts"]) {
-            changes.push(("DateStyle", dates, "ISO"));
+            changes.push(SettingChange { name: "DateStyle", current: dates, wanted: "ISO" });
         }
         if intervals != "postgres" && may_hold(&["interval"]) {
-            changes.push(("IntervalStyle", intervals, "postgres"));
+            changes.push(SettingChange { name: "IntervalStyle", current: intervals, wanted: "postgres" });
         }
         if floats.starts_with(['-', '0']) {
-            changes.push(("extra_float_digits", floats, "3"));
+            changes.push(SettingChange { name: "extra_float_digits", current: floats, wanted: "3" });
         }
         if bytes != "hex" && may_hold(&["bytea"]) {
-            changes.push(("bytea_output", bytes, "hex"));
+            changes.push(SettingChange { name: "bytea_output", current: bytes, wanted: "hex" });
         }
     }
     if session.inherited_timeout {
-        // It would count the time spent waiting for a slow destination. One that the user set stays.
+        // The timeout would count the time spent waiting for a slow destination. A timeout that the user set stays.
         let inherited = "(SELECT setting FROM pg_settings WHERE name = 'statement_timeout' AND setting = reset_val)";
-        changes
-            .extend(session.value::<Option<String>>(inherited).await?.map(|limit| ("statement_timeout", limit, "0")));
+        if let Some(limit) = session.value::<Option<String>>(inherited).await? {
+            changes.push(SettingChange { name: "statement_timeout", current: limit, wanted: "0" });
+        }
     }
     if session.status == Status::Idle {
         // The server is idle for as long as a slow destination takes to accept the last rows.
-        changes.push(("idle_in_transaction_session_timeout", String::new(), "0"));
+        changes.push(SettingChange {
+            name: "idle_in_transaction_session_timeout",
+            current: String::new(),
+            wanted: "0",
+        });
     }
-    session.override_settings(&changes).await
+    Override::apply(session, &changes).await
 }
 
 fn statement(sql: &str, codecs: &[Codec]) -> String {
-    let sql = sql.trim_end().trim_end_matches(';');
+    let sql = shape::without_semicolon(sql);
     if !codecs.iter().any(|codec| matches!(codec, Codec::Other | Codec::Money)) {
         return format!("COPY ({sql}\n) TO STDOUT (FORMAT binary)");
     }
@@ -78,44 +78,47 @@ fn statement(sql: &str, codecs: &[Codec]) -> String {
         _ => format!("c{at}"),
     };
     let items = codecs.iter().enumerate().map(item).collect::<Vec<_>>().join(", ");
-    format!("COPY (SELECT {items} FROM ({sql}\n) AS query ({})) TO STDOUT (FORMAT binary)", aliases(codecs.len()))
+    format!(
+        "COPY (SELECT {items} FROM ({sql}\n) AS query ({})) TO STDOUT (FORMAT binary)",
+        column_aliases(codecs.len())
+    )
 }
 
 async fn copy_out(session: &mut Session, read: &Read, out: &mut dyn RowSink) -> Result<()> {
-    let (may_cancel, mut rows) = (session.may_cancel(), Rows::new(read));
-    let Session { driver, watchdog, .. } = session;
-    let refusal = match watchdog.watch(driver.copy_out_raw(&statement(&read.sql, &rows.codecs))).await? {
+    let may_cancel = session.may_cancel();
+    let mut rows = RowDecoder::new(read);
+    let sql = statement(&read.sql, &rows.codecs);
+    let Session { wire, watchdog, .. } = session;
+    let refusal = match watchdog.watch(wire.copy_out(&sql)).await? {
         Err(refusal) => refusal,
         Ok(mut messages) => {
             while let Some(message) = watchdog.watch(messages.try_next()).await?.map_err(translate)? {
-                let mut taken = rows.push(&message);
-                if taken.is_ok() && rows.batch.is_full() {
-                    taken = out.rows(rows.batch.take()).await;
+                let mut delivered = rows.push(&message);
+                if delivered.is_ok() && rows.batch.is_full() {
+                    delivered = out.rows(rows.batch.take()).await;
                 }
-                if taken.is_err() {
+                if delivered.is_err() {
                     abandon(watchdog, &mut messages, may_cancel).await?;
-                    return taken;
+                    return delivered;
                 }
             }
             return if rows.batch.is_empty() { Ok(()) } else { out.rows(rows.batch).await };
         }
     };
     if from_server(&refusal).is_some() {
-        // The driver leaves the message that ends a refused COPY unread, and would take it for the end of the next
-        // statement. Preparing an empty statement trips over it, which puts the two sides back in step.
-        let _ = watchdog.watch(driver.prepare("".into_sql_str())).await?;
+        watchdog.watch(wire.recover_from_refused_copy()).await?;
     }
     Err(translate(refusal))
 }
 
-struct Rows<'a> {
+struct RowDecoder<'a> {
     read: &'a Read,
     codecs: Vec<Codec>,
     batch: Batch,
     scratch: String,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowDecoder<'a> {
     fn new(read: &'a Read) -> Self {
         let codecs: Vec<Codec> = read.columns.iter().map(Codec::of).collect();
         Self { read, batch: Batch::new(codecs.len()), codecs, scratch: String::new() }
@@ -139,12 +142,16 @@ impl<'a> Rows<'a> {
             let verbatim = self.read.verbatim.get(at) == Some(&true);
             let decoded =
                 if verbatim && codec.passes_as_wire() { None } else { decode(*codec, bytes, &mut self.scratch) };
-            let far_future = matches!(codec, Codec::Timestamp | Codec::Timestamptz);
+            let is_timestamp = matches!(codec, Codec::Timestamp | Codec::Timestamptz);
             self.batch.push(match decoded {
                 Some(value) => value,
-                None if verbatim && (codec.passes_as_wire() || far_future) => Value::Wire(bytes),
+                None if verbatim && (codec.passes_as_wire() || is_timestamp) => Value::Wire(bytes),
                 None => {
-                    let reason = if far_future { "is after the year 294246" } else { "is not of the column's type" };
+                    let reason = if is_timestamp {
+                        "is after the year 294246, which is the last that xdb can convert"
+                    } else {
+                        "from the server cannot be decoded as the column's type"
+                    };
                     return Err(Error::failed(format_args!("column {}: a value {reason}", self.read.columns[at].name)));
                 }
             });

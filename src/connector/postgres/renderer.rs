@@ -1,6 +1,6 @@
 //! PostgreSQL's spelling of the SQL that xdb composes.
 
-use super::{DRIVER, create, notation};
+use super::{create, literal};
 use crate::connector::{Capabilities, NewTable, SqlRenderer, Table, TablePath};
 use crate::error::Result;
 use crate::syntax::Dialect;
@@ -8,6 +8,7 @@ use crate::value::{Column, Value};
 
 pub struct Renderer {
     pub dialect: Dialect,
+    pub capabilities: &'static Capabilities,
 }
 
 impl SqlRenderer for Renderer {
@@ -16,11 +17,11 @@ impl SqlRenderer for Renderer {
     }
 
     fn capabilities(&self) -> &'static Capabilities {
-        &DRIVER.capabilities
+        self.capabilities
     }
 
     fn literal(&self, value: Value<'_>, column: &Column) -> Result<String> {
-        notation::literal(value, column)
+        literal::literal(value, column)
     }
 
     fn create_table(&self, table: &NewTable) -> Result<Vec<String>> {

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::DIALECT;
-use super::notation::{quote, regclass};
+use super::dialect::DIALECT;
+use super::literal::{quote, regclass};
 use super::session::Session;
 use crate::connector::Write;
 use crate::error::Result;
@@ -14,7 +14,7 @@ struct Sequence {
     name: String,
     column: String,
     ascending: bool,
-    /// The last value that it can give.
+    /// This is the last value that the sequence can give.
     end: i64,
     movable: bool,
 }
@@ -22,7 +22,7 @@ struct Sequence {
 pub async fn notices(session: &mut Session, write: &Write) -> Result<Vec<String>> {
     let notice = |Sequence { name, column, .. }: Sequence| {
         format!(
-            "sequence {name} will not be moved past the copied ids: that takes SELECT and UPDATE on it, and SELECT on {column}"
+            "sequence {name} will not be moved past the copied ids: the role needs SELECT and UPDATE on the sequence, and SELECT on column {column}"
         )
     };
     Ok(sequences(session, write).await?.into_iter().filter(|sequence| !sequence.movable).map(notice).collect())
@@ -30,8 +30,10 @@ pub async fn notices(session: &mut Session, write: &Write) -> Result<Vec<String>
 
 pub async fn advance(session: &mut Session, write: &Write) -> Result<()> {
     for Sequence { name, column, ascending, end, .. } in sequences(session, write).await?.iter().filter(|s| s.movable) {
-        let (furthest, beyond) = if *ascending { ("max", '>') } else { ("min", '<') };
-        let (table, column) = (write.table.path.quoted(&DIALECT), DIALECT.quote_name(column));
+        let furthest = if *ascending { "max" } else { "min" };
+        let beyond = if *ascending { '>' } else { '<' };
+        let table = write.table.path.quoted(&DIALECT);
+        let column = DIALECT.quote_name(column);
         let sql = format!(
             "SELECT setval({}, id::int8)
              FROM (SELECT {furthest}({column}) FROM {table} WHERE NOT {column} {beyond} {end}) AS copied (id), {name}
@@ -51,7 +53,8 @@ async fn sequences(session: &mut Session, write: &Write) -> Result<Vec<Sequence>
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let (table, names) = (regclass(&write.table.path), names.join(", "));
+    let table = regclass(&write.table.path);
+    let names = names.join(", ");
     let query = format!(
         "SELECT seqrelid::regclass::text AS name, attname AS column, seqincrement > 0 AS ascending,
            CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END AS end,

@@ -2,24 +2,31 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgColumn, PgRow};
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row, SqlSafeStr, Statement};
+use sqlx::{Row, Statement};
 
-use super::errors::{from_server, translate, translate_commit};
-use super::notation::quote;
+use super::failure::{has_code, is_own_connection_lost, translate, translate_commit};
+use super::literal::quote;
+use super::notices::{Notice, Notices};
+use super::options::Server;
 use super::remote::Backend;
-use super::server::Server;
-use super::state::Tracked;
-use super::write::Target;
+use super::setting_tracker::SettingTracker;
+use super::target::Target;
+use super::wire::Wire;
 use crate::connector::{LockLimits, SessionTime, Transaction, Watchdog};
 use crate::error::{Error, Kind, Result};
 use crate::value::Value;
 use crate::value::calendar::MICROS_PER_SECOND;
 
 /// Each statement of xdb's own transactions has to see what has committed, whatever the session's default level.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
+const IN_FAILED_TRANSACTION: &str = "25P02";
+
+/// The state of the connection's transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Idle,
@@ -29,7 +36,7 @@ pub enum Status {
 }
 
 pub struct Session {
-    pub driver: PgConnection,
+    pub wire: Wire,
     pub watchdog: Watchdog,
     pub server: Server,
     pub status: Status,
@@ -38,68 +45,68 @@ pub struct Session {
     pub backslash_escapes: bool,
     /// The session began with a `statement_timeout`.
     pub inherited_timeout: bool,
-    pub state: Tracked,
-    /// The last write's destination, so that the next chunk needs no catalog query.
+    pub settings: SettingTracker,
+    /// The last write's destination is kept, so that the next chunk needs no catalog query.
     pub target: Option<Arc<Target>>,
-}
-
-/// Settings that hold for one operation, and the statements that put the old ones back.
-pub enum Override {
-    Nothing,
-    InNewTransaction,
-    Until(String),
 }
 
 impl Session {
     pub async fn open(server: Server) -> Result<Self> {
-        let mut driver = server.dial().await?;
-        let backend = Backend::of(&mut driver, server.clone()).await?;
+        let mut wire = server.log_in().await?;
+        let backend = Backend::of(&mut wire, server.clone()).await?;
         let mut session = Self {
-            driver,
+            wire,
             watchdog: Watchdog::new(Arc::new(backend), server.stall_timeout),
             server,
             status: Status::Idle,
             own_transaction: false,
             backslash_escapes: false,
             inherited_timeout: false,
-            state: Tracked::default(),
+            settings: SettingTracker::default(),
             target: None,
         };
         session.command(&format!("SET TimeZone TO {}", quote(&session.server.time_zone))).await?;
         let [conforming, timeout] = session.show(["standard_conforming_strings", "statement_timeout"]).await?;
-        (session.backslash_escapes, session.inherited_timeout) = (conforming == "off", timeout != "0");
+        session.backslash_escapes = conforming == "off";
+        session.inherited_timeout = timeout != "0";
         Ok(session)
     }
 
     pub async fn check_alive(&mut self) -> Result<()> {
-        self.watchdog.watch(self.driver.ping()).await?.map_err(translate)
+        self.watchdog.watch(self.wire.ping()).await?.map_err(translate)
     }
 
     /// Returns the number of rows changed.
     pub async fn command(&mut self, sql: &str) -> Result<u64> {
-        let answer = self.watchdog.watch(self.driver.execute(AssertSqlSafe(sql))).await?;
-        Ok(self.settle(answer.map_err(translate)).await?.rows_affected())
+        let answer = self.watchdog.watch(self.wire.execute(sql)).await?;
+        Ok(self.update_status(answer.map_err(translate)).await?.rows_affected())
+    }
+
+    /// Like [`Self::command`], and passes on each notice that the server sends meanwhile.
+    pub async fn command_with_notices(&mut self, sql: &str, on_notice: impl FnMut(Notice)) -> Result<()> {
+        let answer = self.watchdog.watch(Notices::new().during(self.wire.execute(sql), on_notice)).await?;
+        self.update_status(answer.map_err(translate)).await.map(drop)
     }
 
     async fn rows(&mut self, sql: String) -> Result<Vec<PgRow>> {
-        let answer = self.watchdog.watch(self.driver.fetch_all(AssertSqlSafe(sql))).await?;
-        self.settle(answer.map_err(translate)).await
+        let answer = self.watchdog.watch(self.wire.fetch_all(&sql)).await?;
+        self.update_status(answer.map_err(translate)).await
     }
 
-    /// The first cell of the last row that these statements give.
+    /// Returns the first cell of the last row that these statements give.
     pub async fn last_text(&mut self, sql: String) -> Result<Option<String>> {
         let rows = self.rows(sql).await?;
         Ok(rows.last().and_then(|row| row.try_get_unchecked(0).ok()).flatten())
     }
 
-    /// The value of one expression.
+    /// Returns the value of one expression.
     pub async fn value<T: DeserializeOwned>(&mut self, expression: &str) -> Result<T> {
         let rows = self.rows(format!("SELECT coalesce(to_json({expression})::text, 'null')")).await?;
         serde_json::from_str(first_text(rows.first()))
             .map_err(|error| Error::failed(format_args!("unexpected answer from the server's catalog: {error}")))
     }
 
-    /// A query's rows, with its columns as the fields of `T`.
+    /// Returns a query's rows, with its columns as the fields of `T`.
     pub async fn records<T: DeserializeOwned>(&mut self, query: &str) -> Result<Vec<T>> {
         self.value(&format!("ARRAY(SELECT to_json(record) FROM ({query}) AS record)")).await
     }
@@ -114,8 +121,8 @@ impl Session {
         Ok(std::array::from_fn(|at| first_text(rows.get(at)).to_owned()))
     }
 
-    /// With the session's own offset, so that the text is right as a `timestamp` too.
-    pub async fn show_instant(&mut self, micros: i64) -> Result<SessionTime> {
+    /// The text has the session's own offset, so that it is right as a `timestamp` too.
+    pub async fn format_instant(&mut self, micros: i64) -> Result<SessionTime> {
         let seconds = micros.div_euclid(MICROS_PER_SECOND);
         let offset: i32 = self.value(&format!("extract(timezone FROM to_timestamp({seconds}))::int")).await?;
         let wall_clock = Value::DateTime(micros.saturating_add(i64::from(offset) * MICROS_PER_SECOND)).to_text();
@@ -129,9 +136,9 @@ impl Session {
         })
     }
 
-    /// The columns that a statement would return. It is not run.
+    /// Returns the columns that a statement would return, without running it.
     pub async fn describe(&mut self, sql: &str) -> Result<Vec<PgColumn>> {
-        let answer = self.watchdog.watch(self.driver.prepare(AssertSqlSafe(sql).into_sql_str())).await?;
+        let answer = self.watchdog.watch(self.wire.prepare(sql)).await?;
         if let Err(sqlx::Error::ColumnDecode { .. }) = answer {
             // The driver fails to look up some kinds of type, such as multiranges. For a row, it looks up nothing.
             let nulls = format!(
@@ -139,16 +146,15 @@ impl Session {
             );
             return Ok(self.rows(nulls).await?.first().map(|row| row.columns().to_vec()).unwrap_or_default());
         }
-        Ok(self.settle(answer.map_err(translate)).await?.columns().to_vec())
+        Ok(self.update_status(answer.map_err(translate)).await?.columns().to_vec())
     }
 
     /// After an error, finds out what became of the transaction.
-    pub async fn settle<T>(&mut self, outcome: Result<T>) -> Result<T> {
-        let lost = |error: &Error| error.kind() == Kind::Disconnected && error.link().is_none();
-        if self.status != Status::Idle && outcome.as_ref().is_err_and(|error| !lost(error)) {
-            match self.watchdog.watch(self.driver.execute("SHOW transaction_read_only")).await? {
+    pub async fn update_status<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        if self.status != Status::Idle && outcome.as_ref().is_err_and(|error| !is_own_connection_lost(error)) {
+            match self.watchdog.watch(self.wire.execute("SHOW transaction_read_only")).await? {
                 Ok(_) => self.status = Status::Open,
-                Err(error) if from_server(&error).is_some_and(|error| error.code() == "25P02") => {
+                Err(error) if has_code(&error, &[IN_FAILED_TRANSACTION]) => {
                     self.status = Status::Failed;
                 }
                 Err(error) => return Err(translate(error)),
@@ -157,25 +163,31 @@ impl Session {
         outcome
     }
 
-    pub async fn step(&mut self, step: Transaction) -> Result<()> {
-        let (sql, status) = match step {
+    pub async fn control_transaction(&mut self, step: Transaction) -> Result<()> {
+        let sql = match step {
             Transaction::Begin => return self.begin(BEGIN).await,
             Transaction::Commit if self.status == Status::Failed => return Err(self.refuse_commit().await),
             Transaction::Commit => return self.commit("COMMIT").await,
-            Transaction::Rollback => ("ROLLBACK".to_owned(), Status::Idle),
-            Transaction::Savepoint(n) => (format!("SAVEPOINT xdb_{n}"), Status::Open),
-            Transaction::Release(n) => (format!("RELEASE xdb_{n}"), Status::Open),
-            Transaction::RollbackTo(n) => (format!("ROLLBACK TO xdb_{n}; RELEASE xdb_{n}"), Status::Open),
+            Transaction::Rollback => return self.roll_back().await,
+            Transaction::Savepoint(n) => format!("SAVEPOINT xdb_{n}"),
+            Transaction::Release(n) => format!("RELEASE xdb_{n}"),
+            Transaction::RollbackTo(n) => format!("ROLLBACK TO xdb_{n}; RELEASE xdb_{n}"),
         };
         self.command(&sql).await?;
-        self.status = status;
+        self.status = Status::Open;
         Ok(())
     }
 
-    async fn commit(&mut self, sql: &'static str) -> Result<()> {
+    async fn roll_back(&mut self) -> Result<()> {
+        self.command("ROLLBACK").await?;
+        self.status = Status::Idle;
+        Ok(())
+    }
+
+    pub async fn commit(&mut self, sql: &'static str) -> Result<()> {
         // A commit that fails ends the transaction too.
         self.status = Status::Idle;
-        self.watchdog.watch(self.driver.execute(sql)).await?.map(drop).map_err(translate_commit)
+        self.watchdog.watch(self.wire.execute(sql)).await?.map(drop).map_err(translate_commit)
     }
 
     /// A server that cannot send to xdb is not idle, so it takes a limit on the socket to end that wait.
@@ -188,16 +200,17 @@ impl Session {
              SELECT set_config('tcp_user_timeout', '{silence}', true)
              WHERE current_setting('tcp_user_timeout', true) IS NOT NULL"
         );
-        sql.extend(wait.map(|wait| format!("; SET LOCAL lock_timeout = {}", milliseconds(wait))));
+        if let Some(wait) = wait {
+            sql.push_str(&format!("; SET LOCAL lock_timeout = {}", milliseconds(wait)));
+        }
         self.command(&sql).await.map(drop)
     }
 
     /// The server would answer a `COMMIT` of a failed transaction by rolling back, with no error.
     pub async fn refuse_commit(&mut self) -> Error {
-        if let Err(error) = self.command("ROLLBACK").await {
+        if let Err(error) = self.roll_back().await {
             return error;
         }
-        self.status = Status::Idle;
         Error::failed("nothing was committed: a statement in the transaction had failed, so it was rolled back")
     }
 
@@ -206,12 +219,15 @@ impl Session {
             .await
     }
 
-    async fn begin(&mut self, sql: &str) -> Result<()> {
+    pub async fn begin(&mut self, sql: &str) -> Result<()> {
         if self.status != Status::Idle {
-            return Err(Error::failed("a transaction is already open"));
+            return Err(Error::failed(
+                "xdb cannot start its own transaction, because one is already open on this connection",
+            ));
         }
         self.command(sql).await?;
-        (self.status, self.own_transaction) = (Status::Open, true);
+        self.status = Status::Open;
+        self.own_transaction = true;
         Ok(())
     }
 
@@ -219,35 +235,24 @@ impl Session {
     pub fn may_cancel(&self) -> bool {
         self.status == Status::Idle || self.own_transaction
     }
+}
 
-    /// Takes each setting's name, present value and wanted value.
-    pub async fn override_settings(&mut self, settings: &[(&str, String, &str)]) -> Result<Override> {
-        if settings.is_empty() {
-            return Ok(Override::Nothing);
-        }
-        let set = |name: &str, value: &str| format!("SET LOCAL {name} TO {};", quote(value));
-        let wanted: String = settings.iter().map(|(name, _, wanted)| set(name, wanted)).collect();
-        if self.status == Status::Idle {
-            self.begin(&format!("{BEGIN}; {wanted}")).await?;
-            return Ok(Override::InNewTransaction);
-        }
-        self.command(&wanted).await?;
-        Ok(Override::Until(settings.iter().map(|(name, present, _)| set(name, present)).collect()))
+/// Brings a statement whose rows are no longer wanted to its end. `may_cancel` comes from [`Session::may_cancel`].
+pub async fn abandon<T>(
+    watchdog: &Watchdog,
+    answers: &mut BoxStream<'_, sqlx::Result<T>>,
+    may_cancel: bool,
+) -> Result<()> {
+    if may_cancel {
+        // If this fails, the rest of the rows are read and dropped.
+        let _ = watchdog.remote().cancel().await;
     }
-
-    pub async fn end_override<T>(&mut self, active: Override, outcome: Result<T>) -> Result<T> {
-        if outcome.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected && error.link().is_none()) {
-            return outcome;
+    while let Some(answer) = watchdog.watch(answers.next()).await? {
+        if let Err(error) = answer.map_err(translate) {
+            return if error.kind() == Kind::Disconnected { Err(error) } else { Ok(()) };
         }
-        match active {
-            Override::InNewTransaction if outcome.is_ok() => self.commit("END").await?,
-            Override::InNewTransaction => self.step(Transaction::Rollback).await?,
-            Override::Until(restore) if self.status == Status::Open => drop(self.command(&restore).await?),
-            // Rolling back a failed transaction restores its settings.
-            Override::Until(_) | Override::Nothing => {}
-        }
-        outcome
     }
+    Ok(())
 }
 
 fn first_text(row: Option<&PgRow>) -> &str {

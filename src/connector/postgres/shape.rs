@@ -6,14 +6,14 @@ use serde::Deserialize;
 use sqlx::Column as _;
 use sqlx::postgres::PgColumn;
 
-use super::notation::quote;
-use super::read::aliases;
+use super::literal::{column_aliases, quote};
 use super::session::{Session, Status};
-use super::types::{self, TypeId, Types, oid};
+use super::type_catalog;
+use super::types::{self, TypeId, oid};
 use crate::connector::{InputColumn, QueryShape, Read, ReadOptions, Transaction, columns_changed};
 use crate::error::{Error, Kind, Result};
 
-/// Apart from the numbers that callers use.
+/// This number differs from those that callers use.
 const SAVEPOINT: u8 = u8::MAX;
 
 /// A row of `pg_attribute`, as an [`InputColumn`].
@@ -47,12 +47,12 @@ const REPLACED_TABLE: &str = "
 #[derive(Deserialize)]
 struct Origin {
     id: Option<TypeId>,
-    /// Its table, if policies hide rows of that from this role.
+    /// This is the column's table, if row security hides some of its rows from this role.
     filtered_table: Option<String>,
 }
 
 #[derive(Default)]
-struct Computed {
+struct ComputedTypes {
     ids: Vec<TypeId>,
     inputs: Vec<InputColumn>,
 }
@@ -64,17 +64,17 @@ pub async fn prepare(session: &mut Session, sql: &str, options: &ReadOptions) ->
     }
     let origins = origins(session, &described).await?;
     let plain = [oid::BOOL, oid::INT2, oid::INT4, oid::INT8, oid::FLOAT4, oid::FLOAT8, oid::TEXT, oid::DATE];
-    let is_vague =
+    let may_have_modifier =
         |(column, origin): (&PgColumn, &Origin)| origin.id.is_none() && !plain.contains(&types::oid_of(column));
-    let mut computed = Computed::default();
-    if described.iter().zip(&origins).any(is_vague) {
+    let mut computed = ComputedTypes::default();
+    if described.iter().zip(&origins).any(may_have_modifier) {
         computed = computed_types(session, sql, described.len()).await?;
     }
     let mut ids = computed.ids;
     if ids.len() != described.len() {
         ids = described.iter().zip(&origins).map(|(column, origin)| type_id(column, origin)).collect();
     }
-    let types = Types::load(session, ids.clone()).await?;
+    let types = type_catalog::load(session, ids.clone()).await?;
     let columns = described.iter().zip(ids).map(|(column, id)| types.column(column.name(), id));
     let mut read = Read::new(sql.to_owned(), columns.collect::<Result<_>>()?, options);
     read.shape = Some(Arc::new(QueryShape { columns: signature(&described, &origins), inputs: computed.inputs }));
@@ -87,7 +87,7 @@ pub async fn prepare(session: &mut Session, sql: &str, options: &ReadOptions) ->
 /// Call it inside a transaction. `COPY` takes its snapshot before its locks, so a table that is rewritten while it
 /// waits for them would look empty. Planning the query takes the locks first, on partitions too.
 pub async fn lock_and_check(session: &mut Session, read: &Read) -> Result<()> {
-    let sql = read.sql.trim_end().trim_end_matches(';');
+    let sql = without_semicolon(&read.sql);
     if let Some(table) = session.last_text(format!("EXPLAIN (COSTS OFF) {sql}\n; {REPLACED_TABLE}")).await? {
         let message = format!("{table} was rewritten or replaced after the transaction took its snapshot");
         return Err(Error::new(Kind::StaleSnapshot, message).with_hint("read it in a new transaction"));
@@ -99,6 +99,11 @@ pub async fn lock_and_check(session: &mut Session, read: &Read) -> Result<()> {
         return Err(columns_changed());
     }
     Ok(())
+}
+
+/// Makes a query fit to stand inside another statement.
+pub fn without_semicolon(sql: &str) -> &str {
+    sql.trim_end().trim_end_matches(';')
 }
 
 fn type_id(column: &PgColumn, origin: &Origin) -> TypeId {
@@ -128,10 +133,10 @@ async fn describe(session: &mut Session, sql: &str) -> Result<Vec<PgColumn>> {
     if session.status != Status::Open {
         return session.describe(sql).await;
     }
-    session.step(Transaction::Savepoint(SAVEPOINT)).await?;
+    session.control_transaction(Transaction::Savepoint(SAVEPOINT)).await?;
     let described = session.describe(sql).await;
     if !described.as_ref().is_err_and(|error| error.kind() == Kind::Disconnected) {
-        session.step(Transaction::RollbackTo(SAVEPOINT)).await?;
+        session.control_transaction(Transaction::RollbackTo(SAVEPOINT)).await?;
     }
     described
 }
@@ -139,7 +144,8 @@ async fn describe(session: &mut Session, sql: &str) -> Result<Vec<PgColumn>> {
 /// The driver hides type modifiers, so they come from the table columns that the result's columns stand for.
 async fn origins(session: &mut Session, columns: &[PgColumn]) -> Result<Vec<Origin>> {
     let origin = |(at, column): (usize, &PgColumn)| {
-        let (table, number) = (column.relation_id().map_or(0, |oid| oid.0), column.relation_attribute_no());
+        let table = column.relation_id().map_or(0, |oid| oid.0);
+        let number = column.relation_attribute_no();
         format!("({at}, {table}::oid, {})", number.unwrap_or(0))
     };
     let origins = columns.iter().enumerate().map(origin).collect::<Vec<_>>().join(", ");
@@ -151,25 +157,27 @@ async fn origins(session: &mut Session, columns: &[PgColumn]) -> Result<Vec<Orig
     session.records(&query).await
 }
 
-/// The types of computed columns, from a temporary view that is rolled back. Empty where there can be no such view.
-async fn computed_types(session: &mut Session, sql: &str, width: usize) -> Result<Computed> {
+/// Finds the types of computed columns from a temporary view, which is then rolled back. The result is empty where there
+/// can be no such view.
+async fn computed_types(session: &mut Session, sql: &str, width: usize) -> Result<ComputedTypes> {
     let allowed =
         "NOT current_setting('transaction_read_only')::bool AND has_database_privilege(current_database(), 'TEMP')";
     if session.status != Status::Idle || !session.value::<bool>(allowed).await? {
-        return Ok(Computed::default());
+        return Ok(ComputedTypes::default());
     }
-    session.step(Transaction::Begin).await?;
-    let computed = match session.command(&format!("CREATE TEMP VIEW xdb_shape ({}) AS {sql}", aliases(width))).await {
-        Ok(_) => describe_view(session).await?,
-        Err(error) if error.kind() == Kind::Disconnected => return Err(error),
-        Err(_) => Computed::default(),
-    };
-    session.step(Transaction::Rollback).await?;
+    session.control_transaction(Transaction::Begin).await?;
+    let computed =
+        match session.command(&format!("CREATE TEMP VIEW xdb_shape ({}) AS {sql}", column_aliases(width))).await {
+            Ok(_) => describe_view(session).await?,
+            Err(error) if error.kind() == Kind::Disconnected => return Err(error),
+            Err(_) => ComputedTypes::default(),
+        };
+    session.control_transaction(Transaction::Rollback).await?;
     Ok(computed)
 }
 
 /// A computed column has a modifier only if it takes one from a table's column, or from a cast.
-async fn describe_view(session: &mut Session) -> Result<Computed> {
+async fn describe_view(session: &mut Session) -> Result<ComputedTypes> {
     let view = "'pg_temp.xdb_shape'::regclass";
     let ids = format!(
         "ARRAY(SELECT ARRAY[atttypid::int8, atttypmod] FROM pg_attribute
@@ -180,5 +188,5 @@ async fn describe_view(session: &mut Session) -> Result<Computed> {
          JOIN pg_attribute ON refclassid = 'pg_class'::regclass AND attrelid = refobjid AND attnum = refobjsubid
          WHERE ev_class = {view} AND attrelid <> ev_class AND atttypmod <> -1"
     );
-    Ok(Computed { ids: session.value(&ids).await?, inputs: session.records(&inputs).await? })
+    Ok(ComputedTypes { ids: session.value(&ids).await?, inputs: session.records(&inputs).await? })
 }

@@ -1,42 +1,12 @@
-//! A session's settings, by value, for another connection to take on.
+//! Captures a session's settings by value, and applies them to another connection.
 
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde::Deserialize;
 
-use super::notation::quote;
+use super::literal::quote;
 use super::session::{Session, Status};
+use super::setting_tracker::SETS_CUSTOM;
 use crate::connector::SessionState;
 use crate::error::Result;
-
-/// The server lists no custom setting such as `app.tenant`, so their names are taken from the text that sets them.
-/// Both the server and this program read the pattern.
-const SETS_CUSTOM: &str = r#"(?i)(?:set\s+(?:session\s+)?|set_config\s*\(\s*E?')("?\w+"?(?:\."?\w+"?)+)"#;
-
-#[derive(Default)]
-pub struct Tracked {
-    custom_names: BTreeSet<String>,
-    captured: SessionState,
-    /// The last statement's effect ends with its transaction. A query now would rule out `SET TRANSACTION`.
-    unchanged: bool,
-}
-
-impl Tracked {
-    pub fn note(&mut self, sql: &str, ends_with_transaction: bool) {
-        static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SETS_CUSTOM).ok());
-        self.unchanged = ends_with_transaction;
-        if sql.contains('.') && sql.as_bytes().windows(3).any(|word| word.eq_ignore_ascii_case(b"set")) {
-            let found = PATTERN.iter().flat_map(|pattern| pattern.captures_iter(sql));
-            self.custom_names.extend(found.map(|found| found[1].replace('"', "")));
-        }
-    }
-
-    pub fn may_have_changed(&mut self) {
-        self.unchanged = false;
-    }
-}
 
 #[derive(Deserialize)]
 struct Setting {
@@ -45,10 +15,10 @@ struct Setting {
 }
 
 pub async fn capture(session: &mut Session) -> Result<SessionState> {
-    if session.state.unchanged || session.status == Status::Failed {
-        return Ok(session.state.captured.clone());
+    if session.settings.reuse_captured || session.status == Status::Failed {
+        return Ok(session.settings.last_captured.clone());
     }
-    let names = session.state.custom_names.iter().map(|name| quote(name)).collect::<Vec<_>>().join(", ");
+    let names = session.settings.custom_names.iter().map(|name| quote(name)).collect::<Vec<_>>().join(", ");
     let pattern = quote(SETS_CUSTOM);
     // The role comes last, since it may lack the right to set the others.
     let query = format!(
@@ -72,7 +42,7 @@ pub async fn capture(session: &mut Session) -> Result<SessionState> {
         WHEN EXISTS (SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()) THEN 'a temporary table'
         WHEN EXISTS (SELECT FROM pg_proc WHERE pronamespace = pg_my_temp_schema()) THEN 'a temporary function' END";
     let state = SessionState { statements: settings.iter().map(set).collect(), private: session.value(private).await? };
-    session.state.captured = state.clone();
+    session.settings.last_captured = state.clone();
     Ok(state)
 }
 
@@ -82,8 +52,9 @@ pub async fn restore(session: &mut Session, state: &SessionState) -> Result<()> 
         sql.push_str("; SET default_transaction_read_only TO on");
     }
     session.command(&sql).await?;
-    session.state.note(&sql, false);
-    session.state.captured = SessionState { private: None, ..state.clone() };
+    session.settings.note_custom_names(&sql);
+    session.settings.reuse_captured = false;
+    session.settings.last_captured = SessionState { private: None, ..state.clone() };
     session.backslash_escapes = session.show(["standard_conforming_strings"]).await? == ["off"];
     Ok(())
 }

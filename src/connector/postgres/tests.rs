@@ -1,6 +1,10 @@
 //! What a script cannot show, because it stops at its first error. Only temporary objects are made.
 
-use super::*;
+use async_trait::async_trait;
+
+use super::options::Server;
+use crate::connector::{Connection, Connector, LinkSpec, ReadOptions, RowSink, TablePath};
+use crate::error::Result;
 use crate::value::Batch;
 
 const SERVER: &str = "XDB_TEST_POSTGRES";
@@ -80,7 +84,7 @@ async fn a_role_with_no_privileges_learns_keys_and_hazards() {
     let setup = "SET ROLE pg_signal_backend;
         CREATE TEMP TABLE t (id int PRIMARY KEY, a int, b text, UNIQUE (b, a) INCLUDE (id));
         CREATE UNIQUE INDEX ON t (a) WHERE a > 0; CREATE UNIQUE INDEX ON t (lower(b));
-        CREATE TEMP TABLE heir () INHERITS (t); CREATE TEMP TABLE child (id int REFERENCES t ON DELETE SET NULL)";
+        CREATE TEMP TABLE inheriting () INHERITS (t); CREATE TEMP TABLE child (id int REFERENCES t ON DELETE SET NULL)";
     connection.execute(setup).await.unwrap();
     let table = connection.table(&TablePath { database: None, name: "t".into() }).await.unwrap().unwrap();
     assert_eq!(table.keys().collect::<Vec<_>>(), [&[0][..], &[2, 1]]);

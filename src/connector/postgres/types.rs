@@ -7,8 +7,7 @@ use serde::Deserialize;
 use sqlx::Column as _;
 use sqlx::postgres::PgColumn;
 
-use super::NAME;
-use super::session::Session;
+use super::dialect::NAME;
 use crate::error::{Error, Result};
 use crate::value::calendar::{MICROS_PER_DAY, NANOS_PER_DAY, days_from_date};
 use crate::value::{ArrayType, Column, DateRange, NativeType, TextType, Type};
@@ -42,7 +41,7 @@ pub mod oid {
 }
 
 pub const NAME_BYTES: usize = 63;
-const RANGE: DateRange = DateRange {
+const DATE_RANGE: DateRange = DateRange {
     min: days_from_date(-4713, 11, 24) * MICROS_PER_DAY,
     max: DateRange::ANY.max,
     infinities: true,
@@ -54,11 +53,11 @@ pub type TypeId = (u32, i32);
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
-pub enum Shape {
+pub enum Category {
     Scalar,
     Enum,
     Domain,
-    /// An array, a range or a multirange, of its one part.
+    /// An array, a range and a multirange each have one part, which is the type of their elements.
     Array,
     Range,
     Multirange,
@@ -68,15 +67,15 @@ pub enum Shape {
 #[derive(Debug, Deserialize)]
 pub struct PgType {
     pub id: TypeId,
-    pub shape: Shape,
+    pub category: Category,
     name: String,
-    /// Without the modifier. A cast to it neither rounds nor cuts.
+    /// This is the name without the modifier. A cast to it neither rounds nor cuts.
     pub bare_name: String,
     pub parts: Vec<TypeId>,
     labels: Vec<String>,
-    /// For an array, what stands between its elements.
+    /// This character stands between an array's elements.
     delimiter: char,
-    /// For money, zero as the session's locale writes it.
+    /// For `money`, this is zero as the session's locale writes it.
     zero: Option<String>,
 }
 
@@ -84,25 +83,18 @@ pub struct PgType {
 pub struct Types(HashMap<TypeId, PgType>);
 
 impl Types {
-    pub async fn load(session: &mut Session, mut wanted: Vec<TypeId>) -> Result<Self> {
-        let mut known = HashMap::new();
-        while !wanted.is_empty() {
-            let found: Vec<PgType> = session.records(&query(&wanted)).await?;
-            wanted = found.iter().flat_map(|ty| &ty.parts).copied().collect();
-            known.extend(found.into_iter().map(|ty| (ty.id, ty)));
-            wanted.retain(|id| !known.contains_key(id));
-        }
-        Ok(Self(known))
+    pub fn new(by_id: HashMap<TypeId, PgType>) -> Self {
+        Self(by_id)
     }
 
     fn get(&self, id: TypeId) -> Result<&PgType> {
-        self.0.get(&id).ok_or_else(|| Error::failed("a column's type was dropped while it was being read"))
+        self.0.get(&id).ok_or_else(|| Error::failed("a column's type was dropped while xdb was looking it up"))
     }
 
-    /// The type, or what it is a domain over.
+    /// Returns the type itself, or the base type of a domain.
     pub fn base(&self, id: TypeId) -> Result<&PgType> {
         match self.get(id)? {
-            PgType { shape: Shape::Domain, parts, .. } if !parts.is_empty() => self.base(parts[0]),
+            PgType { category: Category::Domain, parts, .. } if !parts.is_empty() => self.base(parts[0]),
             ty => Ok(ty),
         }
     }
@@ -110,9 +102,10 @@ impl Types {
     /// A domain's name is followed by its base type, in a comment. So two domains that merely share a name are not
     /// taken for one type, and a column says how to read, write or recreate it without the catalog.
     pub fn column(&self, name: &str, id: TypeId) -> Result<Column> {
-        let (declared, base) = (self.get(id)?, self.base(id)?);
-        let base_name = match (base.shape, base.parts.first()) {
-            (Shape::Array, Some(element)) => format!("{}[]", self.base(*element)?.name.trim_end_matches("[]")),
+        let declared = self.get(id)?;
+        let base = self.base(id)?;
+        let base_name = match (base.category, base.parts.first()) {
+            (Category::Array, Some(element)) => format!("{}[]", self.base(*element)?.name.trim_end_matches("[]")),
             _ => base.name.clone(),
         };
         let native = if base_name == declared.name || base_name.contains('*') {
@@ -125,7 +118,10 @@ impl Types {
     }
 
     fn array_type(&self, ty: &PgType) -> Result<Option<Arc<ArrayType>>> {
-        let (Shape::Array, Some(id)) = (ty.shape, ty.parts.first()) else { return Ok(None) };
+        if ty.category != Category::Array {
+            return Ok(None);
+        }
+        let Some(id) = ty.parts.first() else { return Ok(None) };
         let mut element = self.column("", *id)?;
         // Elements stay in the server's text, which for these types is not a plain number.
         if matches!(self.base(*id)?.id.0, oid::MONEY | oid::BIT) {
@@ -137,8 +133,8 @@ impl Types {
 
 impl PgType {
     pub fn logical(&self) -> Type {
-        match (self.shape, self.id) {
-            (Shape::Enum, _) => Type::Enum(self.labels.as_slice().into()),
+        match (self.category, self.id) {
+            (Category::Enum, _) => Type::Enum(self.labels.as_slice().into()),
             (_, (oid::MONEY, _)) => {
                 let zeros = self.zero.as_deref().unwrap_or_default().matches('0').count();
                 Type::Decimal { precision: Some(19), scale: Some(zeros.saturating_sub(1) as i16), non_finite: false }
@@ -147,17 +143,26 @@ impl PgType {
         }
     }
 
-    /// What the type's input takes for a decimal point.
+    /// Returns the decimal point that the type's input expects.
     pub fn decimal_point(&self) -> char {
         let after_units = self.zero.as_deref().and_then(|zero| zero.split_once('0')).map(|(_, rest)| rest);
         after_units.filter(|rest| rest.contains('0')).and_then(|rest| rest.chars().next()).unwrap_or('.')
     }
 }
 
-/// The type as it was declared, and with its domains taken away. Both are empty for another engine's column.
-pub fn native_names(column: &Column) -> (&str, &str) {
+/// The names of a column's type. Both are empty for another engine's column.
+pub struct NativeNames<'a> {
+    pub declared: &'a str,
+    /// This is the declared type with each domain replaced by its base type.
+    pub base: &'a str,
+}
+
+pub fn native_names(column: &Column) -> NativeNames<'_> {
     let name = column.native.as_ref().filter(|native| native.driver == NAME).map_or("", |native| &native.name);
-    name.strip_suffix(" */").and_then(|name| name.rsplit_once(" /* ")).unwrap_or((name, name))
+    match name.strip_suffix(" */").and_then(|name| name.rsplit_once(" /* ")) {
+        Some((declared, base)) => NativeNames { declared, base },
+        None => NativeNames { declared: name, base: name },
+    }
 }
 
 /// Whether every server has a type of this name.
@@ -168,7 +173,7 @@ pub fn is_built_in(name: &str) -> bool {
     FIRST_WORDS.split(' ').any(|word| name.split([' ', '(', '[']).next() == Some(word))
 }
 
-/// A column of a built-in array type, for a result that is shown without a look at the catalog.
+/// Describes a column of a built-in array type, for a result that is shown without a look at the catalog.
 pub fn shown_array(column: &PgColumn) -> Option<Column> {
     let element = match oid_of(column) {
         199 | 3807 => oid::JSON,
@@ -195,7 +200,7 @@ pub fn oid_of(column: &PgColumn) -> u32 {
     column.type_info().oid().map_or(0, |oid| oid.0)
 }
 
-/// The digits of a second that a time or interval type keeps.
+/// Returns how many digits of a second a time or interval type keeps.
 pub fn second_digits(modifier: i32) -> u8 {
     (modifier & 0xffff).min(6) as u8
 }
@@ -214,7 +219,7 @@ pub fn logical(oid: u32, modifier: i32) -> Type {
         oid::FLOAT8 => Type::DOUBLE,
         oid::NUMERIC => Type::Decimal {
             precision: size.map(|size| (size >> 16) as u16),
-            // Eleven bits, signed.
+            // The scale is a signed number of eleven bits.
             scale: size.map(|size| ((size & 0x7ff) as i16 ^ 1024) - 1024),
             non_finite: true,
         },
@@ -223,36 +228,13 @@ pub fn logical(oid: u32, modifier: i32) -> Type {
         oid::NAME => Type::Text(TextType { max_bytes: Some(NAME_BYTES as u64), ..text }),
         oid::BYTEA => Type::BYTES,
         oid::BIT if (1..=64).contains(&modifier) => Type::Bits(modifier as u8),
-        oid::DATE => Type::Date(RANGE),
+        oid::DATE => Type::Date(DATE_RANGE),
         oid::TIME => Type::Time { digits, min: 0, max: NANOS_PER_DAY },
-        oid::TIMESTAMP => Type::DateTime { digits, range: RANGE },
-        oid::TIMESTAMPTZ => Type::Instant { digits, range: RANGE },
+        oid::TIMESTAMP => Type::DateTime { digits, range: DATE_RANGE },
+        oid::TIMESTAMPTZ => Type::Instant { digits, range: DATE_RANGE },
         oid::INTERVAL => Type::Interval { digits },
         oid::JSON | oid::JSONB => Type::Json,
         oid::UUID => Type::Uuid,
         _ => Type::Other,
     }
-}
-
-fn query(ids: &[TypeId]) -> String {
-    let ids = ids.iter().map(|(oid, modifier)| format!("({oid}::oid, {modifier})")).collect::<Vec<_>>().join(", ");
-    format!(
-        "SELECT ARRAY[t.oid::int8, modifier] AS id, shape, typdelim::text AS delimiter,
-           format_type(t.oid, modifier) AS name, format_type(t.oid, -1) AS bare_name,
-           CASE shape
-             WHEN 'domain' THEN ARRAY[[typbasetype::int8, typtypmod]]
-             WHEN 'array' THEN ARRAY[[typelem::int8, modifier]]
-             WHEN 'range' THEN ARRAY(SELECT ARRAY[rngsubtype::int8, -1] FROM pg_range WHERE rngtypid = t.oid)
-             WHEN 'multirange' THEN ARRAY(
-               SELECT ARRAY[rngsubtype::int8, -1] FROM pg_range r WHERE to_json(r) ->> 'rngmultitypid' = t.oid::text)
-             ELSE ARRAY(SELECT ARRAY[atttypid::int8, atttypmod] FROM pg_attribute
-               WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
-           END AS parts,
-           ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
-           CASE WHEN t.oid = 'money'::regtype THEN 0::money::text END AS zero
-         FROM (SELECT DISTINCT * FROM (VALUES {ids}) AS ids) AS wanted (oid, modifier) JOIN pg_type t USING (oid),
-           LATERAL (SELECT CASE typtype WHEN 'd' THEN 'domain' WHEN 'e' THEN 'enum' WHEN 'c' THEN 'record'
-             WHEN 'r' THEN 'range' WHEN 'm' THEN 'multirange'
-             ELSE CASE WHEN typinput = 'array_in'::regproc THEN 'array' ELSE 'scalar' END END) AS kind (shape)"
-    )
 }

@@ -54,8 +54,8 @@ fn any_number_of_token_ranges_gives_each_row_once() {
         lab.assert_same("*", "t", &format!("t{channels}"));
     }
     for (condition, reason, rows) in [
-        (r#""A" IN (1, 2) AND b = 'k2'"#, "names partitions", 1),
-        (r#"token("A", b) >= -9223372036854775807"#, "names tokens", 500),
+        (r#""A" IN (1, 2) AND b = 'k2'"#, "restricts the partition key", 1),
+        (r#"token("A", b) >= -9223372036854775807"#, "restricts token()", 500),
     ] {
         let done = lab.run(&format!("INSERT INTO t1 SELECT * FROM t WHERE {condition} OPTIONS (channels = 2)"));
         assert_eq!(done.ok().stderr_has(reason).total("rows_written"), rows);

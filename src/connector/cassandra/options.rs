@@ -9,7 +9,7 @@ use super::tls::TlsOptions;
 use crate::error::{Error, Result};
 
 const DEFAULT_PORT: u16 = 9042;
-/// The protocol's limit on requests for one connection.
+/// This is the protocol's limit on requests for one connection.
 const LARGEST_COUNT: usize = 32_768;
 const PARAMETERS: [&str; 8] =
     ["sslmode", "sslrootcert", "sslcert", "sslkey", "local_dc", "connections_per_host", "max_in_flight", "address_map"];
@@ -21,7 +21,7 @@ pub struct Host {
 }
 
 #[derive(Debug, Default)]
-pub struct Address {
+pub struct UrlOptions {
     pub user: Option<String>,
     pub hosts: Vec<Host>,
     pub keyspace: Option<String>,
@@ -29,7 +29,7 @@ pub struct Address {
     pub local_dc: Option<String>,
     pub connections_per_host: Option<NonZeroUsize>,
     pub max_in_flight: Option<NonZeroUsize>,
-    /// The address that a node announces, and where it is reached from here.
+    /// Each entry has the address that a node announces, and the address at which xdb reaches it.
     pub address_map: Vec<(IpAddr, Host)>,
 }
 
@@ -39,26 +39,26 @@ impl Host {
     }
 }
 
-impl Address {
+impl UrlOptions {
     pub fn parse(url: &str) -> Result<Self> {
-        let shape = "a Cassandra URL looks like cassandra://user:password@host1,host2:9042/keyspace";
-        let (_, rest) = url.split_once("://").ok_or_else(|| Error::usage(shape))?;
+        let example = "a Cassandra URL looks like cassandra://user:password@host1,host2:9042/keyspace";
+        let (_, rest) = url.split_once("://").ok_or_else(|| Error::usage(example))?;
         let (location, parameters) = rest.split_once('?').unwrap_or((rest, ""));
         let (user, location) = location.rsplit_once('@').unwrap_or(("", location));
         let (hosts, keyspace) = location.split_once('/').unwrap_or((location, ""));
         let optional = |text| decode(text).map(|text| Some(text).filter(|text| !text.is_empty()));
-        let mut address = Self {
+        let mut options = Self {
             user: optional(user)?,
-            hosts: parse_hosts(hosts).map_err(|error| error.with_hint(shape))?,
+            hosts: parse_hosts(hosts).map_err(|error| error.with_hint(example))?,
             keyspace: optional(keyspace.trim_end_matches('/'))?,
             ..Self::default()
         };
         for parameter in parameters.split('&').filter(|parameter| !parameter.is_empty()) {
             let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
-            address.set(name, decode(value)?)?;
+            options.set(name, decode(value)?)?;
         }
-        address.tls.check()?;
-        Ok(address)
+        options.tls.check()?;
+        Ok(options)
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<()> {
@@ -87,7 +87,7 @@ impl Address {
 
 fn decode(text: &str) -> Result<String> {
     let text = percent_decode_str(text).decode_utf8();
-    text.map(String::from).map_err(|_| Error::usage("the link's URL is not UTF-8 once decoded"))
+    text.map(String::from).map_err(|_| Error::usage("the link's URL has a %-escape that is not valid UTF-8"))
 }
 
 /// A host without a port has the last one that the list gives.
@@ -110,7 +110,11 @@ fn split_port(host: &str) -> Result<(&str, Option<u16>)> {
 }
 
 fn parse_mapping(entry: &str) -> Result<(IpAddr, Host)> {
-    let invalid = || Error::usage(format_args!("address_map: '{entry}' is not like 10.0.0.5=gateway:19042"));
+    let invalid = || {
+        Error::usage(format_args!(
+            "address_map: '{entry}' must have the form node_ip=host:port, such as 10.0.0.5=gateway:19042"
+        ))
+    };
     let (announced, reached) = entry.split_once('=').ok_or_else(invalid)?;
     let announced = split_port(announced)?.0.parse().map_err(|_| invalid())?;
     let (name, port) = split_port(reached)?;
@@ -123,11 +127,12 @@ mod tests {
 
     #[test]
     fn hosts_share_the_last_port() {
-        let address = Address::parse("cassandra://a%40b@one,[::1],two:1,three:2/Ks?address_map=10.0.0.5=gw:3").unwrap();
-        let hosts: Vec<_> = address.hosts.iter().map(|host| (host.name.as_str(), host.port)).collect();
+        let options =
+            UrlOptions::parse("cassandra://a%40b@one,[::1],two:1,three:2/Ks?address_map=10.0.0.5=gw:3").unwrap();
+        let hosts: Vec<_> = options.hosts.iter().map(|host| (host.name.as_str(), host.port)).collect();
         assert_eq!(hosts, [("one", 2), ("::1", 2), ("two", 1), ("three", 2)]);
-        assert_eq!((address.user.as_deref(), address.keyspace.as_deref()), (Some("a@b"), Some("Ks")));
-        assert_eq!(address.address_map, [([10, 0, 0, 5].into(), Host { name: "gw".into(), port: 3 })]);
+        assert_eq!((options.user.as_deref(), options.keyspace.as_deref()), (Some("a@b"), Some("Ks")));
+        assert_eq!(options.address_map, [([10, 0, 0, 5].into(), Host { name: "gw".into(), port: 3 })]);
     }
 
     #[test]
@@ -142,7 +147,7 @@ mod tests {
             ("cassandra://h?sslcert=a.pem", "sslkey"),
             ("cassandra://h?address_map=a=b", "address_map"),
         ] {
-            assert!(Address::parse(url).unwrap_err().message().contains(fault), "{url}");
+            assert!(UrlOptions::parse(url).unwrap_err().message().contains(fault), "{url}");
         }
     }
 }

@@ -1,16 +1,17 @@
-//! A link's URL and options, as the driver and the server want them.
+//! A link's URL as the driver's options, and logging in with them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
-use sqlx::{ConnectOptions, PgConnection};
 use url::Url;
 
-use super::{errors, notices};
+use super::wire::Wire;
+use super::{failure, notices};
 use crate::connector::tls::{Address, Files, Tunnel, inline_pem};
-use crate::connector::{LinkConfig, parse_duration};
+use crate::connector::{LinkConfig, SqlLog, parse_duration};
 use crate::error::{Error, Kind, Result};
 
 const PARAMETERS: [&str; 12] = [
@@ -37,15 +38,17 @@ pub struct Server {
     tls_files: Arc<[String]>,
     tunnel: Option<Arc<Tunnel>>,
     connect_timeout: Duration,
+    sql_log: SqlLog,
     pub stall_timeout: Duration,
     pub read_only: bool,
-    /// As `SET TimeZone` takes it.
+    /// The zone is spelled as `SET TimeZone` takes it.
     pub time_zone: String,
 }
 
 impl Server {
     pub fn new(config: &LinkConfig) -> Result<Self> {
-        let url = Url::parse(&config.url).map_err(|error| Error::usage(format_args!("the link's URL: {error}")))?;
+        let url = Url::parse(&config.url)
+            .map_err(|error| Error::usage(format_args!("the link's URL is not valid: {error}")))?;
         let mut connect_timeout = config.connect_timeout;
         for (name, value) in url.query_pairs() {
             if !PARAMETERS.contains(&&*name) {
@@ -64,41 +67,43 @@ impl Server {
             options: Arc::new(options),
             tunnel: tunnel.map(Arc::new),
             connect_timeout,
+            sql_log: config.sql_log.clone(),
             stall_timeout: config.stall_timeout,
             read_only: config.read_only,
             time_zone: time_zone(config),
         })
     }
 
-    pub async fn dial(&self) -> Result<PgConnection> {
+    pub async fn log_in(&self) -> Result<Wire> {
         for file in self.tls_files.iter() {
             // The driver's own error would not name the file.
-            std::fs::File::open(file).map_err(|error| Error::failed(format_args!("{file}: {error}")))?;
+            std::fs::File::open(file)
+                .map_err(|error| Error::failed(format_args!("cannot read the TLS file {file}: {error}")))?;
         }
         notices::prepare();
         let connection = match &self.tunnel {
             Some(tunnel) => Box::pin(tunnel.connect_postgres(&self.options)).await,
             None => self.options.connect().await,
         };
-        connection.map_err(|error| match error {
-            sqlx::Error::Database(_) => errors::translate(error),
+        connection.map(|connection| Wire::new(connection, self.sql_log.clone())).map_err(|error| match error {
+            sqlx::Error::Database(_) => failure::translate(error),
             sqlx::Error::Io(cause) => {
                 // A certificate that was refused will be refused again.
-                let lasting = cause.kind() == std::io::ErrorKind::InvalidData;
-                self.unreachable(if lasting { Kind::Failed } else { Kind::Disconnected }, cause)
+                let is_permanent = cause.kind() == std::io::ErrorKind::InvalidData;
+                self.connect_error(if is_permanent { Kind::Failed } else { Kind::Disconnected }, cause)
             }
-            other => self.unreachable(Kind::Failed, other),
+            other => self.connect_error(Kind::Failed, other),
         })
     }
 
-    pub async fn in_time<T>(&self, connecting: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn with_connect_timeout<T>(&self, connecting: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::time::timeout(self.connect_timeout, connecting).await.unwrap_or_else(|_| {
             let waited = humantime::format_duration(self.connect_timeout);
-            Err(self.unreachable(Kind::Disconnected, format_args!("timed out after {waited}")))
+            Err(self.connect_error(Kind::Disconnected, format_args!("timed out after {waited}")))
         })
     }
 
-    fn unreachable(&self, kind: Kind, cause: impl std::fmt::Display) -> Error {
+    fn connect_error(&self, kind: Kind, cause: impl std::fmt::Display) -> Error {
         let socket = self.options.get_socket().map(|folder| folder.display().to_string());
         let host = socket.as_deref().unwrap_or(self.options.get_host());
         Error::new(kind, format_args!("cannot connect to {host}:{}: {cause}", self.options.get_port()))
@@ -121,7 +126,8 @@ fn options(url: &Url, config: &LinkConfig) -> Result<PgConnectOptions> {
     Ok(options)
 }
 
-/// Follows libpq. There is no tunnel where nothing is checked, or the system's authorities are trusted.
+/// Chooses the TLS mode as libpq does. There is no tunnel where nothing is checked, or where the system's authorities
+/// are trusted.
 fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<Tunnel>) {
     let file = |name, variable| setting(url, name, variable).map(PathBuf::from);
     let default = || dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
@@ -153,7 +159,7 @@ fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<T
     (options, tunnel)
 }
 
-/// The URL's parameter, or else the environment's variable.
+/// Returns the URL's parameter, or else the environment variable.
 fn setting(url: &Url, name: &str, variable: &str) -> Option<String> {
     let given = url.query_pairs().filter(|(other, _)| other == name).last().map(|(_, value)| value.into_owned());
     given.or_else(|| std::env::var(variable).ok()).filter(|value| !value.is_empty())

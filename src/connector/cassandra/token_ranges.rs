@@ -1,6 +1,6 @@
 //! Cuts a scan into ranges of the token ring.
 
-use super::DRIVER;
+use super::dialect::DIALECT;
 use crate::connector::{NativeSplits, Table};
 use crate::syntax::Select;
 
@@ -9,12 +9,12 @@ const MAX_RANGES: usize = 1 << 20;
 pub fn splits(select: &Select, table: &Table, partitioner: &str, count: usize) -> NativeSplits {
     let key = table.column_names(&table.primary_key[..table.partition_key_len]);
     if select.condition_calls("token") {
-        return NativeSplits::Single("the query already names tokens".to_owned());
+        return NativeSplits::Single("the query already restricts token()".to_owned());
     }
-    if select.pinned_columns().iter().any(|name| key.contains(&DRIVER.dialect.resolve(name).as_str())) {
-        return NativeSplits::Single("the query already names partitions".to_owned());
+    if select.pinned_columns().iter().any(|name| key.contains(&DIALECT.resolve(name).as_str())) {
+        return NativeSplits::Single("the query already restricts the partition key".to_owned());
     }
-    match predicates(&format!("token({})", DRIVER.dialect.quote_names(key)), partitioner, count) {
+    match predicates(&format!("token({})", DIALECT.quote_names(key)), partitioner, count) {
         Some(predicates) => NativeSplits::Predicates(predicates),
         None => NativeSplits::Single(format!("the tokens of {partitioner} cannot be cut into even ranges")),
     }

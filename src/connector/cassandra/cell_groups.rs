@@ -1,5 +1,5 @@
-//! Under `preserve`, sorts a row's cells into groups that share a TTL and a writetime, because one statement can set only
-//! one of each.
+//! Under `preserve`, sorts a row's cells into groups that share a TTL and a writetime, because one statement can set
+//! only one of each.
 
 use super::cell_metadata::{self, CellMetadata};
 use super::encoded_row::EncodedRow;

@@ -22,8 +22,8 @@ const INPUT: &str = "attrelid::text AS table, attnum::text AS name, atttypid || 
 /// Names a locked table or view that is not the one which the transaction's snapshot knows. Rows that a rewrite or a
 /// reload has stored are newer than the snapshot, and so are those of a table that was filled and then swapped in.
 ///
-/// A query of a catalog sees the snapshot, and the functions see the present. No function shows a view's present rule or
-/// a table's present children, but the snapshot's row for them names the transaction that has deleted it since.
+/// A query of a catalog sees the snapshot, and the functions see the present. No function shows a view's present rule
+/// or a table's present children, but the snapshot's row for them names the transaction that has deleted it since.
 const REPLACED_TABLE: &str = "
     SELECT min(present.identity)
     FROM pg_locks LEFT JOIN pg_class c ON c.oid = relation LEFT JOIN pg_namespace n ON n.oid = relnamespace,
@@ -157,8 +157,8 @@ async fn origins(session: &mut Session, columns: &[PgColumn]) -> Result<Vec<Orig
     session.records(&query).await
 }
 
-/// Finds the types of computed columns from a temporary view, which is then rolled back. The result is empty where there
-/// can be no such view.
+/// Finds the types of computed columns from a temporary view, which is then rolled back. The result is empty where
+/// there can be no such view.
 async fn computed_types(session: &mut Session, sql: &str, width: usize) -> Result<ComputedTypes> {
     let allowed =
         "NOT current_setting('transaction_read_only')::bool AND has_database_privilege(current_database(), 'TEMP')";

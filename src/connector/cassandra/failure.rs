@@ -34,7 +34,7 @@ impl Retries {
             Kind::Transient if self.failures < ATTEMPTS => {}
             Kind::Transient => return Err(error.context(format_args!("gave up after {ATTEMPTS} attempts"))),
             Kind::Disconnected if self.failures < ATTEMPTS_WHILE_DISCONNECTED => {
-                drop(self.first_disconnect.get_or_insert(error))
+                self.first_disconnect.get_or_insert(error);
             }
             Kind::Disconnected => return Err(self.first_disconnect.take().unwrap_or(error)),
             _ => return Err(error),

@@ -92,5 +92,5 @@ async fn a_role_with_no_privileges_learns_keys_and_hazards() {
     assert!(hazards.as_source.unwrap().contains("inheritance parent"));
     assert!(hazards.as_destination.unwrap().contains("temporary"));
     assert_eq!((hazards.cascades_to, hazards.table_ids.len()), (vec!["child".to_owned()], 2));
-    assert!(connection.replica_lag().await.unwrap_err().message().contains("not a replica"));
+    assert!(connection.replication().unwrap().replica_lag().await.unwrap_err().message().contains("not a replica"));
 }

@@ -1,7 +1,7 @@
 //! Finds the tables to which a delete cascades. The usual catalog shows an account only some of them.
 
 use super::dialect::CATALOG_DIALECT;
-use super::errors::none_if_refused;
+use super::failure::none_if_refused;
 use super::record::Record;
 use super::session::Session;
 use crate::connector::TablePath;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::definition::TableDefinition;
 use super::dialect::DRIVER_NAME;
-use super::errors::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
+use super::failure::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
 use super::record::Record;
 use super::session::{Purpose, Session};
 use super::types;

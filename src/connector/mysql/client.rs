@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use sqlx::mysql::{MySqlArguments, MySqlConnection, MySqlQueryResult, MySqlRow, MySqlStatement};
 use sqlx::{AssertSqlSafe, Connection, Either, Executor, SqlSafeStr};
 
-use super::errors::{MySqlError, MySqlResult, none_if_refused};
+use super::failure::{MySqlError, MySqlResult, none_if_refused};
 use super::record::{Protocol, Record, Warning};
 use crate::connector::{SqlLog, Watchdog};
 use crate::error::{Error, Kind, Result};

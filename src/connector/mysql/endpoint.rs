@@ -9,7 +9,7 @@ use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use url::Url;
 
-use super::errors;
+use super::failure;
 use crate::connector::tls::{Address, Files, Tunnel};
 use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
@@ -96,7 +96,7 @@ impl Endpoint {
             Some(tunnel) => Box::pin(tunnel.connect_mysql(options, password)).await,
             None => options.connect().await,
         };
-        connection.map_err(|error| self.with_address(errors::login_error(error)))
+        connection.map_err(|error| self.with_address(failure::login_error(error)))
     }
 
     fn with_address(&self, error: Error) -> Error {

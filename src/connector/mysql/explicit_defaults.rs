@@ -1,7 +1,7 @@
 //! Turns `explicit_defaults_for_timestamp` on for one statement. While it is off, creating or rebuilding a table gives
 //! a `timestamp NOT NULL` column a default, and makes each update of a row overwrite its value.
 
-use super::errors::MySqlResult;
+use super::failure::MySqlResult;
 use super::session::Session;
 
 pub const EXPLICIT_DEFAULTS: &str = "explicit_defaults_for_timestamp";

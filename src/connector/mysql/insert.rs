@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::errors::{self, DUPLICATE_KEY, MySqlError, TRUNCATED};
+use super::failure::{self, DUPLICATE_KEY, MySqlError, TRUNCATED};
 use super::record::Warning;
 use super::settings::MIN_ERROR_COUNT;
 use super::types;
@@ -90,7 +90,7 @@ impl<'a> Insert<'a> {
             TRUNCATED if warning.level == "Note" => about_a_target(warning),
             number => warning.level != "Note" && !HARMLESS.contains(&number),
         })?;
-        let error = Error::new(Kind::BadRow, errors::describe(warning.number, &warning.message));
+        let error = Error::new(Kind::BadRow, failure::describe(warning.number, &warning.message));
         Some(MySqlError { number: Some(warning.number), error })
     }
 

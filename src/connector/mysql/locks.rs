@@ -1,6 +1,6 @@
 //! Keeps the locks that xdb takes on the application's rows few and short.
 
-use super::errors::none_if_refused;
+use super::failure::none_if_refused;
 use super::session::{Purpose, Session};
 use crate::connector::{KeyAccess, LockLimits, Table, Transaction};
 use crate::error::Result;

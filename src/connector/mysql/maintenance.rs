@@ -1,6 +1,6 @@
 //! `OPTIMIZE TABLE`.
 
-use super::errors::{LOCK_WAIT_TIMEOUT, none_if_refused};
+use super::failure::{LOCK_WAIT_TIMEOUT, none_if_refused};
 use super::record::Record;
 use super::session::{Purpose, Session};
 use crate::error::{Error, Result};

@@ -8,7 +8,7 @@ mod ddl;
 mod decoder;
 mod definition;
 mod dialect;
-mod errors;
+mod failure;
 mod flavor;
 mod insert;
 mod insert_size;

@@ -2,7 +2,7 @@
 
 use super::client::Reply;
 use super::decoder::Decoder;
-use super::errors::MySqlResult;
+use super::failure::MySqlResult;
 use super::session::Session;
 use super::types::is_timestamp;
 use crate::connector::{Read, RowSink};

@@ -15,7 +15,7 @@ use sqlx::mysql::MySqlColumn;
 use sqlx::{Column as _, Statement as _};
 
 use super::cell::{ResultColumn, is_exact_as_text};
-use super::errors::none_if_refused;
+use super::failure::none_if_refused;
 use super::schema_check::input_column;
 use super::session::{Purpose, Session};
 use super::settings::READ_UNCOMMITTED;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::errors::{self, MySqlResult};
+use super::failure::{self, MySqlResult};
 use super::record::Warning;
 use super::session::Session;
 use super::statement::Statement;
@@ -54,7 +54,7 @@ impl Session {
 
 fn check(warnings: &[Warning], read: &Read, saw_zero_date: bool) -> Result<()> {
     for warning in warnings {
-        let reason = errors::describe(warning.number, &warning.message);
+        let reason = failure::describe(warning.number, &warning.message);
         if saw_zero_date && is_zeroed_date(warning) {
             let error = Error::failed(format_args!("the server replaced a date with zeros: {reason}"));
             return Err(error.with_hint("run SET sql_mode = 'ALLOW_INVALID_DATES' on that link first"));

@@ -8,7 +8,7 @@ use sqlx::mysql::MySqlConnection;
 
 use super::client::query_unwatched;
 use super::endpoint::Endpoint;
-use super::errors::{MySqlResult, UNKNOWN_THREAD, none_if_refused};
+use super::failure::{MySqlResult, UNKNOWN_THREAD, none_if_refused};
 use super::record::Record;
 use crate::connector::{Activity, Remote, SqlLog};
 use crate::error::Result;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::errors::{MySqlResult, SYNTAX_ERROR, none_if_refused};
+use super::failure::{MySqlResult, SYNTAX_ERROR, none_if_refused};
 use super::record::{Record, variable_value};
 use super::session::Session;
 use crate::error::{Error, Result};

@@ -7,7 +7,7 @@ use sqlx::Statement as _;
 use sqlx::mysql::MySqlColumn;
 
 use super::client::Reply;
-use super::errors::{MySqlResult, NOT_PREPARABLE, SYNTAX_ERROR, TOO_MANY_PREPARED};
+use super::failure::{MySqlResult, NOT_PREPARABLE, SYNTAX_ERROR, TOO_MANY_PREPARED};
 use super::maintenance::reported_error;
 use super::record::{Protocol, Record};
 use super::result_sets::ResultSets;

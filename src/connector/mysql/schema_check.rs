@@ -2,7 +2,7 @@
 //! decimal's scale, a character set and an enum's labels, so the catalog is asked, under the lock that the read keeps.
 
 use super::dialect::DIALECT;
-use super::errors::{MySqlError, MySqlResult};
+use super::failure::{MySqlError, MySqlResult};
 use super::record::Record;
 use super::session::{Purpose, Session};
 use super::types;

@@ -8,7 +8,7 @@ use sqlx::mysql::MySqlRow;
 use super::cell::{Encoding, ResultColumn};
 use super::client::Reply;
 use super::dialect::DIALECT;
-use super::errors::none_if_refused;
+use super::failure::none_if_refused;
 use super::record::{Protocol, Record, cell};
 use super::session::{Purpose, Session};
 use super::session_changes::Outcome;

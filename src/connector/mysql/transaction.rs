@@ -1,6 +1,6 @@
 //! Starts and ends transactions, and keeps track of whether one is open.
 
-use super::errors::{self, MySqlError, MySqlResult, TRANSACTION_IN_PROGRESS, UNKNOWN_SAVEPOINT};
+use super::failure::{self, MySqlError, MySqlResult, TRANSACTION_IN_PROGRESS, UNKNOWN_SAVEPOINT};
 use super::session::{LockTimeouts, Purpose, Session};
 use crate::connector::Transaction;
 use crate::error::{Error, Kind, Result};
@@ -70,7 +70,7 @@ impl Session {
         };
         let mut result = self.client.execute(&sql).await;
         if step == Transaction::Commit {
-            result = result.map_err(errors::commit_error);
+            result = result.map_err(failure::commit_error);
         }
         self.detect_rollback(result).await?;
         if by_autocommit {

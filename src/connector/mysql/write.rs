@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::client::Client;
 use super::ddl::PADDED_KEY;
-use super::errors::{DUPLICATE_KEY, MySqlResult};
+use super::failure::{DUPLICATE_KEY, MySqlResult};
 use super::insert::Insert;
 use super::insert_size::MAX_PLACEHOLDERS;
 use super::json::Parser;

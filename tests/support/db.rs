@@ -77,7 +77,7 @@ impl Db {
                 "CREATE KEYSPACE {name} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}};
                  USE {name}"
             )),
-            Engine::Postgres | Engine::Postgres18 => {
+            _ if engine.is_postgres() => {
                 client.exec(&format!("CREATE DATABASE {name} TEMPLATE template0"));
                 client = Client::connect(url.as_str());
             }
@@ -141,8 +141,13 @@ impl Drop for Db {
         let name = &self.name;
         let dropped = match self.engine {
             Engine::Cassandra => self.try_exec(&format!("DROP KEYSPACE IF EXISTS {name}")),
-            Engine::Postgres | Engine::Postgres18 => Client::try_connect(server)
-                .and_then(|client| client.try_exec(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)"))),
+            // PostgreSQL 11 has no `WITH (FORCE)`. Each version waits a while for the connections to end.
+            engine if engine.is_postgres() => Client::try_connect(server).and_then(|client| {
+                client.try_exec(&format!(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+                ))?;
+                client.try_exec(&format!("DROP DATABASE IF EXISTS {name}"))
+            }),
             _ => self.try_exec(&format!(
                 "ROLLBACK; UNLOCK TABLES; SET lock_wait_timeout = 10; DROP DATABASE IF EXISTS {name}"
             )),

@@ -12,6 +12,7 @@ pub enum Engine {
     /// Other versions, for the tests that name them. They are in none of the lists below.
     MySql57,
     MySql80,
+    Postgres11,
     Postgres18,
 }
 
@@ -27,12 +28,20 @@ impl Engine {
     }
 
     pub fn is_postgres(self) -> bool {
-        matches!(self, Self::Postgres | Self::Postgres18)
+        matches!(self, Self::Postgres | Self::Postgres11 | Self::Postgres18)
     }
 
-    /// As `scripts/dev/servers` spells it.
+    /// The server's name in `scripts/dev/servers`. In a round of the version matrix, `XDB_TEST_VERSIONS` puts other
+    /// versions in place of the usual ones, such as `mysql57` for [`Engine::MySql`].
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        let usual = format!("{self:?}").to_lowercase();
+        let versions = std::env::var("XDB_TEST_VERSIONS").unwrap_or_default();
+        versions.split_whitespace().find(|name| name.starts_with(&usual)).map_or(usual.clone(), str::to_owned)
+    }
+
+    /// Whether one of these servers, such as `mysql57`, stands for this engine now.
+    pub fn is_version(self, names: &[&str]) -> bool {
+        names.contains(&self.name().as_str())
     }
 
     pub(super) fn variable(self) -> String {

@@ -16,7 +16,7 @@ const FAMILIES: [&str; 3] = ["my", "pg", "lite"];
 
 fn family(db: &Db) -> usize {
     match db.engine {
-        Engine::Postgres | Engine::Postgres18 => 1,
+        engine if engine.is_postgres() => 1,
         Engine::Sqlite => 2,
         _ => 0,
     }

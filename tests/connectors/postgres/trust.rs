@@ -22,7 +22,7 @@ fn a_named_authority_is_the_only_one() {
     let xdb = with_other_authority();
     for db in Db::each(&[SQL_SERVERS, &[Engine::Postgres18, Engine::MySql80, Engine::Cassandra]].concat()) {
         let (modes, authority, sql) = match db.engine {
-            Engine::Postgres | Engine::Postgres18 => {
+            engine if engine.is_postgres() => {
                 (["sslmode=verify-ca", "sslmode=verify-full"], "sslrootcert", "USE a; SELECT 1")
             }
             Engine::Cassandra => {

@@ -311,7 +311,7 @@ impl Link {
         let mut known = lock(&self.known);
         if known.lost_transaction {
             let error = Error::failed("the connection was lost inside a transaction, and the transaction with it");
-            return Err(self.with_link_name(error.with_hint("run ROLLBACK to go on")));
+            return Err(self.with_link_name(error.with_hint("run ROLLBACK to continue")));
         }
         match known.lost_data.take() {
             Some(what) => {

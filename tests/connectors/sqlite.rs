@@ -238,5 +238,7 @@ fn a_pause_between_chunks_is_pointed_out_where_there_are_none() {
     let (from, to) = (Db::sqlite(), Db::sqlite());
     from.numbered(2);
     let xdb = Xdb::new().link("a", &from).link("b", &to);
-    xdb.run("CREATE TABLE b.main.t AS SELECT * FROM a.main.t OPTIONS (sleep = '1h')").ok().stderr_has("add chunk_rows");
+    xdb.run("CREATE TABLE b.main.t AS SELECT * FROM a.main.t OPTIONS (sleep = '1h')")
+        .ok()
+        .stderr_has("no effect without chunk_rows");
 }

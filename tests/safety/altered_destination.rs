@@ -72,7 +72,7 @@ fn a_resume_is_refused_if_the_committed_rows_have_gone() {
         xdb.script(&copy_sql(&from, &to, options)).run().exits(4);
         to.exec(&format!("DROP TABLE t; {table}"));
         let resume = || xdb.script(&copy_sql(&from, &to, "channels = 1, chunk_rows = 30")).arg("--resume");
-        resume().run().fails(1, &["cannot resume", "30 rows were committed", "made again"]);
+        resume().run().fails(1, &["cannot resume", "30 rows were committed", "recreated"]);
         assert_eq!(to.count("t"), 0);
         resume().args(["--in-doubt", "skip"]).run().ok();
         assert_eq!(to.count("t"), 70);

@@ -59,7 +59,7 @@ fn what_is_not_safe_to_repeat_or_to_split_is_refused() {
     plan(&xdb, 2, &copy).fails(2, &["not safe to repeat", "on_conflict"]);
     plan(&xdb, 2, "REPLACE INTO b.main.keyless SELECT * FROM a.main.t").fails(2, &["unique key"]);
     plan(&xdb, 2, &format!("{copy} LIMIT 2 OPTIONS (on_conflict = 'ignore')")).fails(2, &["LIMIT"]);
-    plan(&xdb, 2, &format!("DELETE FROM a.main.t; {copy}")).fails(2, &["a plan is of one"]);
+    plan(&xdb, 2, &format!("DELETE FROM a.main.t; {copy}")).fails(2, &["takes exactly one"]);
     from.assert_numbered(3);
 }
 

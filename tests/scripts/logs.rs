@@ -11,8 +11,9 @@ const COPY: &str = "INSERT INTO b.main.copy SELECT id FROM a.main.t";
 fn two_links() -> ([Db; 2], Xdb) {
     let source = Db::sqlite();
     let destination = Db::sqlite();
+    source.exec("CREATE TABLE t (id integer PRIMARY KEY, name text); INSERT INTO t (id) VALUES (1), (2), (3)");
     destination.exec("CREATE TABLE copy (id int PRIMARY KEY)");
-    let xdb = with_three_rows(&source).link("b", &destination);
+    let xdb = Xdb::new().link("a", &source).link("b", &destination);
     ([source, destination], xdb)
 }
 

@@ -72,7 +72,7 @@ fn a_dropped_connection_comes_back_and_a_lost_transaction_is_named() {
         terminal.expect("SELECT 6 * 7;", " 42 │");
         terminal.expect("BEGIN; INSERT INTO t VALUES (1);", "*>");
         proxy.cut();
-        terminal.expect("INSERT INTO t VALUES (2);", "run ROLLBACK to go on");
+        terminal.expect("INSERT INTO t VALUES (2);", "run ROLLBACK to continue");
         terminal.expect("COMMIT;", "!>");
         terminal.run("ROLLBACK;");
         terminal.expect("SELECT 40 + count(*) FROM t;", " 40 │");

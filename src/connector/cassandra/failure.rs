@@ -107,13 +107,7 @@ fn server_error(error: &ExecutionError) -> Option<&DbError> {
 fn of_attempt(error: RequestAttemptError) -> Error {
     match error {
         RequestAttemptError::DbError(code, message) => of_server(&code, message),
-        RequestAttemptError::BrokenConnectionError(error) if error.to_string().contains("keepalive") => {
-            Error::new(Kind::Disconnected, "the connection stalled: the node stopped answering")
-                .with_hint("check the network, or raise the link's stall_timeout")
-        }
-        RequestAttemptError::BrokenConnectionError(error) => {
-            Error::new(Kind::Disconnected, error).context("the connection was lost")
-        }
+        RequestAttemptError::BrokenConnectionError(error) => disconnected("the connection was lost", error),
         RequestAttemptError::UnableToAllocStreamId => Error::new(Kind::Transient, error),
         _ => Error::failed(error),
     }
@@ -146,5 +140,14 @@ fn of_pool(error: ConnectionPoolError) -> Error {
             _ => {}
         }
     }
-    Error::new(Kind::Disconnected, error).context("cannot connect")
+    disconnected("cannot connect", error)
+}
+
+/// A node that misses a keepalive has stalled. The driver reports that to the request, or later as the pool's error.
+fn disconnected(context: &str, cause: impl std::fmt::Display) -> Error {
+    if cause.to_string().contains("keepalive") {
+        return Error::new(Kind::Disconnected, "the connection stalled: the node stopped answering")
+            .with_hint("check the network, or raise the link's stall_timeout");
+    }
+    Error::new(Kind::Disconnected, cause).context(context)
 }

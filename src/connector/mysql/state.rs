@@ -30,6 +30,17 @@ const NOT_COPIED: [&str; 9] = [
     "pseudo_thread_id",
 ];
 
+/// Every commit on the server changes these, so they can differ between two lists of variables. No session sets them.
+const REPLICATION_POSITIONS: [&str; 7] = [
+    "gtid_binlog_pos",
+    "gtid_binlog_state",
+    "gtid_current_pos",
+    "gtid_executed",
+    "gtid_owned",
+    "gtid_purged",
+    "gtid_slave_pos",
+];
+
 /// These are copied even if they equal the global value, since that may have changed by the time a run is resumed.
 const ALWAYS_COPIED: [&str; 3] = ["time_zone", "sql_mode", "collation_connection"];
 
@@ -118,7 +129,8 @@ impl Session {
             SESSION_SWITCHES.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
         initial.extend(global.iter().map(pair));
         let is_copied = |(name, value): &(String, String)| {
-            let changed = initial.get(name).is_some_and(|first| first != value) && !NOT_COPIED.contains(&name.as_str());
+            let is_left_out = NOT_COPIED.iter().chain(&REPLICATION_POSITIONS).any(|other| other == name);
+            let changed = !is_left_out && initial.get(name).is_some_and(|first| first != value);
             (changed && self.changes.may_have_set(name))
                 || ALWAYS_COPIED.contains(&name.as_str())
                 || (name == "timestamp" && self.changes.fixed_clock)

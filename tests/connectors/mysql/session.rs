@@ -196,3 +196,15 @@ fn a_variable_stays_text_however_the_escapes_are_switched() {
         assert_eq!(db.count("kept"), 1);
     }
 }
+
+#[test]
+fn other_clients_commits_are_not_taken_for_changed_settings() {
+    let Some(db) = Db::new(Engine::MySql) else { return };
+    db.exec("CREATE TABLE t (id int)");
+    let script = format!("USE a; PREPARE s FROM 'SET sql_mode = DEFAULT'; {}", "EXECUTE s;".repeat(10));
+    let mut running = Xdb::new().link("a", &db).sql(&script).spawn();
+    while running.is_running() {
+        db.exec("INSERT INTO t VALUES (1)");
+    }
+    running.wait().ok();
+}

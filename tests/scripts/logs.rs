@@ -12,7 +12,7 @@ fn two_links() -> ([Db; 2], Xdb) {
     let source = Db::sqlite();
     let destination = Db::sqlite();
     source.exec("CREATE TABLE t (id integer PRIMARY KEY, name text); INSERT INTO t (id) VALUES (1), (2), (3)");
-    destination.exec("CREATE TABLE copy (id int PRIMARY KEY)");
+    destination.exec("CREATE TABLE copy (id integer PRIMARY KEY)");
     let xdb = Xdb::new().link("a", &source).link("b", &destination);
     ([source, destination], xdb)
 }
@@ -42,7 +42,8 @@ fn status_lines_name_their_table_or_file() {
     for (sql, line) in [
         (COPY, "b.main.copy: 3 rows written in "),
         ("VERIFY b.main.copy AGAINST (SELECT id FROM a.main.t)", "b.main.copy: verified: 3 rows"),
-        ("CREATE TABLE b.main.old AS SELECT * FROM a.main.t WHERE id = 1", "b.main.old: 1 row written in "),
+        ("CREATE TABLE b.main.one AS SELECT * FROM a.main.t WHERE id = 1", "b.main.one: 1 row written in "),
+        ("CREATE TABLE b.main.old LIKE a.main.t", "created b.main.old"),
         ("COPY (SELECT * FROM a.main.t) TO 'out.csv'", "out.csv: 3 rows written in "),
         ("ARCHIVE FROM a.main.t WHERE id = 2 INTO b.main.old", "a.main.t to b.main.old: 1 row written, 1 deleted"),
     ] {
@@ -148,8 +149,13 @@ fn verbose_shows_no_password_and_no_secret_variable() {
         for format in ["text", "json"] {
             let call = xdb.script(&script).args(["--verbose", "--log-format", format]);
             let call = call.args(["--var", "db_password=Zebra's\\9q7w"]).env("API_TOKEN", "Zebra-0123456789");
-            let outcome = call.run().exits(1).stderr_has("name = '***'").stderr_has("xxx***");
-            outcome.stderr_has("app:***@db").stderr_has("BY '***'").never_says("Zebra").never_says("Quartz");
+            let outcome = call.run().exits(1).stderr_has("FROM t WHERE name = ").stderr_has("xxx***");
+            outcome
+                .stderr_has("app:***@db")
+                .stderr_has("BY '***'")
+                .never_says("Zebra")
+                .never_says("9q7w")
+                .never_says("Quartz");
         }
     }
 }

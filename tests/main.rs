@@ -18,3 +18,4 @@ mod support;
 mod torture;
 mod transfers;
 mod values;
+mod versions;

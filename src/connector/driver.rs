@@ -33,6 +33,10 @@ pub struct Capabilities {
     pub ttls: bool,
     /// Each cell has a writetime, which a write can set.
     pub writetimes: bool,
+    /// Writing a NULL stores a deletion marker, so it is cheaper to leave the cell unwritten.
+    pub null_tombstones: bool,
+    /// The function that returns the last id that this connection generated, where it gives 0 if there was none.
+    pub generated_id_function: Option<&'static str>,
     /// Reads and writes take a consistency level.
     pub consistency_levels: bool,
 
@@ -45,6 +49,8 @@ pub struct Capabilities {
     pub insert_select: bool,
     /// The server answers `EXPLAIN`.
     pub explain: bool,
+    /// A table's estimated size can leave out any number of recent rows.
+    pub stale_row_estimates: bool,
     /// A read can be cut into ranges of any columns. Otherwise the reader cuts it in its own way.
     pub key_ranges: bool,
 

@@ -162,6 +162,13 @@ impl Lease {
         }
     }
 
+    /// Whether an insert on this connection has generated an id. See [`super::Capabilities::generated_id_function`].
+    pub async fn has_generated_id(&mut self) -> Result<bool> {
+        let Some(function) = self.link.capabilities().generated_id_function else { return Ok(false) };
+        let rows = self.fetch_sql(&format!("SELECT {function}()"), &ReadOptions::default()).await?;
+        Ok(!rows.is_empty() && rows.get(0, 0).to_text() != "0")
+    }
+
     async fn fetch_sql(&mut self, sql: &str, options: &ReadOptions) -> Result<Batch> {
         let read = self.prepare_read(sql, options).await?;
         let mut batches = Vec::new();

@@ -43,6 +43,9 @@ pub struct KeyAccess {
 pub const CONSISTENCY_LEVELS: [&str; 9] =
     ["ANY", "ONE", "TWO", "THREE", "QUORUM", "ALL", "LOCAL_ONE", "LOCAL_QUORUM", "EACH_QUORUM"];
 
+/// A read at one of these levels sees every write that was made at one of them.
+pub const QUORUM_LEVELS: [&str; 4] = ["QUORUM", "LOCAL_QUORUM", "EACH_QUORUM", "ALL"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReadOptions {
     /// One of `CONSISTENCY_LEVELS`, on an engine that has them.

@@ -29,6 +29,8 @@ pub fn is_retryable(error: &Error) -> bool {
 #[derive(Default)]
 pub struct Backoff {
     retries: u32,
+    /// These retries have a limit in time, so they do not count against [`MAX_RETRIES`].
+    lock_conflicts: u32,
     /// When the first of these failures came.
     since: Option<Instant>,
 }
@@ -36,7 +38,7 @@ pub struct Backoff {
 impl Backoff {
     /// Waits before another try, or gives the error back if there will be none.
     pub async fn after(&mut self, error: Error, context: &Context) -> Result<()> {
-        if is_retryable(&error) && self.retries >= MAX_RETRIES {
+        if is_retryable(&error) && self.retries - self.lock_conflicts >= MAX_RETRIES {
             return Err(error.context(format_args!("gave up after {} retries", self.retries)));
         }
         self.wait(error, context).await
@@ -45,11 +47,15 @@ impl Backoff {
     /// Like [`Self::after`], for work that never waits long for another session's lock, and so needs more tries.
     pub async fn after_lock_conflict(&mut self, error: Error, context: &Context) -> Result<()> {
         let is_early = self.since.is_none_or(|since| since.elapsed() < MAX_LOCK_CONFLICT_TIME);
-        if error.kind() == Kind::Transient && is_early {
-            self.wait(error, context).await
-        } else {
-            self.after(error, context).await
+        if error.kind() != Kind::Transient {
+            return self.after(error, context).await;
         }
+        if !is_early && self.retries >= MAX_RETRIES {
+            return Err(error.context(format_args!("gave up after {} retries", self.retries)));
+        }
+        self.wait(error, context).await?;
+        self.lock_conflicts += 1;
+        Ok(())
     }
 
     async fn wait(&mut self, error: Error, context: &Context) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Runs, their statements, the steps of each statement and the chunks of each step, in a local SQLite file.
 //! Every write is synced before it returns, so a checkpoint is on disk before the action that it announces.
 
+mod archive_chunks;
 mod chunks;
 pub mod keys;
 mod lock;
-mod pending_chunks;
 mod progress;
 mod runs;
 mod salted;
@@ -23,10 +23,10 @@ use rusqlite::{Connection, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use archive_chunks::{ChunkKeys, PendingChunk, RowChecksum};
 pub use chunks::{Chunk, ChunkState};
 pub use keys::digest;
 pub use lock::JobLock;
-pub use pending_chunks::{ChunkKeys, PendingChunk, RowChecksum};
 pub use progress::MOVED_NOTE;
 pub use runs::{Attempt, Origin, Run, RunStatus};
 pub use salted::{SaltedDigest, random_name};

@@ -31,23 +31,23 @@ fn moved_rows(journal: &Connection, run: i64) -> rusqlite::Result<Vec<(Statement
 }
 
 impl Journal {
-    /// The run's steps, where each that has not finished has the rows that it has moved so far.
+    /// The run's statements, where each that has not finished has the rows that it has moved so far.
     pub fn statements_so_far(&self, run: i64) -> Result<Vec<StatementRecord>> {
-        let mut steps = self.statements(run)?;
+        let mut records = self.statements(run)?;
         for (id, counts) in self.transact(|journal| moved_rows(journal, run))? {
-            match steps.iter_mut().find(|step| step.id == id) {
-                Some(step) if step.status == StatementState::Done => {}
-                Some(step) => step.counts = counts,
-                None => steps.push(unnamed_step(id, counts)),
+            match records.iter_mut().find(|record| record.id == id) {
+                Some(record) if record.status == StatementState::Done => {}
+                Some(record) => record.counts = counts,
+                None => records.push(placeholder_record(id, counts)),
             }
         }
-        steps.sort_by(|left, right| (&left.id.task, left.id.number).cmp(&(&right.id.task, right.id.number)));
-        Ok(steps)
+        records.sort_by(|left, right| (&left.id.task, left.id.number).cmp(&(&right.id.task, right.id.number)));
+        Ok(records)
     }
 
     /// The rows that the run has moved, in all its attempts.
     pub fn total_so_far(&self, run: i64) -> Result<Counts> {
-        Ok(self.statements_so_far(run)?.iter().map(|step| step.counts).sum())
+        Ok(self.statements_so_far(run)?.iter().map(|record| record.counts).sum())
     }
 
     /// Whether a transfer that has not finished has, or may have, committed a chunk.
@@ -77,7 +77,7 @@ impl Step {
 }
 
 /// The first release recorded nothing of a statement until it ended.
-fn unnamed_step(id: StatementId, counts: Counts) -> StatementRecord {
+fn placeholder_record(id: StatementId, counts: Counts) -> StatementRecord {
     StatementRecord {
         line: 0,
         summary: format!("statement {}", id.number + 1),

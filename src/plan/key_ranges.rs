@@ -92,7 +92,7 @@ impl KeyRanges {
     pub fn inconsistent_order(&self) -> Error {
         let names = self.names();
         let error = Error::failed(format_args!(
-            "the server does not order ({names}) as it compares them, so xdb cannot read the table in ranges"
+            "ORDER BY and > disagree on the order of ({names}), so xdb cannot read the table in ranges"
         ));
         let hint = "MySQL sorts by only the first max_sort_length bytes of a key: raise that setting, or give a copy \
                     other columns with split_by";

@@ -28,7 +28,7 @@ impl Pairing {
         let names: Vec<_> = sources.iter().map(|at| source.columns()[*at].name.as_str()).collect();
         let mut targets = targets(table, listed, sources.len())?;
         if listed.is_empty() && table.sorts_columns() {
-            // The targets move, and not the sources: the journal then tells this pairing from one by position.
+            // The destination's columns are reordered, because a resume notices a changed pairing by their order.
             match targets_by_name(table, &names) {
                 Some(named) => targets = named,
                 None => refuse_misplaced_names(source, &names, table, &targets)?,
@@ -58,7 +58,7 @@ impl Pairing {
 
     /// Whether rows that differ in the source are sure to differ in the table's primary key.
     /// `None` where the source's keys are not known, or might not stay distinct on the way.
-    pub fn keeps_rows_apart(&self, source: &Source, table: &Table, leniency: Leniency) -> Option<bool> {
+    pub fn key_stays_unique(&self, source: &Source, table: &Table, leniency: Leniency) -> Option<bool> {
         let server = source.untransformed_server()?;
         let (origins, source_table) = server.origins().zip(server.table.as_ref())?;
         let in_key = self.from.iter().zip(&self.to).filter(|(_, to)| table.primary_key.contains(to));

@@ -69,7 +69,7 @@ impl Splits {
         };
         if !source.link.capabilities().key_ranges {
             if !split_by.is_empty() {
-                return Err(Error::failed("split_by does not apply here: this table is cut by its own ranges"));
+                return Err(Error::failed("remove split_by: this database chooses the ranges of a read itself"));
             }
             return Ok(match source.link.main().await?.native_splits(select, table, count as usize).await? {
                 NativeSplits::Predicates(predicates) => Self::Fixed(predicates),

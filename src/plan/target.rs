@@ -208,7 +208,7 @@ fn refuse_respelled_text(from: &[Column], to: &[Column]) -> Result<()> {
         return Ok(());
     };
     Err(Error::failed(format_args!(
-        "this query gives the file's column {} a type, so its text would reach column {} in another spelling",
+        "this query gives the file's column {} a type, so its text could change in column {}, as from 007 to 7",
         from.name, to.name
     ))
     .with_hint("read the file with infer => false, and cast the columns that the query computes with"))

@@ -64,10 +64,11 @@ impl Transfer {
         let pairing = Pairing::by_position(&source, &table, listed, options.writetime_column)
             .map_err(|error| link.with_link_name(error))?;
         let mut notices = source.notices();
-        let keeps_rows_apart = pairing.keeps_rows_apart(&source, &table, options.leniency);
+        let key_stays_unique = pairing.key_stays_unique(&source, &table, options.leniency);
+        let null_tombstones = link.capabilities().null_tombstones;
         let upserts = link.capabilities().writes == WriteBehavior::Upsert;
         if upserts && options.on_conflict == OnConflict::Error {
-            notices.extend(check_upsert(keeps_rows_apart, &table).map_err(|error| link.with_link_name(error))?);
+            notices.extend(check_upsert(key_stays_unique, &table).map_err(|error| link.with_link_name(error))?);
             notices.extend(pairing.static_column_warnings(&source, &table));
         }
         let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
@@ -78,7 +79,7 @@ impl Transfer {
             options,
             chunking: None,
             replica,
-            unsets_nulls_if_empty: upserts && keeps_rows_apart == Some(true),
+            unsets_nulls_if_empty: null_tombstones && key_stays_unique == Some(true),
             notices,
         };
         plan.chunking = plan.plan_chunking().await?;
@@ -142,11 +143,12 @@ impl Transfer {
         let is_idempotent = self.target.is_idempotent();
         match &splits {
             Splits::Single(why) if !is_idempotent => {
-                self.notices.push(format!("one reader and no resume, because {why}"))
+                self.notices.push(format!("this copy uses one reader and cannot be resumed, because {why}"))
             }
-            Splits::Single(why) => self.notices.push(format!("one reader, because {why}")),
+            Splits::Single(why) => self.notices.push(format!("this copy uses one reader, because {why}")),
             _ if !is_idempotent && !self.target.key_proves_commit() => self.notices.push(format!(
-                "no unique key of {} shows whether a chunk committed, so a chunk in doubt will not be resumed",
+                "no unique key of {} shows whether a chunk committed. If a commit is interrupted, you will have to \
+                 check that chunk yourself",
                 write.table.path
             )),
             _ => {}
@@ -172,11 +174,11 @@ impl Transfer {
 }
 
 /// Where every write is an upsert, rows that share a key become one row, and the server does not report it.
-fn check_upsert(keeps_rows_apart: Option<bool>, table: &Table) -> Result<Option<String>> {
+fn check_upsert(key_stays_unique: Option<bool>, table: &Table) -> Result<Option<String>> {
     let key = format!("the key of {} ({})", table.path, table.column_names(&table.primary_key).join(", "));
-    match keeps_rows_apart {
+    match key_stays_unique {
         Some(true) => Ok(None),
-        None => Ok(Some(format!("rows that share {key} will collapse into one; xdb cannot tell whether any do"))),
+        None => Ok(Some(format!("rows that share {key} will overwrite each other; xdb cannot check for such rows"))),
         Some(false) => Err(Error::failed(format_args!(
             "{key} covers no unique key of the source, so rows would overwrite each other"
         ))

@@ -12,7 +12,7 @@ pub struct Verification {
     pub sides: [Side; 2],
     /// Positions among the paired columns. Empty compares whole rows, counting repeats.
     pub key: Vec<usize>,
-    /// Only those keys are compared whose checksum leaves the first number when it is divided by the second.
+    /// With `(index, count)`, a key is compared only if `checksum % count == index`.
     pub share: Option<(u64, std::num::NonZeroU64)>,
     pub options: Options,
     pub notices: Vec<String>,

@@ -116,7 +116,7 @@ impl Check {
         }
         self.session = self.shared.get_or_insert_with(|| self.session.clone()).clone();
         let Some(Statement::Task(head)) = self.statement(text).await? else {
-            return Err(Error::usage("a TASK line cannot take SQL from a query's result"));
+            return Err(Error::usage("a TASK line cannot use a :raw variable that a query sets"));
         };
         let Task { on, when, .. } = head.clone();
         if let Some((link, database)) = on.filter(|(link, _)| !link.text.contains(UNKNOWN_VALUE)) {

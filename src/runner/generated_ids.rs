@@ -9,10 +9,7 @@ use crate::connector::Link;
 use crate::error::Result;
 use crate::syntax::{Effect, Fragment, Statement};
 
-const FUNCTIONS: [&str; 2] = ["LAST_INSERT_ID", "LAST_INSERT_ROWID"];
-
-/// The links whose last insert was made by an earlier process. It must see every statement, in order, with the links
-/// that the statement uses.
+/// The links on which an earlier process may have generated an id.
 #[derive(Default)]
 pub struct LostIds(BTreeSet<String>);
 
@@ -25,13 +22,15 @@ impl LostIds {
         }
     }
 
-    pub fn check_before_running(&mut self, statement: &Statement, links: &[Arc<Link>]) -> Result<()> {
-        let Some(link) = links.first() else { return Ok(()) };
-        if self.0.contains(&link.name) && sql_of(statement).is_some_and(|sql| sql.mentions(&FUNCTIONS)) {
+    /// Not every insert generates an id, so only the connection can say whether it has a newer one.
+    pub async fn check_before_running(&self, statement: &Statement, links: &[Arc<Link>]) -> Result<()> {
+        if let Some(link) = links.first()
+            && self.0.contains(&link.name)
+            && let Some(function) = link.capabilities().generated_id_function
+            && sql_of(statement).is_some_and(|sql| sql.mentions(&[function]))
+            && !link.main().await?.has_generated_id().await?
+        {
             return Err(link.with_link_name(Refusal::GeneratedIdLost.into()));
-        }
-        if may_insert(statement) {
-            self.0.remove(&link.name);
         }
         Ok(())
     }

@@ -104,7 +104,7 @@ impl Runner<'_> {
             session.secrets.note_computed(&statement, text, &session.variables);
             return Ok(StatementStatus::Skipped);
         }
-        recorder.lost_ids.check_before_running(&statement, &links)?;
+        session.stop.or(Box::pin(recorder.lost_ids.check_before_running(&statement, &links))).await?;
         for link in &links {
             if let Some(what) = link.left_behind() {
                 return Err(link.with_link_name(Refusal::SessionStateLost(what).into()));

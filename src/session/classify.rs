@@ -53,5 +53,5 @@ pub fn commits_implicitly(effect: Effect) -> bool {
 
 /// Whether an expression may hold a subquery, and so may need a server.
 pub fn has_query(expression: &Fragment) -> bool {
-    expression.render_for_engine().is_ok_and(|sql| sql.to_ascii_lowercase().contains("select"))
+    expression.mentions(&["SELECT"])
 }

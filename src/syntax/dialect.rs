@@ -14,12 +14,21 @@ pub struct Dialect {
     pub double_quoted_strings: bool,
     /// `E'…'` takes backslash escapes.
     pub escape_strings: bool,
+    /// A function, a trigger or a reload of the server's config can change `backslash_escapes` unseen. So a value with a
+    /// backslash is sent as `E'…'`, which reads the same either way.
+    pub needs_escape_strings: bool,
     /// `$tag$…$tag$`.
     pub dollar_quotes: bool,
     /// `[name]`.
     pub bracket_names: bool,
-    /// `# comment`, `--` only before white space, and `/*! code */`.
+    /// A name may be in backticks.
+    pub backtick_names: bool,
+    /// `# comment`.
     pub hash_comments: bool,
+    /// `--` starts a comment only before white space.
+    pub dash_comments_need_space: bool,
+    /// `/*! code */`.
+    pub executable_comments: bool,
     /// `// comment`.
     pub slash_comments: bool,
     pub nested_comments: bool,
@@ -51,9 +60,13 @@ impl Dialect {
         backslash_escapes: false,
         double_quoted_strings: false,
         escape_strings: true,
+        needs_escape_strings: false,
         dollar_quotes: true,
         bracket_names: false,
+        backtick_names: false,
         hash_comments: false,
+        dash_comments_need_space: false,
+        executable_comments: false,
         slash_comments: false,
         nested_comments: false,
         blocks: Blocks::Any,
@@ -69,11 +82,6 @@ impl Dialect {
         if self.folds_names && !name.quoted { name.text.to_ascii_lowercase() } else { name.text.clone() }
     }
 
-    /// A server that takes `[name]` takes every other server's quotes too.
-    pub(super) fn takes_backticks(&self) -> bool {
-        self.name_quote == '`' || self.bracket_names
-    }
-
     pub fn quote_name(&self, name: &str) -> String {
         let quote = self.name_quote;
         format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
@@ -81,12 +89,6 @@ impl Dialect {
 
     pub fn quote_names<S: AsRef<str>>(&self, names: impl IntoIterator<Item = S>) -> String {
         names.into_iter().map(|name| self.quote_name(name.as_ref())).collect::<Vec<_>>().join(", ")
-    }
-
-    /// Whether a function, a trigger or a reload of the server's config can change `backslash_escapes` unseen.
-    /// `E'…'` reads the same either way.
-    pub(super) fn needs_escape_strings(&self) -> bool {
-        self.escape_strings && self.folds_names
     }
 
     /// Turns a plain string into an `E'…'` string. The caller doubles any backslashes that were not escapes. The empty
@@ -98,7 +100,7 @@ impl Dialect {
 
     /// Like [`Self::quote_text`], and with the same value even if the server's setting has changed since.
     pub fn quote_value(&self, text: &str) -> String {
-        if !self.needs_escape_strings() || !text.contains('\\') {
+        if !self.needs_escape_strings || !text.contains('\\') {
             return self.quote_text(text);
         }
         format!("{}{}", self.escape_string_prefix(), Self { backslash_escapes: true, ..*self }.quote_text(text))

@@ -107,7 +107,9 @@ impl<'a> Lexer<'a> {
             [b'[', rest @ ..] if dialect.bracket_names => {
                 (TokenKind::QuotedName, memchr::memchr(b']', rest).map(|length| at + length + 2))
             }
-            [b'-', b'-', rest @ ..] if !dialect.hash_comments || rest.first().is_none_or(|&next| next <= b' ') => {
+            [b'-', b'-', rest @ ..]
+                if !dialect.dash_comments_need_space || rest.first().is_none_or(|&next| next <= b' ') =>
+            {
                 line_comment()
             }
             [b'#', ..] if dialect.hash_comments => line_comment(),
@@ -136,7 +138,7 @@ impl<'a> Lexer<'a> {
 
     fn block_comment(&self) -> (TokenKind, Option<usize>) {
         let mut at = self.at + 2;
-        let runs_code = self.dialect.hash_comments || self.dialect.blocks == Blocks::Any;
+        let runs_code = self.dialect.executable_comments || self.dialect.blocks == Blocks::Any;
         let code_after =
             |marker| (TokenKind::CodeStart, Some(self.end_of_run(at + marker, |byte| byte.is_ascii_digit())));
         let kind = match self.bytes_from(at) {

@@ -21,7 +21,7 @@ pub(super) fn for_server(
 ) -> Result<String> {
     let text = &bound.text[span.clone()];
     let untouched = *server == bound.dialect && linked.is_empty() && bound.placeholders_in(span.clone()).is_empty();
-    if untouched && (server.takes_backticks() || !text.contains('`')) {
+    if untouched && (server.backtick_names || !text.contains('`')) {
         return Ok(text.to_owned());
     }
     let mut draft = Draft { bound, server, text: String::new(), boundaries: Vec::new(), placeholders: Vec::new() };
@@ -73,7 +73,7 @@ impl Draft<'_> {
             let start = self.text.len();
             let spelling = &source[token.range()];
             let requoted =
-                token.is_quoted() && (name.is_some() || (spelling.starts_with('`') && !self.server.takes_backticks()));
+                token.is_quoted() && (name.is_some() || (spelling.starts_with('`') && !self.server.backtick_names));
             if requoted {
                 self.text.push_str(&self.server.quote_name(&self.bound.name(token).text));
             } else {
@@ -170,7 +170,7 @@ impl Draft<'_> {
             copied = placeholder.range.end;
         }
         filled.push_str(&self.text[copied..]);
-        Ok(if self.server.needs_escape_strings() {
+        Ok(if self.server.needs_escape_strings {
             with_escape_strings(&filled, &backslashes, self.server)
         } else {
             filled

@@ -185,7 +185,7 @@ impl Select {
             return false;
         }
         let grammar: &dyn sqlparser::dialect::Dialect =
-            if self.dialect.takes_backticks() { &MySqlDialect {} } else { &PostgreSqlDialect {} };
+            if self.dialect.backtick_names { &MySqlDialect {} } else { &PostgreSqlDialect {} };
         let parsed = Parser::new(grammar).try_with_sql(self.tokens().source(item)).and_then(|mut parser| {
             let item = parser.parse_select_item()?;
             parser.expect_token(&sqlparser::tokenizer::Token::EOF).map(|_| item)

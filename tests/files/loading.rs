@@ -15,7 +15,7 @@ fn a_load_reads_text_by_the_destinations_types() {
         xdb.write("f.csv", "version,id,code\n1.10,1,007\n1.100,2,8\n");
         xdb.run(&format!("VERIFY {table} AGAINST (SELECT * FROM 'f.csv')")).fails(3, &["1 different"]);
         xdb.run(&format!("INSERT INTO {table} (id, version) SELECT id + 2, version FROM 'f.csv'"))
-            .fails(1, &["another spelling", "infer => false"]);
+            .fails(1, &["its text could change", "infer => false"]);
     }
 }
 

@@ -178,7 +178,7 @@ fn a_resumed_run_does_not_append_twice() {
                   INSERT INTO log VALUES (1); COMMIT;";
     xdb.script(script).run().fails(1, &["no such table"]);
     db.exec("CREATE TABLE log (id int)");
-    xdb.script(script).arg("--resume").run().fails(1, &["copied out of a transaction"]);
+    xdb.script(script).arg("--resume").run().fails(1, &["in a transaction that did not commit"]);
     xdb.script(script).args(["--resume", "--in-doubt", "skip"]).run().ok();
     assert_eq!(xdb.read("f.csv"), "1\n");
     assert_eq!(db.rows("SELECT id FROM log"), ["1"]);

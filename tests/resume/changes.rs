@@ -122,3 +122,17 @@ fn an_id_that_an_earlier_process_generated_is_not_taken_for_zero() {
     xdb.script(&mended).arg("--resume").run().ok();
     assert_eq!(from.rows("SELECT id FROM t ORDER BY id"), ["2", "70", "80"]);
 }
+
+#[test]
+fn an_insert_that_generates_no_id_does_not_stand_in_for_the_lost_one() {
+    for db in Db::each(MYSQLS) {
+        db.exec("CREATE TABLE parent (id int AUTO_INCREMENT PRIMARY KEY); CREATE TABLE child (parent int)");
+        let xdb = Xdb::new().link("a", &db);
+        let script = "USE a; INSERT INTO parent VALUES (NULL); INSERT INTO log VALUES (1);
+                      INSERT INTO child VALUES (LAST_INSERT_ID())";
+        xdb.script(script).run().exits(1);
+        db.exec("CREATE TABLE log (n int)");
+        xdb.script(script).arg("--resume").run().fails(1, &["last generated id"]);
+        assert_eq!((db.count("log"), db.count("child")), (1, 0));
+    }
+}

@@ -74,9 +74,24 @@ fn a_resume_is_refused_if_the_committed_rows_have_gone() {
         let resume = || xdb.script(&copy_sql(&from, &to, "channels = 1, chunk_rows = 30")).arg("--resume");
         resume().run().fails(1, &["cannot resume", "30 rows were committed", "recreated"]);
         assert_eq!(to.count("t"), 0);
-        resume().args(["--in-doubt", "skip"]).run().ok();
+        resume().args(["--in-doubt", "skip"]).run().ok().stderr_has("not all of them are there");
         assert_eq!(to.count("t"), 70);
     }
+}
+
+#[test]
+fn an_answer_about_one_chunk_does_not_excuse_an_emptied_table() {
+    let Some((from, to)) = Db::pair(Engine::Sqlite, Engine::MariaDb) else { return };
+    from.numbered(100);
+    to.exec("CREATE TABLE t (id bigint, name text)");
+    let proxy = Proxy::new(&to);
+    let xdb = links(&from, &proxy);
+    let copy = copy_sql(&from, &to, "channels = 1, chunk_rows = 30");
+    proxy.cut_after("COMMIT", 2);
+    xdb.script(&copy).run().fails(1, &["not known whether"]);
+    to.exec("DELETE FROM t WHERE id <= 30");
+    xdb.script(&copy).args(["--resume", "--in-doubt", "skip"]).run().fails(1, &["not all of them are there"]);
+    assert_eq!(to.count("t"), 30);
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn without_a_key_a_chunk_in_doubt_is_the_users_to_decide() {
     let proxy = Proxy::new(&to);
     proxy.cut_after("COMMIT", 2);
     let (xdb, sql) = (Xdb::new().link("a", &from).link("b", &proxy), copy_sql(&from, &to, "chunk_rows = 100"));
-    xdb.script(&sql).run().fails(1, &["will not be resumed", "not known whether"]);
+    xdb.script(&sql).run().fails(1, &["check that chunk yourself", "not known whether"]);
     xdb.script(&sql).arg("--resume").run().fails(1, &["--in-doubt"]);
     to.wait_for("SELECT count(*) FROM t", "200");
     xdb.script(&sql).args(["--resume", "--in-doubt", "skip"]).run().ok();

@@ -11,7 +11,10 @@ pub const DIALECT: Dialect = Dialect {
     double_quoted_strings: true,
     escape_strings: false,
     dollar_quotes: false,
+    backtick_names: true,
     hash_comments: true,
+    dash_comments_need_space: true,
+    executable_comments: true,
     blocks: Blocks::None,
     ..Dialect::STANDARD
 };

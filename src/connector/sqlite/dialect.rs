@@ -9,6 +9,7 @@ pub const DIALECT: Dialect = Dialect {
     escape_strings: false,
     dollar_quotes: false,
     bracket_names: true,
+    backtick_names: true,
     blocks: Blocks::Trigger,
     implied_database: Some("main"),
     ..Dialect::STANDARD

@@ -57,14 +57,14 @@ impl CheckpointWriter {
     }
 
     /// Call it before deleting a row because an equal one was in the destination already.
-    pub fn rely_on_other_pending_chunks(&self) {
-        self.write(|journal, pair| journal.rely_on_other_pending_chunks(pair));
+    pub fn protect_copies_of_other_archives(&self) {
+        self.write(|journal, pair| journal.protect_copies_of_other_archives(pair));
     }
 
     /// Another process may have set this at any time, so it is read from the journal.
-    pub async fn may_be_relied_on(&self) -> Result<bool> {
+    pub async fn is_protected(&self) -> Result<bool> {
         self.sync().await?;
-        Ok(self.journal.pending_chunk(&self.pair)?.is_some_and(|chunk| chunk.keys.may_be_relied_on))
+        Ok(self.journal.pending_chunk(&self.pair)?.is_some_and(|chunk| chunk.keys.is_protected))
     }
 
     /// Without this, `xdb runs` would learn of a statement's rows only when the statement ends.

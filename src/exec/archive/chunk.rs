@@ -84,7 +84,7 @@ impl Archiver<'_> {
         let deleted = chunk.rows_to_delete().count();
         let skipped = chunk.rows_to(RowAction::Skip).len();
         if skipped > 0 {
-            self.checkpoint.rely_on_other_pending_chunks();
+            self.checkpoint.protect_copies_of_other_archives();
         }
         attempt.counts = Counts {
             rows_read: size.rows as u64,
@@ -133,7 +133,7 @@ impl Archiver<'_> {
                 let how = difference(plan, chunk.rows, row, found);
                 let error = self.mismatch(format!("{path} already has a different row with {key}: {how}"));
                 return Err(
-                    error.with_hint("it may be the only copy of an older row; on_conflict = 'update' overwrites it")
+                    error.with_hint("compare the two rows. on_conflict = 'update' overwrites the archived row, whose values are then lost")
                 );
             };
             Ok(())

@@ -101,8 +101,8 @@ impl Archiver<'_> {
     pub fn key_collision(&self, rows: &Batch, row: usize) -> Error {
         let key = label(self.plan, rows, row);
         let path = self.destination.name();
-        let error = self.mismatch(format!("{path} treats {key} and the different key of another row as the same key"));
-        error.with_hint("give its key a type or collation that tells them apart")
+        let error = self.mismatch(format!("two different keys count as the same key in {path}; one of them is {key}"));
+        error.with_hint("give its key a type or collation that tells apart values such as 'a' and 'A'")
     }
 
     pub fn mismatch(&self, message: String) -> Error {

@@ -55,7 +55,7 @@ impl Deadline {
         timeout_at(at, work).await.unwrap_or_else(|_| {
             let limit = humantime::format_duration(self.lock_timeout);
             let message =
-                format!("a chunk was waiting for {awaited} at lock_timeout ({limit}), so it gave up its locks");
+                format!("{awaited} did not answer within lock_timeout ({limit}), so xdb unlocked the chunk's rows");
             Err(Error::new(Kind::Transient, message)
                 .with_hint(format_args!("check whether {awaited} is slow or locked, or raise lock_timeout")))
         })

@@ -99,7 +99,11 @@ impl Archiver<'_> {
         let remains = self.lock_remains(locks, pending).await?;
         if recovery_rules::assume_deleted(pending.delete_may_have_committed, remains.rows) {
             if remains.rows.present > 0 {
-                self.context.notice("the interrupted chunk may have been deleted, so all its copies stay as they are");
+                self.context.notice(format!(
+                    "xdb cannot tell whether the interrupted chunk was deleted from the source, so it keeps the \
+                     chunk's copies in {}",
+                    self.destination.name()
+                ));
             }
             self.checkpoint.clear();
             return locks.release().await.map(|()| Recovered::DeletedEarlier);
@@ -135,7 +139,7 @@ impl Archiver<'_> {
                 source: keys.clone(),
                 destination: kept.key_sets()?,
                 overwritten: Some(0),
-                may_be_relied_on: false,
+                is_protected: false,
             },
             inserted: kept_checksums.into_iter().collect(),
             found: Vec::new(),
@@ -171,7 +175,7 @@ impl Archiver<'_> {
         locked: &HashSet<RowChecksum>,
     ) -> Result<RowList<'_>> {
         let side = &self.plan.destination;
-        let keep_orphans = recovery_rules::keep_orphans(remains.rows, self.checkpoint.may_be_relied_on().await?);
+        let keep_orphans = recovery_rules::keep_orphans(remains.rows, self.checkpoint.is_protected().await?);
         let inserted: HashSet<&RowChecksum> = pending.inserted.iter().collect();
         let mut kept = RowList::new(side);
         let mut stale = RowList::new(side);
@@ -198,13 +202,13 @@ impl Archiver<'_> {
         self.destination.read_back(&pending.keys.destination, &mut RowVisitor::of_destination(self.plan, sort)).await?;
         if !orphans.is_empty() {
             let fate = if keep_orphans {
-                format!("stay in {}", self.destination.name())
+                format!("keeps their copies in {}", self.destination.name())
             } else {
-                format!("move to {}", self.save_to_file(&orphans)?.display())
+                format!("moves their copies out of the destination, into {}", self.save_to_file(&orphans)?.display())
             };
             let count = orphans.len();
             self.context
-                .notice(format!("{count} of the interrupted chunk's rows left the source, so their copies {fate}"));
+                .notice(format!("{count} of the interrupted chunk's rows are no longer in the source, so xdb {fate}"));
         }
         if stale.len() > 0 {
             self.destination.delete(&stale.key_sets()?, stale.len()).await?;

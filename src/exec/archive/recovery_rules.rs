@@ -25,9 +25,9 @@ pub fn assume_deleted(delete_may_have_committed: bool, source: SourceRows) -> bo
 }
 
 /// Whether a copy stays although its source row is gone, when the chunk's own delete did not commit.
-pub fn keep_orphans(source: SourceRows, may_be_relied_on: bool) -> bool {
+pub fn keep_orphans(source: SourceRows, is_protected: bool) -> bool {
     // The application deletes a row here and there. If most are gone, somebody has finished the chunk.
-    source.gone > source.present || may_be_relied_on
+    source.gone > source.present || is_protected
 }
 
 /// The facts about one destination row that has a key of the pending chunk.
@@ -107,14 +107,14 @@ mod tests {
 
     #[test]
     fn orphans_stay_if_somebody_else_may_have_archived_their_rows() {
-        for (rows, may_be_relied_on, expected) in [
+        for (rows, is_protected, expected) in [
             (source(9, 0), false, false),
             (source(2, 3), false, false),
             (source(4, 0), false, true),
             (source(0, 0), false, true),
             (source(9, 0), true, true),
         ] {
-            assert_eq!(keep_orphans(rows, may_be_relied_on), expected, "{rows:?} {may_be_relied_on}");
+            assert_eq!(keep_orphans(rows, is_protected), expected, "{rows:?} {is_protected}");
         }
     }
 

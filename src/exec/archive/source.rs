@@ -61,8 +61,9 @@ impl Archiver<'_> {
             }
         }
         let path = &side.table.path;
-        let error =
-            Error::failed(format_args!("a row security policy of {path} shows rows that it does not let xdb lock"));
+        let error = Error::failed(format_args!(
+            "a row security policy of {path} lets this account read rows, but not lock them"
+        ));
         Err(side
             .link
             .with_link_name(error.with_hint("locking a row takes an UPDATE policy that allows it, or BYPASSRLS")))
@@ -82,8 +83,12 @@ impl Archiver<'_> {
             locks.read(&[read], &mut found).await?;
             if let Some(rows) = found.iter().find(|rows| !rows.is_empty()) {
                 let key = label(self.plan, rows, 0);
-                let message = format!("row ({key}): column {column} holds bytes that Unicode has no character for");
-                return Err(self.plan.source.link.with_link_name(Error::failed(message)));
+                let message = format!("row ({key}): column {column} has bytes that cannot be converted to Unicode");
+                return Err(self
+                    .plan
+                    .source
+                    .link
+                    .with_link_name(Error::failed(message).with_hint("correct this row, or leave it out in WHERE")));
             }
         }
         Ok(())

@@ -173,7 +173,7 @@ impl Channel {
         let mut rows = Pipeline::new(&self.job, queue, first_row);
         let writing = self.write_and_check(&mut rows, transaction);
         let outcome = match commits {
-            Commits::Once => throttle.within_runtime(writing).await.map_err(explain_timeout),
+            Commits::Once => throttle.within_runtime(writing).await.map_err(|error| self.explain_timeout(error)),
             Commits::PerChunk => writing.await,
         };
         let Pipeline { queue, rows_read, mut rejected, time, traffic, .. } = rows;
@@ -222,11 +222,11 @@ impl Channel {
         }
         Ok(counts)
     }
-}
 
-fn explain_timeout(error: Error) -> Error {
-    if error.kind() != Kind::OutOfTime {
-        return error;
+    fn explain_timeout(&self, error: Error) -> Error {
+        if error.kind() != Kind::OutOfTime || !self.destination.guarantees().can_roll_back() {
+            return error;
+        }
+        error.with_hint("the copy was one transaction, and was rolled back; with chunk_rows, the finished chunks stay")
     }
-    error.with_hint("the copy was one transaction, and was rolled back; with chunk_rows, the finished chunks stay")
 }

@@ -75,7 +75,7 @@ fn resolve_in_doubt(doubt: Doubt) -> Resolution {
     }
 }
 
-/// Where each row is stored as it is written and cannot be written twice, the doubt starts before the first row.
+/// If the destination can neither roll back nor take a row twice, marks the chunk as in doubt before it is written.
 pub fn checkpoint_before_write(chunk: &mut Chunk, guarantees: Guarantees, context: &Context) -> Result<()> {
     if guarantees.can_write_twice() || guarantees.is_nested {
         return Ok(());
@@ -102,7 +102,8 @@ pub async fn commit(
     }
     if let Err(error) = transaction.commit().await {
         context.meter.retreat(chunk.counts.rows_read);
-        if error.kind() != Kind::Disconnected {
+        // A refused commit leaves nothing behind, unless the table stored each row as it came.
+        if error.kind() != Kind::Disconnected && guarantees.can_write_twice() {
             chunk.state = ChunkState::Planned;
             step.save_chunk(chunk)?;
         }

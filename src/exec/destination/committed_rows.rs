@@ -47,14 +47,16 @@ impl Sample {
 }
 
 impl CommittedRows {
-    /// `earlier` is what the journal says that earlier processes committed.
-    pub async fn start(target: &Arc<Target>, earlier: Counts, context: &Context) -> Result<Self> {
+    /// Call it once the meter has the counts of earlier processes. With [`Verdict::Skip`], their rows may be missing.
+    pub async fn start(target: &Arc<Target>, verdict: Option<Verdict>, context: &Context) -> Result<Self> {
+        let earlier = context.meter.committed();
         let storage_version = storage_version(target, context).await?;
         if earlier.rows_written > 0 && are_missing(target, earlier, context).await? {
-            if context.step.verdict != Some(Verdict::Skip) {
+            if verdict != Some(Verdict::Skip) {
                 let hint = "run without --resume to copy all the rows again; if they were deleted on purpose, add --in-doubt skip";
                 return Err(missing_rows(target, earlier).context("cannot resume").with_hint(hint));
             }
+            context.notice(format!("continuing because of --in-doubt skip: {}", missing_rows(target, earlier)));
             context.step.save_note(FIRST_ROW, &None::<String>)?;
         }
         let has_first_row = earlier.rows_written > 0 && context.step.note::<Option<String>>(FIRST_ROW)?.is_some();
@@ -86,7 +88,8 @@ impl CommittedRows {
             && storage_version(target, context).await? != self.storage_version
             && (are_missing(target, committed, context).await? || self.lacks_sample(context).await?)
         {
-            return Err(missing_rows(target, committed).with_hint("empty the table, and run the statement again"));
+            return Err(missing_rows(target, committed)
+                .with_hint("delete the rest of the rows that this statement copied, and run it again"));
         }
         Ok(())
     }

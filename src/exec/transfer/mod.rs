@@ -86,8 +86,11 @@ impl Copier<'_> {
     async fn in_chunks(&self, chunking: &Chunking) -> Result<()> {
         let context = &self.job.context;
         let target = &self.plan.target;
+        // While a chunk is in doubt, the user's answer is about that chunk, and not about an emptied table.
+        let is_in_doubt = |chunk: &Chunk| matches!(chunk.state, ChunkState::Committing { .. });
+        let verdict = if context.step.chunks()?.iter().any(is_in_doubt) { None } else { context.step.verdict };
         let chunks = Arc::new(Mutex::new(self.remaining_chunks(chunking).await?));
-        let committed_rows = Arc::new(CommittedRows::start(target, context.meter.committed(), context).await?);
+        let committed_rows = Arc::new(CommittedRows::start(target, verdict, context).await?);
         let snapshot = match (&chunking.splits, self.plan.source.server()) {
             (Splits::Single(_), _) | (_, None) => None,
             (_, Some(source)) => Some(Arc::new(Snapshot::new(&source.link, chunking.channels))),
@@ -171,6 +174,6 @@ impl Copier<'_> {
             "the type or collation of ({}) changed during the copy, so its chunks may have missed or repeated rows",
             ranges.names()
         ));
-        Err(source.link.with_link_name(error.with_hint("empty the destination, and run the statement again")))
+        Err(source.link.with_link_name(error.with_hint("delete the rows that this statement copied, and run it again")))
     }
 }

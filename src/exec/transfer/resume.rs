@@ -61,13 +61,14 @@ pub async fn refuse_unsafe_restart(plan: &Transfer) -> Result<()> {
         return Err(Error::failed(
             "cannot resume: this query reads the table that it writes, and part of its rows are there already",
         )
-        .with_hint("delete those rows and start a new run; to keep a bound from moving, compute it first with LET"));
+        .with_hint("delete those rows and start a new run. Compute a value such as max(id) first, with LET"));
     }
     if !plan.target.is_idempotent() {
         return Err(Error::failed(
             "cannot resume: part of this query's rows were committed, and it cannot be split to find the rest",
         )
-        .with_hint("add OPTIONS (on_conflict = 'ignore') to copy it again, skipping the rows that are there"));
+        .with_hint("if the destination has a unique key, add OPTIONS (on_conflict = 'ignore') to skip the rows that are there. \
+             Otherwise delete those rows, and start a new run"));
     }
     Ok(())
 }

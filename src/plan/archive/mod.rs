@@ -73,7 +73,7 @@ impl Planner<'_> {
         let (link, path) = self.links.locate(name)?;
         writable(&link)?;
         if link.in_transaction() {
-            let error = refusals::because("a transaction is open, and each chunk has to commit by itself");
+            let error = refusals::cannot_archive("a transaction is open, and each chunk has to commit by itself");
             return Err(link.with_link_name(error.with_hint("run COMMIT or ROLLBACK first")));
         }
         let table = link.table(&path).await?;
@@ -165,7 +165,7 @@ impl Archive {
     /// Refuses a source that has changed so that the statement would no longer start.
     pub fn check_source(&self, now: &Hazards) -> Result<()> {
         if let Some(reason) = &now.as_source {
-            return Err(self.source.link.with_link_name(refusals::because(reason)));
+            return Err(self.source.link.with_link_name(refusals::cannot_archive(reason)));
         }
         let is_one_server = self.source.hazards.server_id == self.destination.hazards.server_id;
         let destination = is_one_server.then_some(&self.destination.table.path);
@@ -196,7 +196,7 @@ impl Archive {
         let next_keys = self.read_keys(self.ranges.keys_between(Some(&last_key), None).sorted()).sql;
         let mut lines = vec![
             format!("Archive in chunks, in the order of ({})", self.ranges.names()),
-            format!("  Find keys on {from}, a page at a time: {next_keys}"),
+            format!("  Find keys on {from}, with a LIMIT for each page: {next_keys}"),
             format!("  Lock on {from}: {}", self.lock_matching(&keys).sql),
             format!("  Look for rows already there on {into}: {copies}"),
             format!("  Insert into {into}, and commit: {}", self.target.sql),

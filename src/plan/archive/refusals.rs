@@ -3,12 +3,10 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use crate::connector::{Hazards, Link, OnConflict, Table, TablePath};
+use crate::connector::{Hazards, Link, OnConflict, QUORUM_LEVELS, Table, TablePath};
 use crate::error::{Error, Result};
 use crate::journal::keys::TableIdentity;
 use crate::plan::Options;
-
-const QUORUMS: [&str; 4] = ["QUORUM", "LOCAL_QUORUM", "EACH_QUORUM", "ALL"];
 
 /// A table and its hazards, before its columns are chosen.
 pub(super) struct CheckedTable {
@@ -23,11 +21,11 @@ impl CheckedTable {
     }
 
     pub fn refuse(&self, reason: impl Display) -> Error {
-        self.link.with_link_name(because(reason))
+        self.link.with_link_name(cannot_archive(reason))
     }
 }
 
-pub fn because(reason: impl Display) -> Error {
+pub fn cannot_archive(reason: impl Display) -> Error {
     Error::failed(format_args!("cannot archive, because {reason}"))
 }
 
@@ -38,7 +36,7 @@ pub fn check_options(options: &Options) -> Result<()> {
         (options.on_conflict == OnConflict::Ignore, "on_conflict = 'ignore' would delete rows that were not copied"),
         (options.ttl.is_some_and(|ttl| ttl > 0) || options.preserve.ttl, "a TTL would let the only copy expire"),
     ];
-    refused.into_iter().find(|(is_set, _)| *is_set).map_or(Ok(()), |(_, reason)| Err(because(reason)))
+    refused.into_iter().find(|(is_set, _)| *is_set).map_or(Ok(()), |(_, reason)| Err(cannot_archive(reason)))
 }
 
 pub(super) fn check_tables(from: &CheckedTable, into: &CheckedTable, options: &Options) -> Result<()> {
@@ -48,7 +46,7 @@ pub(super) fn check_tables(from: &CheckedTable, into: &CheckedTable, options: &O
     check_distinct(from, into)?;
     let mut levels = options.write_consistency.iter().chain(&options.read_consistency);
     if into.link.capabilities().consistency_levels
-        && let Some(level) = levels.find(|level| !QUORUMS.contains(&level.as_str()))
+        && let Some(level) = levels.find(|level| !QUORUM_LEVELS.contains(&level.as_str()))
     {
         return Err(into.refuse(format_args!("consistency {level} is below quorum")));
     }
@@ -99,12 +97,15 @@ fn check_distinct(from: &CheckedTable, into: &CheckedTable) -> Result<()> {
 /// `destination` is given if it is on the source's server.
 pub(super) fn check_cascades(children: &[String], destination: Option<&TablePath>, options: &Options) -> Result<()> {
     if !children.is_empty() && !options.cascade {
-        let error = because(format_args!("a foreign key would cascade the delete to {}", children.join(", ")));
-        return Err(error.with_hint("archive those rows first, then add OPTIONS (cascade = true)"));
+        let error = cannot_archive(format_args!("a foreign key would cascade the delete to {}", children.join(", ")));
+        return Err(error.with_hint(
+            "archive the child rows first, and then add OPTIONS (cascade = true). Any child rows that remain are \
+             deleted or changed, and not archived",
+        ));
     }
     let Some(path) = destination else { return Ok(()) };
     if children.iter().any(|child| [&path.name, &path.to_string()].contains(&&child.replace('"', ""))) {
-        return Err(because(format_args!("a foreign key would cascade the delete to the destination, {path}")));
+        return Err(cannot_archive(format_args!("a foreign key would cascade the delete to the destination, {path}")));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::refusals::{CheckedTable, because};
+use super::refusals::{CheckedTable, cannot_archive};
 use crate::connector::{Hazards, Link, Read, Table, TableScan};
 use crate::error::Result;
 use crate::plan::Options;
@@ -80,7 +80,7 @@ impl Side {
     /// Refuses a destination in which a committed row might no longer last.
     pub fn check_durability(&self, now: &Hazards) -> Result<()> {
         match &now.as_destination {
-            Some(reason) => Err(self.link.with_link_name(because(reason))),
+            Some(reason) => Err(self.link.with_link_name(cannot_archive(reason))),
             None => Ok(()),
         }
     }

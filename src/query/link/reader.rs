@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::mapping::Packer;
 use crate::query::Context;
 use crate::sync::lock;
-use crate::syntax::{Dialect, Select, may_select_star};
+use crate::syntax::{Dialect, Select, TokenList, may_select_star};
 use crate::value::Batch;
 
 const QUEUED_BATCHES: usize = 4;
@@ -63,8 +63,8 @@ impl Readers {
     }
 
     pub fn for_query(sql: &str, context: &Context) -> Self {
-        let names_every_column =
-            !may_select_star(sql, &Dialect::STANDARD) && !sql.to_ascii_lowercase().contains("natural");
+        let is_natural_join = TokenList::new(sql, &Dialect::STANDARD).tokens().has_any(&["NATURAL"]);
+        let names_every_column = !may_select_star(sql, &Dialect::STANDARD) && !is_natural_join;
         Self { names_every_column, ..Self::new(context) }
     }
 

@@ -87,8 +87,8 @@ fn guess_rows(link: &Link, table: &Table) -> usize {
     const SMALL: u64 = 1000;
     const LARGE: u64 = 100_000;
     let rows = match table.estimated_rows {
-        // Such a server's statistics leave out recent rows, and a lookup by key costs it far less than a scan.
-        rows if link.capabilities().filters == Filters::PrimaryKeyOnly => rows.unwrap_or(0).max(LARGE),
+        // A table that only looks small must not be scanned in place of a few lookups by key.
+        rows if link.capabilities().stale_row_estimates => rows.unwrap_or(0).max(LARGE),
         Some(rows) => rows,
         // A server gathers statistics once a table has grown.
         None if matches!(table.kind, TableKind::Table | TableKind::Temporary) => SMALL,

@@ -57,11 +57,11 @@ impl Refusal {
             Self::VariableChanged(name) => format!("variable {name} had another value when this statement ran"),
             Self::AddedToFinishedTask(task) => format!("this statement was added to task {task}, which has finished"),
             Self::TransferReplaced => {
-                "this position in the script held a transfer that is partly done, and it was moved or changed"
+                "a transfer that is partly done was at this place in the script, and it has been moved or changed"
                     .to_owned()
             }
             Self::CopiedInLostTransaction => {
-                "these rows were copied out of a transaction that did not commit, so the copy may not match its source"
+                "this copy read its rows in a transaction that did not commit, so the source may now have other rows"
                     .to_owned()
             }
             Self::InDoubt => {

@@ -294,9 +294,9 @@ fn keys_that_may_merge_on_the_way_are_pointed_out() {
         "id, unnest(tags) FROM p.public.t",
         "price, code FROM p.public.t OPTIONS (round = true)",
     ] {
-        insert(&format!("t SELECT {query}")).stderr_has("will collapse");
+        insert(&format!("t SELECT {query}")).stderr_has("will overwrite each other");
     }
-    insert("t SELECT id, code FROM p.public.t OPTIONS (round = true)").never_says("collapse");
+    insert("t SELECT id, code FROM p.public.t OPTIONS (round = true)").never_says("overwrite");
     insert("shared SELECT 1, id, id FROM p.public.t").stderr_has("column s").stderr_has("is static");
     insert("shared SELECT * FROM shared").never_says("is static");
 }

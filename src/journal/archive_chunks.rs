@@ -32,8 +32,8 @@ pub struct ChunkKeys {
     #[serde(default)]
     pub overwritten: Option<u64>,
     /// Another `ARCHIVE` has since deleted rows because it found their copies in place, and those may be this chunk's.
-    #[serde(default)]
-    pub may_be_relied_on: bool,
+    #[serde(default, rename = "may_be_relied_on")]
+    pub is_protected: bool,
 }
 
 impl Journal {
@@ -66,7 +66,7 @@ impl Journal {
     }
 
     /// One table has many names: a partition's, its parent's, a cluster peer's. So every other pair is told.
-    pub fn rely_on_other_pending_chunks(&self, pair: &str) -> Result<()> {
+    pub fn protect_copies_of_other_archives(&self, pair: &str) -> Result<()> {
         let sql = "UPDATE flights SET keys = json_set(keys, '$.may_be_relied_on', json('true')) WHERE pair <> ?1";
         self.transact(|journal| journal.execute(sql, [pair]).map(drop))
     }

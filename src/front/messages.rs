@@ -17,7 +17,7 @@ use crate::output::escape_controls;
 use crate::plan::Subject;
 use crate::session::{ProgressUpdate, StatusFields, grouped, rows};
 use crate::sync::{blocking, lock};
-use crate::syntax::mask_passwords;
+use crate::syntax::mask_for_display;
 
 /// How often a log gets a line of progress.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -233,6 +233,6 @@ fn describe(progress: &Progress) -> String {
 
 /// Masks passwords, and escapes every control character except line breaks.
 pub fn printable(text: &str) -> String {
-    let masked = mask_passwords(text).replace("\r\n", "\n").replace('\t', " ");
+    let masked = mask_for_display(text).replace("\r\n", "\n").replace('\t', " ");
     masked.split('\n').map(escape_controls).collect::<Vec<_>>().join("\n")
 }

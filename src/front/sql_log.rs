@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::output::escape_controls;
 use crate::session::{Secrets, WeakSecrets, grouped};
 use crate::sync::lock;
-use crate::syntax::mask_passwords;
+use crate::syntax::mask_for_display;
 
 /// A longer statement, such as a batch of rows, is cut here.
 const MAX_SQL_CHARS: usize = 2000;
@@ -60,12 +60,12 @@ impl SqlPrinter {
     /// No lock is held while it writes, because the write may block.
     fn print(&self, link: &str, sql: &str) {
         // An event does not say which session sent it, so the secrets of all of them are masked.
-        let mut sql = mask_passwords(sql);
+        let mut sql = sql.to_owned();
         for (secrets, _) in self.live_sessions() {
             sql = secrets.mask(&sql);
         }
         // The cut comes after the masking, which could miss what is left of a secret that was cut in two.
-        self.sender().sql(link, &escape_controls(&shorten(sql)));
+        self.sender().sql(link, &escape_controls(&shorten(mask_for_display(&sql))));
     }
 
     /// SQL from another thread or Tokio task has no [`SENDER`]. Its flow is still known if only one is running.

@@ -27,11 +27,25 @@ pub enum ChunkState {
     Planned,
     /// The commit may have been sent, so the chunk is in doubt.
     Committing {
-        /// Selects a destination row that only this commit can have put there.
-        #[serde(rename = "witness")]
-        probe_key: Option<String>,
+        /// Each selects a row that this commit puts in the destination.
+        #[serde(rename = "witness", deserialize_with = "read_probe_keys")]
+        probe_keys: Vec<String>,
     },
     Done,
+}
+
+/// Format 1 stored one key, or null.
+fn read_probe_keys<'de, D: serde::Deserializer<'de>>(stored: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Many(Vec<String>),
+        One(Option<String>),
+    }
+    Ok(match Stored::deserialize(stored)? {
+        Stored::Many(keys) => keys,
+        Stored::One(key) => key.into_iter().collect(),
+    })
 }
 
 impl Journal {
@@ -76,5 +90,22 @@ impl Step {
             let sql = "DELETE FROM chunks WHERE (run, task, number, step) = (?1, ?2, ?3, ?4)";
             journal.execute(sql, params![run, id.task, id.number, self.name]).map(drop)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ChunkState;
+
+    #[test]
+    fn probe_keys_are_read_in_each_format() {
+        for (stored, keys) in [("null", &[][..]), (r#""a""#, &["a"]), (r#"["a", "b"]"#, &["a", "b"])] {
+            let state: ChunkState =
+                serde_json::from_str(&format!(r#"{{"committing": {{"witness": {stored}}}}}"#)).unwrap();
+            assert_eq!(
+                state,
+                ChunkState::Committing { probe_keys: keys.iter().map(|key| (*key).to_owned()).collect() }
+            );
+        }
     }
 }

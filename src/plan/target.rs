@@ -15,6 +15,8 @@ pub struct Target {
     /// The statement that the server gets.
     pub sql: String,
     pub mapping: Arc<RowMapping>,
+    /// A trigger or a rule may store a row under another key than the one that was sent.
+    pub has_triggers: bool,
 }
 
 /// Turns a query's rows into a destination's. The steps are applied in the order of the fields.
@@ -96,15 +98,17 @@ impl Target {
             key,
             link_name: Some(link.name.clone()),
         };
-        Ok(Self { link, write, sql: plan.sql, mapping: Arc::new(mapping) })
+        Ok(Self { link, write, sql: plan.sql, mapping: Arc::new(mapping), has_triggers: false })
     }
 
-    /// Values are checked before they are sent, so xdb does not see what a trigger then makes of them.
-    pub(super) async fn trigger_notice(&self) -> Result<Option<String>> {
+    /// Returns a notice if there are any: values are checked before they are sent, so xdb does not see what a trigger
+    /// then makes of them.
+    pub(super) async fn find_triggers(&mut self) -> Result<Option<String>> {
         let triggers = self.link.main().await?.write_triggers(&self.write).await?;
         if triggers.is_empty() {
             return Ok(None);
         }
+        self.has_triggers = true;
         let path = &self.write.table.path;
         let names = triggers.join(", ");
         Ok(Some(format!(
@@ -159,9 +163,10 @@ impl Target {
         }
     }
 
-    /// Whether a written key, found in the table later, proves that its transaction committed.
+    /// Whether looking for the written keys later shows if their transaction committed.
     pub fn key_proves_commit(&self) -> bool {
         self.mapping.key.is_some()
+            && !self.has_triggers
             && self.behavior() == WriteBehavior::Transactional
             && self.write.options.on_conflict == OnConflict::Error
     }

@@ -71,8 +71,8 @@ impl Transfer {
             notices.extend(check_upsert(key_stays_unique, &table).map_err(|error| link.with_link_name(error))?);
             notices.extend(pairing.static_column_warnings(&source, &table));
         }
-        let target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
-        notices.extend(target.trigger_notice().await?);
+        let mut target = Target::plan(&mut source, link, table, &pairing, &options, &mut notices).await?;
+        notices.extend(target.find_triggers().await?);
         let mut plan = Self {
             source: Arc::new(source),
             target: Arc::new(target),
@@ -147,7 +147,7 @@ impl Transfer {
             }
             Splits::Single(why) => self.notices.push(format!("this copy uses one reader, because {why}")),
             _ if !is_idempotent && !self.target.key_proves_commit() => self.notices.push(format!(
-                "no unique key of {} shows whether a chunk committed. If a commit is interrupted, you will have to \
+                "the keys of {} cannot show whether a chunk committed. If a commit is interrupted, you will have to \
                  check that chunk yourself",
                 write.table.path
             )),

@@ -11,7 +11,7 @@ use super::classify::has_query;
 use super::variables::{UNKNOWN_VALUE, is_environment, sounds_secret};
 use crate::error::Error;
 use crate::sync::lock;
-use crate::syntax::{Binding, Effect, MASK, Statement, StatementText, Variables, mask_passwords};
+use crate::syntax::{Binding, Effect, MASK, Statement, StatementText, Variables, mask_for_display, mask_passwords};
 
 /// A variable with one of these as a whole word of its name is a secret, even if its value is a number.
 const PASSWORD_WORDS: [&str; 5] = ["pass", "password", "passwd", "pwd", "secret"];
@@ -135,7 +135,14 @@ impl Secrets {
 
     /// Hides every password and secret. A long value from the environment is shown as `${env:NAME}`.
     pub fn mask(&self, text: &str) -> String {
-        let text = mask_passwords(text);
+        let mut text = text.to_owned();
+        // The patterns would hide a part of such a secret, and the rest would then no longer be recognized.
+        for hidden in lock(&self.0).iter().filter(|hidden| hidden.is_secret && !hidden.value.contains("://")) {
+            if mask_passwords(&hidden.value) != hidden.value {
+                text = text.replace(&hidden.value, MASK);
+            }
+        }
+        let text = mask_for_display(&text);
         let mut spans: Vec<_> = lock(&self.0).iter().flat_map(|hidden| hidden.masks(&text)).collect();
         spans.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
         let mut masked = String::new();

@@ -34,7 +34,7 @@ pub use lexer::{Lexer, Token, TokenKind};
 pub use operands::{Neighbours, Operand, Place};
 pub use removal::Removal;
 pub use script::Script;
-pub use secrets::{MASK, SECRET_WORDS, mask_echoes, mask_passwords};
+pub use secrets::{MASK, SECRET_WORDS, mask_echoes, mask_for_display, mask_passwords};
 pub use select::{Select, SelectItem, may_select_star};
 pub use splitter::Splitter;
 pub use statement::{

@@ -46,6 +46,23 @@ pub fn mask_passwords(text: &str) -> String {
     mask_from(text, 0)
 }
 
+/// Like [`mask_passwords`], with rarer spellings too. They are kept apart because the journal knows a statement by a
+/// digest of what `mask_passwords` returns, which therefore must not change.
+pub fn mask_for_display(text: &str) -> String {
+    static RARER: LazyLock<Regex> = LazyLock::new(|| {
+        let word = "(?:password|passwd|pwd)";
+        let lead =
+            format!(r#"(?:{word}(?:["`]?\s*:?=|\s+to\b|\s)|set_config\s*\(\s*'[\w.]*{word}'\s*,)(?:\s|/\*.*?\*/)*"#);
+        pattern(&format!(r"(?is){lead}(?:(?:u&|e|_\w+\s*x?)?'((?:[^'\\]|\\.|'')*)|\$\w+\$([^$]*))"))
+    });
+    let mut secrets = passwords(text);
+    let lower = text.to_ascii_lowercase();
+    if lower.contains("passw") || lower.contains("pwd") {
+        secrets.extend(RARER.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.range())));
+    }
+    mask_ranges(text, secrets, 0)
+}
+
 /// Hides the passwords of `statement` where a server's `message` repeats them, in whole or in part.
 pub fn mask_echoes(message: &str, statement: &str) -> String {
     let secrets = passwords(statement).into_iter().map(|range| &statement[range]);
@@ -74,7 +91,10 @@ pub fn mask_echoes(message: &str, statement: &str) -> String {
 
 /// Returns `text[start..]` masked. The text before `start` only helps to find the passwords.
 pub(super) fn mask_from(text: &str, start: usize) -> String {
-    let mut secrets = passwords(text);
+    mask_ranges(text, passwords(text), start)
+}
+
+fn mask_ranges(text: &str, mut secrets: Vec<Range<usize>>, start: usize) -> String {
     secrets.retain(|secret| !secret.is_empty() && secret.end > start);
     secrets.sort_by_key(|secret| secret.start);
     let mut masked = String::new();

@@ -1,5 +1,6 @@
 //! Copying rows between tables, and checking the copy.
 
 mod chunks;
+mod lost_commits;
 mod splitting;
 mod verify;

@@ -1,7 +1,7 @@
 //! Reads the text of `SHOW CREATE TABLE`, for the facts that the rest of the catalog leaves out.
 
 use super::dialect::CATALOG_DIALECT;
-use crate::syntax::{TokenKind, TokenList, Tokens};
+use crate::syntax::{TokenList, Tokens};
 
 /// The text is empty if the server did not show it.
 pub struct TableDefinition(pub String);
@@ -25,10 +25,30 @@ impl TableDefinition {
         }
     }
 
-    /// A column's definition starts with its quoted name, and that of a key or a constraint with a keyword.
+    /// A key or a constraint starts with one of these keywords. Under `sql_quote_show_create = 0`, a column's name has
+    /// quotes only if it needs them, as a keyword does.
     pub fn column_count(&self) -> usize {
+        const NOT_COLUMNS: [&str; 11] = [
+            "PRIMARY",
+            "UNIQUE",
+            "KEY",
+            "INDEX",
+            "FULLTEXT",
+            "SPATIAL",
+            "VECTOR",
+            "CONSTRAINT",
+            "FOREIGN",
+            "CHECK",
+            "PERIOD",
+        ];
+        let is_column = |element: &&Tokens<'_>| {
+            let is_constraint = element.is_any(0, &NOT_COLUMNS);
+            // These two words are not reserved on every server, so a column may have them as its name.
+            let is_name = element.is_any(0, &["VECTOR", "PERIOD"]) && !element.is_any(1, &["KEY", "INDEX", "FOR"]);
+            !is_constraint || is_name
+        };
         let list = self.token_list();
-        elements(list.tokens()).iter().filter(|element| element.kind(0) == Some(TokenKind::QuotedName)).count()
+        elements(list.tokens()).iter().filter(is_column).count()
     }
 
     /// MariaDB's JSON is text whose definition ends with `CHECK (json_valid(column))`.
@@ -101,6 +121,12 @@ mod tests {
         assert_eq!(definition.engine(), "MyISAM");
         assert_eq!(definition.column_count(), 4);
         assert_eq!(["a", "j\\", "k", "l"].map(|name| definition.has_json_check(name)), [false, true, false, false]);
+    }
+
+    #[test]
+    fn columns_are_counted_without_their_quotes() {
+        let text = "CREATE TABLE t (id int, `key` int, period date, 1st int, PRIMARY KEY (id), PERIOD FOR p (a, b))";
+        assert_eq!(TableDefinition(text.to_owned()).column_count(), 4);
     }
 
     #[test]

@@ -155,10 +155,10 @@ impl Channel {
             return Err(error);
         }
         work.chunk.counts = counts;
-        let written_key = transaction.written_key();
+        let written_keys = transaction.written_keys();
         *reached_commit = true;
-        commit_recovery::commit(transaction, written_key.as_deref(), &mut work.chunk, guarantees, context).await?;
-        self.destination.after_commit(written_key.as_deref(), context).await
+        commit_recovery::commit(transaction, &written_keys, &mut work.chunk, guarantees, context).await?;
+        self.destination.after_commit(written_keys.first().map(String::as_str), context).await
     }
 
     /// Writes the queue's rows, and leaves the transaction open.

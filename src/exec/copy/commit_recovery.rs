@@ -1,7 +1,7 @@
 //! Commits a chunk, and recovers a commit whose answer was lost.
 //!
-//! Before a commit, the journal gets a checkpoint with the key of a row that only this commit can put in the
-//! destination. After a crash or a lost connection, looking for that row shows whether the commit went through.
+//! Before a commit, the journal gets a checkpoint with the keys of a few of the chunk's rows. After a crash or a lost
+//! connection, looking for those rows in the destination shows whether the commit went through.
 //! The decisions are pure functions, and the functions after them only gather facts and act.
 
 use super::job::Commits;
@@ -53,7 +53,7 @@ pub fn next_step(failure: Failure) -> NextStep {
 struct Doubt {
     /// The chunk wrote no row, in a destination where that means that it changed nothing.
     is_empty: bool,
-    /// Whether the probe key is in the destination. It is `None` if there is no way to look.
+    /// Whether the probe keys are in the destination. It is `None` if only some are, or if there is no way to look.
     probe_found: Option<bool>,
     verdict: Option<Verdict>,
 }
@@ -80,14 +80,14 @@ pub fn checkpoint_before_write(chunk: &mut Chunk, guarantees: Guarantees, contex
     if guarantees.can_write_twice() || guarantees.is_nested {
         return Ok(());
     }
-    chunk.state = ChunkState::Committing { probe_key: None };
+    chunk.state = ChunkState::Committing { probe_keys: Vec::new() };
     context.step.save_chunk(chunk)
 }
 
 /// After an error, the chunk's state says whether it is in doubt.
 pub async fn commit(
     transaction: Box<dyn WriteTransaction + '_>,
-    written_key: Option<&str>,
+    written_keys: &[String],
     chunk: &mut Chunk,
     guarantees: Guarantees,
     context: &Context,
@@ -95,8 +95,8 @@ pub async fn commit(
     // Inside the user's transaction, the journal records the user's own COMMIT instead.
     let step = if guarantees.is_nested { &context.unrecorded().step } else { &context.step };
     if !guarantees.is_idempotent {
-        let probe_key = if guarantees.key_proves_commit { written_key.map(str::to_owned) } else { None };
-        let committing = Chunk { state: ChunkState::Committing { probe_key }, ..chunk.clone() };
+        let probe_keys = if guarantees.key_proves_commit { written_keys.to_vec() } else { Vec::new() };
+        let committing = Chunk { state: ChunkState::Committing { probe_keys }, ..chunk.clone() };
         step.save_chunk(&committing)?;
         *chunk = committing;
     }
@@ -137,11 +137,12 @@ async fn try_to_resolve(
     destination: &dyn Destination,
     context: &Context,
 ) -> Result<()> {
-    let ChunkState::Committing { probe_key } = &chunk.state else { return Ok(()) };
+    let ChunkState::Committing { probe_keys } = &chunk.state else { return Ok(()) };
     let is_empty = chunk.counts.rows_written == 0 && destination.guarantees().can_roll_back();
-    let probe_found = match probe_key {
-        Some(key) if !is_empty => retrying(context, || destination.was_committed(key)).await?,
-        _ => None,
+    let probe_found = if is_empty || probe_keys.is_empty() {
+        None
+    } else {
+        retrying(context, || destination.was_committed(probe_keys)).await?
     };
     chunk.state = match resolve_in_doubt(Doubt { is_empty, probe_found, verdict }) {
         Resolution::Committed => ChunkState::Done,
@@ -168,7 +169,7 @@ fn refuse_in_doubt(chunks: &[Chunk], destination: &dyn Destination) -> Result<()
     }
     let name = destination.name();
     let error = Error::failed(format_args!(
-        "it is not known whether {rows} were committed, and no unique key of {name} can show it"
+        "it is not known whether {rows} were committed, and the keys in {name} do not show it"
     ));
     let hint = format!(
         "check whether the rows are in {name}. If so, run with --resume --in-doubt skip; if not, with --resume \

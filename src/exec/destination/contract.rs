@@ -20,9 +20,9 @@ pub trait Destination: Send + Sync {
 
     async fn begin(&self) -> Result<Box<dyn WriteTransaction + '_>>;
 
-    /// Finds out whether the transaction that gave this [`WriteTransaction::written_key`] has committed.
-    /// Returns `None` if the destination cannot look.
-    async fn was_committed(&self, _probe_key: &str) -> Result<Option<bool>> {
+    /// Finds out whether the transaction that gave these [`WriteTransaction::written_keys`] has committed.
+    /// Returns `None` if the destination cannot tell.
+    async fn was_committed(&self, _probe_keys: &[String]) -> Result<Option<bool>> {
         Ok(None)
     }
 
@@ -38,9 +38,9 @@ pub struct Guarantees {
     pub behavior: WriteBehavior,
     /// Writing the same rows twice leaves what writing them once does.
     pub is_idempotent: bool,
-    /// A written key, found in the destination later, proves that its transaction committed.
+    /// Written keys are in the destination later if their transaction committed, and otherwise they are not.
     pub key_proves_commit: bool,
-    /// The transaction is part of one that the user opened, so it is the user's `COMMIT` that counts.
+    /// The writes commit or roll back with a transaction that the user opened, so it is the user's `COMMIT` that counts.
     pub is_nested: bool,
     /// A write may be dropped at a stop. Otherwise it ends by itself once its rows report the stop.
     pub can_drop_writes: bool,
@@ -74,9 +74,9 @@ pub trait WriteTransaction: Send {
         Ok(())
     }
 
-    /// Returns a predicate for one of the rows written so far, if they have a unique key.
-    fn written_key(&self) -> Option<String> {
-        None
+    /// Returns a predicate for each of a few rows written so far, if they have a unique key.
+    fn written_keys(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// After an error of kind `Disconnected`, the outcome is unknown. After any other, nothing was committed.

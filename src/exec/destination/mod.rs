@@ -4,6 +4,7 @@ mod archive_table;
 mod committed_rows;
 mod contract;
 mod file;
+mod key_sample;
 mod schema_check;
 mod table;
 

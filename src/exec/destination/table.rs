@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::committed_rows::CommittedRows;
 use super::contract::{ChunkRows, Destination, Guarantees, WriteMode, WriteTransaction};
+use super::key_sample::KeySample;
 use super::schema_check::{check_whole_table, check_written_columns};
 use crate::connector::{Lease, Link, RowSource, Transaction, Write, WriteBehavior, Written};
 use crate::error::{Error, Kind, Result};
@@ -36,8 +37,7 @@ struct TableTransaction<'a> {
     destination: &'a TableDestination,
     /// It is `None` once the connection has been given up.
     connection: Option<Lease>,
-    /// The unique key of one written row.
-    written_key: Option<Batch>,
+    written_keys: KeySample,
 }
 
 impl TableDestination {
@@ -68,7 +68,7 @@ impl Destination for TableDestination {
             behavior: self.target.behavior(),
             is_idempotent: self.target.is_idempotent(),
             key_proves_commit: self.target.key_proves_commit(),
-            is_nested: self.is_nested,
+            is_nested: self.is_nested && self.target.behavior() == WriteBehavior::Transactional,
             can_drop_writes: true,
         }
     }
@@ -80,14 +80,23 @@ impl Destination for TableDestination {
             check_written_columns(&mut connection, &self.target).await?;
         }
         connection.control(if self.is_nested { Transaction::Savepoint(STATEMENT) } else { Transaction::Begin }).await?;
-        Ok(Box::new(TableTransaction { destination: self, connection: Some(connection), written_key: None }))
+        Ok(Box::new(TableTransaction {
+            destination: self,
+            connection: Some(connection),
+            written_keys: KeySample::default(),
+        }))
     }
 
-    async fn was_committed(&self, probe_key: &str) -> Result<Option<bool>> {
+    async fn was_committed(&self, probe_keys: &[String]) -> Result<Option<bool>> {
         // The old connection's commit might still be on its way. If the server could not be asked to end that
         // connection, it is down or cut off. Should the commit land after all, the unique key stops the repeat.
         let _ = self.link.await_killed_connections().await;
-        self.target.has_row(probe_key, &self.link).await.map(Some)
+        let mut found = 0;
+        for key in probe_keys {
+            found += usize::from(self.target.has_row(key, &self.link).await?);
+        }
+        // If only some are there, somebody else has either written those or deleted the others.
+        Ok(if found == 0 || found == probe_keys.len() { Some(found > 0) } else { None })
     }
 
     async fn after_commit(&self, written_key: Option<&str>, context: &Context) -> Result<()> {
@@ -110,12 +119,12 @@ impl TableTransaction<'_> {
             let mut bisection = Bisection::new(batch.len(), can_write_twice);
             while let Some(part) = bisection.next_part() {
                 let part_rows = if part.len() == batch.len() { batch.clone() } else { batch.select_rows(part.clone()) };
-                let first_key = first_key(&self.destination.target, &part_rows);
+                let keys = KeySample::of(&self.destination.target, &part_rows);
                 match self.try_write(&mut Trial { rows: Some(part_rows), origin: rows }).await? {
                     Ok(written) => {
                         total.written += written.written;
                         total.skipped += written.skipped;
-                        self.written_key = self.written_key.take().or(first_key);
+                        self.written_keys.extend(keys);
                     }
                     Err(error) => {
                         if let Some(row) = bisection.refused(part) {
@@ -150,9 +159,9 @@ impl WriteTransaction for TableTransaction<'_> {
             return self.write_bisecting(rows).await;
         }
         let TableDestination { target, write, .. } = self.destination;
-        let mut rows = KeyNoter { rows, target, key: None };
+        let mut rows = KeyNoter { rows, target, keys: KeySample::default() };
         let written = self.connection()?.write(write, &mut rows).await?;
-        self.written_key = self.written_key.take().or(rows.key);
+        self.written_keys.extend(rows.keys);
         Ok(written)
     }
 
@@ -170,11 +179,8 @@ impl WriteTransaction for TableTransaction<'_> {
         self.connection()?.finish_write(write).await
     }
 
-    fn written_key(&self) -> Option<String> {
-        let TableDestination { link, target, .. } = self.destination;
-        let values: Vec<_> = self.written_key.as_ref()?.row(0).collect();
-        // Some types have no literal.
-        link.renderer().key_equals(&target.key_columns(), &values).ok()
+    fn written_keys(&self) -> Vec<String> {
+        self.written_keys.predicates(&self.destination.target)
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {
@@ -194,26 +200,19 @@ impl WriteTransaction for TableTransaction<'_> {
     }
 }
 
-/// Returns the key of the first row whose key has no NULL.
-fn first_key(target: &Target, rows: &Batch) -> Option<Batch> {
-    let key = target.mapping.key.as_ref()?;
-    let row = (0..rows.len()).find(|row| key.iter().all(|cell| !rows.get(*row, *cell).is_null()))?;
-    Some(rows.select_rows([row]).select_columns(key))
-}
-
-/// Passes rows on, and notes the key of one of them.
+/// Passes rows on, and notes the keys of some of them.
 struct KeyNoter<'a> {
     rows: &'a mut dyn ChunkRows,
     target: &'a Target,
-    key: Option<Batch>,
+    keys: KeySample,
 }
 
 #[async_trait]
 impl RowSource for KeyNoter<'_> {
     async fn next(&mut self) -> Result<Option<Batch>> {
         let batch = self.rows.next().await?;
-        if let (None, Some(batch)) = (&self.key, &batch) {
-            self.key = first_key(self.target, batch);
+        if let Some(batch) = &batch {
+            self.keys.extend(KeySample::of(self.target, batch));
         }
         Ok(batch)
     }

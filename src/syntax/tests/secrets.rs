@@ -46,3 +46,18 @@ fn any_part_of_an_echoed_password_is_masked() {
     let masked = mask_echoes("input 'x' after (...r3t-word' and ['s3cr3]...)", "PASSWORD 's3cr3t-word', PASSWORD 'x'");
     assert_eq!(masked, "input '***' after (...***' and ['***]...)");
 }
+
+#[test]
+fn rarer_spellings_are_masked_for_display() {
+    for text in [
+        "CREATE ROLE r PASSWORD $x$s3cret$x$",
+        "CREATE ROLE r PASSWORD /* new */ U&'s3cret'",
+        "SET @password:='s3cret'",
+        "SET @`password` = _utf8mb4 X's3cret' COLLATE `utf8mb4_bin`",
+        "SET app.password TO 's3cret'",
+        "SELECT set_config('app.password', 's3cret', false)",
+        "SELECT 1 FROM u WHERE \"password\" = 's3cret'",
+    ] {
+        assert_eq!(crate::syntax::mask_for_display(text), text.replace("s3cret", "***"));
+    }
+}

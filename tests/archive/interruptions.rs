@@ -52,7 +52,7 @@ fn the_next_run_refreshes_or_withdraws_its_own_copies_alone() {
             ));
             let done = rig.archive(table, "").ok();
             assert_eq!(counts(&done), [9, 3, 6, 0, 9]);
-            let file = done.stderr.lines().find_map(|line| line.split_once("copies move to ")).unwrap().1;
+            let file = done.stderr.lines().find_map(|line| line.split_once("out of the destination, into ")).unwrap().1;
             assert_eq!(std::fs::read_to_string(file).unwrap(), "{\"id\":3,\"age\":40,\"body\":\"row 3\"}\n");
             assert_eq!(content(&rig.hot, table), ["2|1|row 2"]);
             assert_eq!(content(&rig.cold, table), [vec!["1|40|new".into()], as_inserted(4..=12)].concat());
@@ -85,7 +85,7 @@ fn a_chunk_that_somebody_else_finished_keeps_its_copies() {
         kill(&rig, "t", Moment::BeforeDelete);
         let elsewhere = Xdb::new().link("hot", &rig.hot).link("cold", &rig.cold);
         elsewhere.run(&rig.statement("t", "")).ok();
-        rig.archive("t", "").ok().stderr_has("their copies stay");
+        rig.archive("t", "").ok().stderr_has("keeps their copies");
         assert_eq!(content(&rig.cold, "t"), as_inserted(1..=12));
     }
 }

@@ -108,7 +108,7 @@ fn rows_that_a_partitions_archive_took_over_stay_in_the_destination() {
     drop(proxy);
 
     xdb.run(&sql.replace("a.public.t", "a.public.low")).ok();
-    xdb.run(&sql).ok().stderr_has("their copies stay");
+    xdb.run(&sql).ok().stderr_has("keeps their copies");
     assert_eq!(from.count("t"), 0);
     to.assert_numbered(10);
 }

@@ -58,11 +58,16 @@ impl<'a> BlockTracker<'a> {
     }
 
     pub fn feed(&mut self, text: &'a str, token: Token) {
-        if self.state == State::Simple || !token.is_code() {
+        if token.is_code() {
+            self.feed_code(token.kind, &text[token.range()]);
+        }
+    }
+
+    pub fn feed_code(&mut self, kind: TokenKind, word: &'a str) {
+        if self.state == State::Simple {
             return;
         }
-        let word = &text[token.range()];
-        match token.kind {
+        match kind {
             TokenKind::Symbol(b'(') => self.parentheses += 1,
             TokenKind::Symbol(b')') => self.parentheses = self.parentheses.saturating_sub(1),
             _ => {}

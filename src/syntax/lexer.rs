@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Blocks, Dialect, template};
+use super::{Blocks, Dialect, DoubleByte, ScriptRules, template};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenKind {
@@ -55,9 +55,12 @@ impl Token {
 /// Yields every token but white space, with byte offsets.
 #[derive(Clone, Debug)]
 pub struct Lexer<'a> {
-    text: &'a str,
+    text: &'a [u8],
+    /// The same text, if it may hold variables. Otherwise this is empty.
+    template: &'a str,
     at: usize,
     dialect: Dialect,
+    double_byte: Option<DoubleByte>,
     in_versioned_code: bool,
     /// The last token was `E` or an `E'…'` string, which a string on a later line continues.
     in_escape_string: bool,
@@ -69,7 +72,14 @@ pub(super) fn is_word_byte(byte: u8) -> bool {
 
 impl<'a> Lexer<'a> {
     pub fn new(text: &'a str, dialect: &Dialect) -> Self {
-        Self { text, at: 0, dialect: *dialect, in_versioned_code: false, in_escape_string: false }
+        let rules = ScriptRules { dialect: *dialect, double_byte: None };
+        Self { template: text, ..Self::verbatim(text.as_bytes(), &rules) }
+    }
+
+    /// Reads a server's own script, which has no variables and need not be UTF-8.
+    pub(super) fn verbatim(text: &'a [u8], rules: &ScriptRules) -> Self {
+        let ScriptRules { dialect, double_byte } = *rules;
+        Self { text, template: "", at: 0, dialect, double_byte, in_versioned_code: false, in_escape_string: false }
     }
 
     /// Continues from this offset.
@@ -84,7 +94,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn bytes_from(&self, offset: usize) -> &'a [u8] {
-        self.text.as_bytes().get(offset..).unwrap_or_default()
+        self.text.get(offset..).unwrap_or_default()
     }
 
     fn end_of_run(&self, from: usize, wanted: impl Fn(u8) -> bool) -> usize {
@@ -125,13 +135,29 @@ impl<'a> Lexer<'a> {
         let escape = if backslash_escapes { b'\\' } else { quote };
         let mut at = self.at + 1;
         loop {
-            at += memchr::memchr2(quote, escape, self.bytes_from(at))?;
+            at = self.find_either(quote, escape, at)?;
             match self.bytes_from(at) {
                 [b'\\', ..] => at += 2,
                 [_, next, ..] if *next == quote => at += 2,
                 _ => return Some(at + 1),
             }
         }
+    }
+
+    /// Finds the next of these two characters. The second byte of another character does not count.
+    fn find_either(&self, one: u8, other: u8, mut at: usize) -> Option<usize> {
+        if self.double_byte.is_none() {
+            return Some(at + memchr::memchr2(one, other, self.bytes_from(at))?);
+        }
+        while ![one, other].contains(self.text.get(at)?) {
+            at += self.step(at);
+        }
+        Some(at)
+    }
+
+    /// How many bytes to move on from this offset, so as not to land on an ASCII byte inside a character.
+    fn step(&self, at: usize) -> usize {
+        if self.double_byte.is_some_and(|set| set.starts(self.bytes_from(at))) { 2 } else { 1 }
     }
 
     fn block_comment(&self) -> (TokenKind, Option<usize>) {
@@ -165,7 +191,7 @@ impl<'a> Lexer<'a> {
 
     fn dollar_text(&self) -> Option<(TokenKind, Option<usize>)> {
         let tag_end = self.end_of_run(self.at + 1, |byte| is_word_byte(byte) && byte != b'$');
-        let tag = self.text.as_bytes().get(self.at..=tag_end)?;
+        let tag = self.text.get(self.at..=tag_end)?;
         if !self.dialect.dollar_quotes || !tag.ends_with(b"$") || tag.get(1).is_some_and(u8::is_ascii_digit) {
             return None;
         }
@@ -177,8 +203,8 @@ impl<'a> Lexer<'a> {
         let mut at = self.at;
         loop {
             match self.bytes_from(at) {
-                [b'$', ..] => at += self.text.get(at..).and_then(template::parse).map_or(1, |found| found.length),
-                [byte, ..] if is_word_byte(*byte) => at += 1,
+                [b'$', ..] => at += self.template.get(at..).and_then(template::parse).map_or(1, |found| found.length),
+                [byte, ..] if is_word_byte(*byte) => at += self.step(at),
                 _ => return at,
             }
         }

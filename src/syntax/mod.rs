@@ -5,8 +5,11 @@
 
 mod blocks;
 mod bound;
+mod client_command;
 mod cursor;
 mod dialect;
+mod double_byte;
+mod dump;
 mod effect;
 mod fragment;
 mod lexer;
@@ -26,8 +29,11 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod verbatim;
 
 pub use dialect::{Blocks, Dialect};
+pub use double_byte::DoubleByte;
+pub use dump::{DUMP_HEADER_BYTES, check_dump_as_template, starts_like_dump};
 pub use effect::Effect;
 pub use fragment::{Fragment, Piece, Usage};
 pub use lexer::{Lexer, Token, TokenKind};
@@ -44,3 +50,4 @@ pub use statement::{
 pub use statement_text::StatementText;
 pub use template::{Binding, Variables, escape_variables};
 pub use tokens::{Identifier, TokenList, Tokens};
+pub use verbatim::{Part, ScriptRules, StatementKind, Unsplit, VerbatimSplitter};

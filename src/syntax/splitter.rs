@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use super::blocks::BlockTracker;
+use super::dump::SANDBOX_MARKS;
 use super::{Dialect, Lexer, Position, Script, StatementText, Token, TokenKind};
 use crate::error::{Error, Result};
 
 const SEMICOLON: &str = ";";
-const MAX_DELIMITER_BYTES: usize = 16;
+pub(super) const MAX_DELIMITER_BYTES: usize = 16;
 
 /// Takes one statement at a time, because `USE` changes the rules for the next. Handles `DELIMITER` itself.
 #[derive(Clone, Debug)]
@@ -155,8 +156,7 @@ impl Splitter {
         let line = || rest.split('\n').next().unwrap_or_default();
         if rest.starts_with('\u{feff}') {
             return Ok(Some('\u{feff}'.len_utf8()));
-        } else if ["/*M!999999", "/*!999999"].iter().any(|mark| rest.starts_with(mark)) {
-            // No server has this version. mariadb-dump opens with a command for its own client in such a comment.
+        } else if SANDBOX_MARKS.iter().any(|mark| rest.starts_with(mark)) {
             return Ok(rest.find("*/").map(|length| length + 2));
         } else if ["#", "//", "--"].iter().any(|mark| rest.starts_with(mark)) {
             self.check_line_end(text, start..start + line().len())?;

@@ -9,6 +9,7 @@ mod secrets;
 mod splitting;
 mod statements;
 mod variables;
+mod verbatim;
 
 use super::*;
 use crate::connector::DRIVERS;

@@ -1,0 +1,84 @@
+//! Recognizes a dump by the comments that its tool writes at the top and at the end.
+
+use super::{Position, Script};
+use crate::error::Result;
+
+/// A dump's header is within this many bytes of its start.
+pub const DUMP_HEADER_BYTES: usize = 512;
+
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// No server has this version. mariadb-dump opens with a command for its own client in such a comment.
+pub(super) const SANDBOX_MARKS: [&str; 2] = ["/*M!999999", "/*!999999"];
+
+const HEADERS: [&str; 5] = [
+    "-- MySQL dump",
+    "-- MariaDB dump",
+    "-- phpMyAdmin SQL Dump",
+    "-- PostgreSQL database dump",
+    "-- PostgreSQL database cluster dump",
+];
+
+/// A tool that writes the first comment of a pair writes the second when it has finished.
+const FOOTERS: [(&str, &str); 3] = [
+    ("-- Server version\t", "-- Dump completed"),
+    ("-- Dumped by pg_dump version", "-- PostgreSQL database dump complete"),
+    ("-- PostgreSQL database cluster dump", "-- PostgreSQL database cluster dump complete"),
+];
+
+/// A template replaces these with no `LET` or `--var` to ask for it, so the user may not expect the change.
+const REPLACED_UNASKED: [&str; 8] = ["$${", "$$<", "${env:", "$<env:", "${bizdate", "$<bizdate", "${rows_", "$<rows_"];
+
+pub(super) fn is_header(line: &[u8]) -> bool {
+    HEADERS.iter().any(|header| line.starts_with(header.as_bytes()))
+}
+
+pub fn starts_like_dump(text: &[u8]) -> bool {
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+    let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+    let is_sandbox_line = |line: &[u8]| SANDBOX_MARKS.iter().any(|mark| line.starts_with(mark.as_bytes()));
+    let mut lines = lines.filter(|line| !line.is_empty() && *line != b"--" && !is_sandbox_line(line));
+    lines.next().is_some_and(is_header)
+}
+
+/// Refuses a dump whose rows would change unnoticed if it ran as a template. Returns a warning for any other dump.
+pub fn check_dump_as_template(script: &Script) -> Result<Option<String>> {
+    let text = script.text();
+    if !starts_like_dump(text.as_bytes()) {
+        return Ok(None);
+    }
+    let found = REPLACED_UNASKED.iter().filter_map(|spelling| Some((text.find(spelling)?, spelling)));
+    if let Some((offset, spelling)) = found.min() {
+        let message = format_args!("this script is a dump, and xdb would replace the text that starts with {spelling}");
+        return Err(Position { script: script.clone(), offset }.error(message).with_hint(
+            "run xdb with --verbatim to load the dump as it is, or with --template to fill in its variables",
+        ));
+    }
+    Ok(Some(format!(
+        "{} is a dump, but it runs as a template, with xdb's variables and statements; --verbatim loads it as it is",
+        script.name()
+    )))
+}
+
+/// Follows the comments between statements, to tell whether a dump was cut short.
+#[derive(Default)]
+pub(super) struct Footers {
+    awaited: [bool; FOOTERS.len()],
+}
+
+impl Footers {
+    pub fn note(&mut self, comment: &[u8]) {
+        for (awaited, (opening, footer)) in self.awaited.iter_mut().zip(FOOTERS) {
+            if comment.starts_with(footer.as_bytes()) {
+                *awaited = false;
+            } else if comment.starts_with(opening.as_bytes()) {
+                *awaited = true;
+            }
+        }
+    }
+
+    pub fn missing(&self) -> Option<&'static str> {
+        let at = self.awaited.iter().position(|awaited| *awaited)?;
+        Some(FOOTERS[at].1)
+    }
+}

@@ -21,6 +21,10 @@ pub struct Cli {
     #[command(flatten)]
     pub scripts: Scripts,
 
+    /// The scripts are a server's own, such as dumps: no variables, none of xdb's statements, any size, also .gz or .zst
+    #[arg(long, conflicts_with_all = ["template", "task"])]
+    pub verbatim: bool,
+
     /// Run only this task of a flow, with a warning if those upstream have not succeeded
     #[arg(long, value_name = "NAME")]
     pub task: Option<String>,
@@ -58,11 +62,18 @@ pub struct Scripts {
     /// Run this SQL
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     pub command: Vec<String>,
+
+    /// Fill in variables and run xdb's statements, even in a script that starts like a dump
+    #[arg(long)]
+    pub template: bool,
 }
 
 /// These also apply to the subcommands.
 #[derive(Args, Clone)]
 pub struct Settings {
+    /// A server to start on, such as mysql://app@db1/shop. Its link is named db
+    pub url: Option<String>,
+
     /// Set a variable. It wins over LET and the config
     #[arg(long, global = true, value_name = "NAME=VALUE")]
     pub var: Vec<String>,
@@ -78,6 +89,14 @@ pub struct Settings {
     /// How to print result sets
     #[arg(long, global = true, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
+
+    /// Do not print the names of the columns above the rows
+    #[arg(long, global = true)]
+    pub no_header: bool,
+
+    /// Print no status lines and no progress. Errors and notices are still printed
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
 
     /// The run's clock, such as '2026-12-25 01:00' [default: the start time]
     #[arg(long, global = true, value_name = "TIME")]

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use clap::ArgMatches;
 
 use super::args::{PlanArgs, WorkArgs};
-use super::{input, signals};
+use super::input::{self, Mode};
+use super::signals;
 use crate::distribute::{self, PlanFile};
 use crate::error::{Error, Result};
 use crate::front::{console, files};
@@ -13,8 +14,9 @@ use crate::runner::Runner;
 use crate::session::{Frontend, ProgressUpdate, Results, Session, StatusFields};
 
 pub async fn plan(args: &PlanArgs, matches: &ArgMatches, session: &mut Session) -> Result<()> {
-    let scripts = input::scripts(&args.scripts, matches.subcommand().map_or(matches, |(_, own)| own))?;
-    let scripts: Vec<_> = scripts.into_iter().map(|(script, _)| script).collect();
+    let matches = matches.subcommand().map_or(matches, |(_, own)| own);
+    let mode = if args.scripts.template { Mode::Template } else { Mode::Unstated };
+    let scripts = input::scripts(&args.scripts, matches, mode, &*session.frontend)?.templates;
     print_json(&distribute::plan(session, &scripts, args.splits).await?)
 }
 

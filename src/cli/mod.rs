@@ -18,13 +18,14 @@ use std::time::Instant;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command};
+use self::input::{Inputs, Mode};
 use crate::error::{Error, Kind, Result};
 use crate::exec::Stop;
 use crate::flow::{self, Launcher, Tasks};
 use crate::front::console::output_error;
 use crate::front::messages::Messages;
 use crate::front::{runtime, sql_log, streams};
-use crate::runner::{JobName, Report, RunRequest, Runner};
+use crate::runner::{Report, RunRequest, Runner};
 use crate::session::Session;
 use crate::shell;
 
@@ -36,7 +37,10 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let messages = Messages::new(cli.settings.log_format);
+    let mut messages = Messages::new(cli.settings.log_format);
+    if cli.settings.quiet {
+        messages = messages.quiet();
+    }
     let outcome = runtime::start().inspect_err(|error| messages.error(error)).and_then(|runtime| {
         let announcer = setup::announcer(&cli.settings);
         let launcher = Launcher {
@@ -113,6 +117,9 @@ async fn run_command(
     };
     match &cli.subcommand {
         Some(_) if cli.task.is_some() => Err(Error::usage("--task goes with xdb -f, and with no subcommand")),
+        Some(_) if cli.verbatim => {
+            Err(Error::usage("--verbatim goes with -f, -c or standard input, and with no subcommand"))
+        }
         Some(Command::Schedule(args)) => {
             signals::stop_on_signal(&launcher.stop)?;
             flow::schedule(launcher, args, settings.in_doubt, messages).await
@@ -131,6 +138,11 @@ async fn run_command(
         }
         Some(Command::Work(args)) => distribute::work(args, &mut Runner::new(&mut session()?, report)).await,
         None if cli.scripts.file.is_empty() && cli.scripts.command.is_empty() && io::stdin().is_terminal() => {
+            if cli.verbatim {
+                return Err(
+                    Error::usage("--verbatim needs a script").with_hint("give it with -f, or on standard input")
+                );
+            }
             let start = shell::Start {
                 format: settings.format,
                 fixed_clock: settings.now.is_some(),
@@ -151,14 +163,23 @@ async fn run_scripts(
     messages: &Messages,
     report: &mut Report,
 ) -> Result<()> {
-    let scripts = input::scripts(&cli.scripts, matches)?;
-    let job = JobName::of(scripts.iter().map(|(script, path)| (script, path.clone())));
-    let scripts: Vec<_> = scripts.into_iter().map(|(script, _)| script).collect();
-    let mut session = launcher.session_for(&scripts, session, messages)?;
+    let mode = Mode::of(cli);
+    let Inputs { job, templates, verbatim } = input::scripts(&cli.scripts, matches, mode, &*session.frontend)?;
+    if let Some((_, script)) = verbatim.first() {
+        if cli.settings.resume {
+            return Err(input::refuse_resume(script));
+        }
+        session.verbatim_link()?;
+    }
+    let mut session = launcher.session_for(&templates, session, messages)?;
     signals::stop_on_signal(&session.stop)?;
-    let request = RunRequest { scripts, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt };
+    // As after `USE`, the server's own quoting rules split the statements.
+    if let Some(link) = session.links.in_use() {
+        session.stop.or(link.main()).await?;
+    }
+    let request = RunRequest { scripts: templates, job, resume: cli.settings.resume, verdict: cli.settings.in_doubt };
     let tasks = cli.task.as_deref().map_or(Tasks::All, Tasks::Only);
-    flow::run(&mut Runner::new(&mut session, report), &request, tasks).await
+    flow::run(&mut Runner::new(&mut session, report).with_verbatim(verbatim), &request, tasks).await
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {
@@ -175,7 +196,7 @@ fn print_failure(cli: &Cli, error: &Error, report: &Report, messages: &Messages)
     messages.error(error);
     let was_cut_short =
         matches!(error.kind(), Kind::Interrupted(_) | Kind::OutOfTime | Kind::Disconnected | Kind::Transient);
-    if was_cut_short && report.run.is_some() {
+    if was_cut_short && report.run.is_some() && !report.refuses_resume {
         // A DataX command is not repeated, because its parameters can hold a password under any name.
         let command =
             if is_datax(cli) { "run the same command with --resume".to_owned() } else { resume_command(report) };

@@ -23,7 +23,8 @@ impl Console {
     pub fn new(format: Format, time_zone: jiff::tz::TimeZone, messages: Messages) -> Self {
         let width = Term::stdout().size_checked().map(|(_, columns)| columns.into());
         let is_terminal = io::stdout().is_terminal();
-        Self { style: Style { format, is_terminal, width, color: console::colors_enabled(), time_zone }, messages }
+        let color = console::colors_enabled();
+        Self { style: Style { format, is_terminal, width, color, has_header: true, time_zone }, messages }
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Messages {
     /// Held while a result set is printed, so that those of tasks side by side do not mix.
     pub(super) output_lock: Arc<tokio::sync::Mutex<()>>,
     format: LogFormat,
+    /// Status lines and progress are left out.
+    is_quiet: bool,
     flow: Option<String>,
     task: Option<String>,
     /// The id of the current run. It is shared by the clones, but each flow of a scheduler has its own.
@@ -55,6 +57,11 @@ struct ProgressState {
 impl Messages {
     pub fn new(format: LogFormat) -> Self {
         Self { format, ..Self::default() }
+    }
+
+    /// The same stream, with only errors, notices and the SQL log.
+    pub fn quiet(self) -> Self {
+        Self { is_quiet: true, ..self }
     }
 
     /// The same stream, where every message names this flow.
@@ -82,6 +89,7 @@ impl Messages {
 
     pub fn status(&self, text: &str) {
         match self.format {
+            _ if self.is_quiet => {}
             LogFormat::Text => self.write(&format!("{}{}", self.label(), printable(text))),
             LogFormat::Json => self.log("info", text, json!({})),
         }
@@ -89,6 +97,7 @@ impl Messages {
 
     pub fn status_with_fields(&self, text: &str, fields: &StatusFields) {
         match self.format {
+            _ if self.is_quiet => {}
             LogFormat::Text => self.status(text),
             LogFormat::Json => self.log("info", text, json_fields(fields)),
         }
@@ -138,6 +147,9 @@ impl Messages {
     ///
     /// Drawing can block, so it is never done while `self.progress` is locked.
     pub fn progress(&self, update: Option<&ProgressUpdate>) {
+        if self.is_quiet {
+            return;
+        }
         let mut state = lock(&self.progress);
         let label = self.label();
         let Some(ProgressUpdate { progress, fields }) = update else {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::TaskOutline;
+use super::task_outline::database_chosen_by;
 use crate::error::{Error, Kind, Place, Result};
 use crate::plan::{Scope, links_used, sole_server};
 use crate::session::classify::{has_query, is_read_only};
@@ -120,7 +121,9 @@ impl Check {
         };
         let Task { on, when, .. } = head.clone();
         if let Some((link, database)) = on.filter(|(link, _)| !link.text.contains(UNKNOWN_VALUE)) {
-            let declared = self.session.declare(&Statement::Use { link, database });
+            // Unlike `USE`, `ON` always starts with a link's name.
+            let is_link = self.session.links.get(&link).map(drop);
+            let declared = is_link.and_then(|()| self.session.declare(&Statement::Use { link, database }));
             if !self.links_unknown {
                 declared?;
             }
@@ -157,9 +160,9 @@ impl Check {
                 return Err(Error::usage("a flow has one SCHEDULE, before its first TASK"));
             }
         } else if let Some(task) = self.outline.tasks.last_mut() {
-            task.note(&statement, text, &self.session.links);
-        } else if let Statement::Use { database: Some(database), .. } = &statement {
-            self.databases.push(database.text.clone());
+            task.note(&statement, text, &self.session);
+        } else {
+            self.databases.extend(database_chosen_by(&statement, &self.session));
         }
         if let Statement::Let { name, expression } = &statement {
             self.derivations.push((name.clone(), used));

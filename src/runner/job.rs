@@ -21,7 +21,7 @@ pub struct RunRequest {
 }
 
 /// Two runs with the same `id` are runs of the same job.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct JobName {
     pub id: String,
     pub title: String,
@@ -39,21 +39,36 @@ pub struct OpenRun {
 }
 
 impl JobName {
-    /// A script from a file is known by its path, so that it can be fixed and resumed. Any other is known by its text.
     pub fn of<'a>(scripts: impl IntoIterator<Item = (&'a Script, Option<PathBuf>)>) -> Self {
-        let mut ids = Vec::new();
-        let mut titles = Vec::new();
-        let mut is_file = false;
+        let mut job = Self::default();
         for (script, path) in scripts {
-            let path = path.and_then(|path| path.canonicalize().ok()).filter(|path| path.is_file());
-            is_file |= path.is_some();
-            ids.push(match path {
-                Some(path) => path.display().to_string(),
-                None => digest(&mask_passwords(script.text())),
-            });
-            titles.push(script.name().to_owned());
+            job.add_script(script, path);
         }
-        Self { id: ids.join(" "), title: titles.join(" "), is_file }
+        job
+    }
+
+    /// A script from a file is known by its path, so that it can be fixed and resumed. Any other is known by its text.
+    pub fn add_script(&mut self, script: &Script, path: Option<PathBuf>) {
+        let id = self.file_id(path).unwrap_or_else(|| digest(&mask_passwords(script.text())));
+        self.add(&id, script.name());
+    }
+
+    /// Its id differs from that of the same file as a template, so that `--resume` never finds its runs.
+    pub fn add_verbatim(&mut self, name: &str, path: Option<PathBuf>) {
+        let id = self.file_id(path).unwrap_or_else(|| name.to_owned());
+        self.add(&format!("verbatim:{id}"), name);
+    }
+
+    fn file_id(&mut self, path: Option<PathBuf>) -> Option<String> {
+        let path = path?.canonicalize().ok().filter(|path| path.is_file())?;
+        self.is_file = true;
+        Some(path.display().to_string())
+    }
+
+    fn add(&mut self, id: &str, title: &str) {
+        let separator = if self.id.is_empty() { "" } else { " " };
+        self.id.extend([separator, id]);
+        self.title.extend([separator, title]);
     }
 }
 
@@ -100,7 +115,8 @@ impl Runner<'_> {
         origin: &Origin,
     ) -> Result<Option<OpenRun>> {
         let journal = &self.session.journal;
-        if self.session.is_dry_run() || (!outline.writes && *origin == Origin::Command) {
+        let has_verbatim = !self.verbatim.is_empty();
+        if self.session.is_dry_run() || (!outline.writes && !has_verbatim && *origin == Origin::Command) {
             return Ok(None);
         }
         let job_lock = match &earlier {
@@ -127,7 +143,7 @@ impl Runner<'_> {
             Some(run) => self.reopen(run, request, &others)?,
             None => {
                 let mut run = self.new_run(&request.job, outline, run_lock, origin);
-                run.records_writes = self.warn_of_unfinished(&others)?;
+                run.records_writes = !has_verbatim && self.warn_of_unfinished(&others)?;
                 journal.start_run(&mut run)?;
                 self.session.frontend.set_run(run.id);
                 run

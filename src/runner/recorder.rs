@@ -14,8 +14,8 @@ use crate::journal::{
     Counts, Journal, Run, SaltedDigest, StatementId, StatementRecord, StatementState, Step, Verdict, digest,
 };
 use crate::plan::Plan;
-use crate::session::Session;
 use crate::session::classify::{ends_transaction, executed, is_read_only, moves_rows};
+use crate::session::{Outcome, Session};
 use crate::syntax::{Binding, Effect, Statement, StatementText, Variables, mask_passwords};
 
 const SUMMARY_CHARS: usize = 60;
@@ -280,6 +280,31 @@ impl Recorder {
         }
         records.push(record);
         self.save(&records)
+    }
+
+    /// A verbatim script has one record, which is for `xdb runs`: its run is never resumed.
+    pub(super) fn record_verbatim(
+        &mut self,
+        name: &str,
+        link: &Link,
+        outcome: &Outcome,
+        result: &Result<()>,
+    ) -> Result<()> {
+        let id = StatementId { task: self.task.clone(), number: self.next_number };
+        self.next_number += 1;
+        self.save(&[StatementRecord {
+            id,
+            line: 1,
+            summary: format!("verbatim script {name}"),
+            digest: digest(name),
+            links: [(link.name.clone(), link.address())].into(),
+            values: BTreeMap::new(),
+            status: if result.is_ok() { StatementState::Done } else { StatementState::Failed },
+            counts: outcome.counts,
+            seconds: outcome.seconds,
+            error: result.as_ref().err().map(Error::to_string),
+            effect: None,
+        }])
     }
 
     /// The pending statements that commit or roll back with this link's transaction.

@@ -22,6 +22,9 @@ pub struct Report {
     /// The variables that hold a secret, whatever their names.
     #[serde(skip)]
     pub(crate) secret_names: Vec<String>,
+    /// The run has a verbatim script.
+    #[serde(skip)]
+    pub(crate) refuses_resume: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -63,6 +66,7 @@ impl Default for Report {
             tasks: Vec::new(),
             statements: Vec::new(),
             secret_names: Vec::new(),
+            refuses_resume: false,
         }
     }
 }

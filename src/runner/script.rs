@@ -19,16 +19,27 @@ impl Runner<'_> {
         if let Some(open) = open {
             self.recorder = open.recorder("")?;
         }
-        let mut result = Ok(());
-        for script in &outline.preamble {
-            if result.is_ok() {
-                result = self.run_script(script.clone()).await;
-            }
-        }
+        let mut result = self.run_in_order(outline).await;
         if !outline.tasks.is_empty() {
             result = result.and_then(|()| self.recorder.check_none_missing());
         }
         self.end_script(result).await
+    }
+
+    async fn run_in_order(&mut self, outline: &Outline) -> Result<()> {
+        if let (Some(task), Some((_, script))) = (outline.tasks.first(), self.verbatim.first()) {
+            return Err(Error::usage(format_args!(
+                "a flow cannot run together with {}, a verbatim script",
+                script.name
+            ))
+            .with_hint("run them with two commands")
+            .at(task.place()));
+        }
+        for (position, script) in outline.preamble.iter().enumerate() {
+            self.run_verbatim_after(position).await?;
+            self.run_script(script.clone()).await?;
+        }
+        self.run_verbatim_after(outline.preamble.len()).await
     }
 
     /// Fails if the preamble left something in a link that the tasks, on their own connections, could not see.

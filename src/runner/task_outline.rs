@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::connector::{Link, Links, TablePath};
 use crate::error::Place;
 use crate::plan::links_used;
-use crate::session::Copies;
 use crate::session::classify::executed;
+use crate::session::{Copies, Session};
 use crate::syntax::{Fragment, Lexer, Splitter, Statement, StatementText, TableName, Task, TokenKind};
 
 /// The functions that a server answers from its own clock, and not from the run's.
@@ -53,12 +53,10 @@ impl TaskOutline {
         }
     }
 
-    pub(super) fn note(&mut self, statement: &Statement, text: &StatementText, links: &Links) {
-        self.copies.note(statement, 0, links);
-        match statement {
-            Statement::Use { database: Some(database), .. } => self.databases.push(database.text.clone()),
-            _ => self.note_removal(executed(statement), text, links),
-        }
+    pub(super) fn note(&mut self, statement: &Statement, text: &StatementText, session: &Session) {
+        self.copies.note(statement, 0, &session.links);
+        self.databases.extend(database_chosen_by(statement, session));
+        self.note_removal(executed(statement), text, &session.links);
     }
 
     fn note_removal(&mut self, statement: &Statement, text: &StatementText, links: &Links) {
@@ -102,4 +100,10 @@ impl Removal<'_> {
         let mut words = words.map(|token| &text[token.range()]);
         words.find_map(|word| SERVER_CLOCKS.into_iter().find(|clock| word.eq_ignore_ascii_case(clock)))
     }
+}
+
+pub(super) fn database_chosen_by(statement: &Statement, session: &Session) -> Option<String> {
+    let Statement::Use { link, database } = statement else { return None };
+    let database = session.target_of_use(link, database.as_ref()).map_or(database.as_ref(), |(_, database)| database);
+    database.map(|name| name.text.clone())
 }

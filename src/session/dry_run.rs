@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Outcome, Session, UNKNOWN_VALUE, is_unknown};
+use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
 use crate::plan::{Plan, links_used};
 use crate::syntax::{Effect, Statement, StatementText, Variables};
@@ -61,6 +62,15 @@ impl Session {
             self.skip(statement);
         }
         self.print_plan(lines)
+    }
+
+    /// `statements` says how many the script has.
+    pub(super) fn print_verbatim_plan(&mut self, script: &str, statements: &str, link: &Link) -> Result<()> {
+        if let Some(dry_run) = &mut self.dry_run {
+            script.clone_into(&mut dry_run.heading);
+            dry_run.unready_links.insert(link.name.clone());
+        }
+        self.print_plan([format!("Run {statements} on {}, as written", link.name)])
     }
 
     /// Returns the error, unless this is a dry run and its cause may be an earlier statement that was not run.

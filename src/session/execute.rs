@@ -123,7 +123,7 @@ impl Session {
         if exports_to_stdout { context.stop.or(running).await } else { running.await }
     }
 
-    fn new_context(&self, step: Step) -> Context {
+    pub(super) fn new_context(&self, step: Step) -> Context {
         let frontend = self.frontend.clone();
         // Every chunk may raise the same notice, so a repeat of the last one is dropped.
         let last = Mutex::new(String::new());
@@ -136,7 +136,7 @@ impl Session {
         Context { stop: self.stop.clone(), meter: Arc::default(), step, notify }
     }
 
-    async fn show_progress(
+    pub(super) async fn show_progress(
         &self,
         mut running: BoxFuture<'_, Result<()>>,
         subject: Option<Subject>,

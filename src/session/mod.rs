@@ -14,6 +14,7 @@ mod settings;
 mod show;
 mod status;
 mod variables;
+mod verbatim;
 mod zones;
 
 use std::collections::BTreeSet;
@@ -29,6 +30,7 @@ pub use status::{ProgressUpdate, StatusFields, grouped, rows};
 pub use variables::{
     BIZDATE, Scope, UNKNOWN_VALUE, bizdate, is_environment, is_unknown, mask_assignment, sounds_secret,
 };
+pub use verbatim::VerbatimScript;
 
 use crate::connector::{Links, Transaction};
 use crate::error::Result;

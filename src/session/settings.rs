@@ -1,8 +1,10 @@
 //! The statements that change the session and no database: links, `USE`, `LET` and `SET xdb.*`.
 
+use std::sync::Arc;
+
 use super::Session;
 use crate::connector::{Link, LinkSpec, Secret};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::query::{self, Evaluated};
 use crate::syntax::{Fragment, Name, Setting, Statement};
 use crate::value::Value;
@@ -37,8 +39,8 @@ impl Session {
                 self.links.remove(&name.text);
                 Ok(())
             }
-            Statement::Use { link, .. } => {
-                let link = self.links.get(link)?.clone();
+            Statement::Use { link, database } => {
+                let (link, _) = self.target_of_use(link, database.as_ref())?;
                 self.links.choose(&link);
                 Ok(())
             }
@@ -62,17 +64,41 @@ impl Session {
         self.add_link(&name.text, spec)
     }
 
+    /// The link and the database that a `USE` chooses. A single name is a link's if there is such a link, and otherwise
+    /// a database of the link in use.
+    pub fn target_of_use<'a>(
+        &self,
+        name: &'a Name,
+        database: Option<&'a Name>,
+    ) -> Result<(Arc<Link>, Option<&'a Name>)> {
+        match self.links.in_use() {
+            Some(link) if database.is_none() && self.links.find(&name.text).is_none() => Ok((link.clone(), Some(name))),
+            _ => Ok((self.links.get(name)?.clone(), database)),
+        }
+    }
+
     /// Connects, because the server's own quoting rules split the statements that follow.
-    pub(super) async fn use_link(&mut self, link: &Name, database: Option<&Name>) -> Result<()> {
-        let link = self.links.get(link)?.clone();
+    pub(super) async fn use_link(&mut self, name: &Name, database: Option<&Name>) -> Result<()> {
+        let (link, database) = self.target_of_use(name, database)?;
         let mut connection = link.main().await?;
         if let Some(database) = database {
-            connection.use_database(&connection.dialect().resolve(database)).await?;
+            let chosen = connection.use_database(&connection.dialect().resolve(database)).await;
+            chosen.map_err(|error| self.with_link_hint(error, name))?;
             drop(connection);
             link.remember_state().await?;
         }
         self.links.choose(&link);
         Ok(())
+    }
+
+    /// The name that a `USE` took for a database may be a misspelled link.
+    fn with_link_hint(&self, error: Error, name: &Name) -> Error {
+        if error.kind() != Kind::Failed || error.hint().is_some() || self.links.find(&name.text).is_some() {
+            return error;
+        }
+        error
+            .with_hint(format_args!("there is no link named {} either", name.text))
+            .suggesting(&name.text, self.links.iter().map(|link| &link.name))
     }
 
     async fn evaluate(&self, expression: &Fragment) -> Result<Evaluated> {

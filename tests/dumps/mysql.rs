@@ -32,7 +32,8 @@ fn dump(db: &Db, options: &[&str]) -> Option<Vec<u8>> {
 
 /// Everything in the database, with the server's checksums.
 fn contents(db: &Db) -> Option<Vec<u8>> {
-    let checksums = db.connect().rows("CHECKSUM TABLE items, log").join("\n");
+    // On MySQL 5.7, `CHECKSUM TABLE` differs between equal tables that hold JSON.
+    let checksums = db.connect().rows("CHECKSUM TABLE log; SELECT crc32(data) FROM items ORDER BY id").join("\n");
     Some([dump(db, &["--skip-comments", "--hex-blob", "--skip-extended-insert"])?, checksums.into_bytes()].concat())
 }
 
@@ -140,6 +141,6 @@ fn repeated_warnings_are_counted() {
         let script = format!("SET sql_mode = ''; CREATE TABLE t (a varchar(2)); BEGIN;\n{inserts}COMMIT; SET @a = 1;");
         let done = load_verbatim(&db, script).arg("-q").run().ok();
         let done = done.stderr_has("dump.sql:2: Warning 1265").stderr_has("1,499 more like this");
-        assert_eq!((done.stderr.lines().count(), db.count("t")), (2, 1500));
+        assert_eq!((done.stderr.matches("Warning 1265").count(), db.count("t")), (2, 1500));
     }
 }

@@ -38,7 +38,9 @@ impl Drop for OddDatabase {
 
 fn run_tool(name: &str, url: &str, options: &[&str], input: &[u8]) -> Vec<u8> {
     let program = Engine::Postgres.tools_folder().unwrap().join(name);
-    output_of(Command::new(program).args(options).args(["-d", url]), input)
+    // After `\connect`, the psql of PostgreSQL 11 no longer has the URL's password.
+    let password = url::Url::parse(url).unwrap().password().unwrap_or_default().to_owned();
+    output_of(Command::new(program).args(options).args(["-d", url]).env("PGPASSWORD", password), input)
 }
 
 fn run_natively(url: &str, script: &[u8]) {

@@ -3,6 +3,7 @@
 mod archive;
 mod connectors;
 mod datax;
+mod dumps;
 mod files;
 mod flows;
 mod limits;

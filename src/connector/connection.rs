@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::script::{PlainLoader, ScriptLoader};
 use super::{
     Hazards, KeyAccess, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink, RowSource, SessionState,
     SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
@@ -63,6 +64,11 @@ pub trait Connection: Catalog + RowReader + RowWriter {
 
     /// Applies a captured state to a new connection.
     async fn restore_state(&mut self, state: &SessionState) -> Result<()>;
+
+    /// The default takes only UTF-8, and has neither `COPY … FROM STDIN` nor `\connect`.
+    fn script_loader(&mut self) -> Box<dyn ScriptLoader + '_> {
+        Box::new(PlainLoader(self))
+    }
 
     fn locking(&mut self) -> Option<&mut dyn Locking> {
         None

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::OwnedMutexGuard;
 
 use super::link::Slot;
+use super::script::{PlainLoader, ScriptLoader};
 use super::{
     Connection, Hazards, KeyAccess, Link, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink,
     RowSource, SessionState, SessionTime, Table, TableKind, TablePath, TableScan, Transaction, Write, WritePlan,
@@ -137,6 +138,19 @@ impl Lease {
             None => Err(Error::failed("this kind of link cannot share a snapshot")),
         };
         self.end(answer)
+    }
+
+    /// The connection ends with the lease, unless [`Lease::take_back_from_script`] is called.
+    pub fn lend_to_script(&mut self) -> Result<Box<dyn ScriptLoader + '_>> {
+        let is_read_only = self.link.spec.config.read_only;
+        let connection = self.start()?.as_mut();
+        // Only the ordinary calls keep a statement from making the session writable.
+        Ok(if is_read_only { Box::new(PlainLoader(connection)) } else { connection.script_loader() })
+    }
+
+    /// Call it once [`ScriptLoader::finish`] has succeeded.
+    pub fn take_back_from_script(&mut self) {
+        self.state_unknown = false;
     }
 
     /// Ends the connection, and with it any transaction that it has open.

@@ -38,6 +38,8 @@ pub struct Style {
     /// The terminal's width, if it reports one. Without it, nothing is wrapped.
     pub width: Option<usize>,
     pub color: bool,
+    /// Whether the names of the columns are printed above the rows.
+    pub has_header: bool,
     /// Instants are shown in this zone, with their offset.
     pub time_zone: jiff::tz::TimeZone,
 }
@@ -70,7 +72,9 @@ impl Printer {
             Format::Markdown => Box::new(markdown::Markdown::new(columns, zone)),
         };
         let mut pending = String::new();
-        layout.header(&mut pending);
+        if style.has_header {
+            layout.header(&mut pending);
+        }
         let escapes_controls = style.is_terminal && matches!(style.format, Format::Csv | Format::Tsv);
         Self { layout, pending, escapes_controls }
     }

@@ -58,8 +58,10 @@ impl Table {
         let heading =
             |column: &Column| Content { text: text::escape_controls(&column.name).into(), right_aligned: false };
         write_rule(&widths, ['┌', '┬', '┐'], out);
-        self.write_rows(&[self.columns.iter().map(heading).collect()], &widths, out);
-        write_rule(&widths, ['├', '┼', '┤'], out);
+        if self.style.has_header {
+            self.write_rows(&[self.columns.iter().map(heading).collect()], &widths, out);
+            write_rule(&widths, ['├', '┼', '┤'], out);
+        }
         self.write_rows(&rows, &widths, out);
         self.stage = Stage::Streaming { widths };
     }

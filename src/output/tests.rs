@@ -6,7 +6,7 @@ use crate::value::Type;
 use crate::value::Value::{self, Bytes, Decimal, Double, Instant, Int, Null, Text};
 
 fn style(format: Format, width: Option<usize>) -> Style {
-    Style { format, is_terminal: width.is_some(), width, color: false, time_zone: TimeZone::UTC }
+    Style { format, is_terminal: width.is_some(), width, color: false, has_header: true, time_zone: TimeZone::UTC }
 }
 
 fn columns(names: &[&str]) -> Vec<Column> {

@@ -205,6 +205,9 @@ impl Shell {
             return Err(Error::usage(format_args!("\\i is nested more than {MAX_INCLUDE_DEPTH} deep")));
         }
         let script = Script::new(&path.display().to_string(), &text_file(path)?)?;
+        if let Some(warning) = crate::syntax::check_dump_as_template(&script)? {
+            self.session.frontend.notice(&warning);
+        }
         let delimiter = std::mem::replace(&mut self.delimiter, ";".to_owned());
         self.include_depth += 1;
         let outcome = Box::pin(self.run_script(&script)).await;

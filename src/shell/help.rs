@@ -50,7 +50,7 @@ const STATEMENTS: [(&str, &str, &str); 15] = [
         "SHOW LINKS;\nSHOW DATABASES [FROM link];\nSHOW TABLES [FROM link[.db]];",
         "Lists them, with the same columns for every kind of link.",
     ),
-    ("USE", "USE link[.db];", "Chooses where shorter names, BEGIN, COMMIT and SET belong."),
+    ("USE", "USE link[.db]; USE db;", "Chooses where shorter names, BEGIN, COMMIT and SET belong."),
     (
         "VERIFY",
         "VERIFY table-or-(query) AGAINST table-or-(query) [KEY (columns)];",

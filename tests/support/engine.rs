@@ -48,6 +48,14 @@ impl Engine {
         format!("XDB_TEST_{}", self.name().to_uppercase())
     }
 
+    /// The folder of the server's own client and dump tool. It is empty where they are on the `PATH`.
+    pub fn tools_folder(self) -> Option<std::path::PathBuf> {
+        if self.is_version(&["mariadb", "postgres"]) {
+            return Some(Default::default());
+        }
+        required(&format!("{}_TOOLS", self.variable())).map(Into::into)
+    }
+
     /// The shared server's URL. Without one, the test is listed as left out.
     pub fn server_url(self) -> Option<String> {
         required(&self.variable())

@@ -80,6 +80,10 @@ impl Connection for Session {
         self.restore(state).await
     }
 
+    fn script_loader(&mut self) -> Box<dyn crate::connector::ScriptLoader + '_> {
+        Box::new(super::script::Loader::new(self))
+    }
+
     fn locking(&mut self) -> Option<&mut dyn Locking> {
         Some(self)
     }

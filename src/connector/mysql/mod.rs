@@ -46,6 +46,8 @@ mod read_warnings;
 mod replication;
 mod run;
 mod schema_check;
+mod script;
+mod script_bytes;
 mod session;
 mod session_zone;
 mod state;

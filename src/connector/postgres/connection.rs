@@ -69,6 +69,10 @@ impl Connection for Session {
         state::restore(self, state).await
     }
 
+    fn script_loader(&mut self) -> Box<dyn crate::connector::ScriptLoader + '_> {
+        Box::new(super::script::Loader::new(self))
+    }
+
     fn locking(&mut self) -> Option<&mut dyn Locking> {
         Some(self)
     }

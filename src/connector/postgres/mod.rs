@@ -23,6 +23,8 @@ mod remote;
 mod renderer;
 mod result_set;
 mod run;
+mod script;
+mod script_encoding;
 mod sequences;
 mod session;
 mod setting_tracker;

@@ -96,6 +96,11 @@ impl Server {
         })
     }
 
+    /// The same server and login, for another of its databases.
+    pub fn with_database(&self, database: &str) -> Self {
+        Self { options: Arc::new(PgConnectOptions::clone(&self.options).database(database)), ..self.clone() }
+    }
+
     pub async fn with_connect_timeout<T>(&self, connecting: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::time::timeout(self.connect_timeout, connecting).await.unwrap_or_else(|_| {
             let waited = humantime::format_duration(self.connect_timeout);

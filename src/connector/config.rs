@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::SqlLog;
+use super::login::{PasswordCommand, Ssh};
 
 /// Text that must never be shown or stored.
 #[derive(Clone, PartialEq, Eq)]
@@ -30,6 +31,11 @@ pub struct LinkConfig {
     /// With its scheme in lower case and its password taken out, so it is safe to show.
     pub url: String,
     pub password: Option<Secret>,
+    /// The line or the variable that gave the password, if the link itself did not.
+    pub password_origin: Option<String>,
+    /// A connector asks it for each new connection. It wins over `password`.
+    pub password_command: Option<PasswordCommand>,
+    pub ssh: Option<Ssh>,
     pub read_only: bool,
     /// Connecting must leave no trace, such as a new database file.
     pub dry_run: bool,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinHandle;
 
+use super::login::Login;
 use super::{
     Capabilities, Connection, Connector, Driver, Lease, LinkSpec, Read, Remote, RowSink, Secret, SessionState, Spool,
     SqlLog, SqlRenderer, Table, TablePath,
@@ -22,7 +23,10 @@ pub(super) type Slot = Option<(Box<dyn Connection>, Instant)>;
 
 pub struct Link {
     pub name: String,
+    /// The link as it was declared.
     pub spec: LinkSpec,
+    /// The URL without its parameters, and with what a service or an option file adds to the place.
+    location: String,
     shared: Arc<Shared>,
     main: Arc<tokio::sync::Mutex<Slot>>,
     known: Mutex<Known>,
@@ -35,13 +39,6 @@ struct Shared {
     kills: Mutex<Vec<JoinHandle<Result<()>>>>,
     /// The abandoned connections whose end the server did not confirm.
     unconfirmed: Arc<Mutex<Vec<Arc<dyn Remote>>>>,
-}
-
-#[derive(Clone)]
-struct Login {
-    connector: Arc<dyn Connector>,
-    /// The connector has been given a password from the environment, a file or a prompt.
-    has_password: bool,
 }
 
 impl Shared {
@@ -67,9 +64,18 @@ impl Link {
     /// Checks the URL. Nothing connects until the first use.
     pub fn new(name: &str, mut spec: LinkSpec) -> Result<Arc<Self>> {
         spec.config.sql_log = SqlLog::for_link(name);
-        let connector = (spec.driver.open)(spec.config.clone()).map_err(|error| error.on_link(name))?;
-        let shared = Shared::new(Login { connector, has_password: false });
-        Ok(Arc::new(Self { name: name.to_owned(), spec, shared, main: Arc::default(), known: Mutex::default() }))
+        let mut config = spec.config.clone();
+        let completed = (spec.driver.logins.complete)(&mut config).map_err(|error| error.on_link(name))?;
+        let location = completed.unwrap_or_else(|| spec.config.url.split('?').next().unwrap_or_default().to_owned());
+        let login = Login::new(spec.driver, config).map_err(|error| error.on_link(name))?;
+        Ok(Arc::new(Self {
+            name: name.to_owned(),
+            spec,
+            location,
+            shared: Shared::new(login),
+            main: Arc::default(),
+            known: Mutex::default(),
+        }))
     }
 
     /// The same link with the same settings, on a connection of its own.
@@ -89,6 +95,7 @@ impl Link {
         Arc::new(Self {
             name: self.name.clone(),
             spec: self.spec.clone(),
+            location: self.location.clone(),
             shared,
             main: Arc::default(),
             known: Mutex::new(known),
@@ -116,22 +123,31 @@ impl Link {
         lock(&self.shared.login).connector.clone()
     }
 
-    /// Where the link points, with no secret in it.
+    /// Where the link points, with no secret in it. Journals hold this text, so it must never change for a link that
+    /// a release accepted.
     pub fn address(&self) -> String {
-        match self.exclusive_file() {
-            Some(file) => file.display().to_string(),
-            None => self.spec.config.url.split('?').next().unwrap_or_default().to_owned(),
+        match (self.exclusive_file(), &self.spec.config.ssh) {
+            (Some(file), _) => file.display().to_string(),
+            (None, Some(ssh)) => format!("ssh {ssh} {}", self.location),
+            (None, None) => self.location.clone(),
         }
     }
 
-    /// Whether the two URLs name one host or file. One server can have other names, which this does not see.
+    /// Whether the two links name one host or file. One server can have other names, which this does not see.
     pub fn same_place(&self, other: &Self) -> bool {
-        let place = |link: &Self| {
-            let address = link.address();
-            let host = address.split_once("://").and_then(|(_, rest)| rest.rsplit('@').next()?.split('/').next());
-            host.unwrap_or(&address).to_owned()
-        };
-        place(self) == place(other)
+        self.place() == other.place()
+    }
+
+    /// A host is taken to be the same one from every machine, except that each machine has its own loopback address.
+    fn place(&self) -> String {
+        let address = self.address();
+        let host = address.split_once("://").and_then(|(_, rest)| rest.rsplit('@').next()?.split('/').next());
+        let host = host.unwrap_or(&address);
+        let is_loopback = ["localhost", "127.", "[::1]"].iter().any(|start| host.starts_with(start));
+        match &self.spec.config.ssh {
+            Some(ssh) if is_loopback => format!("{} {host}", ssh.host()),
+            _ => host.to_owned(),
+        }
     }
 
     /// The server's rules if it has been asked, and otherwise its driver's.
@@ -207,9 +223,8 @@ impl Link {
     }
 
     pub fn set_password(&self, password: Secret) -> Result<()> {
-        let mut config = self.spec.config.clone();
-        config.password = Some(password);
-        *lock(&self.shared.login) = Login { connector: (self.driver().open)(config)?, has_password: true };
+        let mut login = lock(&self.shared.login);
+        *login = login.with_password(password)?;
         Ok(())
     }
 
@@ -299,7 +314,12 @@ impl Link {
         if !has_password && let Some(password) = self.spec.stored_password()? {
             self.set_password(password)?;
         }
-        let mut connection = self.connector().connect().await?;
+        let mut login = lock(&self.shared.login).clone();
+        let is_first = !login.has_succeeded;
+        let mut connection = login.connect().await?;
+        if is_first {
+            *lock(&self.shared.login) = login;
+        }
         if let Some(state) = self.state() {
             connection.restore_state(&state).await?;
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Link, TablePath};
+use super::{Link, LinkSpec, TablePath};
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Name, TableName};
 
@@ -11,6 +11,8 @@ use crate::syntax::{Dialect, Name, TableName};
 pub struct Links {
     all: Vec<Arc<Link>>,
     in_use: Option<String>,
+    /// The statements come from a DataX job. Its author was given the right to run SQL, but not to run programs.
+    refuses_commands: bool,
 }
 
 impl Links {
@@ -66,6 +68,19 @@ impl Links {
         self.in_use = Some(link.name.clone());
     }
 
+    /// From now on, no statement may declare a link that runs a command.
+    pub fn refuse_commands(&mut self) {
+        self.refuses_commands = true;
+    }
+
+    /// Checks a link that a statement declares.
+    pub fn check_declaration(&self, spec: &LinkSpec) -> Result<()> {
+        if self.refuses_commands && spec.runs_command() {
+            return Err(Error::usage("a DataX job cannot declare a link that has password_command"));
+        }
+        Ok(())
+    }
+
     /// Replaces a link of the same name.
     pub fn insert(&mut self, link: Arc<Link>) {
         match self.all.iter_mut().find(|other| same_name(&other.name, &link.name)) {
@@ -81,7 +96,7 @@ impl Links {
 
     /// The same links, each on a connection of its own.
     pub fn fork(&self) -> Self {
-        Self { all: self.all.iter().map(|link| link.fork_independent()).collect(), in_use: self.in_use.clone() }
+        Self { all: self.all.iter().map(|link| link.fork_independent()).collect(), ..self.clone() }
     }
 }
 

@@ -6,11 +6,20 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use percent_encoding::percent_decode_str;
 
+use super::login::{PasswordCommand, Ssh};
 use super::{DRIVERS, Driver, LinkConfig, Secret, SqlLog};
 use crate::error::{Error, Result};
 
-pub const LINK_OPTIONS: [&str; 6] =
-    ["password_env", "password_file", "read_only", "time_zone", "connect_timeout", "stall_timeout"];
+pub const LINK_OPTIONS: [&str; 8] = [
+    "password_env",
+    "password_file",
+    "password_command",
+    "ssh",
+    "read_only",
+    "time_zone",
+    "connect_timeout",
+    "stall_timeout",
+];
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -43,6 +52,9 @@ impl LinkSpec {
             sql_log: SqlLog::default(),
             url: format!("{scheme}:{rest}"),
             password,
+            password_origin: None,
+            password_command: None,
+            ssh: None,
             read_only: false,
             dry_run: false,
             time_zone: None,
@@ -62,6 +74,8 @@ impl LinkSpec {
         match option {
             "password_env" => self.password_store = Some(PasswordStore::Environment(value.to_owned())),
             "password_file" => self.password_store = Some(PasswordStore::File(value.into())),
+            "password_command" => self.config.password_command = Some(PasswordCommand::new(value).map_err(invalid)?),
+            "ssh" => self.config.ssh = Some(Ssh::new(value).map_err(invalid)?),
             "read_only" => {
                 self.config.read_only =
                     value.to_ascii_lowercase().parse().map_err(|_| invalid("expected true or false".to_owned()))?;
@@ -75,7 +89,17 @@ impl LinkSpec {
                     .suggesting(option, LINK_OPTIONS));
             }
         }
+        if self.password_store.is_some() && self.runs_command() {
+            return Err(Error::usage(
+                "a link that has password_command cannot also have password_env or password_file",
+            ));
+        }
         Ok(())
+    }
+
+    /// Whether connecting runs a shell command that the link's author chose.
+    pub fn runs_command(&self) -> bool {
+        self.config.password_command.is_some()
     }
 
     /// Read at the first connection, so that a link which a run does not use needs no password.
@@ -107,9 +131,9 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// Splits what follows the scheme into a part that is safe to show, and the password.
 /// The login ends at the last `@`, because people paste passwords without percent-encoding them.
 fn take_password(rest: &str) -> Result<(String, Option<Secret>)> {
-    let Some(address) = rest.strip_prefix("//").filter(|address| !address.starts_with('/')) else {
-        return Ok((rest.to_owned(), None));
-    };
+    let Some(address) = rest.strip_prefix("//") else { return Ok((rest.to_owned(), None)) };
+    // A URL without a host has no login either, so any `@` in it belongs to a path or a parameter.
+    let has_login = !address.starts_with('/');
     let starts_parameters = |at: &usize| address[..*at].contains('@') || address[..*at].contains('/');
     let parameters_at = address.match_indices('?').map(|(at, _)| at).rev().find(|at| {
         let name = address[at + 1..].split_once('=').map_or("@", |(name, _)| name);
@@ -117,11 +141,11 @@ fn take_password(rest: &str) -> Result<(String, Option<Secret>)> {
     });
     let (location, parameters) = parameters_at.map_or((address, ""), |at| (&address[..at], &address[at + 1..]));
     let (mut safe, mut password) = match location.rsplit_once('@') {
-        Some((login, host)) => match login.split_once(':') {
+        Some((login, host)) if has_login => match login.split_once(':') {
             Some((user, password)) => (format!("//{user}@{host}"), Some(password)),
             None => (format!("//{location}"), None),
         },
-        None => (format!("//{location}"), None),
+        _ => (format!("//{location}"), None),
     };
     let mut separator = '?';
     for parameter in parameters.split('&').filter(|parameter| !parameter.is_empty()) {
@@ -147,6 +171,8 @@ mod tests {
             ("postgres://app:a@b/c#d?e@db/shop", "postgres://app@db/shop", Some("a@b/c#d?e")),
             ("postgres://app:a?b=c@db/shop", "postgres://app@db/shop", Some("a?b=c")),
             ("postgres://app@db/x?password=p@ss&sslmode=require", "postgres://app@db/x?sslmode=require", Some("p@ss")),
+            ("postgres:///x?service=s&password=p", "postgres:///x?service=s", Some("p")),
+            ("mysql://app:p@/shop", "mysql://app@/shop", Some("p")),
             ("cassandra://u:p@one,two:9042/ks", "cassandra://u@one,two:9042/ks", Some("p")),
             ("sqlite:a:b@c.db?mode=rwc", "sqlite:a:b@c.db?mode=rwc", None),
             ("sqlite:///data/a:b@c.db", "sqlite:///data/a:b@c.db", None),

@@ -6,6 +6,7 @@ mod datax;
 mod files;
 mod flows;
 mod limits;
+mod logins;
 mod manual;
 mod queries;
 mod released;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::config_owner::check_may_run_commands;
 use crate::connector::LinkSpec;
 use crate::error::{Error, Result};
 use crate::front::files::text_file;
@@ -56,6 +57,9 @@ pub fn load(chosen: Option<&Path>, session: &mut Session) -> Result<()> {
         let mut spec = LinkSpec::new(&text_of("url", url)?, session.clock().time_zone().clone()).map_err(at_table)?;
         for (option, value) in table.get_ref().iter().filter(|(option, _)| *option != "url") {
             spec.set(option, &text_of(option, value)?).map_err(|error| at(value.span().start, error).on_link(name))?;
+        }
+        if spec.runs_command() && chosen.is_none() {
+            check_may_run_commands(&path).map_err(at_table)?;
         }
         session.add_link(name, spec).map_err(at_table)?;
     }

@@ -2,6 +2,7 @@
 
 mod args;
 mod config;
+mod config_owner;
 mod datax;
 mod distribute;
 mod input;

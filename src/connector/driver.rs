@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::login::LoginRules;
 use super::{Connection, LinkConfig, SqlRenderer};
 use crate::error::Result;
 use crate::syntax::Dialect;
@@ -17,6 +18,7 @@ pub struct Driver {
     pub dialect: Dialect,
     /// Checks the URL, without any I/O.
     pub open: fn(LinkConfig) -> Result<Arc<dyn Connector>>,
+    pub logins: LoginRules,
     pub capabilities: Capabilities,
 }
 

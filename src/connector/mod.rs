@@ -10,6 +10,7 @@ mod driver;
 mod lease;
 mod link;
 mod links;
+mod login;
 mod mysql;
 mod postgres;
 mod registry;

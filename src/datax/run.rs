@@ -20,6 +20,7 @@ use crate::value::Batch;
 
 /// Leaves each link with the first of its addresses that answers. A link with only one is not tried.
 pub async fn choose_addresses(job: &mut Job, session: &mut Session) -> Result<()> {
+    session.links.refuse_commands();
     for (variable, password) in job.links().filter_map(|link| link.password.as_ref()) {
         session.variables.given.insert(format!("env:{variable}"), password.expose().to_owned());
     }

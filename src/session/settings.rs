@@ -59,6 +59,7 @@ impl Session {
             }
             spec.set(&option.name, &option.value).map_err(|error| error.at(option.position.place()))?;
         }
+        self.links.check_declaration(&spec)?;
         self.add_link(&name.text, spec)
     }
 

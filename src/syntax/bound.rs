@@ -166,6 +166,13 @@ impl BoundText {
         self.placeholders.get(first_from(range.start)..first_from(range.end)).unwrap_or_default()
     }
 
+    /// Whether a variable gave any of this text. `$${` is no variable.
+    pub fn has_variable_in(&self, range: Range<usize>) -> bool {
+        let is_variable = |placeholder: &Placeholder| &self.text[placeholder.range.clone()] != "$$";
+        let overlaps = |splice: &Splice| splice.bound.start < range.end && range.start < splice.bound.end;
+        self.splices.iter().any(overlaps) || self.placeholders_in(range).iter().any(is_variable)
+    }
+
     /// Where an offset of the bound text is in the script.
     pub fn position(&self, offset: usize) -> Position {
         let earlier = self.splices.partition_point(|splice| splice.bound.start <= offset);

@@ -133,9 +133,15 @@ impl<'a> Cursor<'a> {
 
     /// `name = value`.
     pub fn setting(&mut self) -> Result<Setting> {
+        let start = self.at;
         let Name { text, position, .. } = self.name("an option's name")?;
         self.expect_symbol(b'=')?;
         let value = self.string("").or_else(|_| self.bare_value())?;
+        // A value that became part of a shell command could run a command of its own.
+        if text.to_lowercase() == "password_command" && self.bound.has_variable_in(self.tokens.span(start..self.at)) {
+            let hint = "read an environment variable in the command, as $NAME";
+            return Err(position.error("password_command takes no variables").with_hint(hint));
+        }
         Ok(Setting { name: text.to_lowercase(), value, position })
     }
 

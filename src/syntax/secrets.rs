@@ -31,7 +31,7 @@ pub const SECRET_WORDS: [&str; 3] = ["pass", "pwd", "secret"];
 static AFTER_KEYWORD: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     let string = r#"e?(?:'((?:[^'\\]|\\.|'')*)'?|"((?:[^"\\]|\\.|"")*)"?|\$\$(.*?)(?:\$\$|$))"#;
     let identified = r"identified\s+(?:(?:with|via)\s+\S+\s+(?:by|as|using)\s*|(?:\w+\s*){0,4}?)";
-    let password = r#"(?:password|passwd|pwd)(?:"\s*:|'\s*:|\s+for\s+[^=;]{1,200}=|\s*=>?|\s*\(|\s)\s*"#;
+    let password = r#"(?:password(?:_command)?|passwd|pwd)(?:"\s*:|'\s*:|\s+for\s+[^=;]{1,200}=|\s*=>?|\s*\(|\s)\s*"#;
     let variable = format!(r"(?-u:\blet\s+\w*(?:{})\w*\s*=\s*)", SECRET_WORDS.join("|"));
     [
         pattern(&format!(r"(?is:{identified}|{password}|{variable})(?is:{string}(?:\s+replace\s+{string})?)")),

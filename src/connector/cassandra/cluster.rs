@@ -23,6 +23,7 @@ use scylla::statement::prepared::PreparedStatement;
 use scylla::statement::{Consistency, Statement};
 use tokio::sync::{Mutex, Semaphore};
 
+use super::authenticator::with_password_command;
 use super::clock::Clock;
 use super::dialect::quote;
 use super::failure::{self, Retries};
@@ -132,6 +133,7 @@ impl Sessions {
             .default_execution_profile_handle(self.profile(None).into_handle());
         if let Some(user) = &options.user {
             builder = builder.user(user, config.password.as_ref().map_or("", Secret::expose));
+            builder = with_password_command(builder, user, config);
         }
         if let Some(count) = options.connections_per_host {
             builder = builder.pool_size(PoolSize::PerHost(count));

@@ -134,6 +134,7 @@ fn of_pool(error: ConnectionPoolError) -> Error {
     if let ConnectionError::ConnectionSetupRequestError(setup) = &error {
         match setup.get_error() {
             ConnectionSetupRequestErrorKind::DbError(code, message) => return of_server(code, message.clone()),
+            ConnectionSetupRequestErrorKind::StartAuthSessionError(message) => return Error::failed(message),
             ConnectionSetupRequestErrorKind::MissingAuthentication => {
                 return Error::new(Kind::Login, "the server wants a user name and a password");
             }

@@ -1,5 +1,6 @@
 //! Apache Cassandra and ScyllaDB.
 
+mod authenticator;
 mod bind;
 mod catalog;
 mod cell;
@@ -50,6 +51,7 @@ pub static DRIVER: Driver = Driver {
     schemes: &["cassandra", "scylla"],
     dialect: DIALECT,
     open,
+    logins: authenticator::LOGIN_RULES,
     capabilities: Capabilities {
         writes: WriteBehavior::Upsert,
         parallel_writes: true,

@@ -10,6 +10,7 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use url::Url;
 
 use super::failure;
+use crate::connector::login::{PasswordCommand, Ssh};
 use crate::connector::tls::{Address, Files, Tunnel};
 use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
@@ -28,6 +29,8 @@ pub struct Endpoint {
     tls_files: Vec<PathBuf>,
     tunnel: Option<Arc<Tunnel>>,
     password: Option<Secret>,
+    password_command: Option<PasswordCommand>,
+    ssh: Option<Ssh>,
     timeout: Duration,
 }
 
@@ -58,8 +61,10 @@ impl Endpoint {
         let options = with_parameters(options, &url, &mut files)?;
         Ok(Self {
             tls_files: [&files.authority, &files.certificate, &files.key].into_iter().flatten().cloned().collect(),
-            tunnel: tls_tunnel(&options, files).map(Arc::new),
+            tunnel: tls_tunnel(&options, files).map(|tunnel| Arc::new(tunnel.through(config.ssh.clone()))),
             password: config.password.clone(),
+            password_command: config.password_command.clone(),
+            ssh: config.ssh.clone(),
             options,
             database,
             timeout: config.connect_timeout,
@@ -91,9 +96,16 @@ impl Endpoint {
     }
 
     async fn connect(&self, options: &MySqlConnectOptions) -> Result<MySqlConnection> {
-        let password = self.password.as_ref().map_or("", |password| password.expose());
+        let mut password = self.password.clone();
+        let mut options = options.clone();
+        if let Some(command) = &self.password_command {
+            options = options.password(password.insert(command.ask(self.timeout).await?).expose());
+        }
+        let options = &options;
+        let password = password.as_ref().map_or("", |password| password.expose());
         let connection = match &self.tunnel {
             Some(tunnel) => Box::pin(tunnel.connect_mysql(options, password)).await,
+            None if let Some(ssh) = &self.ssh => Box::pin(ssh.connect_mysql(options)).await,
             None => options.connect().await,
         };
         connection.map_err(|error| self.with_address(failure::login_error(error)))

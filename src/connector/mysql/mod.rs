@@ -24,8 +24,10 @@ mod zone;
 
 // These reach the server, or pass rows on, and know nothing of a session.
 mod client;
+mod client_defaults;
 mod diagnostics;
 mod endpoint;
+mod option_file;
 mod remote;
 mod renderer;
 mod result_sets;
@@ -72,6 +74,7 @@ pub static DRIVER: Driver = Driver {
     schemes: &["mysql", "mariadb"],
     dialect: DIALECT,
     open: |config| Ok(Arc::new(MySql(Arc::new(Server::new(config)?)))),
+    logins: client_defaults::LOGIN_RULES,
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: true,

@@ -24,6 +24,7 @@ mod renderer;
 mod result_set;
 mod run;
 mod sequences;
+mod service;
 mod session;
 mod setting_tracker;
 mod shape;
@@ -54,6 +55,7 @@ pub static DRIVER: Driver = Driver {
     schemes: &["postgres", "postgresql"],
     dialect: DIALECT,
     open: |config| Ok(Arc::new(Server::new(&config)?)),
+    logins: service::LOGIN_RULES,
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: true,

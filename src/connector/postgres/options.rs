@@ -10,11 +10,12 @@ use url::Url;
 
 use super::wire::Wire;
 use super::{failure, notices};
+use crate::connector::login::{PasswordCommand, Ssh};
 use crate::connector::tls::{Address, Files, Tunnel, inline_pem};
 use crate::connector::{LinkConfig, SqlLog, parse_duration};
 use crate::error::{Error, Kind, Result};
 
-const PARAMETERS: [&str; 12] = [
+const PARAMETERS: [&str; 13] = [
     "sslmode",
     "sslrootcert",
     "sslcert",
@@ -27,6 +28,7 @@ const PARAMETERS: [&str; 12] = [
     "application_name",
     "options",
     "connect_timeout",
+    "service",
 ];
 
 /// As `sslrootcert`, this stands for the system's authorities.
@@ -37,6 +39,9 @@ pub struct Server {
     options: Arc<PgConnectOptions>,
     tls_files: Arc<[String]>,
     tunnel: Option<Arc<Tunnel>>,
+    password_command: Option<PasswordCommand>,
+    ssh: Option<Ssh>,
+    hostaddr: Option<String>,
     connect_timeout: Duration,
     sql_log: SqlLog,
     pub stall_timeout: Duration,
@@ -65,7 +70,10 @@ impl Server {
         Ok(Self {
             tls_files: tls_files.map(|(_, file)| file.into_owned()).filter(|file| file != SYSTEM).collect(),
             options: Arc::new(options),
-            tunnel: tunnel.map(Arc::new),
+            tunnel: tunnel.map(|tunnel| Arc::new(tunnel.through(config.ssh.clone()))),
+            password_command: config.password_command.clone(),
+            ssh: config.ssh.clone(),
+            hostaddr: setting(&url, "hostaddr", "PGHOSTADDR"),
             connect_timeout,
             sql_log: config.sql_log.clone(),
             stall_timeout: config.stall_timeout,
@@ -81,9 +89,17 @@ impl Server {
                 .map_err(|error| Error::failed(format_args!("cannot read the TLS file {file}: {error}")))?;
         }
         notices::prepare();
+        let mut options = self.options.clone();
+        if let Some(command) = &self.password_command {
+            let password = command.ask(self.connect_timeout).await?;
+            options = Arc::new(Arc::unwrap_or_clone(options).password(password.expose()));
+        }
         let connection = match &self.tunnel {
-            Some(tunnel) => Box::pin(tunnel.connect_postgres(&self.options)).await,
-            None => self.options.connect().await,
+            Some(tunnel) => Box::pin(tunnel.connect_postgres(&options)).await,
+            None if let Some(ssh) = &self.ssh => {
+                Box::pin(ssh.connect_postgres(&options, self.hostaddr.as_deref())).await
+            }
+            None => options.connect().await,
         };
         connection.map(|connection| Wire::new(connection, self.sql_log.clone())).map_err(|error| match error {
             sqlx::Error::Database(_) => failure::translate(error),

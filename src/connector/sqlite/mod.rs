@@ -26,6 +26,7 @@ use self::connection::SqliteConnection;
 use self::dialect::{DIALECT, DRIVER_NAME};
 use self::location::Location;
 use self::renderer::Renderer;
+use super::login::LoginRules;
 use super::{Capabilities, Connection, Connector, Driver, Filters, LinkConfig, SqlRenderer, WriteBehavior};
 use crate::error::Result;
 use crate::syntax::Dialect;
@@ -35,6 +36,7 @@ pub static DRIVER: Driver = Driver {
     schemes: &["sqlite"],
     dialect: DIALECT,
     open: |config| Ok(Arc::new(Sqlite { location: Arc::new(Location::parse(&config)?), config })),
+    logins: LoginRules { ssh_refusal: Some("SQLite opens a file on this machine"), ..LoginRules::URL_ONLY },
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: false,

@@ -4,6 +4,7 @@ mod config;
 mod errors;
 mod mysql;
 mod postgres;
+mod relay;
 mod tunnel;
 
 pub use self::config::{client_config, inline_pem, named_roots, system_roots};

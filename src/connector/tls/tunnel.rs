@@ -16,6 +16,7 @@ use tokio_rustls::client::TlsStream;
 
 use super::config::{client_config, describe, named_roots};
 use super::errors::{permanent_error, with_authority};
+use crate::connector::login::Ssh;
 use crate::error::{Error, Result};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -41,6 +42,7 @@ pub struct Files {
 
 pub struct Tunnel {
     address: Address,
+    pub(super) ssh: Option<Ssh>,
     host: String,
     checks_host: bool,
     authority: PathBuf,
@@ -55,11 +57,21 @@ impl Tunnel {
     pub fn new(address: Address, host: &str, checks_host: bool, files: Files) -> Option<Self> {
         let Files { authority, certificate, key } = files;
         let host = without_brackets(host).to_owned();
-        Some(Self { address, host, checks_host, authority: authority?, certificate, key, config: OnceLock::new() })
+        Some(Self {
+            address,
+            ssh: None,
+            host,
+            checks_host,
+            authority: authority?,
+            certificate,
+            key,
+            config: OnceLock::new(),
+        })
     }
 
     pub(super) async fn connect_socket(&self) -> io::Result<Box<dyn Socket>> {
         match &self.address {
+            address if let Some(ssh) = &self.ssh => ssh.connect_socket(address).await,
             Address::Unix(path) => Ok(Box::new(UnixStream::connect(path).await?)),
             Address::Tcp(host, port) => {
                 let socket = TcpStream::connect((without_brackets(host), *port)).await?;

@@ -7,6 +7,7 @@ mod dumps;
 mod files;
 mod flows;
 mod limits;
+mod logins;
 mod manual;
 mod queries;
 mod released;

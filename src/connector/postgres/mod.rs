@@ -26,6 +26,7 @@ mod run;
 mod script;
 mod script_encoding;
 mod sequences;
+mod service;
 mod session;
 mod setting_tracker;
 mod shape;
@@ -56,6 +57,7 @@ pub static DRIVER: Driver = Driver {
     schemes: &["postgres", "postgresql"],
     dialect: DIALECT,
     open: |config| Ok(Arc::new(Server::new(&config)?)),
+    logins: service::LOGIN_RULES,
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: true,

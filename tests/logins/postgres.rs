@@ -85,7 +85,7 @@ fn the_services_place_is_the_links_identity() {
     script().arg("--resume").run().exits(2);
     assert_eq!(other.count("later"), 0);
 
-    // A service that adds nothing to the place leaves the address as the URL spells it.
+    // The variable does not apply to a URL with a host.
     let direct = Xdb::new().link("a", &other);
     write_home(&direct, ".pg_service.conf", service("shop", &Login::of(&db)));
     direct.script("USE a; INSERT INTO later VALUES (1)").env("PGSERVICE", "shop").run().ok();
@@ -111,7 +111,11 @@ fn a_bad_service_is_named_by_its_line() {
         whoami(&xdb, url).run().fails(code, &[".pg_service.conf:2", cause]).never_says("s3cret");
     }
     whoami(&xdb, "postgres://?service=shpo").run().fails(2, &["no service shpo", "did you mean shop?"]);
-    whoami(&xdb, &db).env("PGSERVICE", "gone").run().fails(2, &["PGSERVICE", "no service gone"]);
+    whoami(&xdb, &db).env("PGSERVICE", "gone").run().ok();
+    whoami(&xdb, format!("postgres:///?port={port}"))
+        .env("PGSERVICE", "gone")
+        .run()
+        .fails(2, &["PGSERVICE", "no service gone"]);
     whoami(&xdb, url).env("PGSERVICEFILE", "missing.conf").run().fails(2, &["no file missing.conf"]);
 }
 

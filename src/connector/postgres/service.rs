@@ -33,14 +33,15 @@ const SUPPORTED: &str = "host, hostaddr, port, dbname, user, password, sslmode, 
 fn complete(config: &mut LinkConfig) -> Result<Option<String>> {
     let Some(mut url) = UrlParts::parse(&config.url) else { return Ok(None) };
     let in_url = url.parameter("service").map(str::to_owned);
-    let Some(name) = in_url.clone().or_else(|| variable("PGSERVICE")) else { return Ok(None) };
+    let has_host = is_given(&url, "host");
+    // A variable that was set for psql must not change, or break, a link that names its own server.
+    let in_environment = if has_host { None } else { variable("PGSERVICE") };
+    let Some(name) = in_url.clone().or(in_environment) else { return Ok(None) };
     url.parameters.retain(|(name, _)| name != "service");
     let settings = match find(&name) {
         Err(error) if in_url.is_none() => return Err(error.context("PGSERVICE")),
         found => found?,
     };
-    // The service's address belongs to the service's host.
-    let has_host = is_given(&url, "host");
     let mut decides_place = in_url.is_some();
     for setting in settings.iter().filter(|setting| !setting.value.is_empty()) {
         let name = setting.name.as_str();
@@ -48,6 +49,7 @@ fn complete(config: &mut LinkConfig) -> Result<Option<String>> {
             add_password(config, setting)?;
             continue;
         }
+        // The service's address belongs to the service's host.
         let is_overridden = is_given(&url, name) || (has_host && name == "hostaddr");
         if !is_overridden && let Some(value) = checked_value(setting)? {
             url.add_parameter(name, value);

@@ -3,6 +3,7 @@
 mod csv;
 mod json;
 mod markdown;
+mod shorten;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,9 @@ use crate::value::{Batch, Column};
 pub enum Format {
     #[default]
     Table,
+    /// A table if none of its lines has to wrap, and otherwise vertical.
+    #[value(skip)]
+    TableIfItFits,
     Vertical,
     Csv,
     Tsv,
@@ -61,7 +65,7 @@ impl Printer {
     pub fn new(style: &Style, columns: &[Column]) -> Self {
         let zone = style.time_zone.clone();
         let mut layout: Box<dyn Layout> = match style.format {
-            Format::Table => Box::new(table::Table::new(style, columns)),
+            Format::Table | Format::TableIfItFits => Box::new(table::Table::new(style, columns)),
             Format::Vertical => Box::new(vertical::Vertical::new(style, columns)),
             Format::Csv => Box::new(CsvEncoder::new(columns, zone)),
             Format::Tsv => Box::new(tsv::Tsv::new(columns, zone)),

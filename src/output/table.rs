@@ -4,8 +4,9 @@
 use comfy_table::{Cell, CellAlignment, ColumnConstraint, ContentLineStyle, TableStyle, Width};
 use unicode_width::UnicodeWidthStr;
 
+use super::shorten::Shortener;
 use super::vertical::Vertical;
-use super::{Layout, Style, text};
+use super::{Format, Layout, Style, text};
 use crate::value::{Batch, Column, Value};
 
 /// Printing starts once this many rows or bytes are held.
@@ -27,6 +28,7 @@ pub struct Table {
     /// The widest line seen in each column.
     needed: Vec<usize>,
     rows: u64,
+    shortener: Shortener,
 }
 
 enum Stage {
@@ -44,15 +46,17 @@ impl Table {
     pub fn new(style: &Style, columns: &[Column]) -> Self {
         let needed = columns.iter().map(|column| text::escape_controls(&column.name).width().max(1)).collect();
         let stage = Stage::Sampling(Batch::new(columns.len()));
-        Self { style: style.clone(), columns: columns.to_vec(), stage, needed, rows: 0 }
+        let shortener = if style.is_terminal { Shortener::on() } else { Shortener::default() };
+        Self { style: style.clone(), columns: columns.to_vec(), stage, needed, rows: 0, shortener }
     }
 
     fn end_sampling(&mut self, out: &mut String) {
         let Stage::Sampling(sample) = &mut self.stage else { return };
         let sample = std::mem::take(sample);
+        let vertical = self.vertical();
         let rows = self.measure(&sample);
-        let Some(widths) = column_widths(&self.needed, self.style.width) else {
-            self.stage = Stage::TooWide(Vertical::new(&self.style, &self.columns));
+        let Some(widths) = column_widths(&self.needed, &self.style) else {
+            self.stage = Stage::TooWide(vertical);
             return self.rows(&sample, out);
         };
         let heading =
@@ -64,10 +68,16 @@ impl Table {
         self.stage = Stage::Streaming { widths };
     }
 
+    /// The layout that takes over if the next rows are too wide.
+    fn vertical(&self) -> Vertical {
+        Vertical::new(&self.style, &self.columns).in_place_of_table(self.rows, self.shortener)
+    }
+
     fn measure(&mut self, batch: &Batch) -> Vec<Vec<Content>> {
-        let contents =
-            |row| batch.row(row).zip(&self.columns).map(|(value, column)| self.content(value, column)).collect();
-        let rows: Vec<Vec<Content>> = (0..batch.len()).map(contents).collect();
+        let mut rows: Vec<Vec<Content>> = Vec::with_capacity(batch.len());
+        for row in 0..batch.len() {
+            rows.push(batch.row(row).enumerate().map(|(column, value)| self.content(value, column)).collect());
+        }
         for row in &rows {
             for (needed, content) in self.needed.iter_mut().zip(row) {
                 *needed = content.text.split('\n').map(str::width).fold(*needed, usize::max);
@@ -77,12 +87,13 @@ impl Table {
         rows
     }
 
-    fn content(&self, value: Value<'_>, column: &Column) -> Content {
-        match text::readable(value, &self.style.time_zone) {
-            // The arrow tells a value's own line break from a wrapped line.
-            Some(text) => Content { text: text.replace('\n', "↵\n"), right_aligned: text::is_number(value) },
-            None => Content { text: NULL_MARK.into(), right_aligned: text::holds_numbers(column.intended_type()) },
-        }
+    fn content(&mut self, value: Value<'_>, column: usize) -> Content {
+        let Some(text) = text::readable(value, &self.style.time_zone) else {
+            let right_aligned = text::holds_numbers(self.columns[column].intended_type());
+            return Content { text: NULL_MARK.into(), right_aligned };
+        };
+        // The arrow tells a value's own line break from a wrapped line.
+        Content { text: self.shortener.shorten(text).replace('\n', "↵\n"), right_aligned: text::is_number(value) }
     }
 
     fn write_rows(&self, rows: &[Vec<Content>], widths: &[usize], out: &mut String) {
@@ -116,10 +127,13 @@ impl Content {
 }
 
 /// Narrow columns get what they need, and the wide ones share the rest. Returns `None` if that is too little.
-fn column_widths(needed: &[usize], terminal: Option<usize>) -> Option<Vec<usize>> {
+fn column_widths(needed: &[usize], style: &Style) -> Option<Vec<usize>> {
     let capped = |cap: usize| needed.iter().map(move |needed| cap.min(*needed));
-    let Some(terminal) = terminal else { return Some(capped(MAX_COLUMN_WIDTH).collect()) };
+    let Some(terminal) = style.width else { return Some(capped(MAX_COLUMN_WIDTH).collect()) };
     let fits = |cap: &usize| capped(*cap).map(|width| width + 3).sum::<usize>() < terminal;
+    if style.format == Format::TableIfItFits && !fits(&MAX_COLUMN_WIDTH) {
+        return None;
+    }
     (MIN_COLUMN_WIDTH..=terminal.min(MAX_COLUMN_WIDTH)).rev().find(fits).map(|cap| capped(cap).collect())
 }
 
@@ -144,11 +158,11 @@ impl Layout for Table {
             }
             Stage::Streaming { widths } => {
                 let old = std::mem::take(widths);
+                let vertical = self.vertical();
                 let rows = self.measure(batch);
-                let Some(widths) = column_widths(&self.needed, self.style.width) else {
+                let Some(widths) = column_widths(&self.needed, &self.style) else {
                     write_rule(&old, ['└', '┴', '┘'], out);
-                    let printed = self.rows - rows.len() as u64;
-                    self.stage = Stage::TooWide(Vertical::new(&self.style, &self.columns).after(printed));
+                    self.stage = Stage::TooWide(vertical);
                     return self.rows(batch, out);
                 };
                 if widths != old {
@@ -171,5 +185,6 @@ impl Layout for Table {
             Stage::Sampling(_) => {}
         }
         text::write_row_count(self.rows, out);
+        self.shortener.write_note(out);
     }
 }

@@ -73,7 +73,8 @@ fn an_empty_result_keeps_its_shape() {
 fn wrapping_fits_the_terminal_and_loses_nothing() {
     let long = "ab已完成🙂e\u{301}".repeat(300);
     for width in [18, 19, 41, 80] {
-        let table = print(&style(Format::Table, Some(width)), &["id", "note"], &[Int(1234), Text(&long)]);
+        let uncut = Style { is_terminal: false, ..style(Format::Table, Some(width)) };
+        let table = print(&uncut, &["id", "note"], &[Int(1234), Text(&long)]);
         assert!(table.lines().filter(|line| !line.starts_with('(')).all(|line| line.width() == width), "{table}");
         let shown: String = table.lines().skip(3).filter_map(|line| line.split('│').nth(2)).map(str::trim).collect();
         assert_eq!(shown, long);
@@ -96,6 +97,28 @@ fn a_table_streams_and_later_values_stay_whole() {
 fn a_value_wider_than_any_column_stays_whole() {
     let table = print(&style(Format::Table, None), &["a"], &[Text(&"x".repeat(200_000))]);
     assert_eq!(table.matches('x').count(), 200_000);
+}
+
+#[test]
+fn only_a_table_on_a_terminal_cuts_a_long_value() {
+    let long = "界".repeat(600);
+    let cells = [Text(&long), Text(&long[..500 * "界".len()])];
+    for format in [Format::Table, Format::TableIfItFits] {
+        let out = print(&style(format, Some(80)), &["a"], &cells);
+        assert_eq!(out.matches('界').count(), 1000);
+        assert!(out.contains("… [100 more") && out.contains("(1 long value cut short;"), "{out}");
+        assert_eq!(print(&style(format, None), &["a"], &cells).matches('界').count(), 1100);
+    }
+    for format in [Format::Vertical, Format::Csv, Format::Tsv, Format::Json, Format::Jsonl, Format::Markdown] {
+        assert_eq!(print(&style(format, Some(80)), &["a"], &cells).matches('界').count(), 1100);
+    }
+}
+
+#[test]
+fn a_table_that_must_fit_turns_vertical_in_place_of_wrapping() {
+    let print = |width| print(&style(Format::TableIfItFits, Some(width)), &["a"], &[Text("0123456789")]);
+    assert!(print(14).contains("│ 0123456789 │"));
+    assert_eq!(print(13), "-- row 1 --\na: 0123456789\n(1 row)\n");
 }
 
 #[test]

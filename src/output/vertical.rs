@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use unicode_width::UnicodeWidthStr;
 
+use super::shorten::Shortener;
 use super::{Layout, Style, text};
 use crate::value::{Batch, Column};
 
@@ -14,6 +15,7 @@ pub struct Vertical {
     /// A line feed, and the indent that keeps a value's further lines clear of the names.
     line_break: String,
     rows: u64,
+    shortener: Shortener,
 }
 
 impl Vertical {
@@ -21,12 +23,18 @@ impl Vertical {
         let names: Vec<_> = columns.iter().map(|column| text::escape_controls(&column.name)).collect();
         let widest = names.iter().map(|name| name.width()).max().unwrap_or(0);
         let labels = names.iter().map(|name| format!("{}{name}: ", " ".repeat(widest - name.width()))).collect();
-        Self { style: style.clone(), labels, line_break: format!("\n{}", " ".repeat(widest + 2)), rows: 0 }
+        Self {
+            style: style.clone(),
+            labels,
+            line_break: format!("\n{}", " ".repeat(widest + 2)),
+            rows: 0,
+            shortener: Shortener::default(),
+        }
     }
 
-    /// Continues the numbering after rows that were printed in another layout.
-    pub fn after(self, rows: u64) -> Self {
-        Self { rows, ..self }
+    /// Takes over from a table that is too wide, and has printed this many rows.
+    pub fn in_place_of_table(self, rows: u64, shortener: Shortener) -> Self {
+        Self { rows, shortener, ..self }
     }
 }
 
@@ -37,8 +45,8 @@ impl Layout for Vertical {
             self.rows += 1;
             let _ = writeln!(out, "-- row {} --", self.rows);
             for (label, value) in self.labels.iter().zip(batch.row(row)) {
-                let cell =
-                    text::readable(value, &self.style.time_zone).map(|cell| cell.replace('\n', &self.line_break));
+                let cell = text::readable(value, &self.style.time_zone);
+                let cell = cell.map(|cell| self.shortener.shorten(cell).replace('\n', &self.line_break));
                 out.extend([label, cell.as_deref().unwrap_or(null), "\n"]);
             }
         }
@@ -46,5 +54,6 @@ impl Layout for Vertical {
 
     fn footer(&mut self, out: &mut String) {
         text::write_row_count(self.rows, out);
+        self.shortener.write_note(out);
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use encoding_rs::{Decoder, DecoderResult};
 
 use super::options::{Compression, FileOptions};
+use super::standard_input::{self, SavedInput};
 use crate::error::{Error, Kind, Result};
 
 /// This replaces bytes that the file's encoding does not allow. It is never valid UTF-8, so its row is refused.
@@ -20,8 +21,39 @@ pub fn unreadable(name: impl Display, cause: impl Display) -> Error {
     Error::failed(format_args!("cannot read {name}: {cause}"))
 }
 
+/// What a path or a pattern stands for.
+#[derive(Debug)]
+pub enum Inputs {
+    Files(Vec<PathBuf>),
+    Standard(&'static SavedInput),
+}
+
+impl Inputs {
+    pub fn find(pattern: &str) -> Result<Self> {
+        if pattern == standard_input::PATH {
+            standard_input::saved().map(Self::Standard)
+        } else {
+            expand_pattern(pattern).map(Self::Files)
+        }
+    }
+
+    pub fn paths(&self) -> &[PathBuf] {
+        match self {
+            Self::Files(paths) => paths,
+            Self::Standard(_) => &[],
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Files(paths) => paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum(),
+            Self::Standard(input) => input.bytes,
+        }
+    }
+}
+
 /// The files in the order of their names. A file whose own name looks like a pattern is just that file.
-pub fn expand_pattern(pattern: &str) -> Result<Vec<PathBuf>> {
+fn expand_pattern(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::from(pattern)];
     if pattern.contains(['*', '?', '[']) && !Path::new(pattern).exists() {
         // Unfinished output is hidden, and must not be read.
@@ -36,7 +68,8 @@ pub fn expand_pattern(pattern: &str) -> Result<Vec<PathBuf>> {
             return Err(unreadable(path.display(), "it is a folder").with_hint("name its files, as in 'folder/*.csv'"));
         }
         if !metadata.is_file() {
-            return Err(unreadable(path.display(), "it is a pipe or a device, and xdb reads a file more than once"));
+            return Err(unreadable(path.display(), "it is a pipe or a device, and xdb reads a file more than once")
+                .with_hint("to read standard input, write read_csv('-')"));
         }
     }
     if paths.is_empty() { Err(Error::failed(format_args!("no file matches {pattern}"))) } else { Ok(paths) }
@@ -44,26 +77,37 @@ pub fn expand_pattern(pattern: &str) -> Result<Vec<PathBuf>> {
 
 /// Visits each file, and each member of a zip archive, for as long as `visit` returns true.
 pub fn for_each_text(
-    paths: &[PathBuf],
+    inputs: &Inputs,
     options: &FileOptions,
     visit: &mut dyn FnMut(Lines<'_>) -> Result<bool>,
 ) -> Result<()> {
-    for path in paths {
+    if let Inputs::Standard(input) = inputs {
+        return visit(decompressed_lines(input.reader(), standard_input::NAME, options)?).map(drop);
+    }
+    for path in inputs.paths() {
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| unreadable(&name, error))?;
-        let input: Box<dyn Read> = match options.compression_of(&name) {
-            Compression::None | Compression::Snappy => Box::new(file),
-            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
-            Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(file)),
-            Compression::Zstd => Box::new(zstd::Decoder::new(file).map_err(|error| unreadable(&name, error))?),
-            Compression::Zip if for_each_zip_member(file, &name, options, visit)? => continue,
-            Compression::Zip => break,
+        let wants_more = if options.compression_of(&name) == Compression::Zip {
+            for_each_zip_member(file, &name, options, visit)?
+        } else {
+            visit(decompressed_lines(file, &name, options)?)?
         };
-        if !visit(Lines::new(input, &name, options)?)? {
+        if !wants_more {
             break;
         }
     }
     Ok(())
+}
+
+fn decompressed_lines<'a>(input: impl Read + 'a, name: &str, options: &FileOptions) -> Result<Lines<'a>> {
+    let input: Box<dyn Read + 'a> = match options.compression_of(name) {
+        Compression::None | Compression::Snappy => Box::new(input),
+        Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(input)),
+        Compression::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(input)),
+        Compression::Zstd => Box::new(zstd::Decoder::new(input).map_err(|error| unreadable(name, error))?),
+        Compression::Zip => return Err(unreadable(name, "a zip archive has to be a file")),
+    };
+    Lines::new(input, name, options)
 }
 
 fn for_each_zip_member(
@@ -110,6 +154,11 @@ impl<'a> Lines<'a> {
         };
         while lines.number < options.skip_rows && lines.append(&mut Vec::new())? {}
         Ok(lines)
+    }
+
+    /// The path that a hint can put into `read_csv`.
+    pub fn path(&self) -> &str {
+        if &*self.file == standard_input::NAME { standard_input::PATH } else { &self.file }
     }
 
     /// Adds the next line, with its ending, and returns false if there is none.

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use serde_json::value::RawValue;
 
 use super::MAX_COLUMNS;
 use super::infer::TypeInference;
-use super::input::{Lines, for_each_text};
+use super::input::{Inputs, Lines, for_each_text};
 use super::options::FileOptions;
 use super::rows::RowBuffer;
 use crate::error::Result;
@@ -64,7 +63,7 @@ fn next_line(lines: &mut Lines<'_>, line: &mut Vec<u8>) -> Result<bool> {
 
 /// Every key in the order of its first appearance, and the number of rows.
 pub fn read_schema(
-    paths: &[PathBuf],
+    inputs: &Inputs,
     options: &FileOptions,
     limit: Option<u64>,
     check_cancelled: &dyn Fn() -> Result<()>,
@@ -75,7 +74,7 @@ pub fn read_schema(
     let mut rows = 0;
     let mut first_error = None;
     let limit = limit.unwrap_or(u64::MAX).max(1);
-    for_each_text(paths, options, &mut |mut lines| {
+    for_each_text(inputs, options, &mut |mut lines| {
         while rows < limit && next_line(&mut lines, &mut line)? {
             check_cancelled()?;
             if rows == 0 && (line.trim_ascii().starts_with(b"[") || line.trim_ascii() == b"{") {
@@ -112,7 +111,7 @@ pub fn read_schema(
 }
 
 pub fn read(
-    paths: &[PathBuf],
+    inputs: &Inputs,
     options: &FileOptions,
     names: &[String],
     wanted: &[usize],
@@ -120,7 +119,7 @@ pub fn read(
 ) -> Result<()> {
     let positions: HashMap<&str, usize> = names.iter().map(String::as_str).zip(0..).collect();
     let mut line = Vec::new();
-    for_each_text(paths, options, &mut |mut lines| {
+    for_each_text(inputs, options, &mut |mut lines| {
         while rows.wants_more() && next_line(&mut lines, &mut line)? {
             match members(&line, &lines).and_then(|members| into_row(members, &positions, &lines)) {
                 Ok(row) => {

@@ -10,6 +10,7 @@ mod parquet;
 mod partial;
 mod rows;
 mod source;
+pub mod standard_input;
 mod text;
 
 pub use destination::{Destination, FileWriter};

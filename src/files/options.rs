@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::MAX_COLUMNS;
+use super::{MAX_COLUMNS, standard_input};
 use crate::error::{Error, Result};
 use crate::syntax::flag;
 
@@ -256,6 +256,9 @@ impl FileOptions {
             _ if is_written && self.encoding.output_encoding() != self.encoding => {
                 format!("xdb reads {}, but cannot write it", self.encoding.name())
             }
+            _ if is_parquet && !is_written && path == standard_input::PATH => {
+                "Parquet cannot be read from standard input; save it as a file first".into()
+            }
             _ if is_parquet && Compression::of_path(path).is_some() => {
                 "Parquet is compressed inside, so its name should end in .parquet".into()
             }
@@ -275,6 +278,10 @@ impl FileOptions {
 }
 
 fn unknown_format(path: &str, direction: Direction) -> Error {
+    if path == standard_input::PATH && direction == Read {
+        return Error::usage("the format of standard input is not known")
+            .with_hint("write read_csv('-') or read_jsonl('-')");
+    }
     Error::usage(format_args!("the name '{path}' does not end in .csv, .tsv, .jsonl or .parquet")).with_hint(
         match direction {
             Read => "name its format with read_csv(…), read_jsonl(…) or read_parquet(…)",

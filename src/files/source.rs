@@ -1,15 +1,15 @@
 //! The files that one pattern names, as a table.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::infer::TypeInference;
+use super::input::Inputs;
 use super::options::{FileOptions, Format};
 use super::rows::{ReadEvent, RowBuffer};
-use super::{blocking, csv, input, jsonl, parquet};
+use super::{blocking, csv, jsonl, parquet, standard_input};
 use crate::error::{Error, Result};
 use crate::value::{Column, Conversion, Leniency, Type, Value, find_name};
 
@@ -28,8 +28,9 @@ pub enum Typing {
 
 #[derive(Debug)]
 pub struct FileSource {
-    pattern: String,
-    paths: Vec<PathBuf>,
+    /// What messages call it.
+    name: String,
+    inputs: Inputs,
     options: FileOptions,
     /// No row after this many is looked at.
     limit: Option<u64>,
@@ -56,17 +57,12 @@ impl FileSource {
         let dropped = CancellationToken::new();
         let _guard = dropped.clone().drop_guard();
         blocking(move || {
-            let paths = input::expand_pattern(&pattern)?;
-            let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
+            let inputs = Inputs::find(&pattern)?;
+            let bytes = inputs.bytes();
+            let name = if pattern == standard_input::PATH { standard_input::NAME.to_owned() } else { pattern };
             let infers = options.infer && typing == Typing::Inferred;
-            let mut source = Self {
-                pattern,
-                paths,
-                options,
-                limit,
-                columns: Vec::new(),
-                estimated_rows: bytes / ESTIMATED_ROW_BYTES,
-            };
+            let mut source =
+                Self { name, inputs, options, limit, columns: Vec::new(), estimated_rows: bytes / ESTIMATED_ROW_BYTES };
             source.read_schema(infers, &|| if dropped.is_cancelled() { Err(cancelled()) } else { Ok(()) })?;
             Ok(Arc::new(source))
         })
@@ -75,9 +71,9 @@ impl FileSource {
 
     fn read_schema(&mut self, infers: bool, check_cancelled: &dyn Fn() -> Result<()>) -> Result<()> {
         match self.options.format {
-            Format::Parquet => (self.columns, self.estimated_rows) = parquet::read_schema(&self.paths)?,
+            Format::Parquet => (self.columns, self.estimated_rows) = parquet::read_schema(self.inputs.paths())?,
             Format::Jsonl => {
-                let (keys, rows) = jsonl::read_schema(&self.paths, &self.options, self.limit, check_cancelled)?;
+                let (keys, rows) = jsonl::read_schema(&self.inputs, &self.options, self.limit, check_cancelled)?;
                 let column = |(name, inference): &(String, TypeInference)| match inference.column(name) {
                     column if infers || matches!(column.ty, Type::Bool | Type::Json) => column,
                     _ => Column::new(name, Type::TEXT),
@@ -86,7 +82,7 @@ impl FileSource {
                 self.estimated_rows = rows;
             }
             Format::Csv => {
-                let names = csv::names(&self.paths, &self.options)?;
+                let names = csv::names(&self.inputs, &self.options)?;
                 self.columns = names.into_iter().map(|name| Column::new(name, Type::TEXT)).collect();
                 if infers && !self.columns.is_empty() {
                     self.infer(check_cancelled)?;
@@ -94,7 +90,7 @@ impl FileSource {
             }
         }
         if self.columns.is_empty() {
-            return Err(Error::failed(format_args!("{} is empty, so its columns are unknown", self.pattern)));
+            return Err(Error::failed(format_args!("{} is empty, so its columns are unknown", self.name)));
         }
         Ok(())
     }
@@ -127,9 +123,9 @@ impl FileSource {
         let names: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
         let rows = &mut RowBuffer::new(wanted.len(), self.limit, emit);
         match self.options.format {
-            Format::Csv => csv::read(&self.paths, &self.options, &names, wanted, rows),
-            Format::Jsonl => jsonl::read(&self.paths, &self.options, &names, wanted, rows),
-            Format::Parquet => parquet::read(&self.paths, &self.columns, wanted, self.limit, rows),
+            Format::Csv => csv::read(&self.inputs, &self.options, &names, wanted, rows),
+            Format::Jsonl => jsonl::read(&self.inputs, &self.options, &names, wanted, rows),
+            Format::Parquet => parquet::read(self.inputs.paths(), &self.columns, wanted, self.limit, rows),
         }
     }
 
@@ -170,8 +166,9 @@ impl FileSource {
     /// One line of a plan.
     pub fn describe(&self, wanted: &[usize]) -> String {
         let names: Vec<_> = wanted.iter().map(|at| self.columns[*at].name.as_str()).collect();
-        let count = if self.paths.len() > 1 { format!(", {} files", self.paths.len()) } else { String::new() };
-        format!("Read {} ({}{count}): {}", self.pattern, self.options.format.title(), names.join(", "))
+        let files = self.inputs.paths().len();
+        let count = if files > 1 { format!(", {files} files") } else { String::new() };
+        format!("Read {} ({}{count}): {}", self.name, self.options.format.title(), names.join(", "))
     }
 }
 

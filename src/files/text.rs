@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::csv::CsvLines;
 use super::destination::{Destination, Encoder};
-use super::input::for_each_text;
+use super::input::{Inputs, for_each_text};
 use super::options::{Compression, Format};
 use crate::error::{Error, Kind, Result};
 use crate::output::{JsonLinesEncoder, escape_controls_but};
@@ -88,7 +88,7 @@ fn appends_to_text(Destination { path, options, .. }: &Destination) -> Result<bo
     }
     let mut last = Vec::new();
     let mut line = Vec::new();
-    for_each_text(&[path], options, &mut |mut lines| {
+    for_each_text(&Inputs::Files(vec![path]), options, &mut |mut lines| {
         while lines.append(&mut line)? {
             std::mem::swap(&mut last, &mut line);
             line.clear();

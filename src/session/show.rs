@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use super::Session;
-use crate::connector::{Link, Table, TableKind};
+use crate::connector::{Link, Table, TableColumn};
 use crate::error::{Error, Result};
+use crate::query;
 use crate::syntax::{Name, Show};
 use crate::value::{Batch, Column, Type};
+
+const DESCRIBE_COLUMNS: [&str; 6] = ["column", "type", "nullable", "key", "default", "extra"];
 
 impl Session {
     /// Sends a small result of xdb's own to the front end.
@@ -15,6 +18,16 @@ impl Session {
         results.begin(&names.map(|name| Column::new(name, Type::TEXT))).await?;
         results.rows(Batch::of_text(N, rows)).await?;
         results.finish()
+    }
+
+    /// Opens the link's connection outside a statement, and asks for a password if the server refuses the login.
+    pub async fn log_in(&self, link: &Arc<Link>) -> Result<()> {
+        loop {
+            match link.main().await {
+                Err(error) if self.ask_for_password(&error)? => {}
+                outcome => return outcome.map(drop),
+            }
+        }
     }
 
     pub(super) async fn show(&self, show: &Show) -> Result<()> {
@@ -40,14 +53,18 @@ impl Session {
                 };
                 let database = database.map(|name| link.dialect().resolve(name));
                 let tables = link.main().await?.tables(database.as_deref()).await?;
-                let row = |(name, kind)| [Some(name), Some(kind_name(kind).to_owned())];
-                self.list(["table", "kind"], tables.into_iter().map(row).collect()).await
+                let rows = tables.into_iter().map(|(name, kind)| [Some(name), Some(kind.name().to_owned())]).collect();
+                self.list(["table", "kind"], rows).await
             }
             Show::Columns(table) => {
                 let (link, path) = self.links.locate(table)?;
                 let table = link.table(&path).await?;
                 let rows = (0..table.columns.len()).map(|index| describe_column(&table, index)).collect();
-                self.list(["column", "type", "nullable", "key", "default", "extra"], rows).await
+                self.list(DESCRIBE_COLUMNS, rows).await
+            }
+            Show::File(file) => {
+                let rows = query::file_columns(file).await?.iter().map(describe_file_column).collect();
+                self.list(DESCRIBE_COLUMNS, rows).await
             }
         }
     }
@@ -72,27 +89,65 @@ fn describe_column(table: &Table, index: usize) -> [Option<String>; 6] {
         None if table.unique_keys.iter().any(|key| key.contains(&index)) => "unique",
         None => "",
     };
-    let extras =
-        [(entry.auto_numbered, "auto-numbered"), (entry.generated, "generated"), (entry.invisible, "invisible")];
     [
         Some(entry.column.name.clone()),
         entry.column.native.as_ref().map(|native| native.name.clone()),
         Some(yes_or_no(entry.column.nullable).to_owned()),
         Some(key.to_owned()),
         entry.default.clone(),
-        Some(extras.iter().filter(|(applies, _)| *applies).map(|(_, word)| *word).collect::<Vec<_>>().join(", ")),
+        Some(column_extras(entry).join(", ")),
     ]
 }
 
-fn kind_name(kind: TableKind) -> &'static str {
-    match kind {
-        TableKind::Table => "table",
-        TableKind::Temporary => "temporary",
-        TableKind::View => "view",
-        TableKind::Foreign => "foreign",
-    }
+pub fn column_extras(entry: &TableColumn) -> Vec<&'static str> {
+    let extras =
+        [(entry.auto_numbered, "auto-numbered"), (entry.generated, "generated"), (entry.invisible, "invisible")];
+    extras.into_iter().filter(|(applies, _)| *applies).map(|(_, word)| word).collect()
 }
 
-fn yes_or_no(answer: bool) -> &'static str {
+fn describe_file_column(column: &Column) -> [Option<String>; 6] {
+    [
+        Some(column.name.clone()),
+        Some(type_name(&column.ty)),
+        Some(yes_or_no(column.nullable).to_owned()),
+        Some(String::new()),
+        None,
+        Some(String::new()),
+    ]
+}
+
+/// Names the type of a file's column.
+fn type_name(ty: &Type) -> String {
+    let name = match ty {
+        Type::Int { min, max } => {
+            let width = match (max - min).count_ones() {
+                8 => "tinyint",
+                16 => "smallint",
+                32 => "int",
+                _ => "bigint",
+            };
+            return if *min == 0 { format!("{width} unsigned") } else { width.to_owned() };
+        }
+        Type::Decimal { precision: Some(precision), scale: Some(scale), .. } => {
+            return format!("decimal({precision},{scale})");
+        }
+        Type::Decimal { .. } => "decimal",
+        Type::Bool => "boolean",
+        Type::Float { .. } => "float",
+        Type::Double { .. } => "double",
+        Type::Bytes { .. } => "bytes",
+        Type::Date(_) => "date",
+        Type::Time { .. } => "time",
+        Type::DateTime { .. } => "timestamp",
+        Type::Instant { .. } => "timestamptz",
+        Type::Interval { .. } => "interval",
+        Type::Json => "json",
+        Type::Uuid => "uuid",
+        _ => "text",
+    };
+    name.to_owned()
+}
+
+pub fn yes_or_no(answer: bool) -> &'static str {
     if answer { "yes" } else { "no" }
 }

@@ -3,6 +3,7 @@
 mod loading;
 mod parquet;
 mod reading;
+mod standard_input;
 mod writing;
 
 use crate::support::*;

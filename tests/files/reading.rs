@@ -143,3 +143,17 @@ fn compressed_files_are_read_whole_or_not_at_all() {
     archive.finish().unwrap();
     assert_eq!(xdb.csv("SELECT * FROM read_csv('f.zip')"), "a\n1\n2\n");
 }
+
+#[test]
+fn describe_gives_the_types_that_a_query_would_see() {
+    let xdb = Xdb::new();
+    xdb.write("x.csv", "id,price,day,code\n1,1.5,2026-01-02,7\n2,2.25,,007\n");
+    let expected = ["id,bigint,", "price,\"decimal(18,2)\",", "day,date,", "code,text,"];
+    xdb.run("COPY (SELECT * FROM 'x.csv') TO 'x.parquet'").ok();
+    for file in ["'x.csv'", "'x.parquet'", "read_csv('x.csv', header => true)"] {
+        let described = xdb.csv(&format!("DESCRIBE {file}"));
+        assert!(described.starts_with("column,type,nullable,key,default,extra\n"), "{described}");
+        assert!(expected.iter().all(|line| described.contains(line)), "{described}");
+    }
+    xdb.run("DESCRIBE 'y.csv'").fails(1, &["cannot read y.csv"]);
+}

@@ -71,7 +71,7 @@ fn choose_delimiter(records: &mut Records<'_>, line: &str, options: &FileOptions
         [only] if usual == 0 && options.header != Some(false) => records.set_delimiter(only),
         [candidate, ..] => {
             let why = format!("the delimiter could be {candidate:?} or {:?}", options.default_delimiter);
-            let hint = format!("state it, as in read_csv('{}', delimiter => {candidate:?})", records.lines.file);
+            let hint = format!("state it, as in read_csv('{}', delimiter => {candidate:?})", records.lines.path());
             return Err(records.lines.failure(records.lines.number, why).with_hint(hint));
         }
     }
@@ -95,7 +95,7 @@ fn parse(record: &Record, records: &Records<'_>, options: &FileOptions) -> Resul
     if options.trim.is_none() && padded > 0 && padded + 1 >= contents.len() {
         return Err(lines.failure(record.line, "its fields have spaces around them").with_hint(format_args!(
             "read_csv('{}', trim => true) drops them, and trim => false keeps them",
-            lines.file
+            lines.path()
         )));
     }
     let mut names: Vec<_> = contents
@@ -125,7 +125,7 @@ fn check_is_header(header: &Header, line: u64, records: &mut Records<'_>, option
         let why = format!("{} looks like a title, since the next line has more fields", Value::Text(title).excerpt());
         let hint = format!(
             "read_csv('{}', skip_rows => {}) starts below it, and header => true takes it as it is",
-            lines.file,
+            lines.path(),
             lines.number - 1
         );
         return Err(lines.failure(line, why).with_hint(hint));
@@ -133,7 +133,7 @@ fn check_is_header(header: &Header, line: u64, records: &mut Records<'_>, option
     if let Some(name) = header.names.iter().find(|name| looks_like_a_value(name)) {
         let why = format!("{} looks like a value, and not like a column's name", Value::Text(name).excerpt());
         let hint =
-            format!("say read_csv('{}', header => false), or header => true, or skip_rows for a title", lines.file);
+            format!("say read_csv('{}', header => false), or header => true, or skip_rows for a title", lines.path());
         return Err(lines.failure(line, why).with_hint(hint));
     }
     Ok(())

@@ -1,20 +1,18 @@
 //! Turns records into rows of text.
 
-use std::path::PathBuf;
-
 use super::header::{self, Header, unnamed};
 use super::record::{Field, Record, Records};
 use crate::error::{Error, Result};
-use crate::files::input::{Lines, MALFORMED, for_each_text};
+use crate::files::input::{Inputs, Lines, MALFORMED, for_each_text};
 use crate::files::options::{EmptyRows, FileOptions};
 use crate::files::rows::RowBuffer;
 use crate::files::source::positions;
 use crate::value::Value;
 
 /// The columns of the first file that is not empty.
-pub fn names(paths: &[PathBuf], options: &FileOptions) -> Result<Vec<String>> {
+pub fn names(inputs: &Inputs, options: &FileOptions) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for_each_text(paths, options, &mut |lines| {
+    for_each_text(inputs, options, &mut |lines| {
         let mut records = Records::new(lines, options);
         let mut record = Record::default();
         if let Some(header) = header::read_header(&mut records, options)? {
@@ -35,13 +33,13 @@ pub fn names(paths: &[PathBuf], options: &FileOptions) -> Result<Vec<String>> {
 
 /// Reads the `wanted` ones of the columns that [`names`] gave.
 pub fn read(
-    paths: &[PathBuf],
+    inputs: &Inputs,
     options: &FileOptions,
     names: &[String],
     wanted: &[usize],
     rows: &mut RowBuffer<'_>,
 ) -> Result<()> {
-    for_each_text(paths, options, &mut |lines| {
+    for_each_text(inputs, options, &mut |lines| {
         let mut records = Records::new(lines, options);
         let mut header = header::read_header(&mut records, options)?;
         // With a stated number of columns, fields are taken by position.

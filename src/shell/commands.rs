@@ -1,13 +1,15 @@
 //! The backslash commands. One table defines them, completes their arguments and is their help.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::input::Call;
-use super::{Shell, help, pager, terminal};
+use super::arguments::{path, unquoted};
+use super::input::{Call, SOURCE};
+use super::listings::{self, Tables};
+use super::{Expanded, Shell, help, pager, terminal};
 use crate::connector::parse_duration;
 use crate::error::{Error, Kind, Result};
 use crate::front::files::text_file;
@@ -36,7 +38,8 @@ pub enum Argument {
     Topic,
     Variable,
     Switch,
-    Seconds,
+    SwitchOrAuto,
+    Text,
 }
 
 macro_rules! commands {
@@ -55,23 +58,30 @@ commands! {
     Help, "h", "[STATEMENT]", Topic, "show how one of xdb's statements is written";
     Links, "l", "[LINK]", Database, "list the links, or one link's databases";
     Connect, "c", "LINK[.DATABASE]", Database, "use a link, or another database of this one";
-    Tables, "dt", "[LINK[.DATABASE]]", Database, "list tables";
-    Describe, "d", "[TABLE]", Table, "list a table's columns";
+    ConnectionInfo, "conninfo", "[LINK]", Database, "show a link's server, user and database";
+    Describe, "d", "[TABLE]", Table, "show columns, indexes, foreign keys and triggers";
+    Tables, "dt", "[PATTERN]", Table, "list tables: \\dt ord*, \\dt link.database.ord*";
+    TableSizes, "dt+", "[PATTERN]", Table, "list tables with their sizes";
+    Views, "dv", "[PATTERN]", Table, "list views";
+    Indexes, "di", "[PATTERN]", Table, "list indexes";
+    Databases, "dn", "[PATTERN]", Database, "list databases, schemas or keyspaces";
     Go, "g", "", None, "end a statement, like a semicolon";
     GoVertical, "G", "", None, "end a statement, and show a line for each value";
-    Expanded, "x", "[on|off]", Switch, "show every result with a line for each value";
+    Expanded, "x", "[on|off|auto]", SwitchOrAuto, "show a line for each value; auto: if a table is wide";
     Format, "format", "[FORMAT]", Format, "table, vertical, csv, tsv, json, jsonl or markdown";
     Pager, "pager", "[on|off]", Switch, "send long results to $PAGER";
     Timing, "timing", "[on|off]", Switch, "show how long each statement takes";
     Set, "set", "[NAME VALUE]", Variable, "set a variable, or list them";
-    Include, "i", "FILE", File, "run a file";
+    Echo, "echo", "[TEXT]", Text, "print text, with its ${variables} filled in";
+    Include, "i", "FILE", File, "run a file; source FILE and \\. FILE do the same";
     Output, "o", "[FILE]", File, "send results to a file, or to the terminal again";
     Edit, "e", "[FILE]", File, "edit the last statement, or a file, in $EDITOR";
-    Watch, "watch", "[SECONDS]", Seconds, "repeat the last statement until Ctrl-C";
+    Watch, "watch", "[SECONDS]", Text, "repeat the last statement until Ctrl-C";
     Quit, "q", "", None, "leave";
 }
 
 pub fn find(name: &str) -> Option<&'static Command> {
+    let name = if matches!(name, "." | SOURCE) { "i" } else { name };
     COMMANDS.iter().find(|command| command.name == name)
 }
 
@@ -102,12 +112,18 @@ impl Shell {
             Action::Links if argument.is_empty() => self.run_sql("SHOW LINKS").await?,
             Action::Links => self.run_sql(&format!("SHOW DATABASES FROM {argument}")).await?,
             Action::Connect => self.connect(argument).await?,
-            Action::Tables | Action::Describe if argument.is_empty() => self.list_tables().await?,
-            Action::Tables => self.run_sql(&format!("SHOW TABLES FROM {argument}")).await?,
-            Action::Describe => self.run_sql(&format!("DESCRIBE {argument}")).await?,
+            Action::ConnectionInfo => {
+                self.inspect(listings::connection_info(&self.session, &self.fill_in(argument)?)).await?
+            }
+            Action::Describe if !argument.is_empty() => self.describe(argument).await?,
+            Action::Describe | Action::Tables => self.list_tables(argument, Tables::All).await?,
+            Action::TableSizes => self.list_tables(argument, Tables::WithSizes).await?,
+            Action::Views => self.list_tables(argument, Tables::OnlyViews).await?,
+            Action::Indexes => self.inspect(listings::indexes(&self.session, &self.fill_in(argument)?)).await?,
+            Action::Databases => self.inspect(listings::databases(&self.session, &self.fill_in(argument)?)).await?,
             Action::Go => self.run_unfinished(unfinished.take(), self.format()).await?,
             Action::GoVertical => self.run_unfinished(unfinished.take(), Format::Vertical).await?,
-            Action::Expanded => self.expanded = self.switch(command, argument, "vertical output", self.expanded)?,
+            Action::Expanded => self.set_expanded(command, argument)?,
             Action::Timing => self.timing = self.switch(command, argument, "timing", self.timing)?,
             Action::Pager => {
                 self.terminal.set_paging(self.switch(command, argument, "paging", self.terminal.is_paging())?)
@@ -115,6 +131,7 @@ impl Shell {
             Action::Format => self.set_format(command, argument)?,
             Action::Set if argument.is_empty() => self.list_variables().await?,
             Action::Set => self.set_variable(command, argument)?,
+            Action::Echo => self.session.frontend.print(&format!("{}\n", self.fill_in(&unquoted(argument))?))?,
             Action::Include => self.include(&path(argument)).await?,
             Action::Output => self.redirect(argument)?,
             Action::Edit => self.edit(argument, unfinished)?,
@@ -145,11 +162,20 @@ impl Shell {
         self.run_sql(&format!("USE `{}`.{name}", link.name)).await.map_err(|_| error)
     }
 
-    async fn list_tables(&mut self) -> Result<()> {
-        if self.session.links.in_use().is_none() {
-            return Err(Error::usage("no link is in use").with_hint("\\c LINK chooses one, and \\l lists them"));
+    async fn list_tables(&self, pattern: &str, wanted: Tables) -> Result<()> {
+        self.inspect(listings::tables(&self.session, &self.fill_in(pattern)?, wanted)).await
+    }
+
+    fn set_expanded(&mut self, command: &Command, argument: &str) -> Result<()> {
+        if argument.eq_ignore_ascii_case("auto") {
+            self.expanded = Expanded::Auto;
+            self.session.frontend.status("vertical output is on for tables that are wider than the terminal");
+        } else if self.switch(command, argument, "vertical output", self.expanded != Expanded::Off)? {
+            self.expanded = Expanded::On;
+        } else {
+            self.expanded = Expanded::Off;
         }
-        self.run_sql("SHOW TABLES").await
+        Ok(())
     }
 
     fn switch(&self, command: &Command, argument: &str, what: &str, current: bool) -> Result<bool> {
@@ -167,9 +193,10 @@ impl Shell {
         if !name.is_empty() {
             let unknown = |_| Error::usage(format_args!("there is no format {name}")).with_hint(command.help);
             self.format = Format::from_str(name, true).map_err(unknown)?;
-            self.expanded = false;
+            self.expanded = Expanded::Off;
         }
-        self.session.frontend.status(&format!("the format is {}", format_name(self.format())));
+        let format = if self.expanded == Expanded::On { Format::Vertical } else { self.format };
+        self.session.frontend.status(&format!("the format is {}", format_name(format)));
         Ok(())
     }
 
@@ -273,19 +300,5 @@ impl Shell {
             Ok(reason) => Err(reason),
             Err(_elapsed) => Ok(()),
         }
-    }
-}
-
-/// Removes the single quotes around a command's argument. An argument is not SQL, so the link's rules do not apply.
-fn unquoted(text: &str) -> String {
-    let inside = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\''));
-    inside.map_or_else(|| text.to_owned(), |inside| inside.replace("''", "'"))
-}
-
-fn path(argument: &str) -> PathBuf {
-    let path = unquoted(argument);
-    match (path.strip_prefix("~/"), dirs::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => PathBuf::from(path),
     }
 }

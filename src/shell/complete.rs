@@ -9,6 +9,7 @@ use rustyline::completion::{FilenameCompleter, Pair};
 use super::catalog::Listing;
 use super::commands::{self, Argument, COMMANDS};
 use super::editor::EditorContext;
+use super::input::{Call, SOURCE};
 use super::position::{self, Expected, Position, TableReference};
 use super::{help, input, words};
 use crate::connector::{LINK_OPTIONS, Link, TablePath};
@@ -69,7 +70,7 @@ impl Completer<'_> {
         let mut at = 0;
         for call in input::calls(before, &self.context.links.dialect()) {
             if call.end == cursor {
-                return self.in_command(before, call.start, call.name);
+                return self.in_command(before, &call);
             }
             at = call.end;
         }
@@ -77,10 +78,11 @@ impl Completer<'_> {
         (at + start, found)
     }
 
-    fn in_command(&self, before: &str, start: usize, name: &str) -> (usize, Vec<Pair>) {
-        let rest = &before[start + 1 + name.len()..];
+    fn in_command(&self, before: &str, call: &Call<'_>) -> (usize, Vec<Pair>) {
+        let name = call.name;
+        let rest = &before[call.name_end..];
         if rest.is_empty() {
-            return (start + 1, matching(name, COMMANDS.iter().map(|command| command.name), ""));
+            return (call.start + 1, matching(name, COMMANDS.iter().map(|command| command.name), ""));
         }
         let typed = rest.trim_start();
         let start = before.len() - typed.len();
@@ -97,7 +99,8 @@ impl Completer<'_> {
             Argument::Topic => (start, matching(typed, help::topics(), "")),
             Argument::Variable => (start, matching(typed, &self.context.variables, " ")),
             Argument::Switch => (start, matching(typed, ["on", "off"], "")),
-            Argument::None | Argument::Seconds => (start, Vec::new()),
+            Argument::SwitchOrAuto => (start, matching(typed, ["on", "off", "auto"], "")),
+            Argument::None | Argument::Text => (start, Vec::new()),
         }
     }
 
@@ -111,7 +114,8 @@ impl Completer<'_> {
             }
             let is_lower = typed.chars().any(char::is_lowercase);
             let spelled = words::keywords().map(|word| if is_lower { word.to_lowercase() } else { word.to_owned() });
-            matching(typed, spelled, " ")
+            let starts_input = text[..position.start].trim().is_empty();
+            matching(typed, spelled.chain(starts_input.then(|| SOURCE.to_owned())), " ")
         };
         let columns = || matching(typed, self.columns(&position), "");
         let options = OPTIONS.iter().map(|option| option.name);

@@ -29,7 +29,11 @@ const STATEMENTS: [(&str, &str, &str); 15] = [
          CREATE TABLE [IF NOT EXISTS] link.db.table LIKE link.db.table [table options];",
         "Makes a table from a query or another table, on any link.",
     ),
-    ("DESCRIBE", "DESCRIBE link.db.table;", "Lists a table's columns."),
+    (
+        "DESCRIBE",
+        "DESCRIBE link.db.table;\nDESCRIBE 'path';\nDESCRIBE read_csv('path', name => value, ...);",
+        "Lists the columns of a table or a file. \\d also shows keys and indexes.",
+    ),
     ("DROP LINK", "DROP LINK [IF EXISTS] name;", "Forgets a link. Its database is not touched."),
     (
         "EXPLAIN",

@@ -11,7 +11,7 @@ pub fn colored(text: &str, dialect: &Dialect) -> String {
     let mut at = 0;
     for call in input::calls(text, dialect) {
         color_sql(&text[at..call.start], dialect, &mut out);
-        let (name, argument) = text[call.start..call.end].split_at(1 + call.name.len());
+        let (name, argument) = text[call.start..call.end].split_at(call.name_end - call.start);
         out += &format!("{}{argument}", Style::new().cyan().apply_to(name));
         at = call.end;
     }

@@ -1,11 +1,15 @@
 //! Tells backslash commands from SQL, and a finished input from one that needs more lines.
 
 use crate::connector::DRIVERS;
-use crate::syntax::{Dialect, Lexer, Script, TokenKind};
+use crate::syntax::{Dialect, Lexer, Script, Token, TokenKind};
 
-/// A backslash command in a text.
+/// The one command that is written without a backslash, as in the `mysql` client.
+pub const SOURCE: &str = "source";
+
+/// A command in a text.
 pub struct Call<'a> {
     pub start: usize,
+    pub name_end: usize,
     pub end: usize,
     pub name: &'a str,
     pub argument: &'a str,
@@ -13,15 +17,31 @@ pub struct Call<'a> {
 
 /// The first command at or after `from` that is outside strings and comments.
 pub fn next_call<'a>(text: &'a str, from: usize, dialect: &Dialect) -> Option<Call<'a>> {
-    // `\N` is NULL on some servers.
-    let mut backslashes = Lexer::new(&text[from..], dialect).filter(|token| token.kind == TokenKind::Symbol(b'\\'));
-    let start = from + backslashes.find(|token| !text[from + token.end..].starts_with('N'))?.start;
-    let line = text[start + 1..].split('\n').next().unwrap_or_default();
-    let name = line.split(|c: char| c.is_whitespace() || c == ';').next().unwrap_or_default();
-    // These two stand in for a semicolon, so more SQL may follow them.
-    let line = if matches!(name, "g" | "G") { name } else { line };
-    let argument = line[name.len()..].trim().trim_end_matches(';').trim_end();
-    Some(Call { start, end: start + 1 + line.len(), name, argument })
+    let rest = &text[from..];
+    let mut starts_statement = true;
+    for token in Lexer::new(rest, dialect).filter(Token::is_code) {
+        let after = &rest[token.end..];
+        let line = || after.split('\n').next().unwrap_or_default();
+        // `\N` is NULL on some servers.
+        if token.kind == TokenKind::Symbol(b'\\') && !after.starts_with('N') {
+            let name = line().split(|c: char| c.is_whitespace() || c == ';').next().unwrap_or_default();
+            // These two stand in for a semicolon, so more SQL may follow them.
+            let argument = if matches!(name, "g" | "G") { "" } else { &line()[name.len()..] };
+            return Some(Call::new(from + token.start, from + token.end + name.len(), name, argument));
+        }
+        if starts_statement && rest[token.range()].eq_ignore_ascii_case(SOURCE) && after.starts_with([' ', '\t']) {
+            return Some(Call::new(from + token.start, from + token.end, SOURCE, line()));
+        }
+        starts_statement = token.kind == TokenKind::Symbol(b';');
+    }
+    None
+}
+
+impl<'a> Call<'a> {
+    fn new(start: usize, name_end: usize, name: &'a str, rest_of_line: &'a str) -> Self {
+        let argument = rest_of_line.trim().trim_end_matches(';').trim_end();
+        Self { start, name_end, end: name_end + rest_of_line.len(), name, argument }
+    }
 }
 
 /// Every command in the text, in order.
@@ -98,6 +118,9 @@ mod tests {
             ("\\set name O'Brien\n\\c hot\nSELECT 'it\\'s';", true),
             ("SELECT 'it\\'s';", false),
             ("exit", true),
+            ("source it's.sql", true),
+            ("SELECT 1; SOURCE a.sql", true),
+            ("SELECT id,\nsource FROM t", false),
         ] {
             assert_eq!(is_complete(text, &Dialect::STANDARD, ";"), complete, "{text}");
         }

@@ -1,17 +1,23 @@
 //! The interactive shell. Statements take the same path as a script's; this adds editing, paging and questions.
 
+mod arguments;
 mod catalog;
 mod commands;
 mod complete;
+mod describe;
 mod editor;
 mod help;
 mod highlight;
 mod hints;
 mod history;
 mod input;
+mod inspect;
+mod listings;
 mod pager;
+mod pattern;
 mod position;
 mod run;
+mod selection;
 mod signals;
 mod terminal;
 mod words;
@@ -41,6 +47,15 @@ pub struct Start {
     pub config: Option<PathBuf>,
 }
 
+/// What `\x` has chosen: when results are shown with a line for each value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Expanded {
+    Off,
+    On,
+    /// Only in place of a table that is wider than the terminal.
+    Auto,
+}
+
 struct Shell {
     session: Session,
     terminal: Terminal,
@@ -48,8 +63,7 @@ struct Shell {
     /// Ctrl-C triggers this. Each input gets a new one, and each of its statements gets a child of that.
     stop: Stop,
     format: Format,
-    /// `\x` is on, so every result is shown vertically.
-    expanded: bool,
+    expanded: Expanded,
     timing: bool,
     fixed_clock: bool,
     delimiter: String,
@@ -78,7 +92,7 @@ pub async fn run(mut session: Session, messages: Messages, start: Start) -> Resu
         catalog: Catalog::new(),
         stop: Stop::default(),
         format: start.format,
-        expanded: false,
+        expanded: Expanded::Off,
         timing: false,
         fixed_clock: start.fixed_clock,
         delimiter: ";".to_owned(),
@@ -148,6 +162,10 @@ impl Shell {
     }
 
     fn format(&self) -> Format {
-        if self.expanded { Format::Vertical } else { self.format }
+        match self.expanded {
+            Expanded::On => Format::Vertical,
+            Expanded::Auto if self.format == Format::Table => Format::TableIfItFits,
+            Expanded::Auto | Expanded::Off => self.format,
+        }
     }
 }

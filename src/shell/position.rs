@@ -106,7 +106,7 @@ fn expected_in_options(tokens: Tokens) -> Expected {
 fn expects_file(tokens: Tokens) -> bool {
     let last = tokens.len().wrapping_sub(1);
     let name = tokens.spelling(last.wrapping_sub(1)).to_lowercase();
-    tokens.is_spelled(last, &["FROM", "JOIN", "TO"])
+    tokens.is_spelled(last, &["FROM", "JOIN", "TO", "DESCRIBE", "DESC"])
         || (tokens.is_symbol(last, b'(') && name.starts_with("read_"))
         || (tokens.is_symbol(last, b'=') && name.ends_with("_file"))
 }
@@ -156,6 +156,7 @@ mod tests {
             ("SELECT a, |", Expected::Operand),
             ("SELECT * FROM a, \"b|", Expected::Table),
             ("SELECT * FROM read_csv('|", Expected::File),
+            ("DESCRIBE '|", Expected::File),
             ("SET xdb.|", Expected::Option),
             ("INSERT INTO t SELECT ' to ' OPTIONS (|", Expected::Option),
             ("COPY (SELECT 1) TO 'a' OPTIONS (a = 1, |", Expected::ExportOption),

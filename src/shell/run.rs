@@ -91,10 +91,12 @@ impl Shell {
 
     /// Runs the SQL that a backslash command stands for. The user did not write it, so errors do not point into it.
     pub(super) async fn run_sql(&mut self, sql: &str) -> Result<()> {
-        let mut splitter = Script::new(INPUT_NAME, sql)?.splitter();
-        let statement = splitter.next(&self.session.links.dialect()).map_err(Error::without_place)?;
-        let Some(statement) = statement else { return Ok(()) };
+        let Some(statement) = self.split_sql(sql)? else { return Ok(()) };
         self.run_statement(&statement, self.format()).await.map_err(Error::without_place)
+    }
+
+    pub(super) fn split_sql(&self, sql: &str) -> Result<Option<StatementText>> {
+        Script::new(INPUT_NAME, sql)?.splitter().next(&self.session.links.dialect()).map_err(Error::without_place)
     }
 
     pub(super) async fn run_statement(&mut self, text: &StatementText, format: Format) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use super::shop;
 use super::terminal::Terminal;
+use crate::support::Xdb;
 
 #[test]
 fn commands_show_the_catalog_and_help() {
     let (_db, xdb) = shop();
-    let mut terminal = Terminal::start(&xdb);
+    let mut terminal = Terminal::with_env(&xdb, &[("PAGER", "")]);
     for (input, output) in [
         ("\\?", "\\watch [SECONDS]"),
         ("\\h archive", "ARCHIVE FROM link.db.table"),
@@ -19,6 +20,9 @@ fn commands_show_the_catalog_and_help() {
         ("\\c main", "shop.main>"),
         ("\\d orders;", "│ customer │"),
         ("\\d order", "did you mean orders?"),
+        ("\\conninfo", "server: sqlite 3."),
+        ("\\echo 'day ${nothing}'", "variable nothing is not defined"),
+        ("SELECT * FROM read_csv('-');", "only a script from -c or -f can read it"),
         ("\\nothing", "there is no command \\nothing"),
         ("\\i", "usage: \\i FILE"),
     ] {
@@ -57,6 +61,37 @@ fn a_file_runs_with_the_shells_variables() {
     terminal.expect("\\i bad.sql", "bad.sql:2:15");
     terminal.expect("\\i self.sql", "nested more than 16 deep");
     assert_eq!(db.value("SELECT customer FROM orders WHERE id = 3"), "O'Brien");
+}
+
+#[test]
+fn source_runs_a_file_and_echo_shows_no_secret() {
+    let (db, xdb) = shop();
+    xdb.write("add one.sql", "INSERT INTO orders (price) VALUES (1);\n\\echo added for ${name} ${db_pass}");
+    let mut terminal = Terminal::start(&xdb);
+    terminal.run("\\set name Bo");
+    terminal.run("\\set db_pass hunter2");
+    for input in ["USE shop; source add one.sql", "SOURCE 'add one.sql';", "\\. add one.sql"] {
+        terminal.expect(input, "added for Bo ***\n");
+    }
+    assert_eq!(db.count("orders"), 5);
+}
+
+#[test]
+fn a_long_value_is_cut_short_only_in_a_table_on_the_terminal() {
+    let xdb = Xdb::new();
+    let query = "SELECT repeat('x', 600) || 'y' AS v";
+    let mut terminal = Terminal::start(&xdb);
+    let screen = terminal.run(&format!("{query};"));
+    assert!(screen.contains("… [101 more characters]") && screen.contains("1 long value cut short"), "{screen}");
+    terminal.expect(&format!("{query}\\G"), "xy");
+    terminal.run("\\x auto");
+    terminal.expect("SELECT 42 AS v;", "│ 42 │");
+    terminal.expect("SELECT repeat('x', 90) AS v;", "v: xxx");
+    terminal.run("\\o out.txt");
+    terminal.run(&format!("{query};"));
+    let whole = format!("│ {}y │", "x".repeat(600));
+    assert!(xdb.read("out.txt").contains(&whole));
+    xdb.run(query).ok().stdout_has(&whole);
 }
 
 #[test]

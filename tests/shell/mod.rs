@@ -1,5 +1,6 @@
 //! The shell, driven through a pseudo-terminal.
 
+mod catalog;
 mod commands;
 mod completion;
 mod editing;

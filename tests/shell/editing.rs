@@ -35,7 +35,7 @@ fn a_command_does_not_run_the_unfinished_statement_before_it() {
     let mut terminal = Terminal::start(&xdb);
     terminal.run("\\c shop");
     terminal.enter("DELETE FROM orders WHERE price > 0\r\\d orders");
-    terminal.wait_for("(3 rows)\nshop.main> DELETE FROM orders WHERE price > 0");
+    terminal.wait_for("PRIMARY KEY (id)\nshop.main> DELETE FROM orders WHERE price > 0");
     terminal.send("AND id = 2;\r");
     terminal.wait_for("1 row deleted");
     assert_eq!(db.rows("SELECT id FROM orders"), ["1"]);

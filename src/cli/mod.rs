@@ -20,6 +20,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use self::args::{Cli, Command};
 use crate::error::{Error, Kind, Result};
 use crate::exec::Stop;
+use crate::files::standard_input::{self, Content};
 use crate::flow::{self, Launcher, Tasks};
 use crate::front::console::output_error;
 use crate::front::messages::Messages;
@@ -152,6 +153,8 @@ async fn run_scripts(
     report: &mut Report,
 ) -> Result<()> {
     let scripts = input::scripts(&cli.scripts, matches)?;
+    let is_piped = scripts.iter().any(|(script, _)| script.name() == "<stdin>");
+    standard_input::declare(if is_piped { Content::Script } else { Content::Rows });
     let job = JobName::of(scripts.iter().map(|(script, path)| (script, path.clone())));
     let scripts: Vec<_> = scripts.into_iter().map(|(script, _)| script).collect();
     let mut session = launcher.session_for(&scripts, session, messages)?;

@@ -1,4 +1,4 @@
-//! The contract of a connection: four traits that every driver implements, and four that it may.
+//! The contract of a connection: five traits that every driver implements, and four that it may.
 //!
 //! After an error of kind `Disconnected`, or a call that was dropped before it finished, a connection is discarded.
 //! After any other error, a sink's or a source's too, it is ready for the next call: a statement that was still
@@ -10,8 +10,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{
-    Hazards, KeyAccess, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink, RowSource, SessionState,
-    SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
+    Hazards, Introspection, KeyAccess, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink, RowSource,
+    SessionState, SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
 };
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Select};
@@ -19,7 +19,7 @@ use crate::value::Value;
 
 /// A session on a server: its statements, its transaction and its settings.
 #[async_trait]
-pub trait Connection: Catalog + RowReader + RowWriter {
+pub trait Connection: Catalog + Introspection + RowReader + RowWriter {
     /// The quoting rules that the server applies to this connection now.
     fn dialect(&self) -> Dialect;
 

@@ -8,9 +8,9 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::link::Slot;
 use super::{
-    Connection, Hazards, KeyAccess, Link, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink,
-    RowSource, SessionState, SessionTime, Table, TableKind, TablePath, TableScan, Transaction, Write, WritePlan,
-    Written,
+    Connection, Hazards, Index, KeyAccess, Link, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink,
+    RowSource, ServerInfo, SessionState, SessionTime, Table, TableKind, TablePath, TableScan, TableSchema, TableSize,
+    Transaction, Write, WritePlan, Written,
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Select};
@@ -81,6 +81,11 @@ impl Lease {
         fn current_hazards(table: &Table, role: Role) -> Hazards;
         fn write_triggers(write: &Write) -> Vec<String>;
         fn storage_version(table: &Table) -> Option<String>;
+
+        fn table_schema(table: &Table) -> TableSchema;
+        fn indexes(database: Option<&str>) -> Vec<Index>;
+        fn table_sizes(database: Option<&str>, tables: &[String]) -> Vec<TableSize>;
+        fn server_info() -> ServerInfo;
 
         fn query_refusal(sql: &str) -> Option<Error>;
         fn prepare_read(sql: &str, options: &ReadOptions) -> Read;

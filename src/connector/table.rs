@@ -44,6 +44,17 @@ pub enum TableKind {
     Foreign,
 }
 
+impl TableKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Table => "table",
+            Self::Temporary => "temporary",
+            Self::View => "view",
+            Self::Foreign => "foreign",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
     /// With its database filled in.

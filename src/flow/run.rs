@@ -68,6 +68,7 @@ async fn open_for_command(
         Tasks::All | Tasks::Forbidden => Origin::Command,
     };
     let today = bizdate(runner.session.clock());
+    runner.match_standard_input(request).await?;
     let earlier = runner.find_run_to_resume(request, &origin)?;
     if let Some(run) = &earlier {
         runner.adopt(run)?;

@@ -59,6 +59,10 @@ pub async fn prepare_file(pattern: &str) -> Result<Box<Query>> {
     PlainQuery::whole(pattern)?.open_as_written().await
 }
 
+pub fn file_columns(file: &Fragment) -> BoxFuture<'_, Result<Vec<Column>>> {
+    Box::pin(super::file::file_columns(file))
+}
+
 pub fn evaluate<'a>(expression: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Result<Evaluated>> {
     Box::pin(super::evaluate::evaluate(expression, context))
 }

@@ -20,7 +20,7 @@ mod tables;
 mod walk;
 
 pub use evaluate::Evaluated;
-pub use facade::{Query, evaluate, prepare, prepare_as_written, prepare_file};
+pub use facade::{Query, evaluate, file_columns, prepare, prepare_as_written, prepare_file};
 
 use crate::connector::{Links, ReadOptions};
 

@@ -152,6 +152,7 @@ impl Check {
             }
             parsed => parsed?,
         };
+        super::standard_input::save_if_read(&statement, &mut self.outline).await?;
         if matches!(statement, Statement::Schedule { .. }) {
             if self.outline.schedule.replace(text.position().place()).is_some() || self.shared.is_some() {
                 return Err(Error::usage("a flow has one SCHEDULE, before its first TASK"));

@@ -18,6 +18,7 @@ mod recorder;
 mod recovery;
 mod report;
 mod script;
+mod standard_input;
 mod task_outline;
 mod unfinished;
 

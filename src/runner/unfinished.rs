@@ -15,6 +15,7 @@ const MAX_NAMED: usize = 3;
 /// Checks the scripts as [`check()`] does, and also that they can continue `run`, which the session has adopted.
 pub async fn check_for_resume(session: &mut Session, scripts: &[Script], run: &Run) -> Result<Outline> {
     let outline = check(session, scripts).await?;
+    super::standard_input::check_unchanged(&outline, run)?;
     // The journal does not hold the old value, so the run could only go on with different input.
     let is_used = |name: &&String| outline.inputs.contains_key(*name) || outline.secrets.contains(*name);
     if let Some(name) = changed_environment(session, run).into_iter().find(is_used) {

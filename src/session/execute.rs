@@ -164,6 +164,10 @@ impl Session {
                 self.frontend.status_with_fields(&fields.with_subject(&line), &fields);
             }
         }
+        self.await_killed_connections().await;
+    }
+
+    pub async fn await_killed_connections(&self) {
         for link in self.links.iter() {
             if let Err(error) = link.await_killed_connections().await {
                 self.frontend.notice(&format!("the statement may still be running: {error}"));
@@ -214,7 +218,7 @@ impl Session {
     }
 
     /// Asks for a password if the error is a refused login. Returns whether there is a new one to try.
-    fn ask_for_password(&self, error: &Error) -> Result<bool> {
+    pub(super) fn ask_for_password(&self, error: &Error) -> Result<bool> {
         if error.kind() == Kind::Login
             && let Some(link) = error.link().and_then(|name| self.links.find(name))
             && let Some(password) = self.frontend.password(&link.name)

@@ -25,6 +25,7 @@ pub use copies::Copies;
 pub use execute::Outcome;
 pub use frontend::{Frontend, Results};
 pub use secrets::{Secrets, WeakSecrets};
+pub use show::{column_extras, yes_or_no};
 pub use status::{ProgressUpdate, StatusFields, grouped, rows};
 pub use variables::{
     BIZDATE, Scope, UNKNOWN_VALUE, bizdate, is_environment, is_unknown, mask_assignment, sounds_secret,

@@ -110,6 +110,12 @@ fn show(cursor: &mut Cursor) -> Option<Show> {
 }
 
 fn describe(cursor: &mut Cursor) -> Option<Show> {
+    let last = cursor.tokens.len() - 1;
+    let is_path = cursor.at == last && cursor.tokens.spelling(last).starts_with('\'');
+    let is_call = cursor.tokens.is_any(cursor.at, &["read_csv", "read_jsonl", "read_parquet"]);
+    if is_path || (is_call && cursor.tokens.closing(cursor.at + 1) == Some(last)) {
+        return cursor.part(last + 1, "a file").ok().map(Show::File);
+    }
     let names_a_kind = cursor.tokens.is_any(cursor.at, &DESCRIBED_KINDS) && cursor.at + 1 == cursor.tokens.len();
     let table = cursor.table().ok()?;
     (cursor.is_done() && !names_a_kind).then_some(Show::Columns(table))

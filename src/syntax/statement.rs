@@ -71,6 +71,8 @@ pub enum Show {
     },
     /// `DESCRIBE table`.
     Columns(TableName),
+    /// `DESCRIBE 'path'`, or `DESCRIBE read_csv(…)`.
+    File(Fragment),
 }
 
 /// `INSERT [IGNORE]` or `REPLACE` with a query. With `VALUES`, or a form that only a server knows, it is `Sql`.

@@ -19,7 +19,7 @@ use crate::value::Batch;
 
 pub struct CqlConnection {
     sessions: Arc<Sessions>,
-    cluster: Arc<Cluster>,
+    pub(super) cluster: Arc<Cluster>,
     canceller: Arc<Canceller>,
 }
 

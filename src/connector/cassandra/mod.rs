@@ -15,6 +15,7 @@ mod duration;
 mod encoded_row;
 mod failure;
 mod hazards;
+mod introspection;
 mod json;
 mod literal;
 mod number;

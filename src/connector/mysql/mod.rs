@@ -38,6 +38,7 @@ mod catalog;
 mod create;
 mod explicit_defaults;
 mod hazards;
+mod introspection;
 mod locks;
 mod maintenance;
 mod read;

@@ -12,6 +12,7 @@ mod failure;
 mod hazards;
 mod insert;
 mod insert_sql;
+mod introspection;
 mod limits;
 mod literal;
 mod maintenance;

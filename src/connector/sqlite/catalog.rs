@@ -150,7 +150,7 @@ fn add_keys(db: &Db, table: &mut Table, name: &str, database: &str) -> Result<bo
 }
 
 /// There are statistics only after an `ANALYZE`.
-fn estimated_rows(db: &Db, database: &str, name: &str) -> Option<u64> {
+pub fn estimated_rows(db: &Db, database: &str, name: &str) -> Option<u64> {
     let database = DIALECT.quote_name(database);
     let sql = format!("SELECT max(CAST(stat AS INTEGER)) FROM {database}.sqlite_stat1 WHERE tbl = ?");
     db.query_column::<Option<i64>>(&sql, &[name]).ok()?.pop()??.try_into().ok()

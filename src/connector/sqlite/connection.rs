@@ -26,7 +26,7 @@ const QUEUED_BATCHES: usize = 2;
 const VACUUM_BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct SqliteConnection {
-    worker: Worker,
+    pub(super) worker: Worker,
     /// SQL that is known before its job starts is logged on this side, where the log can name the calling task.
     sql_log: SqlLog,
 }

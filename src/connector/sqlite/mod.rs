@@ -7,6 +7,7 @@ mod control;
 mod db;
 mod dialect;
 mod hazards;
+mod introspection;
 mod location;
 mod pragmas;
 mod read;

@@ -80,6 +80,10 @@ pub fn scripts(args: &Scripts, matches: &ArgMatches, mode: Mode, frontend: &dyn 
     Ok(Inputs { job, templates, verbatim })
 }
 
+pub fn reads_standard_input(args: &Scripts, matches: &ArgMatches) -> bool {
+    sources(args, matches).iter().any(|source| matches!(source, Source::File(_)) && source.path().is_none())
+}
+
 fn sources<'a>(args: &'a Scripts, matches: &ArgMatches) -> Vec<Source<'a>> {
     let places = |name| matches.indices_of(name).into_iter().flatten();
     let files = places("file").zip(args.file.iter().map(|path| Source::File(path)));

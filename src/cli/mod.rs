@@ -22,6 +22,7 @@ use self::args::{Cli, Command};
 use self::input::{Inputs, Mode};
 use crate::error::{Error, Kind, Result};
 use crate::exec::Stop;
+use crate::files::standard_input::{self, Content};
 use crate::flow::{self, Launcher, Tasks};
 use crate::front::console::output_error;
 use crate::front::messages::Messages;
@@ -165,6 +166,8 @@ async fn run_scripts(
     report: &mut Report,
 ) -> Result<()> {
     let mode = Mode::of(cli);
+    let is_piped = input::reads_standard_input(&cli.scripts, matches);
+    standard_input::declare(if is_piped { Content::Script } else { Content::Rows });
     let Inputs { job, templates, verbatim } = input::scripts(&cli.scripts, matches, mode, &*session.frontend)?;
     if let Some((_, script)) = verbatim.first() {
         if cli.settings.resume {

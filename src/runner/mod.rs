@@ -19,6 +19,7 @@ mod recorder;
 mod recovery;
 mod report;
 mod script;
+mod standard_input;
 mod task_outline;
 mod unfinished;
 mod verbatim;

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, InconsistentKeys, RootCertStore};
 
+use super::verifier::Verifier;
 use crate::error::{Error, Result};
 
 /// Without `roots` any issuer is accepted, and without `names` any name. The name that is dialled is always among the
@@ -22,14 +21,20 @@ pub fn client_config(
 ) -> Result<Arc<ClientConfig>> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let verifier = Verifier { roots, names, algorithms: provider.signature_verification_algorithms };
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
     let builder = builder.map_err(Error::failed)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let Some((certificate, key_file)) = identity else {
         return Ok(Arc::new(builder.with_no_client_auth()));
     };
     let key = read_pem::<PrivateKeyDer>(key_file, "private key")?.swap_remove(0);
-    let config = builder.with_client_auth_cert(read_pem(certificate, "certificate")?, key);
-    config.map(Arc::new).map_err(|error| Error::usage(format_args!("{}: {error}", describe(key_file))))
+    let bad_key = |error: rustls::Error| Error::usage(format_args!("{}: {error}", describe(key_file)));
+    let key = provider.key_provider.load_private_key(key).map_err(bad_key)?;
+    let identity = CertifiedKey::new(read_pem(certificate, "certificate")?, key);
+    // Any other error means that rustls cannot read the certificate, as with X.509 version 1. The server can.
+    if let Err(error @ rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) = identity.keys_match() {
+        return Err(bad_key(error));
+    }
+    Ok(Arc::new(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))))
 }
 
 pub fn named_roots(file: &Path) -> Result<RootCertStore> {
@@ -65,57 +70,5 @@ fn read_pem<T: PemObject>(file: &Path, what: &str) -> Result<Vec<T>> {
         Ok(items) if !items.is_empty() => Ok(items),
         Ok(_) => Err(Error::usage(format_args!("{} holds no PEM {what}", describe(file)))),
         Err(error) => Err(Error::usage(format_args!("cannot read a {what} from {}: {error}", describe(file)))),
-    }
-}
-
-#[derive(Debug)]
-struct Verifier {
-    /// With `None`, any issuer is accepted.
-    roots: Option<RootCertStore>,
-    /// With `None`, any name is accepted.
-    names: Option<Vec<ServerName<'static>>>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        node: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all)?;
-            if self.names.as_ref().is_some_and(|all| all.iter().all(|name| verify_server_name(&parsed, name).is_err()))
-            {
-                verify_server_name(&parsed, node)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
     }
 }

@@ -41,7 +41,28 @@ pub fn with_authority(error: io::Error, authority: String) -> io::Error {
 
 /// Whether no trusted authority has signed the server's certificate.
 pub fn is_unknown_issuer(error: &io::Error) -> bool {
-    matches!(rustls_error(error), Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)))
+    rustls_error(error).is_some_and(|error| {
+        // A self-signed certificate is refused for being an authority, before its issuer is looked for.
+        matches!(error, rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer))
+            || matches!(webpki_error(error), Some(webpki::Error::CaUsedAsEndEntity))
+    })
+}
+
+/// Whether the certificate has no `subjectAltName`, and so names its host only in its subject.
+pub fn has_no_alternative_names(error: &rustls::Error) -> bool {
+    matches!(
+        error,
+        rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { presented, .. })
+            if presented.is_empty()
+    )
+}
+
+/// Returns the reason for refusing a certificate, where rustls has no name of its own for it.
+pub fn webpki_error(error: &rustls::Error) -> Option<&webpki::Error> {
+    match error {
+        rustls::Error::InvalidCertificate(CertificateError::Other(other)) => other.0.downcast_ref(),
+        _ => None,
+    }
 }
 
 /// Returns the hint for an unknown issuer. `parameter` is the URL parameter that names the authority.
@@ -49,7 +70,7 @@ pub fn authority_hint(parameter: &str) -> String {
     format!("set the URL parameter {parameter} to the PEM file of the authority that signed the server's certificate")
 }
 
-fn rustls_error(error: &io::Error) -> Option<&rustls::Error> {
+pub fn rustls_error(error: &io::Error) -> Option<&rustls::Error> {
     let cause = error.get_ref()?;
     match cause.downcast_ref::<RejectedCertificate>() {
         Some(rejected) => Some(&rejected.cause),

@@ -5,7 +5,9 @@ mod errors;
 mod mysql;
 mod postgres;
 mod tunnel;
+mod verifier;
 
 pub use self::config::{client_config, inline_pem, named_roots, system_roots};
 pub use self::errors::{authority_hint, is_unknown_issuer};
+pub use self::postgres::postgres_hint;
 pub use self::tunnel::{Address, Files, Tunnel};

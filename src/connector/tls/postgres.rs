@@ -1,13 +1,16 @@
-//! Starts TLS in PostgreSQL's protocol.
+//! Starts TLS in PostgreSQL's protocol, and gets as far as psql would.
 
 use std::io;
 
 use futures::TryFutureExt;
-use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use rustls::AlertDescription;
+use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgSslMode};
 use sqlx::{ConnectOptions, PgConnection};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::errors::tls_not_offered;
+use super::errors::{
+    authority_hint, has_no_alternative_names, is_unknown_issuer, rustls_error, tls_not_offered, webpki_error,
+};
 use super::tunnel::{LocalSocket, Tunnel, forward};
 
 /// The request consists of its length and the code 1234.5679.
@@ -15,6 +18,25 @@ const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 impl Tunnel {
     pub async fn connect_postgres(&self, options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+        if self.checks_certificate() {
+            return self.connect_through_tunnel(options).await;
+        }
+        // The driver's own TLS saves a copy of every byte, so the tunnel is only for what the driver cannot read.
+        let mut outcome = options.connect().await;
+        if outcome.as_ref().is_err_and(is_unreadable_certificate) {
+            outcome = self.connect_through_tunnel(options).await;
+        }
+        if matches!(options.get_ssl_mode(), PgSslMode::Prefer) && outcome.as_ref().is_err_and(is_refused_by_hba) {
+            // A `hostnossl` line may let this client in. If none does, the first refusal is the one to show.
+            let unencrypted = options.clone().ssl_mode(PgSslMode::Disable).connect().await;
+            if !unencrypted.as_ref().is_err_and(is_refused_by_hba) {
+                return unencrypted;
+            }
+        }
+        outcome
+    }
+
+    async fn connect_through_tunnel(&self, options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
         let local = LocalSocket::listen(&format!(".s.PGSQL.{}", options.get_port()))?;
         let options = options.clone().socket(&local.folder).ssl_mode(PgSslMode::Disable);
         let ((), connection) = tokio::try_join!(self.start_postgres(local).err_into(), options.connect())?;
@@ -31,4 +53,43 @@ impl Tunnel {
         forward(driver, self.encrypt(server).await?);
         Ok(())
     }
+}
+
+/// Says what to change after a failed handshake.
+pub fn postgres_hint(error: &io::Error) -> Option<String> {
+    if is_unknown_issuer(error) {
+        return Some(authority_hint("sslrootcert"));
+    }
+    let error = rustls_error(error)?;
+    let hint = match error {
+        _ if matches!(webpki_error(error), Some(webpki::Error::UnsupportedCertVersion)) => {
+            "xdb cannot check an X.509 version 1 certificate; issue it again with a subjectAltName, \
+             or use sslmode=prefer, which encrypts without a check"
+        }
+        _ if has_no_alternative_names(error) => {
+            "the server's certificate has no subjectAltName; issue it again with one, or use sslmode=verify-ca"
+        }
+        rustls::Error::PeerIncompatible(_)
+        | rustls::Error::AlertReceived(AlertDescription::HandshakeFailure | AlertDescription::ProtocolVersion) => {
+            "xdb needs TLS 1.2 or later, with ECDHE; enable that on the server, or use sslmode=disable"
+        }
+        _ => return None,
+    };
+    Some(hint.to_owned())
+}
+
+/// The certificate may be the server's or the client's.
+fn is_unreadable_certificate(error: &sqlx::Error) -> bool {
+    let cause = match error {
+        sqlx::Error::Io(error) => rustls_error(error),
+        sqlx::Error::Tls(error) => error.downcast_ref(),
+        _ => None,
+    };
+    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
+}
+
+/// Whether `pg_hba.conf` turned the client away. A failed LDAP or PAM login has the same code, but another routine.
+fn is_refused_by_hba(error: &sqlx::Error) -> bool {
+    let refusal = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
+    refusal.is_some_and(|refusal| refusal.code() == "28000" && refusal.routine() == Some("ClientAuthentication"))
 }

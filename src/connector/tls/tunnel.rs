@@ -1,6 +1,6 @@
-//! TLS for a link that names its certificate authority. sqlx would trust the system's too, and takes neither a
-//! verifier nor an open socket. So xdb makes the TLS connection itself, and sqlx reaches it through a Unix socket that
-//! serves one connection, from this process only.
+//! TLS for a link that names its certificate authority, or whose certificates sqlx cannot read. sqlx would trust the
+//! system's authorities too, and takes neither a verifier nor an open socket. So xdb makes the TLS connection itself,
+//! and sqlx reaches it through a Unix socket that serves one connection, from this process only.
 
 use std::io;
 use std::path::PathBuf;
@@ -43,7 +43,8 @@ pub struct Tunnel {
     address: Address,
     host: String,
     checks_host: bool,
-    authority: PathBuf,
+    /// With `None`, any certificate is accepted.
+    authority: Option<PathBuf>,
     certificate: Option<PathBuf>,
     key: Option<PathBuf>,
     /// The files are read once, at the first connection.
@@ -53,9 +54,19 @@ pub struct Tunnel {
 impl Tunnel {
     /// Returns `None` if the files name no authority. With `checks_host`, the server's certificate must name `host`.
     pub fn new(address: Address, host: &str, checks_host: bool, files: Files) -> Option<Self> {
-        let Files { authority, certificate, key } = files;
+        let authority = Some(files.authority.clone()?);
+        Some(Self { checks_host, authority, ..Self::unchecked(address, host, files) })
+    }
+
+    /// Encrypts, and accepts any certificate.
+    pub fn unchecked(address: Address, host: &str, files: Files) -> Self {
+        let Files { certificate, key, .. } = files;
         let host = without_brackets(host).to_owned();
-        Some(Self { address, host, checks_host, authority: authority?, certificate, key, config: OnceLock::new() })
+        Self { address, host, checks_host: false, authority: None, certificate, key, config: OnceLock::new() }
+    }
+
+    pub(super) fn checks_certificate(&self) -> bool {
+        self.authority.is_some()
     }
 
     pub(super) async fn connect_socket(&self) -> io::Result<Box<dyn Socket>> {
@@ -73,7 +84,10 @@ impl Tunnel {
         let config = self.config().map_err(permanent_error)?;
         let name = ServerName::try_from(self.host.clone()).map_err(permanent_error)?;
         let encrypted = TlsConnector::from(config).connect(name, socket).await;
-        encrypted.map_err(|error| with_authority(error, describe(&self.authority)))
+        encrypted.map_err(|error| match &self.authority {
+            Some(authority) => with_authority(error, describe(authority)),
+            None => error,
+        })
     }
 
     fn config(&self) -> Result<Arc<ClientConfig>> {
@@ -83,9 +97,9 @@ impl Tunnel {
         if self.certificate.is_some() != self.key.is_some() {
             return Err(Error::usage("the client's certificate and key must be given together"));
         }
-        let roots = named_roots(&self.authority)?;
+        let roots = self.authority.as_deref().map(named_roots).transpose()?;
         let identity = self.certificate.as_deref().zip(self.key.as_deref());
-        let config = client_config(Some(roots), self.checks_host.then(Vec::new), identity)?;
+        let config = client_config(roots, self.checks_host.then(Vec::new), identity)?;
         Ok(self.config.get_or_init(|| config).clone())
     }
 }

@@ -39,3 +39,20 @@ launch_postgres() {
         -c shared_buffers="$(sized 1GB 32MB)" -c max_wal_size=8GB -c ssl=on -c ssl_cert_file=server.pem "${options[@]}"
     await "$name" "$bin/pg_isready" -h 127.0.0.1 -p "$port" -U xdb -d postgres
 }
+
+install_pgbouncer() { apt_install pgbouncer; }
+
+# XDB_SERVERS_OPTIONS gives the port of the PostgreSQL behind it, and then settings such as pool_mode=transaction.
+start_pgbouncer() {
+    local as_owner=()
+    if ((EUID == 0)); then # PgBouncer refuses to run as root.
+        as_owner=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+        chmod a+x "$data"
+    fi
+    install -m 644 <(echo '"xdb" "xdb"') "$data/pgbouncer.users"
+    install -m 644 <(printf '%s\n' '[databases]' "* = host=127.0.0.1 port=${options[0]:-${default_port[postgres]}}" \
+        '[pgbouncer]' listen_addr=127.0.0.1 "listen_port=$1" unix_socket_dir= auth_type=scram-sha-256 \
+        "auth_file=$data/pgbouncer.users" "${options[@]:1}") "$data/pgbouncer.ini"
+    launch pgbouncer "${as_owner[@]}" /usr/sbin/pgbouncer "$data/pgbouncer.ini"
+    await pgbouncer grep -q 'process up' "$data/pgbouncer.log"
+}

@@ -7,6 +7,7 @@ use super::literal::{quote, regclass};
 use super::session::Session;
 use super::type_catalog;
 use super::types::TypeId;
+use super::version::Version;
 use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
 use crate::value::Column;
@@ -92,7 +93,8 @@ pub async fn tables(session: &mut Session, schema: Option<&str>) -> Result<Vec<(
 }
 
 pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Table>> {
-    let Some(relation): Option<Relation> = session.record(&table_query(path)).await? else { return Ok(None) };
+    let query = table_query(path, session.version);
+    let Some(relation): Option<Relation> = session.record(&query).await? else { return Ok(None) };
     let types = type_catalog::load(session, relation.columns.iter().map(|column| column.id).collect()).await?;
     let column = |attribute: &Attribute| {
         Ok(TableColumn {
@@ -125,8 +127,11 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
 }
 
 /// `NOT NULL` proves nothing if it is `NOT VALID`, on a foreign table, or missing from a child table.
-fn table_query(path: &TablePath) -> String {
+fn table_query(path: &TablePath, version: Version) -> String {
     let name = quote(&path.quoted(&DIALECT));
+    let has_row_estimate = version.has_row_estimate();
+    let with_partitions = version.with_partitions("c.oid");
+    let is_generated = version.is_generated();
     format!(
         "WITH RECURSIVE
            family (relid) AS (
@@ -138,14 +143,14 @@ fn table_query(path: &TablePath) -> String {
                JOIN pg_attribute ON attrelid = relid AND attnum = conkey[1])
          SELECT CASE WHEN n.oid = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS schema,
            relname AS name, {KIND} AS kind,
-           (SELECT sum(reltuples::int8) FROM pg_class WHERE reltuples >= 0 AND relkind NOT IN ('p', 'v')
-             AND oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))) AS estimated_rows,
+           (SELECT sum(reltuples::int8) FROM pg_class WHERE {has_row_estimate} AND relkind NOT IN ('p', 'v')
+             AND oid = ANY ({with_partitions})) AS estimated_rows,
            relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_inheritance_children,
            ARRAY(SELECT json_build_object('number', attnum, 'name', attname, 'id', ARRAY[atttypid::int8, atttypmod],
                'nullable', NOT attnotnull OR attname IN (TABLE unproven),
                'collation', (SELECT 'COLLATE ' || quote_ident(collname) FROM pg_collation WHERE oid = attcollation),
                'default', pg_get_expr(adbin, adrelid),
-               'generated', attgenerated <> '', 'identity', attidentity <> '')
+               'generated', {is_generated}, 'identity', attidentity <> '')
              FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
              WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns,
            ARRAY(SELECT json_build_object('primary', indisprimary, 'numbers', (indkey::int2[])[0:indnkeyatts - 1])
@@ -161,9 +166,10 @@ pub async fn write_triggers(session: &mut Session, write: &Write) -> Result<Vec<
     const UPDATE: u8 = 16;
     let events = if write.may_update() { INSERT | UPDATE } else { INSERT };
     let table = regclass(&write.table.path);
+    let with_partitions = session.version.with_partitions(&table);
     let names = format!(
         "ARRAY(SELECT tgname FROM pg_trigger
-               WHERE (tgrelid = {table} OR tgrelid IN (SELECT relid FROM pg_partition_tree({table})))
+               WHERE tgrelid = ANY ({with_partitions})
                  AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & {events} > 0
                UNION SELECT rulename FROM pg_rewrite WHERE ev_class = {table} AND ev_type = '3' ORDER BY 1)"
     );
@@ -172,10 +178,10 @@ pub async fn write_triggers(session: &mut Session, write: &Write) -> Result<Vec<
 
 /// The version names the files that hold the table and its partitions.
 pub async fn storage_version(session: &mut Session, table: &Table) -> Result<Option<String>> {
-    let table = regclass(&table.path);
+    let with_partitions = session.version.with_partitions(&regclass(&table.path));
     let files = format!(
         "(SELECT string_agg(oid || ' ' || relfilenode, ' ' ORDER BY oid) FROM pg_class
-          WHERE oid = {table} OR oid IN (SELECT relid FROM pg_partition_tree({table})))"
+          WHERE oid = ANY ({with_partitions}))"
     );
     session.value(&files).await
 }

@@ -65,6 +65,8 @@ fn kind(error: &PgDatabaseError) -> Kind {
         "08P01" if error.routine().is_none() => Kind::Disconnected,
         // These are a serialization failure, a deadlock and a lock timeout.
         "40001" | "40P01" | "55P03" => Kind::Transient,
+        // A server is read-only for a short while during a switchover.
+        "25006" => Kind::Transient,
         _ => Kind::Failed,
     }
 }

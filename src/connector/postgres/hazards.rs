@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::literal::regclass;
 use super::session::Session;
+use super::version::Version;
 use crate::connector::{Hazards, Table, TableKind};
 use crate::error::{Error, Result};
 
@@ -20,11 +21,12 @@ struct Findings {
     disabled_setting: Option<String>,
     cascades_to: Vec<String>,
     server_id: String,
+    instance_id: String,
     table_ids: Vec<String>,
 }
 
 pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
-    let found: Findings = session.record(&query(table)).await?;
+    let found: Findings = session.record(&query(table, session.version)).await?;
     let either_side = refusal_on_either_side(table, &found);
     Ok(Hazards {
         as_source: either_side.clone().or_else(|| refusal_as_source(table, &found)),
@@ -34,8 +36,9 @@ pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
             .map(|setting| format!("{setting} is off, so a crash could lose committed rows")),
         cascades_to: found.cascades_to,
         has_row_policies: found.has_row_policies,
-        // A physical replica has its primary's identifier.
+        // A physical replica has its primary's identifier, and keeps it when it is promoted.
         server_id: found.server_id,
+        instance_id: Some(found.instance_id),
         table_ids: found.table_ids,
         ..Hazards::default()
     })
@@ -78,7 +81,8 @@ fn refusal_as_destination(table: &Table, found: &Findings) -> Option<String> {
     Some(format!("{name} is a logical replica (subscription {subscription}), and may receive the source's deletes"))
 }
 
-fn query(table: &Table) -> String {
+fn query(table: &Table, version: Version) -> String {
+    let child = version.partition_root("conrelid");
     let table = regclass(&table.path);
     format!(
         "WITH RECURSIVE
@@ -96,9 +100,10 @@ fn query(table: &Table) -> String {
              WHERE srrelid IN (TABLE family)) AS subscription,
            (SELECT min(name) FROM unnest(ARRAY['fsync', 'synchronous_commit']) AS name WHERE current_setting(name) = 'off')
              AS disabled_setting,
-           ARRAY(SELECT DISTINCT coalesce(pg_partition_root(conrelid), conrelid::regclass)::text FROM pg_constraint
+           ARRAY(SELECT DISTINCT {child}::text FROM pg_constraint
              WHERE confrelid IN (TABLE reached) AND confdeltype IN ('c', 'n', 'd') ORDER BY 1) AS cascades_to,
            (SELECT 'postgres:' || system_identifier FROM pg_control_system()) AS server_id,
+           to_char(pg_postmaster_start_time() AT TIME ZONE 'UTC', 'YYYYMMDDHH24MISSUS') AS instance_id,
            ARRAY(SELECT d.oid || '/' || relid FROM family, pg_database d WHERE datname = current_database()
              ORDER BY relid <> {table}, relid) AS table_ids"
     )

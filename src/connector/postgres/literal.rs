@@ -13,6 +13,9 @@ use crate::error::{Error, Result};
 use crate::value::calendar::MICROS_PER_DAY;
 use crate::value::{Column, Value};
 
+/// PostgreSQL 11 reads a `real` as a double first. This is the only float whose shortest text then gives its neighbour.
+const ROUNDED_TWICE: f32 = 7.038531e-26;
+
 pub fn quote(text: &str) -> String {
     let quoted = DIALECT.quote_text(text);
     if text.contains('\\') { format!("E{}", quoted.replace('\\', "\\\\")) } else { quoted }
@@ -60,6 +63,7 @@ pub fn write_value(codec: Codec, value: Value<'_>, out: &mut String) -> Option<(
         (Codec::Bits(count), _) => write!(out, "{:01$b}", bit_string(value)?, count.into()).ok()?,
         (_, Value::Bool(v)) => out.push(if v { 't' } else { 'f' }),
         (_, Value::Int(v)) => out.push_str(itoa::Buffer::new().format(v)),
+        (Codec::Float4, Value::Float(v)) if v.abs() == ROUNDED_TWICE => write!(out, "{:e}", f64::from(v)).ok()?,
         (_, Value::Float(v)) => write!(out, "{v:e}").ok()?,
         (_, Value::Double(v)) => write!(out, "{v:e}").ok()?,
         (_, Value::Decimal(v) | Value::Text(v)) => out.push_str(v),

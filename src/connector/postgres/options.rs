@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use sqlx::ConnectOptions;
@@ -10,7 +11,7 @@ use url::Url;
 
 use super::wire::Wire;
 use super::{failure, notices};
-use crate::connector::tls::{Address, Files, Tunnel, inline_pem};
+use crate::connector::tls::{Address, Files, Tunnel, inline_pem, postgres_hint};
 use crate::connector::{LinkConfig, SqlLog, parse_duration};
 use crate::error::{Error, Kind, Result};
 
@@ -43,6 +44,8 @@ pub struct Server {
     pub read_only: bool,
     /// The zone is spelled as `SET TimeZone` takes it.
     pub time_zone: String,
+    /// An earlier connection has found a pooler, and has seen that it does not share backends.
+    pub has_session_pooler: Arc<AtomicBool>,
 }
 
 impl Server {
@@ -71,6 +74,7 @@ impl Server {
             stall_timeout: config.stall_timeout,
             read_only: config.read_only,
             time_zone: time_zone(config),
+            has_session_pooler: Arc::default(),
         })
     }
 
@@ -90,7 +94,11 @@ impl Server {
             sqlx::Error::Io(cause) => {
                 // A certificate that was refused will be refused again.
                 let is_permanent = cause.kind() == std::io::ErrorKind::InvalidData;
-                self.connect_error(if is_permanent { Kind::Failed } else { Kind::Disconnected }, cause)
+                let error = self.connect_error(if is_permanent { Kind::Failed } else { Kind::Disconnected }, &cause);
+                match postgres_hint(&cause) {
+                    Some(hint) => error.with_hint(hint),
+                    None => error,
+                }
             }
             other => self.connect_error(Kind::Failed, other),
         })
@@ -120,14 +128,10 @@ fn options(url: &Url, config: &LinkConfig) -> Result<PgConnectOptions> {
     if options.get_application_name().is_none() {
         options = options.application_name("xdb");
     }
-    if config.read_only {
-        options = options.options([("default_transaction_read_only", "on")]);
-    }
     Ok(options)
 }
 
-/// Chooses the TLS mode as libpq does. There is no tunnel where nothing is checked, or where the system's authorities
-/// are trusted.
+/// Chooses the TLS mode as libpq does. There is no tunnel without TLS, or where the system's authorities are trusted.
 fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<Tunnel>) {
     let file = |name, variable| setting(url, name, variable).map(PathBuf::from);
     let default = || dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
@@ -149,11 +153,15 @@ fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<T
     // The driver has its own reading of `sslrootcert`, which must not add to the system's authorities.
     let options = options.ssl_mode(mode).ssl_root_cert_from_pem(Vec::new());
     // The server refuses TLS on a Unix socket, and the driver says so.
-    if is_system || is_local || !matches!(mode, PgSslMode::VerifyCa | PgSslMode::VerifyFull) {
+    if is_system || is_local || matches!(mode, PgSslMode::Disable) {
         return (options, None);
     }
     let host = setting(url, "hostaddr", "PGHOSTADDR").unwrap_or_else(|| options.get_host().to_owned());
     let files = Files { authority, certificate: file("sslcert", "PGSSLCERT"), key: file("sslkey", "PGSSLKEY") };
+    if matches!(mode, PgSslMode::Prefer | PgSslMode::Require) {
+        let tunnel = Tunnel::unchecked(Address::Tcp(host, options.get_port()), options.get_host(), files);
+        return (options, Some(tunnel));
+    }
     let checks_host = matches!(mode, PgSslMode::VerifyFull);
     let tunnel = Tunnel::new(Address::Tcp(host, options.get_port()), options.get_host(), checks_host, files);
     (options, tunnel)

@@ -8,8 +8,8 @@ use super::failure::{from_server, translate};
 use super::literal::column_aliases;
 use super::overrides::{Override, SettingChange};
 use super::session::{Session, Status, abandon};
-use super::shape;
 use super::types::{is_built_in, native_names};
+use super::{raw_text, shape};
 use crate::connector::{Read, RowSink, columns_changed};
 use crate::error::{Error, Result};
 use crate::value::{Batch, Column, Value};
@@ -41,12 +41,15 @@ async fn exact_settings(session: &mut Session, columns: &[Column]) -> Result<Ove
         if intervals != "postgres" && may_hold(&["interval"]) {
             changes.push(SettingChange { name: "IntervalStyle", current: intervals, wanted: "postgres" });
         }
-        if floats.starts_with(['-', '0']) {
+        if floats.starts_with(['-', '0']) || (session.version.rounds_floats() && floats != "3") {
             changes.push(SettingChange { name: "extra_float_digits", current: floats, wanted: "3" });
         }
         if bytes != "hex" && may_hold(&["bytea"]) {
             changes.push(SettingChange { name: "bytea_output", current: bytes, wanted: "hex" });
         }
+    }
+    if session.has_raw_text {
+        changes.push(SettingChange { name: "client_encoding", current: "UTF8".to_owned(), wanted: raw_text::ENCODING });
     }
     if session.inherited_timeout {
         // The timeout would count the time spent waiting for a slow destination. A timeout that the user set stays.
@@ -87,6 +90,11 @@ fn statement(sql: &str, codecs: &[Codec]) -> String {
 async fn copy_out(session: &mut Session, read: &Read, out: &mut dyn RowSink) -> Result<()> {
     let may_cancel = session.may_cancel();
     let mut rows = RowDecoder::new(read);
+    if session.has_raw_text {
+        rows.key = shape::key_positions(session, &read.sql).await?;
+        // The server has not checked the text inside a `jsonb`, so no cell may skip decoding.
+        rows.skips_decoding = false;
+    }
     let sql = statement(&read.sql, &rows.codecs);
     let Session { wire, watchdog, .. } = session;
     let refusal = match watchdog.watch(wire.copy_out(&sql)).await? {
@@ -114,6 +122,10 @@ async fn copy_out(session: &mut Session, read: &Read, out: &mut dyn RowSink) -> 
 struct RowDecoder<'a> {
     read: &'a Read,
     codecs: Vec<Codec>,
+    /// Verbatim cells that are costly to decode pass as they are.
+    skips_decoding: bool,
+    /// The cells at these positions name a row that has bad text.
+    key: Vec<usize>,
     batch: Batch,
     scratch: String,
 }
@@ -121,7 +133,14 @@ struct RowDecoder<'a> {
 impl<'a> RowDecoder<'a> {
     fn new(read: &'a Read) -> Self {
         let codecs: Vec<Codec> = read.columns.iter().map(Codec::of).collect();
-        Self { read, batch: Batch::new(codecs.len()), codecs, scratch: String::new() }
+        Self {
+            read,
+            batch: Batch::new(codecs.len()),
+            codecs,
+            skips_decoding: true,
+            key: Vec::new(),
+            scratch: String::new(),
+        }
     }
 
     /// The server sends one row in each message, with the header before the first.
@@ -130,7 +149,8 @@ impl<'a> RowDecoder<'a> {
         if row.is_empty() || row == TRAILER {
             return Ok(());
         }
-        let mut rest = row.strip_prefix(&(self.codecs.len() as u16).to_be_bytes()).ok_or_else(columns_changed)?;
+        let fields = row.strip_prefix(&(self.codecs.len() as u16).to_be_bytes()).ok_or_else(columns_changed)?;
+        let mut rest = fields;
         for (at, codec) in self.codecs.iter().enumerate() {
             let (length, after) = rest.split_first_chunk().ok_or_else(columns_changed)?;
             rest = after;
@@ -140,13 +160,16 @@ impl<'a> RowDecoder<'a> {
             };
             let bytes = rest.split_off(..length).ok_or_else(columns_changed)?;
             let verbatim = self.read.verbatim.get(at) == Some(&true);
-            let decoded =
-                if verbatim && codec.passes_as_wire() { None } else { decode(*codec, bytes, &mut self.scratch) };
+            let as_wire = verbatim && self.skips_decoding && codec.passes_as_wire();
+            let decoded = if as_wire { None } else { decode(*codec, bytes, &mut self.scratch) };
             let is_timestamp = matches!(codec, Codec::Timestamp | Codec::Timestamptz);
             self.batch.push(match decoded {
                 Some(value) => value,
-                None if verbatim && (codec.passes_as_wire() || is_timestamp) => Value::Wire(bytes),
+                None if as_wire || (verbatim && is_timestamp) => Value::Wire(bytes),
                 None => {
+                    if let Some(error) = raw_text::find_bad_text(fields, &self.read.columns, &self.key) {
+                        return Err(error);
+                    }
                     let reason = if is_timestamp {
                         "is after the year 294246, which is the last that xdb can convert"
                     } else {

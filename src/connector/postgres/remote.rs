@@ -1,5 +1,6 @@
 //! Watches and stops a backend from a second connection.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use sqlx::Row;
 use super::failure::translate;
 use super::literal::quote;
 use super::options::Server;
+use super::pooler::{self, IS_POOLED, Tag};
 use super::wire::Wire;
 use crate::connector::{Activity, Remote};
 use crate::error::Result;
@@ -22,22 +24,37 @@ pub struct Backend {
     server: Server,
     pid: i32,
     started: String,
+    /// Behind a pooler, the backend outlives the connection, and is xdb's only while it has this tag.
+    pub tag: Option<Tag>,
 }
 
 impl Backend {
+    /// This must be the connection's first statement, because it finds out whether settings are safe to change.
     pub async fn of(connection: &mut Wire, server: Server) -> Result<Self> {
-        let sql = format!("{USE_LOGIN_ROLE}; SELECT pid, {START_TIME} FROM pg_stat_get_activity(pg_backend_pid())");
+        let sql = format!(
+            "{USE_LOGIN_ROLE}; SELECT pid, {START_TIME}, {IS_POOLED} FROM pg_stat_get_activity(pg_backend_pid())"
+        );
         let row = connection.fetch_one(&sql).await.map_err(translate)?;
-        Ok(Self { server, pid: row.try_get(0).map_err(translate)?, started: row.try_get(1).map_err(translate)? })
+        let pid = row.try_get(0).map_err(translate)?;
+        let started = row.try_get(1).map_err(translate)?;
+        let is_pooled: bool = row.try_get(2).map_err(translate)?;
+        if is_pooled && !server.has_session_pooler.load(Ordering::Relaxed) {
+            pooler::require_session_mode(connection, &server).await?;
+            server.has_session_pooler.store(true, Ordering::Relaxed);
+        }
+        Ok(Self { server, pid, started, tag: is_pooled.then(Tag::random) })
     }
 
     /// Evaluates a condition on the backend's activity. `None` means that it is gone.
     async fn evaluate(&self, connection: &mut Wire, condition: &str) -> Result<Option<bool>> {
         let pid = self.pid;
         let started = quote(&self.started);
-        let sql = format!(
+        let mut sql = format!(
             "{USE_LOGIN_ROLE}; SELECT ({condition}) IS TRUE FROM pg_stat_get_activity({pid}) WHERE {START_TIME} = {started}"
         );
+        if let Some(tag) = &self.tag {
+            sql.push_str(&format!(" AND {}", tag.is_present()));
+        }
         let row = connection.fetch_optional(&sql).await.map_err(translate)?;
         row.map(|row| row.try_get(0).map_err(translate)).transpose()
     }

@@ -3,14 +3,16 @@
 use futures::TryStreamExt;
 use sqlx::Either;
 
-use super::failure::translate;
-use super::literal::quote;
+use super::failure::{has_code, translate};
+use super::link_settings;
 use super::notices::{Notice, Notices};
 use super::result_set::{ResultSet, shown_columns};
 use super::session::{Session, Status, abandon};
 use super::statement::Words;
 use crate::connector::RowSink;
 use crate::error::{Error, Result};
+
+const INVALID_BYTES: &str = "22021";
 
 #[derive(Default)]
 struct Outcome {
@@ -53,7 +55,7 @@ pub async fn run(session: &mut Session, sql: &str, out: &mut dyn RowSink) -> Res
         }
     }
     if words.may_change_settings() && session.status != Status::Failed {
-        keep_link_settings(session, &words).await?;
+        link_settings::keep(session, &words).await?;
     }
     Ok(words.changes_rows(outcome.returned_rows).then_some(outcome.count))
 }
@@ -67,7 +69,7 @@ async fn stream(session: &mut Session, sql: &str, out: &mut dyn RowSink) -> Resu
     loop {
         let show = |notice: Notice| out.notice(&notice.text);
         let answer = session.watchdog.watch(notices.during(answers.try_next(), show)).await?;
-        let delivered = match answer.map_err(translate)? {
+        let delivered = match answer.map_err(|error| translate_with_hint(error, session.has_raw_text))? {
             None => return Ok(outcome),
             Some(Either::Right(row)) => {
                 outcome.returned_rows = true;
@@ -86,26 +88,10 @@ async fn stream(session: &mut Session, sql: &str, out: &mut dyn RowSink) -> Resu
     }
 }
 
-/// Learns the quoting rules, and undoes any change to what the link depends on.
-async fn keep_link_settings(session: &mut Session, words: &Words) -> Result<()> {
-    let settings =
-        ["standard_conforming_strings", "client_encoding", "transaction_read_only", "default_transaction_read_only"];
-    let [conforming, encoding, read_only, read_only_by_default] = session.show(settings).await?;
-    session.backslash_escapes = conforming == "off";
-    if words.may_reset_time_zone() {
-        // The driver logs in under UTC, so that is what a reset goes back to.
-        let zone = quote(&session.server.time_zone);
-        let reset = "FROM pg_settings WHERE name = 'TimeZone' AND source = 'client'";
-        session.command(&format!("SELECT set_config(name, {zone}, false) {reset}")).await?;
+/// The server does not say which value it could not send.
+fn translate_with_hint(error: sqlx::Error, has_raw_text: bool) -> Error {
+    if has_raw_text && has_code(&error, &[INVALID_BYTES]) {
+        return translate(error).with_hint("to see the row and the column, run COPY (query) TO 'file.csv'");
     }
-    if encoding != "UTF8" {
-        session.command("SET client_encoding TO 'UTF8'").await?;
-        return Err(Error::failed("client_encoding must stay UTF8, so xdb has set it back")
-            .with_hint("remove this statement; the server converts text to and from UTF8 by itself"));
-    }
-    if session.server.read_only && (read_only != "on" || read_only_by_default != "on") {
-        session.command("SET default_transaction_read_only TO on; SET TRANSACTION READ ONLY").await?;
-        return Err(Error::failed("the link is read-only, and a statement cannot make it writable"));
-    }
-    Ok(())
+    translate(error)
 }

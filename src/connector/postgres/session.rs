@@ -9,13 +9,15 @@ use sqlx::postgres::{PgColumn, PgRow};
 use sqlx::{Row, Statement};
 
 use super::failure::{has_code, is_own_connection_lost, translate, translate_commit};
-use super::literal::quote;
 use super::notices::{Notice, Notices};
 use super::options::Server;
+use super::pooler::Tag;
 use super::remote::Backend;
 use super::setting_tracker::SettingTracker;
 use super::target::Target;
+use super::version::Version;
 use super::wire::Wire;
+use super::{link_settings, raw_text};
 use crate::connector::{LockLimits, SessionTime, Transaction, Watchdog};
 use crate::error::{Error, Kind, Result};
 use crate::value::Value;
@@ -39,12 +41,21 @@ pub struct Session {
     pub wire: Wire,
     pub watchdog: Watchdog,
     pub server: Server,
+    pub version: Version,
+    /// There is a tag only behind a pooler.
+    pub pooler_tag: Option<Tag>,
+    /// The database's encoding is `SQL_ASCII`.
+    pub has_raw_text: bool,
     pub status: Status,
     /// The open transaction is xdb's, not the user's.
     pub own_transaction: bool,
+    /// xdb opened its transaction in order to write, and the server made it read-only.
+    began_read_only: bool,
     pub backslash_escapes: bool,
     /// The session began with a `statement_timeout`.
     pub inherited_timeout: bool,
+    /// This is the `transaction_timeout` that the session began with, if it had one.
+    inherited_transaction_timeout: Option<String>,
     pub settings: SettingTracker,
     /// The last write's destination is kept, so that the next chunk needs no catalog query.
     pub target: Option<Arc<Target>>,
@@ -53,22 +64,34 @@ pub struct Session {
 impl Session {
     pub async fn open(server: Server) -> Result<Self> {
         let mut wire = server.log_in().await?;
+        let version = Version::supported(wire.server_version_number())?;
         let backend = Backend::of(&mut wire, server.clone()).await?;
         let mut session = Self {
             wire,
+            pooler_tag: backend.tag.clone(),
             watchdog: Watchdog::new(Arc::new(backend), server.stall_timeout),
             server,
+            version,
+            has_raw_text: false,
             status: Status::Idle,
             own_transaction: false,
+            began_read_only: false,
             backslash_escapes: false,
             inherited_timeout: false,
+            inherited_transaction_timeout: None,
             settings: SettingTracker::default(),
             target: None,
         };
-        session.command(&format!("SET TimeZone TO {}", quote(&session.server.time_zone))).await?;
-        let [conforming, timeout] = session.show(["standard_conforming_strings", "statement_timeout"]).await?;
+        link_settings::apply(&mut session).await?;
+        let [conforming, timeout, encoding] =
+            session.show(["standard_conforming_strings", "statement_timeout", "server_encoding"]).await?;
         session.backslash_escapes = conforming == "off";
         session.inherited_timeout = timeout != "0";
+        session.has_raw_text = encoding == raw_text::ENCODING;
+        if version.has_transaction_timeout() {
+            let [timeout] = session.show(["transaction_timeout"]).await?;
+            session.inherited_transaction_timeout = (timeout != "0").then_some(timeout);
+        }
         Ok(session)
     }
 
@@ -151,6 +174,16 @@ impl Session {
 
     /// After an error, finds out what became of the transaction.
     pub async fn update_status<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        if let Err(error) = &outcome
+            && self.status != Status::Idle
+            && self.own_transaction
+            && self.began_read_only
+            && error.kind() == Kind::Transient
+            && error.link().is_none()
+        {
+            // After a switchover this connection may stay read-only, so the next try needs a new one.
+            return outcome.map_err(|error| error.with_kind(Kind::Disconnected));
+        }
         if self.status != Status::Idle && outcome.as_ref().is_err_and(|error| !is_own_connection_lost(error)) {
             match self.watchdog.watch(self.wire.execute("SHOW transaction_read_only")).await? {
                 Ok(_) => self.status = Status::Open,
@@ -165,7 +198,7 @@ impl Session {
 
     pub async fn control_transaction(&mut self, step: Transaction) -> Result<()> {
         let sql = match step {
-            Transaction::Begin => return self.begin(BEGIN).await,
+            Transaction::Begin => return self.begin_writing().await,
             Transaction::Commit if self.status == Status::Failed => return Err(self.refuse_commit().await),
             Transaction::Commit => return self.commit("COMMIT").await,
             Transaction::Rollback => return self.roll_back().await,
@@ -219,16 +252,35 @@ impl Session {
             .await
     }
 
+    async fn begin_writing(&mut self) -> Result<()> {
+        let read_only = self.begin_and_ask(&format!("{BEGIN}; SHOW transaction_read_only")).await?;
+        self.began_read_only = read_only.as_deref() == Some("on");
+        Ok(())
+    }
+
     pub async fn begin(&mut self, sql: &str) -> Result<()> {
+        self.begin_and_ask(sql).await.map(drop)
+    }
+
+    /// Opens a transaction of xdb's own, and returns the last text that `sql` gives.
+    async fn begin_and_ask(&mut self, sql: &str) -> Result<Option<String>> {
         if self.status != Status::Idle {
             return Err(Error::failed(
                 "xdb cannot start its own transaction, because one is already open on this connection",
             ));
         }
-        self.command(sql).await?;
+        let mut sql = sql.to_owned();
+        // The timeout would count the time spent waiting for the other server. A timeout that the user set stays.
+        if let Some(inherited) = self.inherited_transaction_timeout.clone()
+            && self.show(["transaction_timeout"]).await? == [inherited]
+        {
+            sql.push_str("; SET LOCAL transaction_timeout = 0");
+        }
+        let answer = self.last_text(sql).await?;
         self.status = Status::Open;
         self.own_transaction = true;
-        Ok(())
+        self.began_read_only = false;
+        Ok(answer)
     }
 
     /// Whether a statement can be cancelled without failing the user's transaction along with it.

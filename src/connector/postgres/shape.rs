@@ -10,6 +10,7 @@ use super::literal::{column_aliases, quote};
 use super::session::{Session, Status};
 use super::type_catalog;
 use super::types::{self, TypeId, oid};
+use super::version::Version;
 use crate::connector::{InputColumn, QueryShape, Read, ReadOptions, Transaction, columns_changed};
 use crate::error::{Error, Kind, Result};
 
@@ -24,24 +25,38 @@ const INPUT: &str = "attrelid::text AS table, attnum::text AS name, atttypid || 
 ///
 /// A query of a catalog sees the snapshot, and the functions see the present. No function shows a view's present rule
 /// or a table's present children, but the snapshot's row for them names the transaction that has deleted it since.
-const REPLACED_TABLE: &str = "
-    SELECT min(present.identity)
-    FROM pg_locks LEFT JOIN pg_class c ON c.oid = relation LEFT JOIN pg_namespace n ON n.oid = relnamespace,
-      pg_identify_object('pg_class'::regclass, relation, 0) present
-    WHERE current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
-      AND pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
-      AND present.type IN ('table', 'view', 'materialized view')
-      AND (c.oid IS NULL OR relfilenode <> coalesce(pg_relation_filenode(relation), 0)
-           OR present.name <> quote_ident(relname)
-           OR (relpersistence <> 't' AND present.schema <> quote_ident(nspname))
-           OR (SELECT relid::oid FROM pg_partition_ancestors(relation) OFFSET 1 LIMIT 1)
-              IS DISTINCT FROM (SELECT inhparent FROM pg_inherits WHERE inhrelid = relation AND relispartition)
-           OR EXISTS (
-             SELECT FROM (SELECT xmax::text::int8 FROM pg_rewrite WHERE ev_class = relation UNION ALL
-                          SELECT xmax::text::int8 FROM pg_inherits WHERE inhparent = relation AND relkind = 'r') old (xid),
-               txid_snapshot_xmax(txid_current_snapshot()) next
-             WHERE CASE WHEN xid > 2
-                   THEN txid_status(next + ((xid - next + 2147483648) & 4294967295) - 2147483648) = 'committed' END))";
+fn replaced_table_query(version: Version) -> String {
+    let (has_new_parent, is_link_to_parent) = if version.has_partition_functions() {
+        let differs = "(SELECT relid::oid FROM pg_partition_ancestors(relation) OFFSET 1 LIMIT 1)
+            IS DISTINCT FROM (SELECT inhparent FROM pg_inherits WHERE inhrelid = relation AND relispartition)";
+        (differs, "false")
+    } else {
+        // No function shows the present parent. An attached table has gained a constraint, and a detached one has
+        // lost its row in `pg_inherits`.
+        let is_attached = "NOT relispartition AND pg_get_partition_constraintdef(relation) IS NOT NULL";
+        (is_attached, "inhrelid = relation AND relispartition")
+    };
+    format!(
+        "SELECT min(present.identity)
+         FROM pg_locks LEFT JOIN pg_class c ON c.oid = relation LEFT JOIN pg_namespace n ON n.oid = relnamespace,
+           pg_identify_object('pg_class'::regclass, relation, 0) present
+         WHERE current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+           AND pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
+           AND present.type IN ('table', 'view', 'materialized view')
+           AND (c.oid IS NULL OR relfilenode <> coalesce(pg_relation_filenode(relation), 0)
+             OR present.name <> quote_ident(relname)
+             OR (relpersistence <> 't' AND present.schema <> quote_ident(nspname))
+             OR ({has_new_parent})
+             OR EXISTS (
+               SELECT FROM (
+                   SELECT xmax::text::int8 FROM pg_rewrite WHERE ev_class = relation UNION ALL
+                   SELECT xmax::text::int8 FROM pg_inherits
+                   WHERE (inhparent = relation AND relkind = 'r') OR ({is_link_to_parent})) old (xid),
+                 txid_snapshot_xmax(txid_current_snapshot()) next
+               WHERE CASE WHEN xid > 2
+                 THEN txid_status(next + ((xid - next + 2147483648) & 4294967295) - 2147483648) = 'committed' END))"
+    )
+}
 
 /// The table column that a result column stands for.
 #[derive(Deserialize)]
@@ -88,7 +103,8 @@ pub async fn prepare(session: &mut Session, sql: &str, options: &ReadOptions) ->
 /// waits for them would look empty. Planning the query takes the locks first, on partitions too.
 pub async fn lock_and_check(session: &mut Session, read: &Read) -> Result<()> {
     let sql = without_semicolon(&read.sql);
-    if let Some(table) = session.last_text(format!("EXPLAIN (COSTS OFF) {sql}\n; {REPLACED_TABLE}")).await? {
+    let replaced_table = replaced_table_query(session.version);
+    if let Some(table) = session.last_text(format!("EXPLAIN (COSTS OFF) {sql}\n; {replaced_table}")).await? {
         let message = format!("{table} was rewritten or replaced after the transaction took its snapshot");
         return Err(Error::new(Kind::StaleSnapshot, message).with_hint("read it in a new transaction"));
     }
@@ -143,18 +159,33 @@ async fn describe(session: &mut Session, sql: &str) -> Result<Vec<PgColumn>> {
 
 /// The driver hides type modifiers, so they come from the table columns that the result's columns stand for.
 async fn origins(session: &mut Session, columns: &[PgColumn]) -> Result<Vec<Origin>> {
-    let origin = |(at, column): (usize, &PgColumn)| {
-        let table = column.relation_id().map_or(0, |oid| oid.0);
-        let number = column.relation_attribute_no();
-        format!("({at}, {table}::oid, {})", number.unwrap_or(0))
-    };
-    let origins = columns.iter().enumerate().map(origin).collect::<Vec<_>>().join(", ");
+    let origins = origin_rows(columns);
     let query = format!(
         "SELECT (SELECT ARRAY[atttypid::int8, atttypmod] FROM pg_attribute WHERE attrelid = rel AND attnum = num) AS id,
                 CASE WHEN row_security_active(rel) THEN rel::regclass::text END AS filtered_table
          FROM (VALUES {origins}) AS origin (place, rel, num) ORDER BY place"
     );
     session.records(&query).await
+}
+
+/// Returns the positions of the query's columns that belong to their table's primary key.
+pub async fn key_positions(session: &mut Session, sql: &str) -> Result<Vec<usize>> {
+    let origins = origin_rows(&session.describe(without_semicolon(sql)).await?);
+    let positions = format!(
+        "ARRAY(SELECT place FROM (VALUES {origins}) AS origin (place, rel, num)
+               JOIN pg_constraint ON conrelid = rel AND contype = 'p' AND num = ANY (conkey) ORDER BY place)"
+    );
+    session.value(&positions).await
+}
+
+/// Returns a row of `VALUES` for each column: its position, its table, and its number in that table.
+fn origin_rows(columns: &[PgColumn]) -> String {
+    let origin = |(at, column): (usize, &PgColumn)| {
+        let table = column.relation_id().map_or(0, |oid| oid.0);
+        let number = column.relation_attribute_no();
+        format!("({at}, {table}::oid, {})", number.unwrap_or(0))
+    };
+    columns.iter().enumerate().map(origin).collect::<Vec<_>>().join(", ")
 }
 
 /// Finds the types of computed columns from a temporary view, which is then rolled back. The result is empty where

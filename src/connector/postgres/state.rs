@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::link_settings;
 use super::literal::quote;
 use super::session::{Session, Status};
 use super::setting_tracker::SETS_CUSTOM;
@@ -35,7 +36,11 @@ pub async fn capture(session: &mut Session) -> Result<SessionState> {
            UNION SELECT 4, 'role'
          ) AS changed ORDER BY step, name"
     );
-    let settings: Vec<Setting> = session.records(&query).await?;
+    let mut settings: Vec<Setting> = session.records(&query).await?;
+    if session.server.read_only {
+        // This one belongs to the link, which may be writable by the time that the run is resumed.
+        settings.retain(|setting| setting.name != "default_transaction_read_only");
+    }
     let set =
         |Setting { name, value }: &Setting| format!("SELECT set_config({}, {}, false)", quote(name), quote(value));
     let private = "CASE WHEN pg_my_temp_schema() = 0 THEN NULL
@@ -52,6 +57,7 @@ pub async fn restore(session: &mut Session, state: &SessionState) -> Result<()> 
         sql.push_str("; SET default_transaction_read_only TO on");
     }
     session.command(&sql).await?;
+    link_settings::keep_pooler_tag(session).await?;
     session.settings.note_custom_names(&sql);
     session.settings.reuse_captured = false;
     session.settings.last_captured = SessionState { private: None, ..state.clone() };

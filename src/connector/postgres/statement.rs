@@ -61,9 +61,14 @@ impl Words {
             || self.has("PG_SETTINGS")
     }
 
-    pub fn may_reset_time_zone(&self) -> bool {
-        matches!(self.at(0), "RESET" | "DISCARD" | "SET")
-            && ["ALL", "ZONE", "TIMEZONE"].iter().any(|word| self.has(word))
+    pub fn may_reset_link_settings(&self) -> bool {
+        let names = "ALL ZONE TIMEZONE DATESTYLE CLIENT_ENCODING EXTRA_FLOAT_DIGITS DEFAULT_TRANSACTION_READ_ONLY";
+        let resets = match self.at(0) {
+            "RESET" | "DISCARD" => true,
+            "SET" => self.has("DEFAULT") || self.has_pair("ZONE", "LOCAL"),
+            _ => false,
+        };
+        resets && names.split(' ').any(|name| self.has(name))
     }
 
     pub fn copies_through_client(&self) -> bool {

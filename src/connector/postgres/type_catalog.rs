@@ -34,7 +34,7 @@ fn query(ids: &[TypeId]) -> String {
            END AS parts,
            ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
            CASE WHEN t.oid = 'money'::regtype THEN 0::money::text END AS zero
-         FROM (SELECT DISTINCT * FROM (VALUES {ids}) AS ids) AS wanted (oid, modifier) JOIN pg_type t USING (oid),
+         FROM (SELECT DISTINCT * FROM (VALUES {ids}) AS ids) AS wanted (typid, modifier) JOIN pg_type t ON t.oid = typid,
            LATERAL (SELECT CASE typtype WHEN 'd' THEN 'domain' WHEN 'e' THEN 'enum' WHEN 'c' THEN 'record'
              WHEN 'r' THEN 'range' WHEN 'm' THEN 'multirange'
              ELSE CASE WHEN typinput = 'array_in'::regproc THEN 'array' ELSE 'scalar' END END) AS kind (category)"

@@ -75,6 +75,10 @@ impl Wire {
         let _ = self.connection.prepare("".into_sql_str()).await;
     }
 
+    pub fn server_version_number(&self) -> Option<u32> {
+        self.connection.server_version_num()
+    }
+
     pub async fn ping(&mut self) -> sqlx::Result<()> {
         self.connection.ping().await
     }

@@ -8,6 +8,7 @@ use super::literal::regclass;
 use super::overrides::{Override, SettingChange};
 use super::session::Session;
 use super::target::{Facts, Target};
+use super::version::Version;
 use super::{copy_in, insert, sequences, type_catalog};
 use crate::connector::{RowSource, Write, WritePlan, Written};
 use crate::error::{Error, Result};
@@ -64,16 +65,17 @@ async fn load_target(session: &mut Session, write: &Write) -> Result<Arc<Target>
     if write.columns.is_empty() {
         return Err(Error::failed(format_args!("there is no column of {} to write", write.table.path)));
     }
-    let facts: Facts = session.record(&facts_query(write)).await?;
+    let facts: Facts = session.record(&facts_query(write, session.version)).await?;
     let types = type_catalog::load(session, facts.types.values().copied().collect()).await?;
     let target = Target::new(write, facts, &types)?;
     Ok(session.target.insert(Arc::new(target)).clone())
 }
 
-fn facts_query(write: &Write) -> String {
+fn facts_query(write: &Write, version: Version) -> String {
     let table = regclass(&write.table.path);
+    let with_partitions = version.with_partitions(&table);
     format!(
-        "WITH tree AS (SELECT {table} AS relid UNION SELECT relid FROM pg_partition_tree({table}))
+        "WITH tree AS (SELECT unnest({with_partitions}))
          SELECT relkind = 'v' OR row_security_active(oid)
              OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type = '3') AS needs_insert,
            EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal AND tgtype & 4 > 0)

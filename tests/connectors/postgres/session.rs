@@ -1,6 +1,6 @@
 //! Connecting to PostgreSQL, and the user's own statements on it.
 
-use super::values::pair;
+use super::values::{is_postgres_11, pair};
 use crate::support::{Db, Engine, Xdb, ca_file};
 
 fn one() -> Option<(Db, Xdb)> {
@@ -12,7 +12,7 @@ fn one() -> Option<(Db, Xdb)> {
 #[test]
 fn statements_give_what_psql_would() {
     let Some((db, xdb)) = one() else { return };
-    db.exec("CREATE TABLE t (id int, r int4multirange)");
+    db.exec(&format!("CREATE TABLE t (id int, r {})", if is_postgres_11() { "int4range" } else { "int4multirange" }));
     assert_eq!(xdb.csv("USE a; SELECT * FROM t"), "id,r\n");
     assert_eq!(xdb.csv("USE a; DELETE FROM t RETURNING id"), "id\n");
     assert_eq!(xdb.csv("USE a; SELECT 1.50 AS n, NULL AS z, '' AS e, ARRAY[1] AS a"), "n,z,e,a\n1.50,,\"\",{1}\n");
@@ -90,14 +90,15 @@ fn further_connections_get_the_sessions_settings() {
     let Some((a, b, xdb)) = pair() else { return };
     a.exec(
         "CREATE SCHEMA s; CREATE TABLE s.t (id int PRIMARY KEY); INSERT INTO s.t SELECT generate_series(1, 40);
+         GRANT USAGE ON SCHEMA s TO pg_monitor; GRANT SELECT ON s.t TO pg_monitor;
          CREATE FUNCTION s.log_in() RETURNS text LANGUAGE sql AS $$SELECT set_config('app.hidden', 'yes', false)$$",
     );
     b.exec("CREATE TABLE t (id int PRIMARY KEY)");
     xdb.run(
-        "USE a.s; SET app.most = 30; SELECT set_config('app.least', '11', false), log_in(); SET ROLE pg_read_all_data;
+        "USE a.s; SET app.most = 30; SELECT set_config('app.least', '11', false), log_in(); SET ROLE pg_monitor;
          INSERT INTO b.public.t SELECT id FROM t
          WHERE id BETWEEN current_setting('app.least')::int AND current_setting('app.most')::int
-           AND current_setting('app.hidden') = 'yes' AND current_user = 'pg_read_all_data'
+           AND current_setting('app.hidden') = 'yes' AND current_user = 'pg_monitor'
          OPTIONS (channels = 3, chunk_rows = 5)",
     )
     .ok();

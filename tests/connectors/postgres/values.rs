@@ -8,6 +8,10 @@ pub fn pair() -> Option<(Db, Db, Xdb)> {
     Some((a, b, xdb))
 }
 
+pub fn is_postgres_11() -> bool {
+    Engine::Postgres.is_version(&["postgres11"])
+}
+
 pub const COPY: &str = "INSERT INTO b.public.t SELECT * FROM a.public.t";
 
 const TYPES: &str = "CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE DOMAIN price AS numeric(8,2);
@@ -22,7 +26,7 @@ const BINARY: &[(&str, &str)] = &[
     ("oid", "4294967295"),
     ("real", "16777215;7.654321;NaN;-Infinity;-0;1e-45"),
     ("double precision", "0.1;1.7976931348623157e308;Infinity;5e-324"),
-    ("numeric", "1e40;NaN;Infinity;-Infinity;0;0.000;-0.00000001230;10000;99990000.00010;1e-300"),
+    ("numeric", "1e40;NaN;0;0.000;-0.00000001230;10000;99990000.00010;1e-300;Infinity;-Infinity"),
     ("numeric(65,30)", "12345678901234567890123456789012345.123456789012345678901234567891;-0.5"),
     ("numeric(5,-2)", "1200"),
     ("text", ";NULL;\\N;007;a\tb\\c\r\nd;\\.;😀 € 中;it's"),
@@ -68,8 +72,18 @@ const TEXT: &[(&str, &str)] = &[
     ("spot", "(abc,1.5,2020-01-02);(,,)"),
 ];
 
+/// PostgreSQL 11 has no multirange, and no `numeric` that is infinite or has a negative scale.
+fn on_this_version<'a>(columns: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+    if !is_postgres_11() {
+        return columns.to_vec();
+    }
+    let known = columns.iter().filter(|(ty, _)| !["int4multirange", "numeric(5,-2)"].contains(ty));
+    known.map(|(ty, values)| (*ty, values.trim_end_matches(";Infinity;-Infinity"))).collect()
+}
+
 /// Fills `t` in `a`, leaves it empty in `b`, and ends with a row of NULLs.
 fn load(a: &Db, b: &Db, columns: &[(&str, &str)]) {
+    let columns = on_this_version(columns);
     let definitions: Vec<_> = columns.iter().enumerate().map(|(at, (ty, _))| format!("c{at} {ty}")).collect();
     for db in [a, b] {
         db.exec(&format!("{TYPES}; CREATE TABLE t (id int PRIMARY KEY, {})", definitions.join(", ")));
@@ -230,9 +244,8 @@ fn any_key_type_bounds_chunks() {
         db.exec(TYPES);
     }
     let unordered = ["json", "point", "xml"];
-    for (ty, values) in
-        [BINARY, TEXT].concat().into_iter().filter(|(ty, it)| !unordered.contains(ty) && it.contains(';'))
-    {
+    let columns = on_this_version(&[BINARY, TEXT].concat());
+    for (ty, values) in columns.into_iter().filter(|(ty, it)| !unordered.contains(ty) && it.contains(';')) {
         for db in [&a, &b] {
             db.exec(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id {ty} PRIMARY KEY)"));
         }

@@ -26,15 +26,17 @@ const INPUT: &str = "attrelid::text AS table, attnum::text AS name, atttypid || 
 /// A query of a catalog sees the snapshot, and the functions see the present. No function shows a view's present rule
 /// or a table's present children, but the snapshot's row for them names the transaction that has deleted it since.
 fn replaced_table_query(version: Version) -> String {
-    let (has_new_parent, is_link_to_parent) = if version.has_partition_functions() {
+    let (has_new_parent, partition_rows) = if version.has_partition_functions() {
         let differs = "(SELECT relid::oid FROM pg_partition_ancestors(relation) OFFSET 1 LIMIT 1)
             IS DISTINCT FROM (SELECT inhparent FROM pg_inherits WHERE inhrelid = relation AND relispartition)";
-        (differs, "false")
+        (differs, "")
     } else {
-        // No function shows the present parent. An attached table has gained a constraint, and a detached one has
-        // lost its row in `pg_inherits`.
+        // No function shows the present parent. But an attached table has gained a constraint, a detached one has lost
+        // its row in `pg_inherits`, and a new default partition has replaced its parent's row.
         let is_attached = "NOT relispartition AND pg_get_partition_constraintdef(relation) IS NOT NULL";
-        (is_attached, "inhrelid = relation AND relispartition")
+        let rows = "UNION ALL SELECT xmax::text::int8 FROM pg_inherits WHERE inhrelid = relation AND relispartition
+            UNION ALL SELECT xmax::text::int8 FROM pg_partitioned_table WHERE partrelid = relation";
+        (is_attached, rows)
     };
     format!(
         "SELECT min(present.identity)
@@ -43,15 +45,15 @@ fn replaced_table_query(version: Version) -> String {
          WHERE current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
            AND pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384
            AND present.type IN ('table', 'view', 'materialized view')
-           AND (c.oid IS NULL OR relfilenode <> coalesce(pg_relation_filenode(relation), 0)
+           AND (c.oid IS NULL OR relfilenode <> pg_relation_filenode(relation)
              OR present.name <> quote_ident(relname)
              OR (relpersistence <> 't' AND present.schema <> quote_ident(nspname))
              OR ({has_new_parent})
              OR EXISTS (
                SELECT FROM (
                    SELECT xmax::text::int8 FROM pg_rewrite WHERE ev_class = relation UNION ALL
-                   SELECT xmax::text::int8 FROM pg_inherits
-                   WHERE (inhparent = relation AND relkind = 'r') OR ({is_link_to_parent})) old (xid),
+                   SELECT xmax::text::int8 FROM pg_inherits WHERE inhparent = relation AND relkind = 'r'
+                   {partition_rows}) old (xid),
                  txid_snapshot_xmax(txid_current_snapshot()) next
                WHERE CASE WHEN xid > 2
                  THEN txid_status(next + ((xid - next + 2147483648) & 4294967295) - 2147483648) = 'committed' END))"

@@ -72,13 +72,15 @@ const TEXT: &[(&str, &str)] = &[
     ("spot", "(abc,1.5,2020-01-02);(,,)"),
 ];
 
-/// PostgreSQL 11 has no multirange, and no `numeric` that is infinite or has a negative scale.
+/// PostgreSQL 11 has no multirange, no `numeric` that is infinite or has a negative scale, and fewer hours.
 fn on_this_version<'a>(columns: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
     if !is_postgres_11() {
         return columns.to_vec();
     }
     let known = columns.iter().filter(|(ty, _)| !["int4multirange", "numeric(5,-2)"].contains(ty));
-    known.map(|(ty, values)| (*ty, values.trim_end_matches(";Infinity;-Infinity"))).collect()
+    known
+        .map(|(ty, values)| (*ty, values.trim_end_matches(";Infinity;-Infinity").trim_end_matches(";2562047788:00:00")))
+        .collect()
 }
 
 /// Fills `t` in `a`, leaves it empty in `b`, and ends with a row of NULLs.

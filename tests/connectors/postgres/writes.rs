@@ -97,11 +97,12 @@ fn rules_views_and_row_security_apply() {
     b.exec(
         "CREATE TABLE t (id int); CREATE TABLE log (id int); CREATE RULE r AS ON INSERT TO t DO ALSO INSERT INTO log VALUES (NEW.id);
          CREATE TABLE guarded (id int); CREATE VIEW v AS SELECT * FROM guarded;
-         ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON guarded USING (id < 3)",
+         ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON guarded USING (id < 3);
+         GRANT ALL ON guarded TO pg_monitor",
     );
     xdb.run(&format!("{COPY}; INSERT INTO b.public.v SELECT * FROM a.public.t")).ok();
     assert_eq!((b.count("log"), b.count("guarded")), (3, 3));
-    let guarded = "USE b; SET ROLE pg_write_all_data; INSERT INTO b.public.guarded SELECT * FROM a.public.t";
+    let guarded = "USE b; SET ROLE pg_monitor; INSERT INTO b.public.guarded SELECT * FROM a.public.t";
     xdb.run(&format!("{guarded} WHERE id < 3")).ok();
     xdb.run(guarded).fails(1, &["row-level security"]);
     assert_eq!(b.count("guarded"), 5);

@@ -162,10 +162,18 @@ pub struct Hazards {
     pub has_row_policies: bool,
     /// The same through every link that reaches this server's data, and through its cluster peers.
     pub server_id: String,
+    /// Tells apart two running servers with one `server_id`, such as a server and its clone. A restart changes it.
+    pub instance_id: Option<String>,
     /// The name by which this server's replicas know it, where that is not its `server_id`.
     pub replication_id: Option<String>,
     /// The servers whose changes this server replays, each by its `server_id` or its `replication_id`.
     pub replicates_from: Vec<String>,
     /// Within a server, this table, then each table that shares rows with it: its partitions and parents.
     pub table_ids: Vec<String>,
+}
+
+impl Hazards {
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        self.server_id == other.server_id && self.instance_id == other.instance_id
+    }
 }

@@ -126,14 +126,18 @@ fn a_key_in_an_hour_that_the_clock_repeats() {
 #[test]
 fn awkward_postgres_values_from_a_partitioned_table() {
     for rig in Rig::alike(&[Engine::Postgres]) {
-        let columns = "(id uuid, at timestamptz, age int, twice int GENERATED ALWAYS AS (age * 2) STORED, n numeric,
-            list int[], doc jsonb, raw json, span interval, net inet, f float8, PRIMARY KEY (id, at))";
+        let generated =
+            if rig.hot.engine.is_version(&["postgres11"]) { "" } else { "GENERATED ALWAYS AS (age * 2) STORED" };
+        let columns = format!(
+            "(id uuid, at timestamptz, age int, twice int {generated}, n numeric,
+              list int[], doc jsonb, raw json, span interval, net inet, f float8, PRIMARY KEY (id, at))"
+        );
         rig.cold.exec(&format!("CREATE TABLE t {columns}"));
         rig.hot.exec(&format!(
             "CREATE TABLE t {columns} PARTITION BY RANGE (at); CREATE TABLE rest PARTITION OF t DEFAULT;
              INSERT INTO t (id, at, age, n, list, doc, raw, span, net, f) VALUES
-               (gen_random_uuid(), 'infinity', 40, 'NaN', '{{1,NULL}}', 'null', '{{ \"a\":1}}', '1 mon -2 days', '::1', '-0'),
-               (gen_random_uuid(), now(), 41, 1.50e40, '{{}}', NULL, '[]', '0', '10.0.0.0/8', 'NaN')"
+               (md5('a')::uuid, 'infinity', 40, 'NaN', '{{1,NULL}}', 'null', '{{ \"a\":1}}', '1 mon -2 days', '::1', '-0'),
+               (md5('b')::uuid, now(), 41, 1.50e40, '{{}}', NULL, '[]', '0', '10.0.0.0/8', 'NaN')"
         ));
         let all = "SELECT t::text FROM t ORDER BY id";
         let before = rig.hot.rows(all);

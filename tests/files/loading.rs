@@ -57,7 +57,7 @@ fn a_created_table_gets_the_files_types() {
     let types = db.rows("SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum > 0 ORDER BY attnum");
     let expected = "bigint, numeric(18,1), text, date, timestamp without time zone, timestamp with time zone, boolean, double precision";
     assert_eq!(types.join(", ").replace("(6)", ""), expected);
-    assert_eq!(db.rows("SELECT b::text, c, h::text FROM t"), ["1.5|007|1e-07"]);
+    assert_eq!(db.rows("SELECT b::text, c, h = '1e-7' FROM t"), ["1.5|007|t"]);
 }
 
 #[test]

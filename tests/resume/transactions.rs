@@ -77,7 +77,8 @@ fn a_failed_statement_that_may_have_committed_leaves_the_transaction_in_doubt() 
 
 #[test]
 fn a_chained_commit_is_a_commit() {
-    for rig in Rig::each(SQL_SERVERS) {
+    // PostgreSQL 11 has no `AND CHAIN`.
+    for rig in Rig::each(SQL_SERVERS).filter(|rig| !rig.server.engine.is_version(&["postgres11"])) {
         rig.server.exec("INSERT INTO t VALUES (1, 'n1')");
         let script = format!("USE s; BEGIN; UPDATE t SET id = id + 1; COMMIT AND CHAIN; {GATE}; COMMIT");
         rig.xdb.script(&script).run().exits(1);

@@ -139,9 +139,11 @@ fn a_column_that_the_query_does_not_read_may_change() {
 
 #[test]
 fn a_split_key_that_comes_to_sort_differently_is_an_error() {
+    // This build of PostgreSQL 11 has no ICU.
+    let collation = if Engine::Postgres.is_version(&["postgres11"]) { "ucs_basic" } else { "und-x-icu" };
     for (engine, change) in [
         (Engine::MariaDb, "ALTER TABLE t MODIFY code varchar(9) COLLATE utf8mb4_general_ci NOT NULL"),
-        (Engine::Postgres, "ALTER TABLE t ALTER code TYPE varchar(9) COLLATE \"und-x-icu\""),
+        (Engine::Postgres, &format!("ALTER TABLE t ALTER code TYPE varchar(9) COLLATE \"{collation}\"")),
     ] {
         let Some(from) = Db::new(engine) else { continue };
         let (to, bytewise) = (Db::sqlite(), if engine.is_mysql() { "utf8mb4_bin" } else { "\"C\"" });
@@ -183,6 +185,10 @@ fn not_null_that_the_server_has_not_proved_is_not_trusted() {
              ALTER TABLE heir ALTER part DROP NOT NULL; INSERT INTO heir TABLE seed",
         ),
     ] {
+        // From version 18, a child table cannot drop an inherited `NOT NULL`.
+        if engine == Engine::Postgres && engine.is_version(&["postgres18"]) {
+            continue;
+        }
         let Some(from) = Db::new(engine) else { continue };
         let to = Db::sqlite();
         from.exec(
@@ -204,6 +210,10 @@ fn a_parallel_copy_follows_a_table_that_was_filled_and_swapped_in() {
         "CREATE TABLE t (LIKE one INCLUDING ALL) PARTITION BY RANGE (id); ALTER TABLE t ATTACH PARTITION one DEFAULT";
     for (setup, swap) in [
         (partitions, "ALTER TABLE t DETACH PARTITION one; ALTER TABLE t ATTACH PARTITION two DEFAULT"),
+        (
+            "CREATE TABLE t (LIKE one) PARTITION BY RANGE (id); ALTER TABLE t ATTACH PARTITION one FOR VALUES FROM (0) TO (999)",
+            "ALTER TABLE t DETACH PARTITION one; ALTER TABLE t ATTACH PARTITION two FOR VALUES FROM (0) TO (999)",
+        ),
         ("CREATE VIEW t AS TABLE one", "CREATE OR REPLACE VIEW t AS TABLE two"),
         ("CREATE VIEW t AS TABLE one; CREATE VIEW next AS TABLE two", "DROP VIEW t; ALTER VIEW next RENAME TO t"),
         (

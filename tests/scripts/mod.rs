@@ -65,7 +65,8 @@ fn a_fault_in_the_last_statement_stops_the_first() {
 
 #[test]
 fn a_dollar_quoted_body_is_one_statement() {
-    let Some(db) = Db::new(Engine::Postgres) else { return };
+    // PostgreSQL 11 has no `BEGIN ATOMIC`.
+    let Some(db) = Db::new(Engine::Postgres18) else { return };
     let script = "USE a; DO $a$ BEGIN UPDATE t SET name = $b$x;${y}$b$; END $a$;
                   CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; SELECT 2; END;";
     assert_eq!(with_three_rows(&db).script(script).run().ok().statements().len(), 3);

@@ -69,7 +69,8 @@ fn postgres_keeps_a_rejected_row() {
         "ALTER TABLE s ALTER name DROP DEFAULT",
         "BEGIN; DELETE FROM x; DROP TABLE IF EXISTS absent; DROP SCHEMA other; COMMIT",
     ];
-    assert_guarded(&db, &refused, &allowed);
+    // PostgreSQL 11 has no `MERGE`.
+    assert_guarded(&db, &refused, &allowed[usize::from(db.engine.is_version(&["postgres11"]))..]);
 }
 
 #[test]

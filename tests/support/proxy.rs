@@ -56,12 +56,17 @@ enum Fault {
 
 impl Proxy {
     pub fn new(db: &Db) -> Self {
-        let mut url = Url::parse(db.url()).unwrap();
+        Self::to(db.url())
+    }
+
+    /// A proxy before any address, such as a pooler's.
+    pub fn to(url: &str) -> Self {
+        let mut url = Url::parse(url).unwrap();
         let server = url.socket_addrs(|| None).unwrap()[0];
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         url.set_ip_host(address.ip()).and(url.set_port(Some(address.port()))).unwrap();
-        url.set_query(Some(if db.engine.is_mysql() { "ssl-mode=disabled" } else { "sslmode=disable" }));
+        url.set_query(Some(if url.scheme() == "mysql" { "ssl-mode=disabled" } else { "sslmode=disable" }));
         let shared = Arc::<Shared>::default();
         let accepting = shared.clone();
         thread::spawn(move || accepting.accept(&listener, server));

@@ -26,7 +26,9 @@ const ARRAYS: &str = r#"
 /// xdb's sessions are in another zone than the test's own.
 fn arrays() -> Option<Db> {
     let db = Db::new(Engine::Postgres)?;
-    db.exec(ARRAYS);
+    // PostgreSQL 11 writes floats with 18 digits, which the tests' JSON parser does not read exactly.
+    let is_old = db.engine.is_version(&["postgres11"]);
+    db.exec(&if is_old { ARRAYS.replace("0.9187219868413551,1e300", "0.5,1024") } else { ARRAYS.to_owned() });
     db.exec(&format!("ALTER DATABASE {} SET TimeZone = 'Asia/Kathmandu'", db.name));
     Some(db)
 }

@@ -188,6 +188,10 @@ fn check_refusals(engines: &[Engine]) {
             create(db, &destination_table, ty);
         }
         for (source, ty) in of(from) {
+            // PostgreSQL 11 has no infinite `numeric`.
+            if source.engine.is_version(&["postgres11"]) && ty == "numeric" && literal == "'Infinity'" {
+                continue;
+            }
             create(source, &source_table, ty);
             source.exec(&format!("INSERT INTO {source_table} VALUES (1, {literal})"));
             for (destination, _) in of(to) {

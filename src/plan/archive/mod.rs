@@ -101,9 +101,14 @@ impl Archive {
         let mut notices: Vec<String> = into.hazards.warning.iter().cloned().collect();
 
         notices.extend(refusals::warnings(&from, &options));
-        let source = Side::new(from, order.clone(), source_key.iter().filter_map(cell_of).collect(), &options).await?;
+        let mut source =
+            Side::new(from, order.clone(), source_key.iter().filter_map(cell_of).collect(), &options).await?;
         let columns = order.iter().map(|column| partners[*column]).collect();
-        let destination = Side::new(into, columns, (0..destination_key.len()).collect(), &options).await?;
+        let mut destination = Side::new(into, columns, (0..destination_key.len()).collect(), &options).await?;
+        if source.hazards.server_id == destination.hazards.server_id {
+            source.has_clone = !source.hazards.is_same_server(&destination.hazards);
+            destination.has_clone = source.has_clone;
+        }
         let target = plan_target(&source, &destination, &options, &mut notices).await?;
         let overwrite = (options.on_conflict == OnConflict::Update).then(|| overwriting(&target.write, &destination));
 
@@ -167,7 +172,8 @@ impl Archive {
         if let Some(reason) = &now.as_source {
             return Err(self.source.link.with_link_name(refusals::because(reason)));
         }
-        let is_one_server = self.source.hazards.server_id == self.destination.hazards.server_id;
+        self.source.check_instance(now)?;
+        let is_one_server = self.source.hazards.is_same_server(&self.destination.hazards);
         let destination = is_one_server.then_some(&self.destination.table.path);
         refusals::check_cascades(&now.cascades_to, destination, &self.options)
             .map_err(|error| self.source.link.with_link_name(error))

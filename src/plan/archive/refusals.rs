@@ -52,7 +52,7 @@ pub(super) fn check_tables(from: &CheckedTable, into: &CheckedTable, options: &O
     {
         return Err(into.refuse(format_args!("consistency {level} is below quorum")));
     }
-    let is_one_server = from.hazards.server_id == into.hazards.server_id;
+    let is_one_server = from.hazards.is_same_server(&into.hazards);
     let destination = is_one_server.then_some(&into.table.path);
     check_cascades(&from.hazards.cascades_to, destination, options).map_err(|error| from.link.with_link_name(error))
 }
@@ -83,7 +83,7 @@ fn check_distinct(from: &CheckedTable, into: &CheckedTable) -> Result<()> {
         let mut names = primary.hazards.replication_id.iter().chain([&primary.hazards.server_id]);
         names.any(|name| replica.hazards.replicates_from.contains(name))
     };
-    let is_one_server = from.hazards.server_id == into.hazards.server_id;
+    let is_one_server = from.hazards.is_same_server(&into.hazards);
     let overlap = is_within(from, into) || is_within(into, from);
     if is_one_server && overlap {
         Err(into.refuse(format_args!("{destination} is the same table as the source {source}, or shares its rows")))

@@ -13,6 +13,8 @@ pub struct Side {
     pub link: Arc<Link>,
     pub table: Table,
     pub hazards: Hazards,
+    /// The other table is on a clone of this one's server, or on the server that this one is a clone of.
+    pub(super) has_clone: bool,
     /// The prepared read of `scan`.
     pub read: Read,
     /// For each cell of a row, its index in `table.columns`.
@@ -38,7 +40,7 @@ impl Side {
         // Each chunk compares the whole table with the plan, which is cheaper than a check at each of its reads.
         read.shape = None;
         scan.access = connection.key_access(&table, &key_columns).await?;
-        Ok(Self { link, table, hazards, read, columns, key, scan })
+        Ok(Self { link, table, hazards, has_clone: false, read, columns, key, scan })
     }
 
     /// Returns predicates that together select the keys of these rows, each once. `cells` says where a row has its key.
@@ -81,8 +83,17 @@ impl Side {
     pub fn check_durability(&self, now: &Hazards) -> Result<()> {
         match &now.as_destination {
             Some(reason) => Err(self.link.with_link_name(because(reason))),
-            None => Ok(()),
+            None => self.check_instance(now),
         }
+    }
+
+    /// Between clones, a link that reaches another server than before may have reached the other link's.
+    pub(super) fn check_instance(&self, now: &Hazards) -> Result<()> {
+        if self.has_clone && now.instance_id != self.hazards.instance_id {
+            let error = because("the server has restarted or failed over, and xdb cannot tell it from its clone");
+            return Err(self.link.with_link_name(error.with_hint("run it again with --resume")));
+        }
+        Ok(())
     }
 
     fn key_columns(&self) -> Vec<&Column> {

@@ -9,7 +9,7 @@ install_mysql57() { install_mariadb && conda_install mysql57 mysqld mysql=5.7; }
 install_mysql80() { install_mariadb && conda_install mysql80 mysqld mysql-server=8.0; }
 install_mysql84() { install_mariadb && conda_install mysql84 mysqld mysql-server=8.4; }
 
-root_sql() { mariadb --no-defaults --user=root --socket="$data/$1.sock" "${@:2}"; }
+root_sql() { mariadb --no-defaults --skip-ssl --user=root --socket="$data/$1.sock" "${@:2}"; }
 
 # A server that starts deletes the temporary tables that it finds, those of other servers too. So each has its own folder.
 tmpdir_option() {
@@ -42,15 +42,23 @@ time_zone_rows() {
     echo 'COMMIT;'
 }
 
-follow_mariadb() {
-    root_sql mariadb -e "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = $1, MASTER_USER = 'xdb',
+# follow_master NAME PORT: MariaDB and MySQL 5.7 have only the older words.
+follow_master() {
+    root_sql "$1" -e "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = $2, MASTER_USER = 'xdb',
         MASTER_PASSWORD = 'xdb', MASTER_CONNECT_RETRY = 1; START SLAVE"
 }
 
-follow_mysql() {
-    root_sql mysql -e "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = $1, SOURCE_USER = 'xdb',
+# follow_source NAME PORT
+follow_source() {
+    root_sql "$1" -e "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = $2, SOURCE_USER = 'xdb',
         SOURCE_PASSWORD = 'xdb', SOURCE_SSL = 1, SOURCE_CONNECT_RETRY = 1; START REPLICA"
 }
+
+follow_mariadb() { follow_master mariadb "$1"; }
+follow_mysql57() { follow_master mysql57 "$1"; }
+follow_mysql80() { follow_source mysql80 "$1"; }
+follow_mysql84() { follow_source mysql84 "$1"; }
+follow_mysql() { follow_source mysql "$1"; }
 
 start_mariadb() {
     local log_size
@@ -63,7 +71,7 @@ start_mariadb() {
 # start_conda_mysql NAME PORT ARGUMENTS...
 start_conda_mysql() {
     local name=$1 mysqld=$cache/$1/bin/mysqld
-    [[ -d $data/$name ]] || "$mysqld" --no-defaults --initialize-insecure --user="$(id -un)" \
+    [[ -d $data/$name ]] || "$mysqld" --no-defaults --initialize-insecure --user="$(id -un)" --server-id="$2" \
         --datadir="$data/$name" "$(tmpdir_option "$name")" "${@:3}" 2>"$data/$name.log" ||
         die "cannot set up $name: $(<"$data/$name.log")"
     launch_mysqld "$name" "$2" "$mysqld" "${@:3}"
@@ -73,5 +81,8 @@ start_mysql() { start_conda_mysql mysql "$1" --loose-mysqlx=OFF --innodb-redo-lo
 start_mysql80() { start_conda_mysql mysql80 "$1" --loose-mysqlx=OFF --innodb-redo-log-capacity=16M; }
 start_mysql84() { start_conda_mysql mysql84 "$1" --loose-mysqlx=OFF --innodb-redo-log-capacity=16M; }
 
-# This build's TLS library shares no cipher with current clients.
-start_mysql57() { start_conda_mysql mysql57 "$1" --lc-messages-dir="$cache/mysql57/share/mysql" --skip-ssl; }
+# This build's TLS library is too old for current clients, the tests' own included. A test that wants it passes --ssl.
+start_mysql57() {
+    start_conda_mysql mysql57 "$1" --lc-messages-dir="$cache/mysql57/share/mysql" --skip-ssl \
+        --innodb-log-file-size="$(sized 48M 8M)" ${private:+--log-bin=binlog}
+}

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::context::Context;
 use super::queue::{Item, Queue};
 use super::retry::retrying;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::journal::{Chunk, ChunkState};
 use crate::plan::KeyRanges;
 
@@ -14,6 +14,10 @@ const STREAM_CHUNK_BYTES: usize = 4 << 20;
 
 pub struct ChunkPlanner {
     waiting: VecDeque<Chunk>,
+    /// These were started by channels that have since given up for lack of a connection.
+    returned: Vec<Work>,
+    /// How many channels will ask for another chunk.
+    channels: usize,
     next_number: u32,
     chunk_rows: u64,
     rest: Rest,
@@ -26,6 +30,7 @@ enum Rest {
     Stream { queue: Queue, leftover: VecDeque<Item>, rows_cut: u64 },
 }
 
+#[derive(Clone)]
 pub struct Work {
     pub chunk: Chunk,
     /// The rows of a chunk that was cut from a stream. Any other chunk is read from the source.
@@ -68,17 +73,42 @@ impl ChunkPlanner {
     fn continuing(earlier: Vec<Chunk>, chunk_rows: u64) -> Self {
         let next_number = earlier.last().map_or(0, |chunk| chunk.number + 1);
         let waiting = earlier.into_iter().filter(|chunk| chunk.state != ChunkState::Done).collect();
-        Self { waiting, next_number, chunk_rows, rest: Rest::Nothing }
+        Self { waiting, returned: Vec::new(), channels: 1, next_number, chunk_rows, rest: Rest::Nothing }
     }
 
+    pub fn for_channels(self, channels: usize) -> Self {
+        Self { channels, ..self }
+    }
+
+    /// Takes a chunk back from a channel that got no connection, and returns whether that channel is to end. The last
+    /// channel has to keep its chunk, and try again.
+    pub fn retire_channel(&mut self, work: &Work, error: &Error, context: &Context) -> bool {
+        if self.channels <= 1 {
+            return false;
+        }
+        self.channels -= 1;
+        self.returned.push(work.clone());
+        let noun = if self.channels == 1 { "channel" } else { "channels" };
+        context.notice(format!("continuing with {} {noun} after: {error}", self.channels));
+        true
+    }
+
+    /// A channel that gets `None` must end.
     pub async fn next(&mut self, context: &Context) -> Result<Option<Work>> {
+        if let Some(work) = self.returned.pop() {
+            return Ok(Some(work));
+        }
         if self.waiting.is_empty() {
             self.cut_range(context).await?;
         }
         if let Some(chunk) = self.waiting.pop_front() {
             return Ok(Some(Work { chunk, buffered: None, first_row: 0 }));
         }
-        context.stop.or(self.cut_stream()).await
+        let work = context.stop.or(self.cut_stream()).await?;
+        if work.is_none() {
+            self.channels = self.channels.saturating_sub(1);
+        }
+        Ok(work)
     }
 
     /// Returns once any reader has let go of its connection.

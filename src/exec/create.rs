@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::transfer::transfer;
-use crate::connector::{Link, NewTable, TablePath, Transaction};
+use crate::connector::{Link, NewTable, TableDefaults, TablePath, Transaction};
 use crate::error::{Error, Kind, Result};
 use crate::journal::{Step, digest, keys};
 use crate::plan::{CreateAndFill, Creation, Publication};
@@ -155,6 +155,8 @@ impl Creator<'_> {
             primary_key: vec![0],
             partition_key_len: 0,
             table_options: None,
+            invisible_columns: Vec::new(),
+            defaults: TableDefaults::default(),
         };
         create(&Creation::new(self.link.clone(), table)?, self.context).await
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::context::Context;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Obstacle, Result};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const MAX_DELAY: Duration = Duration::from_secs(5);
@@ -45,7 +45,7 @@ impl Backoff {
     /// Like [`Self::after`], for work that never waits long for another session's lock, and so needs more tries.
     pub async fn after_lock_conflict(&mut self, error: Error, context: &Context) -> Result<()> {
         let is_early = self.since.is_none_or(|since| since.elapsed() < MAX_LOCK_CONFLICT_TIME);
-        if error.kind() == Kind::Transient && is_early {
+        if error.kind() == Kind::Transient && error.obstacle() != Some(Obstacle::ReadOnly) && is_early {
             self.wait(error, context).await
         } else {
             self.after(error, context).await

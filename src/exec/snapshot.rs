@@ -41,6 +41,10 @@ impl Snapshot {
         let mut renewals = 0;
         loop {
             let mut connection = reader.main().await?;
+            // Asking for a snapshot takes one more connection, which the account may not have.
+            if !connection.can_share_snapshots() {
+                return connection.read(read, out).await;
+            }
             let Some(name) = self.name(lost.as_deref()).await? else { return connection.read(read, out).await };
             let error = match connection.import_snapshot(&name).await {
                 Err(error) if error.kind() == Kind::Disconnected => return Err(error),

@@ -11,7 +11,7 @@ use super::job::{Commits, CopyJob};
 use super::pipeline::Pipeline;
 use super::reader::ChunkReader;
 use crate::connector::ALL_ROWS;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Obstacle, Result};
 use crate::exec::chunk_planner::{ChunkPlanner, Work};
 use crate::exec::destination::{ChunkRows, Destination, WriteMode, WriteTransaction};
 use crate::exec::meter::TimeSpent;
@@ -25,6 +25,13 @@ pub struct Channel {
     pub chunks: Arc<Mutex<ChunkPlanner>>,
     pub reader: ChunkReader,
     pub destination: Box<dyn Destination>,
+}
+
+#[derive(PartialEq, Eq)]
+enum ChunkOutcome {
+    Committed,
+    /// This channel got no connection, and has left the chunk to the others.
+    Returned,
 }
 
 /// Returns once every channel has ended.
@@ -61,9 +68,9 @@ impl Channel {
             let total = started.elapsed();
             let throttled = total - waiting_for_rows;
             context.meter.spend(TimeSpent { waiting_for_rows, throttled, total, ..TimeSpent::default() });
-            self.copy_chunk(&mut work).await.map_err(|error| self.name_chunk(error, &work))?;
+            let outcome = self.copy_chunk(&mut work).await.map_err(|error| self.name_chunk(error, &work))?;
             // A stop that comes after the statement's only commit must not make it look as if it had failed.
-            if self.job.commits == Commits::Once {
+            if self.job.commits == Commits::Once || outcome == ChunkOutcome::Returned {
                 return Ok(());
             }
             is_first = false;
@@ -89,13 +96,13 @@ impl Channel {
     }
 
     /// Tries until the chunk has committed, or there is no point in another attempt.
-    async fn copy_chunk(&self, work: &mut Work) -> Result<()> {
+    async fn copy_chunk(&self, work: &mut Work) -> Result<ChunkOutcome> {
         let CopyJob { context, throttle, rejects, commits, .. } = &*self.job;
         let mut backoff = Backoff::default();
         let mut may_bisect = rejects.allows_any() && self.job.write_mode() == WriteMode::Optimistic;
         loop {
             let mut reached_commit = false;
-            let Err(error) = self.attempt(work, &mut reached_commit).await else { return Ok(()) };
+            let Err(error) = self.attempt(work, &mut reached_commit).await else { return Ok(ChunkOutcome::Committed) };
             let failure = Failure {
                 kind: error.kind(),
                 commits: *commits,
@@ -123,7 +130,12 @@ impl Channel {
                 }
                 context.meter.advance(work.chunk.counts.rows_read);
                 context.meter.commit(work.chunk.counts);
-                return Ok(());
+                return Ok(ChunkOutcome::Committed);
+            }
+            if error.obstacle() == Some(Obstacle::ConnectionLimit)
+                && self.chunks.lock().await.retire_channel(work, &error, context)
+            {
+                return Ok(ChunkOutcome::Returned);
             }
             match commits {
                 Commits::Once => return Err(error.context("at the commit")),

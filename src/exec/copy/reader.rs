@@ -50,6 +50,10 @@ impl ChunkReader {
             self.read(predicate, &mut spool).await?;
             return Queue::from_spool(spool, context);
         }
+        // A source that has no connection to spare says so before the destination is touched.
+        if let Some((_, link)) = &self.snapshot {
+            drop(link.main().await?);
+        }
         let reader = self.clone();
         Ok(Queue::fill(context, |mut queue| async move { reader.read(predicate, &mut queue).await }))
     }

@@ -1,5 +1,6 @@
 //! A table of a link as a destination.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,7 +8,7 @@ use async_trait::async_trait;
 use super::committed_rows::CommittedRows;
 use super::contract::{ChunkRows, Destination, Guarantees, WriteMode, WriteTransaction};
 use super::schema_check::{check_whole_table, check_written_columns};
-use crate::connector::{Lease, Link, RowSource, Transaction, Write, WriteBehavior, Written};
+use crate::connector::{Lease, Link, PartialWrite, RowSource, Transaction, Write, WriteBehavior, Written};
 use crate::error::{Error, Kind, Result};
 use crate::exec::bisection::Bisection;
 use crate::exec::context::Context;
@@ -104,39 +105,49 @@ impl TableTransaction<'_> {
     }
 
     async fn write_bisecting(&mut self, rows: &mut dyn ChunkRows) -> Result<Written> {
-        let can_write_twice = self.destination.guarantees().can_write_twice();
+        let destination = self.destination;
+        let can_write_twice = destination.guarantees().can_write_twice();
+        let limits = self.connection()?.write_limits(&destination.write.table).await?;
         let mut total = Written::default();
         while let Some(batch) = rows.next().await? {
             let mut bisection = Bisection::new(batch.len(), can_write_twice);
             while let Some(part) = bisection.next_part() {
                 let part_rows = if part.len() == batch.len() { batch.clone() } else { batch.select_rows(part.clone()) };
-                let first_key = first_key(&self.destination.target, &part_rows);
-                match self.try_write(&mut Trial { rows: Some(part_rows), origin: rows }).await? {
-                    Ok(written) => {
-                        total.written += written.written;
-                        total.skipped += written.skipped;
-                        self.written_key = self.written_key.take().or(first_key);
-                    }
-                    Err(error) => {
-                        if let Some(row) = bisection.refused(part) {
-                            rows.reject(error, &batch, row)?;
-                        }
-                    }
+                let mut trial = Trial { rows: Some(part_rows), origin: rows };
+                let PartialWrite { stored, refusal } = if limits.lacks_savepoints {
+                    self.connection()?.write_until_refused(&destination.write, &mut trial).await?
+                } else {
+                    self.write_under_savepoint(&mut trial).await?
+                };
+                total.written += stored.written;
+                total.skipped += stored.skipped;
+                let rest = part.start + (stored.written + stored.skipped) as usize..part.end;
+                if self.written_key.is_none() {
+                    self.written_key = first_key(&destination.target, &batch, part.start..rest.start);
+                }
+                if let Some(error) = refusal
+                    && let Some(row) = bisection.refused(rest)
+                {
+                    rows.reject(error, &batch, row)?;
                 }
             }
         }
         Ok(total)
     }
 
-    /// The inner error is a refused row, after which the transaction is as it was.
-    async fn try_write(&mut self, rows: &mut Trial<'_>) -> Result<Result<Written>> {
+    /// After a refused row, the transaction is as it was.
+    async fn write_under_savepoint(&mut self, rows: &mut Trial<'_>) -> Result<PartialWrite> {
         let write = &self.destination.write;
         let connection = self.connection()?;
         connection.control(Transaction::Savepoint(TRIAL)).await?;
         match connection.write(write, rows).await {
-            Ok(written) => connection.control(Transaction::Release(TRIAL)).await.map(|()| Ok(written)),
+            Ok(stored) => {
+                connection.control(Transaction::Release(TRIAL)).await?;
+                Ok(PartialWrite { stored, refusal: None })
+            }
             Err(error) if error.kind() == Kind::BadRow => {
-                connection.control(Transaction::RollbackTo(TRIAL)).await.map(|()| Err(error))
+                connection.control(Transaction::RollbackTo(TRIAL)).await?;
+                Ok(PartialWrite { stored: Written::default(), refusal: Some(error) })
             }
             Err(error) => Err(error),
         }
@@ -194,10 +205,10 @@ impl WriteTransaction for TableTransaction<'_> {
     }
 }
 
-/// Returns the key of the first row whose key has no NULL.
-fn first_key(target: &Target, rows: &Batch) -> Option<Batch> {
+/// Returns the key of the first row in `range` whose key has no NULL.
+fn first_key(target: &Target, rows: &Batch, mut range: Range<usize>) -> Option<Batch> {
     let key = target.mapping.key.as_ref()?;
-    let row = (0..rows.len()).find(|row| key.iter().all(|cell| !rows.get(*row, *cell).is_null()))?;
+    let row = range.find(|row| key.iter().all(|cell| !rows.get(*row, *cell).is_null()))?;
     Some(rows.select_rows([row]).select_columns(key))
 }
 
@@ -213,7 +224,7 @@ impl RowSource for KeyNoter<'_> {
     async fn next(&mut self) -> Result<Option<Batch>> {
         let batch = self.rows.next().await?;
         if let (None, Some(batch)) = (&self.key, &batch) {
-            self.key = first_key(self.target, batch);
+            self.key = first_key(self.target, batch, 0..batch.len());
         }
         Ok(batch)
     }

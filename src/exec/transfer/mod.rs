@@ -32,6 +32,7 @@ pub async fn transfer(plan: Transfer, context: &Context) -> Result<()> {
     for notice in &plan.notices {
         context.notice(notice);
     }
+    context.stop.or(warn_of_transaction_limit(&plan, context)).await?;
     resume::refuse_changed_work(&plan, &context.step)?;
     let unsets_nulls = plan.unsets_nulls_if_empty && context.stop.or(was_empty(&plan, context)).await?;
     let commits = if plan.chunking.is_some() { Commits::PerChunk } else { Commits::Once };
@@ -51,6 +52,21 @@ pub async fn transfer(plan: Transfer, context: &Context) -> Result<()> {
         context.meter.note_uncommitted_writes();
     }
     outcome
+}
+
+async fn warn_of_transaction_limit(plan: &Transfer, context: &Context) -> Result<()> {
+    if plan.chunking.is_some() {
+        return Ok(());
+    }
+    let table = &plan.target.write.table;
+    if let Some(bytes) = plan.target.link.main().await?.write_limits(table).await?.max_transaction_bytes {
+        context.notice(format!(
+            "{} takes at most {} MB in one transaction; for a larger copy, set chunk_rows",
+            table.path,
+            bytes >> 20
+        ));
+    }
+    Ok(())
 }
 
 async fn was_empty(plan: &Transfer, context: &Context) -> Result<bool> {
@@ -86,7 +102,7 @@ impl Copier<'_> {
     async fn in_chunks(&self, chunking: &Chunking) -> Result<()> {
         let context = &self.job.context;
         let target = &self.plan.target;
-        let chunks = Arc::new(Mutex::new(self.remaining_chunks(chunking).await?));
+        let chunks = Arc::new(Mutex::new(self.remaining_chunks(chunking).await?.for_channels(chunking.channels)));
         let committed_rows = Arc::new(CommittedRows::start(target, context.meter.committed(), context).await?);
         let snapshot = match (&chunking.splits, self.plan.source.server()) {
             (Splits::Single(_), _) | (_, None) => None,

@@ -13,8 +13,9 @@ use self::checksummer::Checksummer;
 use self::sorter::{Entry, Store, failure};
 use super::chunk_planner::ChunkPlanner;
 use super::context::Context;
+use super::retry::Backoff;
 use super::snapshot::Snapshot;
-use crate::error::{Error, Result};
+use crate::error::{Error, Obstacle, Result};
 use crate::journal::Counts;
 use crate::plan::{Chunking, Splits, Verification};
 
@@ -104,7 +105,7 @@ fn start_readers(
             return Ok(None);
         }
     };
-    let chunks = Arc::new(Mutex::new(chunks));
+    let chunks = Arc::new(Mutex::new(chunks.for_channels(channels)));
     let snapshot = Arc::new(Snapshot::new(&server.link, channels));
     for _ in 0..channels {
         let mut checksummer = Checksummer::new(plan, side, channels, store, context);
@@ -115,9 +116,20 @@ fn start_readers(
         readers.spawn(async move {
             let link = server.link.fork();
             loop {
-                let work = chunks.lock().await.next(&context).await?;
-                let Some(predicate) = work.and_then(|work| work.chunk.predicate) else { return checksummer.finish() };
-                snapshot.read(&link, &server.narrowed(&predicate)?, &mut checksummer).await?;
+                let Some(work) = chunks.lock().await.next(&context).await? else { return checksummer.finish() };
+                let Some(predicate) = &work.chunk.predicate else { return checksummer.finish() };
+                let read = server.narrowed(predicate)?;
+                let mut backoff = Backoff::default();
+                while let Err(error) = snapshot.read(&link, &read, &mut checksummer).await {
+                    // After any other error, some of the chunk's rows may have been counted.
+                    if error.obstacle() != Some(Obstacle::ConnectionLimit) {
+                        return Err(error);
+                    }
+                    if chunks.lock().await.retire_channel(&work, &error, &context) {
+                        return checksummer.finish();
+                    }
+                    backoff.after(error, &context).await?;
+                }
             }
         });
     }

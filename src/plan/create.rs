@@ -91,11 +91,15 @@ impl Planner<'_> {
             return Ok(Plan::Nothing(format!("table {path} already exists on {}", link.name)));
         }
         let dialect = link.main().await?.dialect();
+        let defaults = link.main().await?.table_defaults(&path).await?;
+        let primary_key = model.identifying_keys().next().unwrap_or(&model.primary_key).to_vec();
         let table = NewTable {
             path,
             if_not_exists: create.if_not_exists,
             columns: model.columns.iter().map(|column| column.column.clone()).collect(),
-            primary_key: model.identifying_keys().next().unwrap_or(&model.primary_key).to_vec(),
+            invisible_columns: invisible_columns(&model, &primary_key),
+            primary_key,
+            defaults,
             partition_key_len: model.partition_key_len,
             table_options: create.table_options.as_ref().map(|options| options.render(&dialect)).transpose()?,
         };
@@ -126,8 +130,18 @@ impl Planner<'_> {
         for (index, column) in columns.iter_mut().enumerate() {
             column.nullable = !primary_key.contains(&index);
         }
-        let table =
-            NewTable { path, if_not_exists: false, columns, primary_key, partition_key_len, table_options: None };
+        // This also connects, which the definition needs because it depends on the server's version.
+        let defaults = link.main().await?.table_defaults(&path).await?;
+        let table = NewTable {
+            path,
+            if_not_exists: false,
+            columns,
+            primary_key,
+            partition_key_len,
+            table_options: None,
+            invisible_columns: Vec::new(),
+            defaults,
+        };
         let publication = if options.is_chunked(capabilities) {
             Publication::Marker
         } else if capabilities.transactional_ddl {
@@ -135,8 +149,6 @@ impl Planner<'_> {
         } else {
             Publication::Rename
         };
-        // The definition depends on the server's version, which the first connection learns.
-        drop(link.main().await?);
         Ok(CreateAndFill {
             creation: Creation::new(link, table)?,
             if_not_exists: create.if_not_exists,
@@ -146,6 +158,15 @@ impl Planner<'_> {
             options,
         })
     }
+}
+
+/// A column can stay invisible only if an `INSERT` that leaves it out still works. Defaults are not copied.
+fn invisible_columns(model: &Table, primary_key: &[usize]) -> Vec<usize> {
+    let can_stay = |index: &usize| {
+        let column = &model.columns[*index];
+        column.invisible && (column.column.nullable || (column.auto_numbered && primary_key == [*index]))
+    };
+    (0..model.columns.len()).filter(can_stay).collect()
 }
 
 /// The same table, for rows in which no text of the key ends in a space.

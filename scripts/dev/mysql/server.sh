@@ -82,7 +82,10 @@ start_mysql80() { start_conda_mysql mysql80 "$1" --loose-mysqlx=OFF --innodb-red
 start_mysql84() { start_conda_mysql mysql84 "$1" --loose-mysqlx=OFF --innodb-redo-log-capacity=16M; }
 
 # This build's TLS library is too old for current clients, the tests' own included. A test that wants it passes --ssl.
+# It reads a key only in the older format.
 start_mysql57() {
-    start_conda_mysql mysql57 "$1" --lc-messages-dir="$cache/mysql57/share/mysql" --skip-ssl \
+    local key=$tls/mysql57.key
+    openssl rsa -traditional -in "$tls/server.key" -out "$key" 2>/dev/null
+    start_conda_mysql mysql57 "$1" --lc-messages-dir="$cache/mysql57/share/mysql" --ssl-key="$key" --skip-ssl \
         --innodb-log-file-size="$(sized 48M 8M)" ${private:+--log-bin=binlog}
 }

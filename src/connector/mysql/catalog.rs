@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use super::definition::TableDefinition;
 use super::dialect::DRIVER_NAME;
+use super::engine::StorageEngine;
 use super::failure::{UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE, UNKNOWN_TABLE};
 use super::record::Record;
 use super::session::{Purpose, Session};
 use super::types;
-use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
+use crate::connector::{Table, TableColumn, TableDefaults, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
 use crate::value::{Column, JsonStore, NativeType};
 
@@ -78,6 +79,7 @@ impl Session {
         let transactional = kind == TableKind::View
             || transactional.iter().any(|record| record.text("ENGINE").eq_ignore_ascii_case(&engine));
         let estimated_rows = status.and_then(|status| status.number("TABLE_ROWS"));
+        self.engines.insert(path.clone(), StorageEngine::named(&engine));
         let table = Table {
             path,
             kind,
@@ -90,6 +92,27 @@ impl Session {
             estimated_rows,
         };
         Ok(Some((table, engine)))
+    }
+
+    /// This asks the server only about a table that the connection has not yet described.
+    pub async fn known_engine(&mut self, table: &Table) -> Result<StorageEngine> {
+        match self.engines.get(&table.path) {
+            Some(engine) => Ok(*engine),
+            None => Ok(StorageEngine::named(&self.storage_engine(table).await?)),
+        }
+    }
+
+    pub async fn find_table_defaults(&mut self, path: &TablePath) -> Result<TableDefaults> {
+        self.apply_settings(Purpose::Internal).await?;
+        let dialect = self.current_dialect();
+        let database = path.database.as_ref().map_or("DATABASE()".to_owned(), |name| dialect.quote_text(name));
+        let sql = format!(
+            "SELECT DEFAULT_COLLATION_NAME, @@default_storage_engine FROM information_schema.SCHEMATA \
+             WHERE SCHEMA_NAME = {database}"
+        );
+        let records = self.client.query_if_allowed(&sql).await?;
+        let found = records.first().map(|record| TableDefaults { collation: record.at(0), engine: record.at(1) });
+        Ok(found.unwrap_or_default())
     }
 
     /// MySQL shows triggers only to an account with the TRIGGER privilege.

@@ -196,8 +196,17 @@ pub async fn query_unwatched(
     sql_log: &SqlLog,
     sql: &str,
 ) -> MySqlResult<Option<Record>> {
+    Ok(query_all_unwatched(connection, sql_log, sql).await?.pop())
+}
+
+pub async fn query_all_unwatched(
+    connection: &mut MySqlConnection,
+    sql_log: &SqlLog,
+    sql: &str,
+) -> MySqlResult<Vec<Record>> {
     sql_log.record(sql);
-    Ok(connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(sql.to_owned()))).await?.pop().map(Record::new))
+    let rows = connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(sql.to_owned()))).await?;
+    Ok(rows.into_iter().map(Record::new).collect())
 }
 
 fn unexpected_reply() -> Error {

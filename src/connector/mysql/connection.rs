@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::insert::Undo;
 use super::session::{Purpose, Session};
 use super::{statement, types};
 use crate::connector::{
-    Catalog, Connection, Hazards, KeyAccess, LockLimits, Locking, Maintenance, Read, ReadOptions, Remote, Replication,
-    Role, RowReader, RowSink, RowSource, RowWriter, SessionState, SessionTime, Table, TableKind, TablePath,
-    Transaction, Write, WritePlan, Written,
+    Catalog, Connection, Hazards, KeyAccess, LockLimits, Locking, Maintenance, PartialWrite, Read, ReadOptions, Remote,
+    Replication, Role, RowReader, RowSink, RowSource, RowWriter, SessionState, SessionTime, Table, TableDefaults,
+    TableKind, TablePath, Transaction, Write, WriteLimits, WritePlan, Written,
 };
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::syntax::Dialect;
 
 #[async_trait]
@@ -26,6 +27,10 @@ impl Connection for Session {
     }
 
     async fn ping(&mut self) -> Result<()> {
+        // The link answers a failed ping with a new connection.
+        if self.found_read_only && !self.in_transaction && !self.changes.has_private_data() {
+            return Err(Error::new(Kind::Disconnected, "the server has become read-only"));
+        }
         Ok(self.client.ping().await?)
     }
 
@@ -113,6 +118,10 @@ impl Catalog for Session {
         Ok(table)
     }
 
+    async fn table_defaults(&mut self, path: &TablePath) -> Result<TableDefaults> {
+        self.find_table_defaults(path).await
+    }
+
     async fn hazards(&mut self, table: &Table) -> Result<Hazards> {
         self.find_hazards(table).await
     }
@@ -151,8 +160,23 @@ impl RowWriter for Session {
 
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {
         self.check_not_rolled_back()?;
-        let result = self.insert_all(write, rows).await;
-        self.detect_rollback(result).await
+        let mut written = Written::default();
+        let result = self.insert_all(write, rows, Undo::ByCaller, &mut written).await;
+        self.detect_rollback(result).await.map(|()| written)
+    }
+
+    async fn write_limits(&mut self, table: &Table) -> Result<WriteLimits> {
+        Ok(self.known_engine(table).await?.write_limits())
+    }
+
+    async fn write_until_refused(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<PartialWrite> {
+        self.check_not_rolled_back()?;
+        let mut stored = Written::default();
+        let result = self.insert_all(write, rows, Undo::FailedStatementOnly, &mut stored).await;
+        match self.detect_rollback(result).await {
+            Err(error) if error.kind() != Kind::BadRow => Err(error),
+            outcome => Ok(PartialWrite { stored, refusal: outcome.err() }),
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Renders `CREATE TABLE`, with a column type that holds each source column's values exactly.
 
 use super::dialect::DRIVER_NAME;
+use super::engine::StorageEngine;
 use super::flavor::Flavor;
-use super::types;
+use super::table_options::TableOptions;
+use super::{row_size, types};
 use crate::connector::NewTable;
 use crate::syntax::Dialect;
 use crate::value::{Affinity, Column, TextType, Type};
@@ -26,18 +28,32 @@ struct TypeChooser<'a> {
     dialect: &'a Dialect,
     /// It is unknown until the link has connected.
     flavor: Option<Flavor>,
+    table: TableOptions,
     /// The bytes that each key column of unbounded length may have.
     key_share: u64,
     inline_left: u64,
 }
 
 pub fn create_table(table: &NewTable, dialect: &Dialect, flavor: Option<Flavor>) -> String {
-    let mut chooser = TypeChooser { dialect, flavor, key_share: key_share(table), inline_left: INLINE_BYTES };
+    let options = TableOptions::of(table, dialect);
+    let engine = options.engine;
+    let key_share = key_share(table, engine);
+    let mut chooser = TypeChooser { dialect, flavor, table: options, key_share, inline_left: INLINE_BYTES };
+    let columns = table.columns.iter().enumerate();
+    let mut types: Vec<String> =
+        columns.map(|(index, column)| chooser.choose(column, table.primary_key.contains(&index))).collect();
+    if engine == StorageEngine::InnoDb {
+        row_size::fit_in_page(&mut types, &table.primary_key);
+    }
     let mut lines = Vec::new();
-    for (index, column) in table.columns.iter().enumerate() {
+    for (index, (column, declared)) in table.columns.iter().zip(types).enumerate() {
         let in_key = table.primary_key.contains(&index);
         let null = if column.nullable && !in_key { "NULL" } else { "NOT NULL" };
-        lines.push(format!("{} {} {null}", dialect.quote_name(&column.name), chooser.choose(column, in_key)));
+        let mut line = format!("{} {declared} {null}", dialect.quote_name(&column.name));
+        if table.invisible_columns.contains(&index) && flavor.is_some_and(Flavor::has_invisible_columns) {
+            line += if in_key { " AUTO_INCREMENT INVISIBLE" } else { " INVISIBLE" };
+        }
+        lines.push(line);
     }
     if !table.primary_key.is_empty() {
         lines.push(format!("PRIMARY KEY ({})", dialect.quote_names(key_columns(table).map(|column| &column.name))));
@@ -68,10 +84,8 @@ fn key_columns(table: &NewTable) -> impl Iterator<Item = &Column> {
 
 /// Divides the bytes of an index among the key's columns. Short columns take what they need, and the others
 /// share the rest.
-fn key_share(table: &NewTable) -> u64 {
-    let options = table.table_options.as_deref().unwrap_or_default().to_ascii_uppercase();
-    let other_engine = options.contains("ENGINE") && !options.contains("INNODB");
-    let mut left = if other_engine { OTHER_KEY_BYTES } else { INNODB_KEY_BYTES };
+fn key_share(table: &NewTable, engine: StorageEngine) -> u64 {
+    let mut left = if engine == StorageEngine::InnoDb { INNODB_KEY_BYTES } else { OTHER_KEY_BYTES };
     let mut needs: Vec<u64> = key_columns(table).map(|column| key_bytes(column.intended_type())).collect();
     needs.sort_unstable();
     for (index, need) in needs.iter().enumerate() {
@@ -99,12 +113,12 @@ impl TypeChooser<'_> {
             .and_then(|native| self.native_type(native, &column.ty, in_key))
             .unwrap_or_else(|| self.mapped_type(column.intended_type(), in_key));
         let is_text_key = in_key && declared.starts_with("varchar");
-        if !is_text_key || !self.flavor.is_some_and(Flavor::ignores_trailing_spaces) || !counts_trailing_spaces(column)
-        {
+        let keeps_spaces = types::split_collation(&declared).1.is_some_and(is_no_pad);
+        if !is_text_key || keeps_spaces || self.flavor.is_none() || !counts_trailing_spaces(column) {
             return declared;
         }
         match column.intended_type() {
-            // On such a server, only a binary type compares trailing spaces.
+            // On such a server or engine, only a binary type compares trailing spaces.
             ty @ Type::Text(TextType { padded: false, .. }) | ty @ Type::Dynamic(Affinity::Text) => {
                 format!("varbinary({})", key_bytes(ty).min(self.key_share))
             }
@@ -129,12 +143,15 @@ impl TypeChooser<'_> {
             _ if in_key && base.ends_with("blob") => return None,
             _ => declared.to_owned(),
         };
-        let collation = collation.map(|name| self.nearest_collation(name));
+        let mut collation = collation.map(|name| self.nearest_collation(name, in_key));
+        if in_key {
+            collation = collation.map(|name| self.indexable(&name));
+        }
         Some(types::with_collation(declared, collation.as_deref()))
     }
 
     /// Returns the nearest collation that this server has, and never one that makes two distinct keys equal by padding.
-    fn nearest_collation(&self, name: &str) -> String {
+    fn nearest_collation(&self, name: &str, in_key: bool) -> String {
         let Some(flavor) = self.flavor else { return name.to_owned() };
         if has_collation(flavor, name) {
             return name.to_owned();
@@ -143,8 +160,12 @@ impl TypeChooser<'_> {
             "utf8mb4_uca1400_nopad"
         } else if flavor.is_mysql_since(8, 0) {
             "utf8mb4_0900"
-        } else {
+        } else if in_key || !name.ends_with("_ci") {
             return self.exact_collation().to_owned();
+        } else if self.table.is_utf8mb4() && self.table.collation.ends_with("_ci") {
+            return self.table.collation.clone();
+        } else {
+            return "utf8mb4_general_ci".to_owned();
         };
         match ["as_cs", "as_ci"].into_iter().find(|strength| name.ends_with(strength)) {
             Some(strength) => format!("{family}_{strength}"),
@@ -153,11 +174,18 @@ impl TypeChooser<'_> {
         }
     }
 
+    /// Returns the collation if the table's engine can index it, and otherwise a binary one, which merges no keys.
+    fn indexable(&self, collation: &str) -> String {
+        let binary = format!("{}_bin", collation.split('_').next().unwrap_or_default());
+        let found = [collation, &binary].into_iter().find(|name| self.table.engine.can_index(name));
+        found.unwrap_or("utf8mb4_bin").to_owned()
+    }
+
     /// This collation tells apart any two texts that differ, by a trailing space too if any of the server's can.
     fn exact_collation(&self) -> &'static str {
         match self.flavor {
             Some(flavor) if flavor.mariadb => "utf8mb4_nopad_bin",
-            Some(flavor) if flavor.version >= (8, 0) => "utf8mb4_0900_bin",
+            Some(flavor) if !flavor.ignores_trailing_spaces() => "utf8mb4_0900_bin",
             _ => "utf8mb4_bin",
         }
     }
@@ -196,6 +224,9 @@ impl TypeChooser<'_> {
                 format!("datetime({})", digits(fraction))
             }
             Type::Json if !in_key => "json".to_owned(),
+            Type::Uuid if in_key && !self.table.engine.can_index("ascii_general_ci") => {
+                "char(36) COLLATE utf8mb4_general_ci".to_owned()
+            }
             Type::Uuid => "char(36) CHARACTER SET ascii".to_owned(),
             Type::Enum(labels) if !labels.is_empty() && labels.iter().all(|label| is_plain_label(label)) => {
                 format!("{} COLLATE utf8mb4_bin", self.with_labels("enum", labels))
@@ -211,7 +242,10 @@ impl TypeChooser<'_> {
             None => "longtext".to_owned(),
         };
         if in_key {
-            format!("{declared} COLLATE {}", self.exact_collation())
+            format!("{declared} COLLATE {}", self.indexable(self.exact_collation()))
+        } else if self.table.is_utf8mb4() {
+            // Naming the character set would replace the database's collation, and later joins would fail.
+            declared
         } else {
             format!("{declared} CHARACTER SET utf8mb4")
         }
@@ -230,6 +264,9 @@ impl TypeChooser<'_> {
 
 fn has_collation(flavor: Flavor, name: &str) -> bool {
     if name.contains("_0900_") && !flavor.is_mysql_since(8, 0) {
+        return false;
+    }
+    if name.contains("uca1400") && !flavor.is_mariadb_since(10, 10) {
         return false;
     }
     flavor.mariadb || !MARIADB_COLLATION_PARTS.iter().any(|part| name.contains(part))

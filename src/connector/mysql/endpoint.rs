@@ -9,8 +9,9 @@ use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use url::Url;
 
+use super::encryption::{Encryption, Negotiated};
 use super::failure;
-use crate::connector::tls::{Address, Files, Tunnel};
+use crate::connector::tls::{self, Address, Files, Tunnel};
 use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
 
@@ -25,6 +26,7 @@ pub struct Endpoint {
     /// These leave out the database, which may be dropped while the link lives.
     options: MySqlConnectOptions,
     database: Option<String>,
+    negotiated: Arc<Negotiated>,
     tls_files: Vec<PathBuf>,
     tunnel: Option<Arc<Tunnel>>,
     password: Option<Secret>,
@@ -62,6 +64,7 @@ impl Endpoint {
             password: config.password.clone(),
             options,
             database,
+            negotiated: Arc::default(),
             timeout: config.connect_timeout,
         })
     }
@@ -90,13 +93,54 @@ impl Endpoint {
         })
     }
 
+    pub fn take_notices(&self) -> Vec<String> {
+        self.negotiated.take_notices()
+    }
+
     async fn connect(&self, options: &MySqlConnectOptions) -> Result<MySqlConnection> {
         let password = self.password.as_ref().map_or("", |password| password.expose());
-        let connection = match &self.tunnel {
-            Some(tunnel) => Box::pin(tunnel.connect_mysql(options, password)).await,
-            None => options.connect().await,
-        };
-        connection.map_err(|error| self.with_address(failure::login_error(error)))
+        let mode = options.get_ssl_mode();
+        let is_checked = matches!(mode, MySqlSslMode::VerifyCa | MySqlSslMode::VerifyIdentity);
+        let usual = if is_checked { Encryption::Tunnel } else { Encryption::Driver };
+        let mut encryption = self.negotiated.fallback().unwrap_or(usual);
+        let mut outcome = self.dial(options, password, encryption).await;
+        if encryption == Encryption::Driver && outcome.as_ref().is_err_and(tls::is_unreadable_certificate) {
+            encryption = Encryption::Tunnel;
+            outcome = self.dial(options, password, encryption).await;
+        }
+        if matches!(mode, MySqlSslMode::Preferred) && outcome.as_ref().is_err_and(tls::is_outdated_server) {
+            encryption = Encryption::Off;
+            outcome = self.dial(options, password, encryption).await;
+        }
+        if outcome.is_ok() && encryption != usual {
+            self.negotiated.remember(encryption);
+        }
+        outcome.map_err(|error| {
+            let mut error = self.with_address(failure::login_error(error));
+            if encryption == Encryption::Off && error.kind() != Kind::Disconnected {
+                error = error.with_hint("xdb tried without TLS, because the server does not offer TLS 1.2 with ECDHE");
+            }
+            error
+        })
+    }
+
+    /// Makes one attempt to log in.
+    async fn dial(
+        &self,
+        options: &MySqlConnectOptions,
+        password: &str,
+        encryption: Encryption,
+    ) -> sqlx::Result<MySqlConnection> {
+        let mut options = options.clone();
+        if encryption == Encryption::Off {
+            options = options.ssl_mode(MySqlSslMode::Disabled);
+        }
+        match &self.tunnel {
+            Some(tunnel) if encryption == Encryption::Tunnel => {
+                Box::pin(tunnel.connect_mysql(&options, password)).await
+            }
+            _ => Box::pin(options.connect()).await,
+        }
     }
 
     fn with_address(&self, error: Error) -> Error {
@@ -130,18 +174,19 @@ fn with_parameters(mut options: MySqlConnectOptions, url: &Url, files: &mut File
     Ok(options.ssl_mode(mode.unwrap_or(default)))
 }
 
-/// Returns `None` where sqlx's own TLS is enough: nothing is checked, or the system's authorities are trusted.
+/// Returns `None` where only sqlx's own TLS is used: TLS is off, or the system's authorities are trusted.
 fn tls_tunnel(options: &MySqlConnectOptions, files: Files) -> Option<Tunnel> {
-    let checks_host = match options.get_ssl_mode() {
-        MySqlSslMode::VerifyCa => false,
-        MySqlSslMode::VerifyIdentity => true,
-        MySqlSslMode::Disabled | MySqlSslMode::Preferred | MySqlSslMode::Required => return None,
-    };
     let address = match options.get_socket() {
         Some(socket) => Address::Unix(socket.clone()),
         None => Address::Tcp(options.get_host().to_owned(), options.get_port()),
     };
-    Tunnel::new(address, options.get_host(), checks_host, files)
+    let host = options.get_host();
+    match options.get_ssl_mode() {
+        MySqlSslMode::Disabled => None,
+        MySqlSslMode::Preferred | MySqlSslMode::Required => Some(Tunnel::unchecked(address, host, files)),
+        MySqlSslMode::VerifyCa => Tunnel::new(address, host, false, files),
+        MySqlSslMode::VerifyIdentity => Tunnel::new(address, host, true, files),
+    }
 }
 
 fn ssl_mode(text: &str) -> Result<MySqlSslMode> {

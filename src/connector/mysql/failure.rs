@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use sqlx::mysql::MySqlDatabaseError;
 
 use crate::connector::tls;
-use crate::error::{Error, Kind};
+use crate::error::{Error, Kind, Obstacle};
 
 pub const UNKNOWN_DATABASE: u16 = 1049;
 pub const DUPLICATE_KEY: u16 = 1062;
@@ -14,11 +14,15 @@ pub const UNKNOWN_THREAD: u16 = 1094;
 pub const UNKNOWN_SYSTEM_TABLE: u16 = 1109;
 pub const UNKNOWN_TABLE: u16 = 1146;
 pub const LOCK_WAIT_TIMEOUT: u16 = 1205;
+const USER_LIMIT_REACHED: u16 = 1226;
 pub const TRUNCATED: u16 = 1265;
+const OPTION_PREVENTS_STATEMENT: u16 = 1290;
 pub const NOT_PREPARABLE: u16 = 1295;
 pub const UNKNOWN_SAVEPOINT: u16 = 1305;
 pub const TOO_MANY_PREPARED: u16 = 1461;
 pub const TRANSACTION_IN_PROGRESS: u16 = 1568;
+const READ_ONLY_MODE: u16 = 1836;
+const TIDB_TRANSACTION_TOO_LARGE: u16 = 8004;
 
 /// An error, with its number if the server sent it.
 pub struct MySqlError {
@@ -37,11 +41,29 @@ impl MySqlError {
     pub fn is_refusal(&self) -> bool {
         self.number.is_some() && self.error.kind() != Kind::Disconnected
     }
+
+    /// Several options share one error number. An option's name is the same in every language of the server.
+    pub fn is_read_only(&self) -> bool {
+        let names_option = ["read-only", "read_only"].iter().any(|option| self.error.message().contains(option));
+        self.has_number(&[READ_ONLY_MODE]) || (self.has_number(&[OPTION_PREVENTS_STATEMENT]) && names_option)
+    }
+}
+
+/// Adds what holds only for xdb's own work, which can be repeated and cut into chunks.
+pub fn own_work_error(mut failure: MySqlError) -> MySqlError {
+    if failure.is_read_only() {
+        failure.error = failure.error.with_obstacle(Obstacle::ReadOnly);
+    } else if failure.has_number(&[TIDB_TRANSACTION_TOO_LARGE]) || failure.error.message().contains("_max_row_locks") {
+        failure.error =
+            failure.error.with_hint("the transaction is too large for the server; set a smaller chunk_rows");
+    }
+    failure
 }
 
 /// A `COMMIT` that fails may have gone through all the same, unless the error says that it was rolled back.
 pub fn commit_error(failure: MySqlError) -> MySqlError {
-    if matches!(failure.error.kind(), Kind::Transient | Kind::BadRow) {
+    let was_refused = failure.is_read_only() || failure.has_number(&[TIDB_TRANSACTION_TOO_LARGE]);
+    if was_refused || matches!(failure.error.kind(), Kind::Transient | Kind::BadRow) {
         return failure;
     }
     MySqlError { number: failure.number, error: failure.error.with_kind(Kind::Disconnected) }
@@ -70,7 +92,11 @@ impl From<MySqlError> for Error {
 impl From<sqlx::Error> for MySqlError {
     fn from(error: sqlx::Error) -> Self {
         if let Some(server) = server_error(&error) {
-            let error = Error::new(kind(server.number(), server.code()), describe(server.number(), server.message()));
+            let mut error =
+                Error::new(kind(server.number(), server.code()), describe(server.number(), server.message()));
+            if is_connection_limit(server) {
+                error = error.with_obstacle(Obstacle::ConnectionLimit);
+            }
             return Self { number: Some(server.number()), error };
         }
         let cause = match error {
@@ -93,6 +119,7 @@ pub fn login_error(error: sqlx::Error) -> Error {
         sqlx::Error::Io(error) if tls::is_unknown_issuer(&error) => {
             Error::failed(error).with_hint(tls::authority_hint("ssl-ca"))
         }
+        sqlx::Error::Io(error) if let Some(hint) = tls::mysql_hint(&error) => Error::failed(error).with_hint(hint),
         sqlx::Error::Io(error) => match error.kind() {
             ErrorKind::InvalidData | ErrorKind::NotFound | ErrorKind::PermissionDenied => Error::failed(error),
             ErrorKind::UnexpectedEof => Error::new(Kind::Disconnected, "the server closed the connection"),
@@ -106,13 +133,26 @@ fn server_error(error: &sqlx::Error) -> Option<&MySqlDatabaseError> {
     error.as_database_error()?.try_downcast_ref()
 }
 
+/// The limits are the server's, every account's, and one account's. The last shares its number with hourly quotas.
+fn is_connection_limit(error: &MySqlDatabaseError) -> bool {
+    match error.number() {
+        1040 | 1203 => true,
+        USER_LIMIT_REACHED => error.message().contains("'max_user_connections'"),
+        _ => false,
+    }
+}
+
 fn kind(number: u16, state: Option<&str>) -> Kind {
     let class = state.and_then(|state| state.get(..2));
     match number {
         1045 | 1698 => Kind::Login,
-        // These are too many connections, a lock timeout, a deadlock, a row changed since the snapshot, a cluster
-        // conflict, and a table rebuilt since the snapshot.
-        1040 | 1203 | LOCK_WAIT_TIMEOUT | 1213 | 1020 | 3101 | 1412 => Kind::Transient,
+        // These are a lock timeout, a deadlock, a row changed since the snapshot, a cluster conflict, and a table
+        // rebuilt since the snapshot.
+        LOCK_WAIT_TIMEOUT | 1213 | 1020 | 3101 | 1412 => Kind::Transient,
+        // TiDB has rolled the transaction back after a write conflict, a failed commit or a change of the schema.
+        8002 | 8005 | 8022 | 8028 | 9007 => Kind::Transient,
+        // TiDB could not reach its storage in time, so a commit may have gone through.
+        8027 | 9003..=9005 => Kind::Disconnected,
         // The connection was killed, or was idle for too long. Class 08 has the network's errors and shutdown.
         1927 | 3169 | 4031 => Kind::Disconnected,
         // A proxy passes on a client library's errors when it loses its own connection. ProxySQL has two of its own.

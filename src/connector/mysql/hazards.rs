@@ -2,14 +2,15 @@
 
 use super::record::variable_value;
 use super::session::Session;
-use crate::connector::{Hazards, Role, Table, TableKind};
+use crate::connector::{Hazards, Role, Table, TableKind, TablePath};
 use crate::error::Result;
 
 const VOLATILE_ENGINES: [&str; 2] = ["MEMORY", "BLACKHOLE"];
 
 const SERVER_VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'server_id', 'hostname', \
     'port', 'datadir', 'group_replication_group_name', 'gtid_executed', 'lower_case_table_names', \
-    'innodb_flush_log_at_trx_commit', 'rocksdb_flush_log_at_trx_commit')";
+    'innodb_flush_log_at_trx_commit', 'rocksdb_flush_log_at_trx_commit', 'xengine_flush_log_at_trx_commit', \
+    'tidb_txn_mode')";
 
 impl Session {
     pub async fn find_hazards(&mut self, table: &Table) -> Result<Hazards> {
@@ -24,7 +25,10 @@ impl Session {
                 .then(|| format!("{path} is a {engine} table, so a crash can lose its newest rows")),
         };
         let folds_names = variable("lower_case_table_names").is_some_and(|value| value != "0");
-        let table_id = path.quoted(&self.current_dialect());
+        let mut table_id = path.quoted(&self.current_dialect());
+        if variable("tidb_txn_mode").is_some() {
+            table_id = format!("{table_id} {}", self.tidb_table_id(path).await?);
+        }
         let (server_id, replication_id) = self.server_identity(&variables).await?;
         Ok(Hazards {
             warning,
@@ -34,6 +38,19 @@ impl Session {
             table_ids: vec![if folds_names { table_id.to_lowercase() } else { table_id }],
             ..self.table_hazards(table, &engine, Role::Source).await?
         })
+    }
+
+    /// Every TiDB server has the same `server_uuid`, so all of them count as one. A table's number is the same through
+    /// each server of its cluster, and tells it from most tables of that name in other clusters.
+    async fn tidb_table_id(&mut self, path: &TablePath) -> Result<String> {
+        let dialect = self.current_dialect();
+        let sql = format!(
+            "SELECT TIDB_TABLE_ID FROM information_schema.TABLES \
+             WHERE LOWER(TABLE_SCHEMA) = LOWER({}) AND LOWER(TABLE_NAME) = LOWER({})",
+            dialect.quote_text(path.database.as_deref().unwrap_or_default()),
+            dialect.quote_text(&path.name)
+        );
+        Ok(self.client.query(&sql).await?.first().and_then(|record| record.at(0)).unwrap_or_default())
     }
 
     pub async fn storage_engine(&mut self, table: &Table) -> Result<String> {

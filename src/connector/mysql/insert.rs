@@ -17,8 +17,18 @@ const HARMLESS: [u16; 3] = [1287, 1681, 1592];
 const OVERFLOW: u16 = 1690;
 const UNCONVERTIBLE: u16 = 3988;
 
+/// How the rows of a refused write are taken back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Undo {
+    /// The caller rolls back, all the way or to a savepoint.
+    ByCaller,
+    /// The server undoes a statement that fails, and every other statement stays.
+    FailedStatementOnly,
+}
+
 pub struct Insert<'a> {
     pub write: &'a Write,
+    undo: Undo,
     head: String,
     row: String,
     tail: String,
@@ -30,12 +40,12 @@ pub struct Insert<'a> {
 }
 
 impl<'a> Insert<'a> {
-    pub fn new(write: &'a Write, dialect: &Dialect, max_error_count: u64) -> Result<Self> {
+    pub fn new(write: &'a Write, dialect: &Dialect, max_error_count: u64, undo: Undo) -> Result<Self> {
         let names: Vec<String> = write.targets().map(|column| dialect.quote_name(&column.name)).collect();
         let first = names.first().ok_or_else(|| Error::failed("there is no column to write"))?;
         // IGNORE also lets bad values in, with a warning. So it needs a table that can roll them back, and a server
         // that keeps enough warnings. The alternative, ON DUPLICATE KEY UPDATE, fires the table's update triggers.
-        let can_ignore = write.table.transactional && max_error_count >= MIN_ERROR_COUNT;
+        let can_ignore = write.table.transactional && undo == Undo::ByCaller && max_error_count >= MIN_ERROR_COUNT;
         let verb = match &write.options.on_conflict {
             OnConflict::Ignore if can_ignore => "INSERT IGNORE",
             OnConflict::Replace => "REPLACE",
@@ -50,6 +60,7 @@ impl<'a> Insert<'a> {
         };
         Ok(Self {
             write,
+            undo,
             head: format!("{verb} INTO {} ({}) VALUES ", write.table.path.quoted(dialect), names.join(", ")),
             row: format!("({})", vec!["?"; names.len()].join(",")),
             tail,
@@ -90,7 +101,12 @@ impl<'a> Insert<'a> {
             TRUNCATED if warning.level == "Note" => about_a_target(warning),
             number => warning.level != "Note" && !HARMLESS.contains(&number),
         })?;
-        let error = Error::new(Kind::BadRow, failure::describe(warning.number, &warning.message));
+        let message = failure::describe(warning.number, &warning.message);
+        let error = match self.undo {
+            Undo::ByCaller => Error::new(Kind::BadRow, message),
+            Undo::FailedStatementOnly => Error::failed(message)
+                .with_hint("max_errors cannot skip this row, because the table's engine has no savepoints"),
+        };
         Some(MySqlError { number: Some(warning.number), error })
     }
 

@@ -8,6 +8,8 @@ mod ddl;
 mod decoder;
 mod definition;
 mod dialect;
+mod encryption;
+mod engine;
 mod failure;
 mod flavor;
 mod insert;
@@ -15,9 +17,11 @@ mod insert_size;
 mod json;
 mod literal;
 mod record;
+mod row_size;
 mod session_changes;
 mod settings;
 mod statement;
+mod table_options;
 mod temporal;
 mod types;
 mod zone;
@@ -102,5 +106,9 @@ impl Connector for MySql {
 
     fn renderer(&self, dialect: Dialect) -> Box<dyn SqlRenderer> {
         Box::new(Renderer { dialect, capabilities: &DRIVER.capabilities, server: self.0.clone() })
+    }
+
+    fn take_notices(&self) -> Vec<String> {
+        self.0.endpoint.take_notices()
     }
 }

@@ -1,27 +1,37 @@
 //! Cancels, ends or inspects a connection through another one.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use sqlx::Connection;
 use sqlx::mysql::MySqlConnection;
 
-use super::client::query_unwatched;
+use super::client::{query_all_unwatched, query_unwatched};
 use super::endpoint::Endpoint;
 use super::failure::{MySqlResult, UNKNOWN_THREAD, none_if_refused};
 use super::record::Record;
 use crate::connector::{Activity, Remote, SqlLog};
-use crate::error::Result;
+use crate::error::{Error, Kind, Obstacle, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// In these states a thread waits for its client, which is waiting for it.
 const NETWORK_STATES: [&str; 4] = ["Writing to net", "Reading from net", "Sending to client", "Receiving from client"];
 
-/// A server's thread. Ids start again after a restart, so the id alone could name another client's connection.
+/// A balancer that picks one of three servers at random misses a given one this often in a row once in 3,000 times.
+const MAX_LOGINS: usize = 20;
+
+/// A clone shares its `server_uuid` with its original, and containers share all the rest.
+const SERVER_NAME: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN \
+    ('hostname', 'port', 'datadir', 'server_id', 'server_uuid')";
+
+/// A server's thread. The id alone could name another client's connection: ids start again after a restart, and each
+/// server behind a balancer has its own.
 pub struct ServerThread {
     endpoint: Endpoint,
     sql_log: SqlLog,
+    server: Vec<String>,
     id: u64,
     /// The client's address and port, as the server sees them.
     client: Option<String>,
@@ -35,12 +45,46 @@ impl ServerThread {
         sql_log: &SqlLog,
         id: u64,
     ) -> Result<Self> {
-        let mut thread =
-            Self { endpoint: endpoint.clone(), sql_log: sql_log.clone(), id, client: None, opened: Instant::now() };
+        let server = server_name(connection, sql_log).await?;
+        let mut thread = Self {
+            endpoint: endpoint.clone(),
+            sql_log: sql_log.clone(),
+            server,
+            id,
+            client: None,
+            opened: Instant::now(),
+        };
         thread.client = none_if_refused(thread.process_list_entry(connection).await)?
             .flatten()
             .and_then(|process| process.get("HOST"));
         Ok(thread)
+    }
+
+    /// Logs in until it reaches the thread's server. Returns `None` if the address now leads only to one other server,
+    /// as it does after a failover.
+    async fn reach_server(&self) -> Result<Option<MySqlConnection>> {
+        // These stay open meanwhile, so that a balancer which counts connections moves on too.
+        let mut strays = Vec::new();
+        let mut others = BTreeSet::new();
+        let mut found = None;
+        while found.is_none() && strays.len() < MAX_LOGINS {
+            let mut connection = self.endpoint.log_in_without_database().await?;
+            let server = self.endpoint.with_connect_timeout(server_name(&mut connection, &self.sql_log)).await?;
+            if server == self.server {
+                found = Some(connection);
+            } else {
+                others.insert(server);
+                strays.push(connection);
+            }
+        }
+        for stray in strays {
+            close(stray).await;
+        }
+        if found.is_none() && others.len() > 1 {
+            let message = format!("{MAX_LOGINS} new connections all reached other servers than the statement's");
+            return Err(Error::new(Kind::Disconnected, message));
+        }
+        Ok(found)
     }
 
     async fn process_list_entry(&self, connection: &mut MySqlConnection) -> MySqlResult<Option<Record>> {
@@ -73,6 +117,12 @@ impl ServerThread {
     }
 }
 
+/// The name is empty where the server will not say.
+async fn server_name(connection: &mut MySqlConnection, sql_log: &SqlLog) -> Result<Vec<String>> {
+    let records = none_if_refused(query_all_unwatched(connection, sql_log, SERVER_NAME).await)?.unwrap_or_default();
+    Ok(records.iter().filter_map(|record| record.at(1)).collect())
+}
+
 /// A proper close keeps an "aborted connection" out of the server's log. Its failure does not change the answer.
 async fn close(connection: MySqlConnection) {
     connection.close().await.ok();
@@ -81,14 +131,14 @@ async fn close(connection: MySqlConnection) {
 #[async_trait]
 impl Remote for ServerThread {
     async fn cancel(&self) -> Result<()> {
-        let mut connection = self.endpoint.log_in_without_database().await?;
+        let Some(mut connection) = self.reach_server().await? else { return Ok(()) };
         self.endpoint.with_connect_timeout(self.kill(&mut connection, "QUERY")).await?;
         close(connection).await;
         Ok(())
     }
 
     async fn terminate(&self) -> Result<()> {
-        let mut connection = self.endpoint.log_in_without_database().await?;
+        let Some(mut connection) = self.reach_server().await? else { return Ok(()) };
         if self.kill(&mut connection, "CONNECTION").await? {
             while self.process_list_entry(&mut connection).await?.is_some() {
                 tokio::time::sleep(POLL_INTERVAL).await;
@@ -99,7 +149,13 @@ impl Remote for ServerThread {
     }
 
     async fn activity(&self) -> Result<Activity> {
-        let mut connection = self.endpoint.log_in_without_database().await?;
+        let mut connection = match self.reach_server().await {
+            Ok(Some(connection)) => connection,
+            Ok(None) => return Ok(Activity::NotWorking),
+            // The server is there, and nothing says that the statement has ended.
+            Err(error) if error.obstacle() == Some(Obstacle::ConnectionLimit) => return Ok(Activity::Working),
+            Err(error) => return Err(error),
+        };
         let working = self.find(&mut connection).await?.is_some_and(|process| {
             process.text("COMMAND") != "Sleep" && !NETWORK_STATES.contains(&process.text("STATE").as_str())
         });

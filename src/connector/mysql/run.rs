@@ -43,6 +43,7 @@ impl Session {
             self.client.execute(CLEAR_WARNINGS).await?;
         }
         self.rolled_back = false;
+        self.found_read_only = false;
         let result = self.send_and_show(&statement, out).await;
         let outcome = match &result {
             Err(failure) if failure.error.kind() == Kind::Disconnected => return Err(failure.error.clone()),

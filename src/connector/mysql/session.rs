@@ -3,11 +3,13 @@
 //! xdb's own work needs other settings than the user's. They are changed when the purpose changes, not after each
 //! call, so a loop of small chunks pays no round trips for them, and the user's next statement never sees them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::client::{Client, query_unwatched};
 use super::diagnostics::Diagnostics;
 use super::dialect::DIALECT;
+use super::engine::StorageEngine;
 use super::flavor::Flavor;
 use super::insert_size::InsertSizer;
 use super::json::Parser;
@@ -15,7 +17,7 @@ use super::remote::ServerThread;
 use super::server::Server;
 use super::session_changes::SessionChanges;
 use super::settings::{LONGEST_TIMEOUT, MIN_ERROR_COUNT, READ_UNCOMMITTED, SHORTEST_IDLE_TIMEOUT, Settings};
-use crate::connector::Watchdog;
+use crate::connector::{TablePath, Watchdog};
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
 
@@ -69,6 +71,12 @@ pub struct Session {
     /// The first write of JSON to MySQL finds this out.
     pub json_parser: Option<Parser>,
     pub lock_timeouts: LockTimeouts,
+    /// The limit on a statement's time that the server or the account gave this session.
+    inherited_time_limit: f64,
+    /// Each table's engine, as it was when the table was last described.
+    pub engines: HashMap<TablePath, StorageEngine>,
+    /// The server refused xdb's own work for being read-only. After a switchover, a new connection reaches another.
+    pub found_read_only: bool,
 }
 
 impl Session {
@@ -80,12 +88,14 @@ impl Session {
         let facts = query_unwatched(&mut connection, sql_log, sql)
             .await?
             .ok_or_else(|| Error::failed("the server returned no row when asked for its version"))?;
+        let flavor = Flavor::parse(&facts.text("version"));
+        flavor.check_supported()?;
         let id = facts.number("id").unwrap_or(0);
         let thread = ServerThread::identify(&mut connection, &server.endpoint, sql_log, id).await?;
         let watchdog = Watchdog::new(Arc::new(thread), server.config.stall_timeout);
         let mut session = Self {
             client: Client::new(connection, watchdog, sql_log.clone()),
-            flavor: *server.flavor.get_or_init(|| Flavor::parse(&facts.text("version"))),
+            flavor: *server.flavor.get_or_init(|| flavor),
             max_packet: facts.number("packet").unwrap_or(1 << 20),
             system_zone: facts.text("zone"),
             user_settings: Settings::default(),
@@ -97,6 +107,9 @@ impl Session {
             insert_sizer: InsertSizer::default(),
             json_parser: None,
             lock_timeouts: LockTimeouts::default(),
+            inherited_time_limit: 0.0,
+            engines: HashMap::new(),
+            found_read_only: false,
             server,
         };
         // sqlx always asks for IGNORE_SPACE, which makes names such as `count` and `position` reserved words.
@@ -114,6 +127,7 @@ impl Session {
             })?;
         }
         session.load_settings().await?;
+        session.inherited_time_limit = session.user_settings.time_limit;
         Ok(session)
     }
 
@@ -162,6 +176,10 @@ impl Session {
             return settings;
         }
         settings.sql_select_limit = u64::MAX;
+        // The limit would count the time that a read waits for its destination. One that the user has set stays.
+        if settings.time_limit == self.inherited_time_limit {
+            settings.time_limit = 0.0;
+        }
         settings.wait_timeout = settings.wait_timeout.max(SHORTEST_IDLE_TIMEOUT);
         settings.idle_transaction_limits = [0; 3];
         // A server that is blocked while it sends to xdb is not idle, so both timeouts are needed.

@@ -52,6 +52,11 @@ impl SessionChanges {
         }
     }
 
+    /// Whether the connection may have something that a new one would not get.
+    pub fn has_private_data(&self) -> bool {
+        self.table_locks || !self.temporary_tables.is_empty()
+    }
+
     pub fn may_have_set_any(&self) -> bool {
         self.unseen_changes || !self.set_words.is_empty()
     }

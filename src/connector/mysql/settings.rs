@@ -30,12 +30,15 @@ pub struct Settings {
     pub idle_transaction_limits: [u64; 3],
     pub isolation: String,
     pub sql_select_limit: u64,
+    /// The limit on a statement's time, in the server's own unit. Zero is no limit.
+    pub time_limit: f64,
 }
 
 impl Settings {
     /// Returns the query whose row [`Self::from_record`] and [`Self::other_charset`] read.
     pub fn select_sql(flavor: Flavor) -> String {
         let isolation = flavor.isolation_variable();
+        let time_limit = flavor.time_limit_variable();
         let mut idle_limits = String::new();
         if flavor.is_mariadb_since(10, 3) {
             idle_limits.extend(IDLE_TRANSACTION_LIMITS.map(|name| format!("@@{name} {name}, ")));
@@ -43,7 +46,7 @@ impl Settings {
         format!(
             "SELECT {idle_limits}@@{isolation} isolation_level, @@sql_mode mode, @@time_zone zone, \
              @@autocommit autocommit, @@max_error_count warnings, @@net_write_timeout timeout, \
-             @@wait_timeout idle, @@sql_select_limit most, \
+             @@wait_timeout idle, @@sql_select_limit most, @@{time_limit} time_limit, \
              @@character_set_client sent, @@character_set_connection parsed, @@character_set_results received LIMIT 1"
         )
     }
@@ -59,6 +62,7 @@ impl Settings {
             idle_transaction_limits: IDLE_TRANSACTION_LIMITS.map(|name| record.number(name).unwrap_or(0)),
             isolation: record.text("isolation_level"),
             sql_select_limit: record.number("most").unwrap_or(u64::MAX),
+            time_limit: record.number("time_limit").unwrap_or(0.0),
         }
     }
 
@@ -86,6 +90,7 @@ impl Settings {
             format!("net_write_timeout = {}", self.net_write_timeout),
             format!("wait_timeout = {}", self.wait_timeout),
             format!("sql_select_limit = {}", self.sql_select_limit),
+            format!("{} = {}", flavor.time_limit_variable(), self.time_limit),
             format!("{} = {}", flavor.isolation_variable(), DIALECT.quote_text(&self.isolation)),
         ];
         let idle_limits = IDLE_TRANSACTION_LIMITS.iter().zip(self.idle_transaction_limits);

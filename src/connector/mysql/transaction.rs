@@ -29,6 +29,8 @@ impl Session {
 
     /// Takes the result of one of xdb's own calls. A deadlock, among other errors, rolls back the whole transaction.
     pub async fn detect_rollback<T>(&mut self, result: MySqlResult<T>) -> Result<T> {
+        let result = result.map_err(failure::own_work_error);
+        self.found_read_only |= result.as_ref().is_err_and(MySqlError::is_read_only);
         let may_end = |failure: &MySqlError| failure.is_refusal() && failure.error.kind() != Kind::BadRow;
         if self.in_transaction && result.as_ref().is_err_and(may_end) {
             self.refresh_transaction_state().await?;

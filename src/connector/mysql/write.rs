@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::client::Client;
 use super::ddl::PADDED_KEY;
 use super::failure::{DUPLICATE_KEY, MySqlResult};
-use super::insert::Insert;
+use super::insert::{Insert, Undo};
 use super::insert_size::MAX_PLACEHOLDERS;
 use super::json::Parser;
 use super::row_buffer::{BoundRows, RowBuffer, ValueChecks};
@@ -36,22 +36,27 @@ impl Session {
                 write.table.path
             ));
         }
-        Ok(WritePlan { sql: self.insert_for(write)?.sql(1).to_string(), notices })
+        Ok(WritePlan { sql: self.insert_for(write, Undo::ByCaller)?.sql(1).to_string(), notices })
     }
 
-    fn insert_for<'a>(&self, write: &'a Write) -> Result<Insert<'a>> {
-        Insert::new(write, &self.current_dialect(), self.settings_for(purpose(write)).max_error_count)
+    fn insert_for<'a>(&self, write: &'a Write, undo: Undo) -> Result<Insert<'a>> {
+        Insert::new(write, &self.current_dialect(), self.settings_for(purpose(write)).max_error_count, undo)
     }
 
-    pub async fn insert_all(&mut self, write: &Write, rows: &mut dyn RowSource) -> MySqlResult<Written> {
-        let mut insert = self.insert_for(write)?;
+    /// `written` counts the rows of the statements that succeeded, even if a later one fails.
+    pub async fn insert_all(
+        &mut self,
+        write: &Write,
+        rows: &mut dyn RowSource,
+        undo: Undo,
+        written: &mut Written,
+    ) -> MySqlResult<()> {
+        let mut insert = self.insert_for(write, undo)?;
+        // This may look at the catalog, under other settings than the write's.
+        let padded_keys = self.padded_keys(write).await?;
         self.apply_settings(purpose(write)).await?;
-        let checks = ValueChecks {
-            json_parser: self.find_json_parser(write).await?,
-            padded_keys: self.padded_keys(write).await?,
-        };
+        let checks = ValueChecks { json_parser: self.find_json_parser(write).await?, padded_keys };
         let mut buffer = RowBuffer::new(write, rows, self.max_packet, self.flavor, checks);
-        let mut written = Written::default();
         let mut next = buffer.next(self.statement_rows(&insert), &mut self.insert_sizer).await;
         while let Some(bound) = next? {
             let count = bound.rows;
@@ -68,7 +73,7 @@ impl Session {
                 self.adjust_statement_size(sent.took).await?;
             }
         }
-        Ok(written)
+        Ok(())
     }
 
     async fn find_json_parser(&mut self, write: &Write) -> MySqlResult<Option<Parser>> {
@@ -83,12 +88,16 @@ impl Session {
     }
 
     /// Finds the written key columns that xdb created for a source which tells `'a'` from `'a '`, where this server
-    /// cannot. A plain insert needs no check, since it fails on the duplicate.
+    /// or engine cannot. A plain insert needs no check, since it fails on the duplicate.
     async fn padded_keys(&mut self, write: &Write) -> MySqlResult<Vec<usize>> {
         let has_text = write.targets().any(|column| matches!(column.ty, Type::Text(_)));
-        if write.options.on_conflict == OnConflict::Error || !self.flavor.ignores_trailing_spaces() || !has_text {
+        if write.options.on_conflict == OnConflict::Error || !has_text {
             return Ok(Vec::new());
         }
+        if !self.flavor.ignores_trailing_spaces() && !self.known_engine(&write.table).await?.limits_key_collations() {
+            return Ok(Vec::new());
+        }
+        self.apply_settings(purpose(write)).await?;
         let sql = format!("SHOW FULL COLUMNS FROM {}", write.table.path.quoted(&self.current_dialect()));
         let records = self.client.query(&sql).await?;
         let marked = records.iter().filter(|record| record.text("Comment") == PADDED_KEY);

@@ -3,12 +3,13 @@
 use std::io;
 
 use futures::TryFutureExt;
+use rustls::AlertDescription;
 use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::errors::{permanent_error, tls_not_offered};
+use super::errors::{permanent_error, rustls_error, tls_not_offered, webpki_error};
 use super::tunnel::{Encrypted, LocalSocket, Socket, Tunnel, forward};
 
 const SOCKET_NAME: &str = "mysql";
@@ -64,6 +65,47 @@ impl Tunnel {
         forward(driver, server);
         Ok(())
     }
+}
+
+/// Whether the driver could not read the server's certificate or the client's, such as one of X.509 version 1.
+pub fn is_unreadable_certificate(error: &sqlx::Error) -> bool {
+    let cause = match error {
+        sqlx::Error::Io(error) => rustls_error(error),
+        sqlx::Error::Tls(error) => error.downcast_ref(),
+        _ => None,
+    };
+    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
+}
+
+/// Whether the server offers TLS, but only versions or ciphers that are no longer safe.
+pub fn is_outdated_server(error: &sqlx::Error) -> bool {
+    matches!(error, sqlx::Error::Io(error) if rustls_error(error).is_some_and(shares_no_protocol))
+}
+
+/// Says what to change after a failed handshake.
+pub fn mysql_hint(error: &io::Error) -> Option<&'static str> {
+    let error = rustls_error(error)?;
+    if shares_no_protocol(error) {
+        return Some("xdb needs TLS 1.2 or later, with ECDHE; enable that on the server, or use ssl-mode=disabled");
+    }
+    matches!(webpki_error(error), Some(webpki::Error::UnsupportedCertVersion)).then_some(
+        "xdb cannot check an X.509 version 1 certificate; issue it again with a subjectAltName, \
+         or use ssl-mode=required, which encrypts without a check",
+    )
+}
+
+/// MySQL 5.7's own TLS library sends no alert. It answers in MySQL's protocol, which is not a valid message of TLS.
+fn shares_no_protocol(error: &rustls::Error) -> bool {
+    matches!(
+        error,
+        rustls::Error::InvalidMessage(_)
+            | rustls::Error::PeerIncompatible(_)
+            | rustls::Error::AlertReceived(
+                AlertDescription::HandshakeFailure
+                    | AlertDescription::ProtocolVersion
+                    | AlertDescription::InsufficientSecurity
+            )
+    )
 }
 
 /// The server's version ends with NUL. Then come a thread id, 8 bytes of salt, a filler, and the capabilities.

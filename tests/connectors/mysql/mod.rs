@@ -1,5 +1,10 @@
 //! MySQL and MariaDB.
 
+mod balancer;
+mod created_tables;
+mod encryption;
+mod engines;
+mod server_limits;
 mod session;
 mod values;
 mod writes;

@@ -10,7 +10,7 @@ fn csv(db: &Db, sql: &str) -> String {
 #[test]
 fn tls_follows_the_url() {
     let Some(ca) = ca_file() else { return };
-    for db in Db::each(MYSQLS) {
+    for db in Db::each(MYSQLS).filter(|db| !db.is_mysql57()) {
         let xdb = |parameters: &str| Xdb::new().link("a", db.url_with(parameters));
         let version = |parameters: &str| xdb(parameters).csv("USE a; SHOW SESSION STATUS LIKE 'Ssl_version'");
         assert!(version(&format!("ssl-mode=VERIFY_IDENTITY&ssl-ca={ca}")).contains("TLS"));

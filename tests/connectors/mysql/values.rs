@@ -71,7 +71,7 @@ fn create_edges(db: &Db) {
 
 fn stored_edges(db: &Db, table: &str) -> Vec<String> {
     let exact = |(at, (ty, _)): (usize, &(&str, _))| match *ty {
-        "float" | "float(7,2)" => format!("CAST(c{at} AS DOUBLE)"),
+        "float" | "float(7,2)" => format!("c{at} * 1e0"),
         _ if ty.starts_with("bit") => format!("c{at} + 0"),
         _ => format!("HEX(CAST(c{at} AS BINARY))"),
     };

@@ -46,8 +46,9 @@ fn ignoring_counts_duplicates_and_covers_nothing_else() {
         to.exec("CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW SET NEW.body = 'touched'");
         let (xdb, ignore) = (linked(&from, &to), copy(&from, &to).replace("INSERT", "INSERT IGNORE"));
         to.exec("ALTER TABLE t ADD CONSTRAINT small CHECK (id < 2999)");
+        to.enforce_check("small", "id", "< 2999");
         xdb.run(&ignore).fails(1, &["small"]);
-        to.exec("ALTER TABLE t DROP CONSTRAINT small");
+        to.exec(if to.is_mysql57() { "DROP TRIGGER small" } else { "ALTER TABLE t DROP CONSTRAINT small" });
         let done = xdb.run(&ignore).ok();
         assert_eq!((done.total("rows_written"), done.total("rows_skipped")), (500, 2500));
         assert_eq!(to.count("t WHERE LENGTH(body) = 6"), 2500);

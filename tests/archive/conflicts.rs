@@ -83,6 +83,7 @@ fn a_rejected_row_is_listed_and_never_deleted() {
         rig.hot.exec(&format!("CREATE TABLE t {COLUMNS}"));
         rig.cold
             .exec("CREATE TABLE t (id int NOT NULL PRIMARY KEY, age int CHECK (age < 99), body varchar(40) NOT NULL)");
+        rig.cold.enforce_check("young", "age", "< 99");
         insert(&rig.hot, "t", 1..=30);
         rig.hot.exec("UPDATE t SET age = 99 WHERE id % 3 = 0; UPDATE t SET body = NULL WHERE id = 1");
         rig.archive("t", "").fails(1, &["id = 1", "body"]);

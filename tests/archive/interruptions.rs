@@ -115,8 +115,7 @@ fn only_the_chunks_rows_are_locked_and_a_second_process_stays_out() {
         rig.fill("t", 500);
         rig.hot.exec("UPDATE t SET age = 1 WHERE id BETWEEN 4 AND 400");
         let (running, proxy) = hold(&rig, "t", Moment::BeforeDelete);
-        let can_lock =
-            |id: u32| rig.hot.try_exec(&format!("SELECT 1 FROM t WHERE id = {id} FOR UPDATE NOWAIT")).is_ok();
+        let can_lock = |id: u32| !rig.hot.is_row_locked(id);
         assert_eq!([3, 4, 200, 401, 408].map(can_lock), [false, true, true, false, true]);
         rig.archive("t", "").fails(1, &["already archiving"]);
         rig.hot.exec("UPDATE t SET age = 1 WHERE id = 410; UPDATE t SET body = 'new' WHERE id = 411");
@@ -139,8 +138,7 @@ fn a_deadlock_with_the_application_retries_the_chunk() {
         application.exec("UPDATE t SET age = 1 WHERE id = 100");
         let slow = if rig.hot.engine.is_mysql() { "" } else { "USE hot; SET deadlock_timeout = '3s';" };
         let mut running = rig.xdb.sql(&format!("{slow} {}", rig.statement("t", ""))).spawn();
-        let is_locked = || rig.hot.try_exec("SELECT 1 FROM t WHERE id = 1 FOR UPDATE NOWAIT").is_err();
-        running.wait_until("it holds the first row", is_locked);
+        running.wait_until("it holds the first row", || rig.hot.is_row_locked(1));
         application.exec("UPDATE t SET body = 'new' WHERE id = 1; COMMIT");
         running.wait().ok().stderr_has("retrying");
         assert_eq!(rig.cold.rows("SELECT body FROM t ORDER BY id"), ["new", "row 2", "row 3", "row 4", "new"]);

@@ -79,7 +79,8 @@ fn awkward_mysql_values_and_hidden_columns() {
     for rig in Rig::each([(Engine::MariaDb, Engine::MySql), (Engine::MySql, Engine::MariaDb)]) {
         rig.both(
             "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO';
-             CREATE TABLE t (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, age int, secret varchar(9) INVISIBLE,
+             CREATE TABLE t (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, age int, secret varchar(9)
+               /*!80023 INVISIBLE */ /*M! INVISIBLE */,
                twice int AS (age * 2) STORED, f float, d decimal(65,30), day date, ts timestamp(6) NULL, b blob,
                bits bit(64), e enum('2','1'), l varchar(9) CHARACTER SET latin1, span time(1))",
         );

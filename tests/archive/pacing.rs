@@ -83,7 +83,8 @@ fn a_mariadb_replica_is_waited_for_and_is_no_destination() {
 
 #[test]
 fn a_mysql_replica_is_waited_for_and_is_no_destination() {
-    with_a_replica(Engine::MySql, "STOP REPLICA SQL_THREAD", "START REPLICA");
+    let replica = if Engine::MySql.is_version(&["mysql57"]) { "SLAVE" } else { "REPLICA" };
+    with_a_replica(Engine::MySql, &format!("STOP {replica} SQL_THREAD"), &format!("START {replica}"));
 }
 
 #[test]

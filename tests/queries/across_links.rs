@@ -125,8 +125,8 @@ fn sums_are_exact_and_columns_keep_their_names_and_types() {
     let row = format!("18446744073709551615,{price},[1],9999-12-31 23:59:59.999999,0.1");
     assert_eq!(xdb.csv(&query), format!("OrderId,Price,Doc,At,other\n{row}\n"));
     xdb.run(&format!("CREATE TABLE {} AS {query}", my.table("a", "copy"))).ok();
-    let types =
-        "SELECT column_type FROM information_schema.columns WHERE table_schema = database() AND table_name = 'copy'";
+    let types = "SELECT replace(column_type, '(20)', '') FROM information_schema.columns
+                 WHERE table_schema = database() AND table_name = 'copy'";
     assert_eq!(
         my.rows(&format!("{types} ORDER BY ordinal_position LIMIT 4")),
         ["bigint unsigned", "decimal(65,30)", "json", "datetime(6)"]
@@ -193,7 +193,7 @@ fn a_servers_limits_and_modes_change_no_filter() {
 
 #[test]
 fn an_invisible_column_can_be_named_and_stays_out_of_a_star() {
-    for two in Db::each(MYSQLS).map(Two::new) {
+    for two in Db::each(MYSQLS).filter(|db| !db.is_mysql57()).map(Two::new) {
         two.db.exec("CREATE TABLE t (id int, hidden int INVISIBLE); INSERT INTO t (id, hidden) VALUES (1, 7)");
         assert_eq!(
             two.xdb.csv(&two.sql("SELECT hidden, count(*) AS n FROM @t, b.main.one GROUP BY 1")),

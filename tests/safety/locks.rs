@@ -21,10 +21,6 @@ fn application(db: &Db) -> Client {
     client
 }
 
-fn is_locked(db: &Db, id: u32) -> bool {
-    db.try_exec(&format!("SELECT 1 FROM t WHERE id = {id} FOR UPDATE NOWAIT")).is_err()
-}
-
 #[track_caller]
 fn assert_archived_with_late_change(from: &Db, to: &Db) {
     assert_eq!((from.count("t"), to.count("t"), to.value("SELECT name FROM t WHERE id = 40")), (0, 40, "late".into()));
@@ -109,7 +105,7 @@ fn one_row_that_is_held_for_long_does_not_keep_the_others_locked() {
         let holder = from.connect();
         holder.exec("BEGIN; UPDATE t SET name = 'late' WHERE id = 4");
         let mut running = links(&from, &to).sql(&archive_sql(&from, &to, "id > 0", "")).spawn();
-        running.wait_until("it holds the first row", || is_locked(&from, 1) || from.count("t") < 4);
+        running.wait_until("it holds the first row", || from.is_row_locked(1) || from.count("t") < 4);
         application(&from).exec("UPDATE t SET name = name WHERE id = 1");
         running.wait_until("it has only the held row left", || from.count("t") == 1);
         holder.exec("COMMIT");
@@ -129,7 +125,7 @@ fn a_row_that_is_too_slow_to_copy_under_its_lock_is_copied_unlocked_and_compared
     let mut running = links(&from, &to).sql(&archive_sql(&from, &to, "id > 0", "lock_timeout = '500ms'")).spawn();
     running.wait_for_output("lock_timeout");
     let sleepers = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
-    running.wait_until("it copies with no lock", || to.count(sleepers) > 0 && !is_locked(&from, 1));
+    running.wait_until("it copies with no lock", || to.count(sleepers) > 0 && !from.is_row_locked(1));
     from.exec("UPDATE t SET name = 'late'");
     running.wait().ok();
     assert_eq!((from.count("t"), to.rows("SELECT * FROM t")), (0, vec!["1|late".to_owned()]));

@@ -36,7 +36,7 @@ fn an_account_that_cannot_see_every_child_is_warned_or_refused() {
         let account = from.account(&["SELECT, DELETE ON t"]);
         let (xdb, sql) = (links(&account, &to), archive_sql(&from, &to, "id = 1", ""));
         // From version 8 on, MySQL shows every account every foreign key.
-        if matches!(from.engine, Engine::MariaDb | Engine::MySql57) {
+        if from.engine == Engine::MariaDb || from.is_mysql57() {
             xdb.run(&sql).ok().stderr_has("cannot see every table");
             from.exec(&format!("GRANT PROCESS ON *.* TO {}", account.name));
         }

@@ -108,6 +108,7 @@ fn read_is_written_plus_rejected_at_any_batch_size() {
     for (from, to) in SQL_ENGINES.iter().filter_map(|engine| Db::pair(Engine::Sqlite, *engine)) {
         from.numbered(90).exec("UPDATE t SET name = NULL WHERE id = 1");
         to.exec("CREATE TABLE t (id bigint PRIMARY KEY, name varchar(40) NOT NULL, CHECK (id % 3 <> 0))");
+        to.enforce_check("not_thirds", "id", "% 3 <> 0");
         for options in ["batch_rows = 1", "batch_rows = 7", "round = false", "channels = 2, chunk_rows = 25"] {
             let xdb = Xdb::new().link("a", &from).link("b", &to);
             let done = xdb

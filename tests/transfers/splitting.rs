@@ -99,6 +99,9 @@ fn a_query_that_cannot_be_split_gives_the_same_rows() {
             "SELECT max(id) FROM {t}",
             "SELECT row_number() OVER (ORDER BY id) FROM {t}",
         ] {
+            if from.is_mysql57() && query.contains("OVER") {
+                continue;
+            }
             let (source, target) = (query.replace("{t}", &from.table("a", "t")), to.table("b", "u"));
             xdb.run(&format!("INSERT INTO {target} {source} OPTIONS (channels = 4, chunk_rows = 20)"))
                 .ok()

@@ -52,7 +52,8 @@ fn only_the_numbers_of_a_document_are_respelled() {
 fn a_created_timestamp_gains_no_default_and_no_on_update() {
     let Some(source) = Db::new(Engine::MySql) else { return };
     source.exec(
-        "CREATE TABLE t (id int PRIMARY KEY, n int, first timestamp NOT NULL, second timestamp(3) NOT NULL);
+        "SET explicit_defaults_for_timestamp = 1;
+         CREATE TABLE t (id int PRIMARY KEY, n int, first timestamp NOT NULL, second timestamp(3) NOT NULL);
          CREATE TABLE one (id int, at timestamp, PRIMARY KEY (id, at));
          INSERT INTO t VALUES (1, 0, '2020-01-01 00:00:00', '2020-01-01 00:00:00')",
     );
@@ -83,6 +84,7 @@ fn keys_that_differ_by_a_trailing_space_never_merge() {
     for source in Db::each(&[Engine::Postgres, Engine::MySql, Engine::MariaDb, Engine::Sqlite, Engine::Cassandra]) {
         let ty = match source.engine {
             Engine::MariaDb => "varchar(9) COLLATE utf8mb4_nopad_bin",
+            Engine::MySql if source.is_mysql57() => continue,
             Engine::MySql => "varchar(9) COLLATE utf8mb4_0900_bin",
             _ => "text",
         };

@@ -32,6 +32,15 @@ pub enum Kind {
     OutputClosed,
 }
 
+/// Why a server is refusing work for now, where that calls for more than another try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// The server or the account has no connection to spare, so fewer channels may help.
+    ConnectionLimit,
+    /// The server is read-only. A switchover ends soon, but a replica stays so.
+    ReadOnly,
+}
+
 /// A position in a script. Lines and columns count from 1, columns in characters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -54,11 +63,13 @@ struct Details {
     place: Option<Place>,
     hint: Option<String>,
     row: Option<u64>,
+    obstacle: Option<Obstacle>,
 }
 
 impl Error {
     pub(crate) fn new(kind: Kind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), link: None, place: None, hint: None, row: None }))
+        let message = message.to_string();
+        Self(Box::new(Details { kind, message, link: None, place: None, hint: None, row: None, obstacle: None }))
     }
 
     pub(crate) fn usage(message: impl fmt::Display) -> Self {
@@ -97,6 +108,16 @@ impl Error {
     pub(crate) fn with_kind(mut self, kind: Kind) -> Self {
         self.0.kind = kind;
         self
+    }
+
+    pub(crate) fn obstacle(&self) -> Option<Obstacle> {
+        self.0.obstacle
+    }
+
+    /// This also makes the error transient.
+    pub(crate) fn with_obstacle(mut self, obstacle: Obstacle) -> Self {
+        self.0.obstacle = Some(obstacle);
+        self.with_kind(Kind::Transient)
     }
 
     /// Names the link, unless the error already names one.

@@ -10,8 +10,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{
-    Hazards, KeyAccess, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink, RowSource, SessionState,
-    SessionTime, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
+    Hazards, KeyAccess, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote, Role, RowSink, RowSource,
+    SessionState, SessionTime, Table, TableDefaults, TableKind, TablePath, Transaction, Write, WriteLimits, WritePlan,
+    Written,
 };
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Select};
@@ -93,6 +94,11 @@ pub trait Catalog: Send {
     /// Finds the table as the server would, temporary ones included.
     async fn table(&mut self, path: &TablePath) -> Result<Option<Table>>;
 
+    /// Finds what a table that is created under this name would inherit.
+    async fn table_defaults(&mut self, _path: &TablePath) -> Result<TableDefaults> {
+        Ok(TableDefaults::default())
+    }
+
     /// Finds what could make this table unsafe to archive from or into.
     async fn hazards(&mut self, table: &Table) -> Result<Hazards>;
 
@@ -146,6 +152,16 @@ pub trait RowWriter: Send {
     /// Writes converted batches until `rows` ends, inside the caller's transaction. Anything that the server would
     /// only warn about is an error. Where the server names the refused row, so does [`Error::in_row`].
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written>;
+
+    async fn write_limits(&mut self, _table: &Table) -> Result<WriteLimits> {
+        Ok(WriteLimits::default())
+    }
+
+    /// Like [`RowWriter::write`], for a table that lacks savepoints. After a refused row, it says how many rows at
+    /// the start are stored, and none of the others is.
+    async fn write_until_refused(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<PartialWrite> {
+        Ok(PartialWrite { stored: self.write(write, rows).await?, refusal: None })
+    }
 
     /// Does what has to follow the last write, such as moving a sequence past the copied ids.
     async fn finish_write(&mut self, _write: &Write) -> Result<()> {

@@ -91,4 +91,9 @@ pub trait Connector: Send + Sync {
     fn exclusive_file(&self) -> Option<PathBuf> {
         None
     }
+
+    /// Returns what connecting has found out that the user should know. Each notice is returned once.
+    fn take_notices(&self) -> Vec<String> {
+        Vec::new()
+    }
 }

@@ -8,9 +8,9 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::link::Slot;
 use super::{
-    Connection, Hazards, KeyAccess, Link, LockLimits, NativeSplits, Read, ReadOptions, Remote, Role, RowSink,
-    RowSource, SessionState, SessionTime, Table, TableKind, TablePath, TableScan, Transaction, Write, WritePlan,
-    Written,
+    Connection, Hazards, KeyAccess, Link, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote, Role,
+    RowSink, RowSource, SessionState, SessionTime, Table, TableDefaults, TableKind, TablePath, TableScan, Transaction,
+    Write, WriteLimits, WritePlan, Written,
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Select};
@@ -77,6 +77,7 @@ impl Lease {
         fn databases() -> Vec<String>;
         fn tables(database: Option<&str>) -> Vec<(String, TableKind)>;
         fn table(path: &TablePath) -> Option<Table>;
+        fn table_defaults(path: &TablePath) -> TableDefaults;
         fn hazards(table: &Table) -> Hazards;
         fn current_hazards(table: &Table, role: Role) -> Hazards;
         fn write_triggers(write: &Write) -> Vec<String>;
@@ -89,6 +90,8 @@ impl Lease {
 
         fn prepare_write(write: &Write) -> WritePlan;
         fn write(write: &Write, rows: &mut dyn RowSource) -> Written;
+        fn write_limits(table: &Table) -> WriteLimits;
+        fn write_until_refused(write: &Write, rows: &mut dyn RowSource) -> PartialWrite;
         fn finish_write(write: &Write) -> ();
     }
 
@@ -118,6 +121,10 @@ impl Lease {
             None => connection.control(Transaction::Begin).await,
         };
         self.end(answer)
+    }
+
+    pub fn can_share_snapshots(&mut self) -> bool {
+        self.connection.as_mut().is_some_and(|connection| connection.snapshots().is_some())
     }
 
     /// Returns `None` if the server cannot share a snapshot.

@@ -103,6 +103,10 @@ impl Link {
         &self.spec.driver.capabilities
     }
 
+    pub fn take_notices(&self) -> Vec<String> {
+        self.connector().take_notices()
+    }
+
     pub fn renderer(&self) -> Box<dyn SqlRenderer> {
         self.connector().renderer(self.dialect())
     }

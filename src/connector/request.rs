@@ -219,6 +219,20 @@ pub struct Written {
     pub skipped: u64,
 }
 
+/// The first rows of a write, which are stored, and the refusal that stopped it after them.
+pub struct PartialWrite {
+    pub stored: Written,
+    pub refusal: Option<Error>,
+}
+
+/// What a table's storage cannot do, although its driver can.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteLimits {
+    /// A failed statement is undone, but a rollback to a savepoint fails the whole transaction.
+    pub lacks_savepoints: bool,
+    pub max_transaction_bytes: Option<u64>,
+}
+
 /// A connection's current database, settings and user variables, by value. The run journal stores it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SessionState {

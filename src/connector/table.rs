@@ -129,6 +129,17 @@ pub struct NewTable {
     pub partition_key_len: usize,
     /// The user's text, to follow the column list.
     pub table_options: Option<String>,
+    /// The columns that `SELECT *` is to leave out, where the server can. Each is nullable, or is the whole key and
+    /// numbers itself.
+    pub invisible_columns: Vec<usize>,
+    pub defaults: TableDefaults,
+}
+
+/// What a server gives a new table that does not say otherwise, in the server's own words.
+#[derive(Clone, Debug, Default)]
+pub struct TableDefaults {
+    pub collation: Option<String>,
+    pub engine: Option<String>,
 }
 
 impl NewTable {

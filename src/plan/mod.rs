@@ -4,6 +4,7 @@
 mod archive;
 mod create;
 mod export;
+mod invisible;
 mod key_ranges;
 mod options;
 mod pairing;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::invisible::with_invisible_columns;
 use super::pairing::Pairing;
 use super::source::Source;
 use super::split::{self, Chunking, Splits};
@@ -28,9 +29,12 @@ impl Planner<'_> {
         let mut options = self.options.with(&insert.options, Scope::Transfer)?;
         let (link, path) = self.links.locate(&insert.table)?;
         writable(&link)?;
-        let source =
+        let mut source =
             self.source_as_written(&insert.query, &options).await?.transformed(&options, self.clock.time_zone())?;
         let table = link.table(&path).await?;
+        if insert.columns.is_empty() {
+            source = with_invisible_columns(source, &table, &options).await?;
+        }
         let dialect = link.dialect();
         let stated = match (&insert.upsert, insert.verb) {
             (None, InsertVerb::Insert) => None,

@@ -99,6 +99,7 @@ impl Session {
                 Err(error) => return self.defer_or_fail(statement, error, outcome),
             }
         };
+        self.show_link_notices();
         if self.is_dry_run() {
             return self.print_dry_run(statement, &plan);
         }
@@ -121,6 +122,14 @@ impl Session {
         // After a stop, an export waits for its last write so that it can delete its temporary file. Standard output
         // has no such file, and its reader may be stalled, so that export is dropped at once.
         if exports_to_stdout { context.stop.or(running).await } else { running.await }
+    }
+
+    fn show_link_notices(&self) {
+        for link in self.links.iter() {
+            for notice in link.take_notices() {
+                self.frontend.notice(&format!("link {}: {notice}", link.name));
+            }
+        }
     }
 
     fn new_context(&self, step: Step) -> Context {
@@ -154,6 +163,7 @@ impl Session {
 
     /// Takes the final counts, prints the closing line, and waits for the servers to end any abandoned work.
     async fn finish_statement(&self, context: &Context, result: &Result<()>, outcome: &mut Outcome) {
+        self.show_link_notices();
         let fields = StatusFields::new(outcome.subject.clone(), &context.meter);
         outcome.counts += fields.counts;
         outcome.seconds = fields.seconds;

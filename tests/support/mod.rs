@@ -16,6 +16,7 @@ mod client;
 mod db;
 mod engine;
 mod numbered;
+mod old_mysql;
 mod outcome;
 mod proxy;
 mod self_test;

@@ -8,4 +8,5 @@ mod tunnel;
 
 pub use self::config::{client_config, inline_pem, named_roots, system_roots};
 pub use self::errors::{authority_hint, is_unknown_issuer};
+pub use self::mysql::{is_outdated_server, is_unreadable_certificate, mysql_hint};
 pub use self::tunnel::{Address, Files, Tunnel};

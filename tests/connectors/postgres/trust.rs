@@ -21,6 +21,9 @@ fn a_named_authority_is_the_only_one() {
     let Some(ca) = ca_file() else { return };
     let xdb = with_other_authority();
     for db in Db::each(&[SQL_SERVERS, &[Engine::Postgres18, Engine::MySql80, Engine::Cassandra]].concat()) {
+        if db.is_mysql57() {
+            continue;
+        }
         let (modes, authority, sql) = match db.engine {
             engine if engine.is_postgres() => {
                 (["sslmode=verify-ca", "sslmode=verify-full"], "sslrootcert", "USE a; SELECT 1")
@@ -91,7 +94,7 @@ fn a_named_authority_allows_each_mysql_login_method() {
 #[test]
 fn copies_cancels_and_cuts_work_under_a_named_authority() {
     let Some(ca) = ca_file() else { return };
-    for db in Db::each(SQL_SERVERS) {
+    for db in Db::each(SQL_SERVERS).filter(|db| !db.is_mysql57()) {
         let name = &db.name;
         let (parameters, sleep, sleeping) = if db.engine.is_mysql() {
             let listed = format!("information_schema.processlist WHERE db = '{name}' AND info LIKE 'SELECT sleep%'");

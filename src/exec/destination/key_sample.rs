@@ -1,5 +1,7 @@
 //! The keys of a few of a transaction's rows, by which its commit can be recognized later.
 
+use std::ops::Range;
+
 use crate::plan::Target;
 use crate::value::Batch;
 
@@ -13,13 +15,13 @@ pub struct KeySample {
 }
 
 impl KeySample {
-    /// Takes keys that are spread over these rows, from the first to the last. A key with a NULL finds no row, and is
+    /// Takes keys that are spread over this range of rows, from the first to the last. A key with a NULL finds no row, and is
     /// left out.
-    pub fn of(target: &Target, rows: &Batch) -> Self {
+    pub fn of(target: &Target, rows: &Batch, range: Range<usize>) -> Self {
         let Some(key) = &target.mapping.key else { return Self::default() };
         let has_key = |row: &usize| key.iter().all(|cell| !rows.get(*row, *cell).is_null());
-        let starts = (0..KEYS_PER_BATCH).map(|part| part * rows.len().saturating_sub(1) / (KEYS_PER_BATCH - 1));
-        let mut chosen: Vec<_> = starts.map_while(|start| (start..rows.len()).find(has_key)).collect();
+        let starts = (0..KEYS_PER_BATCH).map(|part| range.start + part * range.len().saturating_sub(1) / (KEYS_PER_BATCH - 1));
+        let mut chosen: Vec<_> = starts.map_while(|start| (start..range.end).find(has_key)).collect();
         chosen.dedup();
         if chosen.is_empty() {
             return Self::default();

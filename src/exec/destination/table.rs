@@ -8,7 +8,7 @@ use super::committed_rows::CommittedRows;
 use super::contract::{ChunkRows, Destination, Guarantees, WriteMode, WriteTransaction};
 use super::key_sample::KeySample;
 use super::schema_check::{check_whole_table, check_written_columns};
-use crate::connector::{Lease, Link, RowSource, Transaction, Write, WriteBehavior, Written};
+use crate::connector::{Lease, Link, PartialWrite, RowSource, Transaction, Write, WriteBehavior, Written};
 use crate::error::{Error, Kind, Result};
 use crate::exec::bisection::Bisection;
 use crate::exec::context::Context;
@@ -113,39 +113,47 @@ impl TableTransaction<'_> {
     }
 
     async fn write_bisecting(&mut self, rows: &mut dyn ChunkRows) -> Result<Written> {
-        let can_write_twice = self.destination.guarantees().can_write_twice();
+        let destination = self.destination;
+        let can_write_twice = destination.guarantees().can_write_twice();
+        let limits = self.connection()?.write_limits(&destination.write.table).await?;
         let mut total = Written::default();
         while let Some(batch) = rows.next().await? {
             let mut bisection = Bisection::new(batch.len(), can_write_twice);
             while let Some(part) = bisection.next_part() {
                 let part_rows = if part.len() == batch.len() { batch.clone() } else { batch.select_rows(part.clone()) };
-                let keys = KeySample::of(&self.destination.target, &part_rows);
-                match self.try_write(&mut Trial { rows: Some(part_rows), origin: rows }).await? {
-                    Ok(written) => {
-                        total.written += written.written;
-                        total.skipped += written.skipped;
-                        self.written_keys.extend(keys);
-                    }
-                    Err(error) => {
-                        if let Some(row) = bisection.refused(part) {
-                            rows.reject(error, &batch, row)?;
-                        }
-                    }
+                let mut trial = Trial { rows: Some(part_rows), origin: rows };
+                let PartialWrite { stored, refusal } = if limits.lacks_savepoints {
+                    self.connection()?.write_until_refused(&destination.write, &mut trial).await?
+                } else {
+                    self.write_under_savepoint(&mut trial).await?
+                };
+                total.written += stored.written;
+                total.skipped += stored.skipped;
+                let rest = part.start + (stored.written + stored.skipped) as usize..part.end;
+                self.written_keys.extend(KeySample::of(&destination.target, &batch, part.start..rest.start));
+                if let Some(error) = refusal
+                    && let Some(row) = bisection.refused(rest)
+                {
+                    rows.reject(error, &batch, row)?;
                 }
             }
         }
         Ok(total)
     }
 
-    /// The inner error is a refused row, after which the transaction is as it was.
-    async fn try_write(&mut self, rows: &mut Trial<'_>) -> Result<Result<Written>> {
+    /// After a refused row, the transaction is as it was.
+    async fn write_under_savepoint(&mut self, rows: &mut Trial<'_>) -> Result<PartialWrite> {
         let write = &self.destination.write;
         let connection = self.connection()?;
         connection.control(Transaction::Savepoint(TRIAL)).await?;
         match connection.write(write, rows).await {
-            Ok(written) => connection.control(Transaction::Release(TRIAL)).await.map(|()| Ok(written)),
+            Ok(stored) => {
+                connection.control(Transaction::Release(TRIAL)).await?;
+                Ok(PartialWrite { stored, refusal: None })
+            }
             Err(error) if error.kind() == Kind::BadRow => {
-                connection.control(Transaction::RollbackTo(TRIAL)).await.map(|()| Err(error))
+                connection.control(Transaction::RollbackTo(TRIAL)).await?;
+                Ok(PartialWrite { stored: Written::default(), refusal: Some(error) })
             }
             Err(error) => Err(error),
         }
@@ -212,7 +220,7 @@ impl RowSource for KeyNoter<'_> {
     async fn next(&mut self) -> Result<Option<Batch>> {
         let batch = self.rows.next().await?;
         if let Some(batch) = &batch {
-            self.keys.extend(KeySample::of(self.target, batch));
+            self.keys.extend(KeySample::of(self.target, batch, 0..batch.len()));
         }
         Ok(batch)
     }

@@ -11,7 +11,9 @@ use async_trait::async_trait;
 
 use super::script::{PlainLoader, ScriptLoader};
 use super::{
-    Hazards, Introspection, KeyAccess, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote, Role, RowSink, RowSource, SessionState, SessionTime, Table, TableDefaults, TableKind, TablePath, Transaction, Write, WriteLimits, WritePlan, Written,
+    Hazards, Introspection, KeyAccess, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote, Role,
+    RowSink, RowSource, SessionState, SessionTime, Table, TableDefaults, TableKind, TablePath, Transaction, Write,
+    WriteLimits, WritePlan, Written,
 };
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Select};

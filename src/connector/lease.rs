@@ -9,7 +9,9 @@ use tokio::sync::OwnedMutexGuard;
 use super::link::Slot;
 use super::script::{PlainLoader, ScriptLoader};
 use super::{
-    Connection, Hazards, Index, KeyAccess, Link, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote, Role, RowSink, RowSource, ServerInfo, SessionState, SessionTime, Table, TableDefaults, TableKind, TablePath, TableScan, TableSchema, TableSize, Transaction, Write, WriteLimits, WritePlan, Written,
+    Connection, Hazards, Index, KeyAccess, Link, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote,
+    Role, RowSink, RowSource, ServerInfo, SessionState, SessionTime, Table, TableDefaults, TableKind, TablePath,
+    TableScan, TableSchema, TableSize, Transaction, Write, WriteLimits, WritePlan, Written,
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Select};

@@ -33,7 +33,7 @@ fn ctrl_c_and_a_hang_up_end_the_query_on_the_server() {
         db.wait_for(&listed, "1");
         terminal.send("\x03");
         let screen = terminal.wait_for_prompt();
-        assert!(screen.contains("cancelled") && !screen.contains("42"), "{screen}");
+        assert!(screen.contains("cancelled") && !screen.contains(" 42 │"), "{screen}");
         assert_eq!(db.value(&listed), "0");
         terminal.expect("SELECT 6 * 7;", " 42 │");
         terminal.enter(sleep);

@@ -10,6 +10,7 @@ use crate::error::{Error, Kind, Obstacle};
 pub const UNKNOWN_DATABASE: u16 = 1049;
 pub const DUPLICATE_KEY: u16 = 1062;
 pub const SYNTAX_ERROR: u16 = 1064;
+pub const CANNOT_CONVERT_STRING: u16 = 3854;
 pub const UNKNOWN_THREAD: u16 = 1094;
 pub const UNKNOWN_SYSTEM_TABLE: u16 = 1109;
 pub const UNKNOWN_TABLE: u16 = 1146;

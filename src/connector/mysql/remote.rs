@@ -9,7 +9,7 @@ use sqlx::mysql::MySqlConnection;
 
 use super::client::{query_all_unwatched, query_unwatched};
 use super::endpoint::Endpoint;
-use super::failure::{MySqlResult, UNKNOWN_THREAD, none_if_refused};
+use super::failure::{CANNOT_CONVERT_STRING, MySqlResult, UNKNOWN_THREAD, none_if_refused};
 use super::record::Record;
 use crate::connector::{Activity, Remote, SqlLog};
 use crate::error::{Error, Kind, Obstacle, Result};
@@ -56,7 +56,7 @@ impl ServerThread {
         };
         thread.client = none_if_refused(thread.process_list_entry(connection).await)?
             .flatten()
-            .and_then(|process| process.get("HOST"));
+            .and_then(|process| process.get("Host"));
         Ok(thread)
     }
 
@@ -88,10 +88,19 @@ impl ServerThread {
     }
 
     async fn process_list_entry(&self, connection: &mut MySqlConnection) -> MySqlResult<Option<Record>> {
-        let sql = format!("SELECT HOST, COMMAND, STATE FROM information_schema.PROCESSLIST WHERE ID = {}", self.id);
-        Ok(query_unwatched(connection, &self.sql_log, &sql)
-            .await?
-            .filter(|process| self.client.is_none() || process.get("HOST") == self.client))
+        let sql = format!(
+            "SELECT HOST `Host`, COMMAND `Command`, STATE `State` FROM information_schema.PROCESSLIST WHERE ID = {}",
+            self.id
+        );
+        let entry = match query_unwatched(connection, &self.sql_log, &sql).await {
+            // MySQL cannot fill that table while any session runs a statement that is not UTF-8, as a dump's may be.
+            Err(failure) if failure.has_number(&[CANNOT_CONVERT_STRING]) => {
+                let all = query_all_unwatched(connection, &self.sql_log, "SHOW PROCESSLIST").await?;
+                all.into_iter().find(|process| process.number("Id") == Some(self.id))
+            }
+            entry => entry?,
+        };
+        Ok(entry.filter(|process| self.client.is_none() || process.get("Host") == self.client))
     }
 
     /// Returns the thread's entry in the process list, unless the server has restarted since it was opened.
@@ -157,7 +166,7 @@ impl Remote for ServerThread {
             Err(error) => return Err(error),
         };
         let working = self.find(&mut connection).await?.is_some_and(|process| {
-            process.text("COMMAND") != "Sleep" && !NETWORK_STATES.contains(&process.text("STATE").as_str())
+            process.text("Command") != "Sleep" && !NETWORK_STATES.contains(&process.text("State").as_str())
         });
         close(connection).await;
         Ok(if working { Activity::Working } else { Activity::NotWorking })

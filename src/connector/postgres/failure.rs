@@ -2,7 +2,7 @@
 
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
-use crate::error::{Error, Kind};
+use crate::error::{Error, Kind, Obstacle};
 
 pub fn from_server(error: &sqlx::Error) -> Option<&PgDatabaseError> {
     error.as_database_error()?.try_downcast_ref()
@@ -21,6 +21,11 @@ pub fn translate(error: sqlx::Error) -> Error {
     let error = match server.detail() {
         Some(detail) => Error::new(kind(server), format_args!("{}: {detail}", server.message())),
         None => Error::new(kind(server), server.message()),
+    };
+    let error = match server.code() {
+        "53300" => error.with_obstacle(Obstacle::ConnectionLimit),
+        "25006" => error.with_obstacle(Obstacle::ReadOnly),
+        _ => error,
     };
     match server.hint() {
         Some(hint) => error.with_hint(hint),

@@ -64,7 +64,16 @@ impl Tunnel {
     pub fn unchecked(address: Address, host: &str, files: Files) -> Self {
         let Files { certificate, key, .. } = files;
         let host = without_brackets(host).to_owned();
-        Self { address, ssh: None, host, checks_host: false, authority: None, certificate, key, config: OnceLock::new() }
+        Self {
+            address,
+            ssh: None,
+            host,
+            checks_host: false,
+            authority: None,
+            certificate,
+            key,
+            config: OnceLock::new(),
+        }
     }
 
     pub(super) fn checks_certificate(&self) -> bool {

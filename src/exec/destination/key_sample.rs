@@ -20,7 +20,8 @@ impl KeySample {
     pub fn of(target: &Target, rows: &Batch, range: Range<usize>) -> Self {
         let Some(key) = &target.mapping.key else { return Self::default() };
         let has_key = |row: &usize| key.iter().all(|cell| !rows.get(*row, *cell).is_null());
-        let starts = (0..KEYS_PER_BATCH).map(|part| range.start + part * range.len().saturating_sub(1) / (KEYS_PER_BATCH - 1));
+        let starts =
+            (0..KEYS_PER_BATCH).map(|part| range.start + part * range.len().saturating_sub(1) / (KEYS_PER_BATCH - 1));
         let mut chosen: Vec<_> = starts.map_while(|start| (start..range.end).find(has_key)).collect();
         chosen.dedup();
         if chosen.is_empty() {

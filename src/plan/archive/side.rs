@@ -90,7 +90,8 @@ impl Side {
     /// Between clones, a link that reaches another server than before may have reached the other link's.
     pub(super) fn check_instance(&self, now: &Hazards) -> Result<()> {
         if self.has_clone && now.instance_id != self.hazards.instance_id {
-            let error = cannot_archive("the server has restarted or failed over, and xdb cannot tell it from its clone");
+            let error =
+                cannot_archive("the server has restarted or failed over, and xdb cannot tell it from its clone");
             return Err(self.link.with_link_name(error.with_hint("run it again with --resume")));
         }
         Ok(())

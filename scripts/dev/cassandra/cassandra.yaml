@@ -1,17 +1,16 @@
-# A template: scripts/dev/servers fills in the names between at signs.
+# A template: scripts/dev/servers fills in the names between at signs, and adds the tokens.
 # Timeouts and batch limits are left alone, so that tests meet the limits that users do.
 cluster_name: xdb-dev
 partitioner: org.apache.cassandra.dht.Murmur3Partitioner
-num_tokens: 16
 endpoint_snitch: SimpleSnitch
 seed_provider:
   - class_name: org.apache.cassandra.locator.SimpleSeedProvider
     parameters:
-      - seeds: "127.0.0.1:@STORAGE_PORT@"
+      - seeds: "@SEEDS@"
 
-listen_address: 127.0.0.1
+listen_address: @ADDRESS@
 storage_port: @STORAGE_PORT@
-rpc_address: 127.0.0.1
+rpc_address: @ADDRESS@
 native_transport_port: @PORT@
 
 authenticator: PasswordAuthenticator
@@ -38,4 +37,4 @@ memtable_cleanup_threshold: 0.6
 memtable:
   configurations:
     default:
-      class_name: TrieMemtable
+      class_name: @MEMTABLE@

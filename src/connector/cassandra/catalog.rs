@@ -14,6 +14,15 @@ use crate::error::{Error, Result};
 /// These are in the order of `SELECT *`.
 const COLUMN_KINDS: [&str; 4] = ["partition_key", "clustering", "static", "regular"];
 
+/// A row of `system_schema.columns`.
+pub struct ColumnRow {
+    pub kind: String,
+    position: i32,
+    name: String,
+    pub ty: String,
+    order: String,
+}
+
 pub fn where_keyspace(keyspace: &str) -> String {
     format!("WHERE keyspace_name = {}", DIALECT.quote_text(keyspace))
 }
@@ -38,8 +47,9 @@ impl Cluster {
         Ok(self.rows::<(String,)>(cql).await?.into_iter().map(|(name,)| name).collect())
     }
 
-    pub async fn partitioner(&self) -> Result<String> {
-        Ok(self.names("SELECT partitioner FROM system.local WHERE key = 'local'".to_owned()).await?.concat())
+    /// Reads a text column of `system.local`.
+    pub async fn local_setting(&self, column: &str) -> Result<String> {
+        Ok(self.names(format!("SELECT {column} FROM system.local WHERE key = 'local'")).await?.concat())
     }
 
     pub async fn keyspaces(&self) -> Result<Vec<String>> {
@@ -77,23 +87,21 @@ impl Cluster {
     pub async fn table(&self, path: &TablePath) -> Result<Option<Table>> {
         let keyspace = self.keyspace_or_current(path.database.as_deref())?;
         let filter = where_table(keyspace, &path.name);
-        let cql =
-            format!("SELECT kind, position, column_name, type, clustering_order FROM system_schema.columns {filter}");
-        let mut rows = self.rows::<(String, i32, String, String, String)>(cql).await?;
+        let mut rows = self.column_rows(&filter).await?;
         if rows.is_empty() {
             return Ok(None);
         }
+        let (user_types, flags, estimated_rows) =
+            tokio::try_join!(self.user_types(keyspace), self.table_flags(path), self.estimated_partitions(&filter))?;
+        if let Some(flags) = &flags {
+            flags.hide_columns(&mut rows);
+        }
         // The sort is stable, and the server sends the columns by name.
-        rows.sort_by_key(|(kind, position, ..)| (COLUMN_KINDS.iter().position(|known| known == kind), *position));
+        rows.sort_by_key(|row| (COLUMN_KINDS.iter().position(|known| *known == row.kind), row.position));
         let [partition, clustering, statics, _] =
-            COLUMN_KINDS.map(|kind| rows.iter().filter(|row| row.0 == kind).count());
-        let (user_types, as_table, estimated_rows) = tokio::try_join!(
-            self.user_types(keyspace),
-            self.names(format!("SELECT table_name FROM system_schema.tables {filter}")),
-            self.estimated_partitions(&filter),
-        )?;
+            COLUMN_KINDS.map(|kind| rows.iter().filter(|row| row.kind == kind).count());
         let mut columns = Vec::new();
-        for (kind, _, name, ty, order) in &rows {
+        for ColumnRow { kind, name, ty, order, .. } in &rows {
             let parsed = Definition::parse(ty, &user_types).map_err(|error| error.context(format!("column {name}")))?;
             let definition = Definition { is_static: kind == "static", descending: order == "desc", ..parsed };
             let mut column = definition.column(name);
@@ -110,7 +118,7 @@ impl Cluster {
         }
         Ok(Some(Table {
             path: TablePath { database: Some(keyspace.to_owned()), name: path.name.clone() },
-            kind: if as_table.is_empty() { TableKind::View } else { TableKind::Table },
+            kind: if flags.is_none() { TableKind::View } else { TableKind::Table },
             columns,
             primary_key: (0..partition + clustering).collect(),
             partition_key_len: partition,
@@ -119,6 +127,13 @@ impl Cluster {
             transactional: false,
             estimated_rows,
         }))
+    }
+
+    async fn column_rows(&self, filter: &str) -> Result<Vec<ColumnRow>> {
+        let cql =
+            format!("SELECT kind, position, column_name, type, clustering_order FROM system_schema.columns {filter}");
+        let rows = self.rows::<(String, i32, String, String, String)>(cql).await?.into_iter();
+        Ok(rows.map(|(kind, position, name, ty, order)| ColumnRow { kind, position, name, ty, order }).collect())
     }
 
     async fn user_types(&self, keyspace: &str) -> Result<UserTypes> {

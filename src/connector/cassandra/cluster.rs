@@ -1,7 +1,7 @@
 //! Driver sessions. A session holds a pool of sockets to every node, and all of a link's connections share it.
 //! The protocol ties `USE` to a socket, so there is one session for each keyspace that is in use.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -28,6 +28,7 @@ use super::dialect::quote;
 use super::failure::{self, Retries};
 use super::options::{Host, UrlOptions};
 use super::tls::SslMode;
+use super::version;
 use crate::connector::{LinkConfig, Secret, SqlLog};
 use crate::error::{Error, Kind, Result};
 
@@ -68,7 +69,9 @@ impl Sessions {
             return Ok(cluster.clone());
         }
         let connect_timeout = self.config.connect_timeout;
-        let cluster = tokio::time::timeout(connect_timeout, Box::pin(self.open(keyspace))).await.map_err(|_| {
+        let live_nodes = open.values().flat_map(|cluster| cluster.connected_nodes()).collect();
+        let opening = Box::pin(self.open(keyspace, live_nodes));
+        let cluster = tokio::time::timeout(connect_timeout, opening).await.map_err(|_| {
             let waited = humantime::format_duration(connect_timeout);
             Error::new(Kind::Disconnected, format_args!("cannot connect: no answer within {waited}"))
         })?;
@@ -77,9 +80,14 @@ impl Sessions {
         Ok(cluster)
     }
 
-    async fn open(&self, keyspace: Option<&str>) -> Result<Cluster> {
+    /// `live_nodes` are those that the link's other sessions reach. The hosts of the URL may have gone down since.
+    async fn open(&self, keyspace: Option<&str>, live_nodes: BTreeSet<SocketAddr>) -> Result<Cluster> {
         let contacts = self.contact_points().await?;
-        let builder = self.builder(&contacts);
+        let mut builder = self.builder(&contacts);
+        // The driver does not translate the address of a contact point.
+        if self.options.address_map.is_empty() {
+            builder = builder.known_nodes_addr(live_nodes.iter().filter(|node| !contacts.contains(node)));
+        }
         let host_names: Vec<&str> = self.options.hosts.iter().map(|host| host.name.as_str()).collect();
         let tls = self.options.tls.client_config(&host_names)?;
         let session = match builder.clone().tls_context(tls).build().await {
@@ -95,7 +103,7 @@ impl Sessions {
         }
         let automatic = (WRITES_PER_NODE * session.get_cluster_state().get_nodes_info().len()).clamp(1, MAX_WRITES);
         let max_in_flight = self.options.max_in_flight.map_or(automatic, NonZeroUsize::get);
-        Ok(Cluster {
+        let cluster = Cluster {
             session,
             sql_log: self.config.sql_log.clone(),
             keyspace: keyspace.map(str::to_owned),
@@ -103,7 +111,9 @@ impl Sessions {
             max_in_flight,
             fastest_page_micros: usize::MAX.into(),
             prepared: Mutex::default(),
-        })
+        };
+        version::check_minimum(&cluster).await?;
+        Ok(cluster)
     }
 
     /// One host that resolves is enough.
@@ -182,6 +192,12 @@ impl Sessions {
 impl Cluster {
     pub fn is_connected(&self) -> bool {
         self.session.get_cluster_state().get_nodes_info().iter().any(|node| node.is_connected())
+    }
+
+    fn connected_nodes(&self) -> Vec<SocketAddr> {
+        let state = self.session.get_cluster_state();
+        let nodes = state.get_nodes_info().iter().filter(|node| node.is_connected());
+        nodes.map(|node| SocketAddr::new(node.address.ip(), node.address.port())).collect()
     }
 
     pub async fn query_unpaged(&self, cql: &str) -> Result<QueryResult, ExecutionError> {

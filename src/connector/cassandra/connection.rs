@@ -178,7 +178,7 @@ impl RowReader for CqlConnection {
     }
 
     async fn native_splits(&mut self, select: &Select, table: &Table, count: usize) -> Result<NativeSplits> {
-        Ok(token_ranges::splits(select, table, &self.cluster.partitioner().await?, count))
+        Ok(token_ranges::splits(select, table, &self.cluster.local_setting("partitioner").await?, count))
     }
 }
 

@@ -71,6 +71,10 @@ impl<'a> EncodedRow<'a> {
         self.indexes(move |other| other == role).any(|at| self.cell(at).is_some())
     }
 
+    pub fn has_only_key(&self) -> bool {
+        !self.has_value(Role::Regular) && !self.has_value(Role::Static)
+    }
+
     /// Returns `StaticsOnly` for a row that stands for a partition with only static values, and otherwise `Insert`.
     pub fn check_key(&self) -> Result<StatementKind, String> {
         let only_statics =

@@ -1,12 +1,16 @@
 //! The driver's errors as xdb's, and when a request is tried again.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use scylla::errors::{
-    ConnectionError, ConnectionPoolError, ConnectionSetupRequestErrorKind, DbError, ExecutionError, MetadataError,
-    NewSessionError, PrepareError, RequestAttemptError, UseKeyspaceError,
+    BrokenConnectionError, BrokenConnectionErrorKind, ConnectionError, ConnectionPoolError,
+    ConnectionSetupRequestErrorKind, DbError, ExecutionError, FrameHeaderParseError, MetadataError, NewSessionError,
+    PrepareError, RequestAttemptError, UseKeyspaceError,
 };
 
+use super::version;
+use crate::connector::tls;
 use crate::error::{Error, Kind};
 
 /// A request that is safe to repeat is sent this many times at most. The pauses add up to about 20 seconds.
@@ -14,6 +18,15 @@ pub const ATTEMPTS: u32 = 8;
 /// A lost connection gets fewer attempts, because the driver has already looked for another node.
 const ATTEMPTS_WHILE_DISCONNECTED: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
+
+// The protocol has no codes for the causes below, so only the server's words tell them apart.
+const TOO_MANY_TOMBSTONES: &str = "READ_TOO_MANY_TOMBSTONES";
+const TTL_TOO_LONG: &str = "exceeds maximum supported expiration date";
+/// The node could not read the role or its permissions from their replicas.
+const ROLES_UNAVAILABLE: [&str; 2] = ["Unable to perform authentication", "Unable to perform authorization"];
+/// These refuse a write whatever its row holds.
+const NO_FAULT_OF_THE_ROW: [&str; 4] =
+    [TTL_TOO_LONG, "Guardrail user_timestamps", "Guardrail write_consistency_levels", "Guardrail replica_disk_usage"];
 
 #[derive(Clone, Default)]
 pub struct Retries {
@@ -59,7 +72,8 @@ pub fn of_request(error: ExecutionError) -> Error {
 /// Translates the error of a user's write, such as a counter update, which must not be repeated if it may have taken
 /// effect.
 pub fn of_statement(error: ExecutionError) -> Error {
-    let in_doubt = matches!(server_error(&error), Some(DbError::WriteTimeout { .. } | DbError::WriteFailure { .. }));
+    let in_doubt =
+        matches!(server_error(&error), Some((DbError::WriteTimeout { .. } | DbError::WriteFailure { .. }, _)));
     let error = of_request(error);
     if in_doubt {
         error
@@ -92,14 +106,20 @@ pub fn of_use(error: UseKeyspaceError) -> Error {
     }
 }
 
-/// Whether the server refused the request for its content.
-pub fn is_invalid(error: &ExecutionError) -> bool {
-    matches!(server_error(error), Some(DbError::Invalid))
+/// Whether the server refused a write for the content of its rows.
+pub fn is_about_rows(error: &ExecutionError) -> bool {
+    let Some((DbError::Invalid, message)) = server_error(error) else { return false };
+    !NO_FAULT_OF_THE_ROW.iter().any(|words| message.contains(words))
 }
 
-fn server_error(error: &ExecutionError) -> Option<&DbError> {
+/// Whether a read passed more tombstones than the server allows for one page.
+pub fn hit_tombstone_limit(error: &ExecutionError) -> bool {
+    matches!(server_error(error), Some((DbError::ReadFailure { .. }, message)) if message.contains(TOO_MANY_TOMBSTONES))
+}
+
+fn server_error(error: &ExecutionError) -> Option<(&DbError, &str)> {
     match error {
-        ExecutionError::LastAttemptError(RequestAttemptError::DbError(code, _)) => Some(code),
+        ExecutionError::LastAttemptError(RequestAttemptError::DbError(code, message)) => Some((code, message)),
         _ => None,
     }
 }
@@ -107,10 +127,7 @@ fn server_error(error: &ExecutionError) -> Option<&DbError> {
 fn of_attempt(error: RequestAttemptError) -> Error {
     match error {
         RequestAttemptError::DbError(code, message) => of_server(&code, message),
-        RequestAttemptError::BrokenConnectionError(error) if error.to_string().contains("keepalive") => {
-            Error::new(Kind::Disconnected, "the connection stalled: the node stopped answering")
-                .with_hint("check the network, or raise the link's stall_timeout")
-        }
+        RequestAttemptError::BrokenConnectionError(error) if is_stalled(&error) => stalled(),
         RequestAttemptError::BrokenConnectionError(error) => {
             Error::new(Kind::Disconnected, error).context("the connection was lost")
         }
@@ -121,6 +138,19 @@ fn of_attempt(error: RequestAttemptError) -> Error {
 
 fn of_server(code: &DbError, message: String) -> Error {
     let kind = match code {
+        DbError::Invalid if message.contains(TTL_TOO_LONG) => {
+            return Error::failed(message).with_hint("shorten the TTL, or the table's default_time_to_live");
+        }
+        DbError::ReadFailure { .. } if message.contains(TOO_MANY_TOMBSTONES) => {
+            return Error::failed(message).with_hint(
+                "too many deleted rows or cells lie side by side; compact the table, or raise tombstone_failure_threshold",
+            );
+        }
+        DbError::AuthenticationError | DbError::Unauthorized
+            if ROLES_UNAVAILABLE.iter().any(|words| message.starts_with(words)) =>
+        {
+            Kind::Transient
+        }
         DbError::AuthenticationError => Kind::Login,
         DbError::Unavailable { .. }
         | DbError::Overloaded
@@ -128,6 +158,8 @@ fn of_server(code: &DbError, message: String) -> Error {
         | DbError::ReadTimeout { .. }
         | DbError::WriteTimeout { .. }
         | DbError::RateLimitReached { .. } => Kind::Transient,
+        // A replica fails in this way while it stops, or has not yet heard of a new table.
+        DbError::ReadFailure { .. } | DbError::WriteFailure { .. } => Kind::Transient,
         _ => Kind::Failed,
     };
     Error::new(kind, message)
@@ -143,8 +175,38 @@ fn of_pool(error: ConnectionPoolError) -> Error {
             ConnectionSetupRequestErrorKind::MissingAuthentication => {
                 return Error::new(Kind::Login, "the server wants a user name and a password");
             }
+            ConnectionSetupRequestErrorKind::BrokenConnection(broken) if speaks_older_protocol(broken) => {
+                return version::too_old("2.1 or older");
+            }
             _ => {}
         }
     }
-    Error::new(Kind::Disconnected, error).context("cannot connect")
+    if matches!(&error, ConnectionError::BrokenConnection(broken) if is_stalled(broken)) {
+        return stalled();
+    }
+    // Only a node that could not be reached is worth another try. A bad certificate stays bad.
+    let error = match &error {
+        ConnectionError::IoError(cause) if tls::is_unknown_issuer(cause) => {
+            Error::failed(cause).with_hint(tls::authority_hint("sslrootcert"))
+        }
+        ConnectionError::IoError(cause) if cause.kind() == ErrorKind::InvalidData => Error::failed(cause),
+        _ => Error::new(Kind::Disconnected, &error),
+    };
+    error.context("cannot connect")
+}
+
+fn is_stalled(error: &BrokenConnectionError) -> bool {
+    error.to_string().contains("keepalive")
+}
+
+fn stalled() -> Error {
+    Error::new(Kind::Disconnected, "the connection stalled: the node stopped answering")
+        .with_hint("check the network, or raise the link's stall_timeout")
+}
+
+fn speaks_older_protocol(error: &BrokenConnectionError) -> bool {
+    matches!(
+        error.downcast_ref(),
+        Some(BrokenConnectionErrorKind::FrameHeaderParseError(FrameHeaderParseError::VersionNotSupported(1..=3)))
+    )
 }

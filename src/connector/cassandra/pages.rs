@@ -20,6 +20,8 @@ const BYTES_PER_MICROSECOND: usize = 50;
 const FIRST_ROWS: usize = 2;
 const MAX_ROWS: usize = 5000;
 const GROWTH: usize = 16;
+/// By default the server fails a page that passes 100,000 tombstones, also those in columns that are not selected.
+const PAGE_TOMBSTONES: usize = 50_000;
 
 pub struct Pages<'a> {
     cluster: &'a Cluster,
@@ -27,6 +29,8 @@ pub struct Pages<'a> {
     /// This is `None` after the last page.
     position: Option<PagingState>,
     page_rows: usize,
+    /// This is lowered when a page fails, and rises slowly afterwards.
+    max_rows: usize,
 }
 
 impl<'a> Pages<'a> {
@@ -38,10 +42,10 @@ impl<'a> Pages<'a> {
     }
 
     pub fn of_small_rows(cluster: &'a Cluster, statement: Statement) -> Self {
-        Self { cluster, statement, position: Some(PagingState::start()), page_rows: MAX_ROWS }
+        Self { cluster, statement, position: Some(PagingState::start()), page_rows: MAX_ROWS, max_rows: MAX_ROWS }
     }
 
-    /// A page that times out is asked for again from the same place, in a smaller size.
+    /// A page that times out or has too many tombstones is asked for again from the same place, in a smaller size.
     pub async fn next(&mut self) -> Result<Option<QueryRowsResult>> {
         let Some(position) = self.position.clone() else { return Ok(None) };
         let mut retries = Retries::default();
@@ -50,9 +54,11 @@ impl<'a> Pages<'a> {
             let statement = self.statement.clone().with_page_size(self.page_rows as i32);
             match self.cluster.query_page(statement, position.clone()).await {
                 Ok(answer) => break answer,
+                Err(error) if failure::hit_tombstone_limit(&error) && self.page_rows > 1 => {}
                 Err(error) => retries.pause(failure::of_request(error)).await?,
             }
             self.page_rows = self.page_rows.div_ceil(2);
+            self.max_rows = self.page_rows;
         };
         self.cluster.fastest_page_micros.fetch_min(started.elapsed().as_micros() as usize, Relaxed);
         self.position = match progress.into_paging_control_flow() {
@@ -63,14 +69,27 @@ impl<'a> Pages<'a> {
             return Ok(None);
         }
         let page = result.into_rows_result().map_err(Error::failed)?;
-        if let Some(row_bytes) = page.rows_bytes_size().checked_div(page.rows_num()) {
-            self.page_rows = (self.page_bytes() / row_bytes.max(1)).clamp(1, MAX_ROWS.min(self.page_rows * GROWTH));
-        }
+        self.resize_after(&page);
         Ok(Some(page))
+    }
+
+    fn resize_after(&mut self, page: &QueryRowsResult) {
+        let Some(row_bytes) = page.rows_bytes_size().checked_div(page.rows_num()) else { return };
+        self.max_rows = MAX_ROWS.min(self.max_rows + self.max_rows.div_ceil(16));
+        let tombstones = page.warnings().filter_map(tombstones_in).max().unwrap_or(0);
+        let by_tombstones = page.rows_num().saturating_mul(PAGE_TOMBSTONES) / tombstones.max(1);
+        let by_bytes = self.page_bytes() / row_bytes.max(1);
+        self.page_rows = by_bytes.min(by_tombstones).clamp(1, self.max_rows.min(self.page_rows * GROWTH));
     }
 
     fn page_bytes(&self) -> usize {
         let in_a_round_trip = self.cluster.fastest_page_micros.load(Relaxed).saturating_mul(BYTES_PER_MICROSECOND);
         in_a_round_trip.clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end())
     }
+}
+
+/// Reads the warning "Read 512 live rows and 14848 tombstone cells for query …". It comes only if the node that answers
+/// is itself a replica.
+fn tombstones_in(warning: &str) -> Option<usize> {
+    warning.split_once(" tombstone cells")?.0.rsplit(' ').next()?.parse().ok()
 }

@@ -12,7 +12,7 @@ use super::json::{self, Notation};
 use super::pages::Pages;
 use super::types::CqlType;
 use super::wire::{self, Cell};
-use super::{cell, cell_metadata};
+use super::{cell, cell_metadata, version};
 use crate::connector::{Preserve, Read, ReadOptions, RowSink, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Select, SelectItem};
@@ -59,6 +59,7 @@ async fn select_cell_metadata(cluster: &Cluster, path: &TablePath, read: &mut Re
     let key = table.column_names(&table.primary_key);
     let mut items = Vec::new();
     let mut extra = Vec::new();
+    let mut non_frozen = Vec::new();
     for (index, column) in read.columns.iter().enumerate() {
         let name = match select.items().get(index) {
             Some(SelectItem::Expression { column: Some(name), .. }) => DIALECT.resolve(name),
@@ -69,6 +70,10 @@ async fn select_cell_metadata(cluster: &Cluster, path: &TablePath, read: &mut Re
         };
         let has_metadata = !key.contains(&name.as_str());
         read.helpers.push(has_metadata.then_some(read.columns.len() + extra.len()));
+        let stored = table.columns.iter().find(|stored| stored.column.name == name);
+        if stored.is_some_and(|stored| Definition::of(&stored.column).is_ok_and(|it| it.is_multi_cell())) {
+            non_frozen.push(name.clone());
+        }
         let Preserve { writetime, ttl } = read.options.preserve;
         if has_metadata && writetime {
             extra.push(format!("writetime({})", quote(&name)));
@@ -83,6 +88,9 @@ async fn select_cell_metadata(cluster: &Cluster, path: &TablePath, read: &mut Re
     }
     if Definition::is_counter_table(&table) {
         return Err(Error::failed(format_args!("{path} is a counter table, and counters have none")));
+    }
+    if !non_frozen.is_empty() {
+        version::check_element_metadata(cluster, &non_frozen).await?;
     }
     read.sql = match select.items() {
         [SelectItem::Star { .. }] => select.with_items(&[items, extra.clone()].concat().join(", ")),

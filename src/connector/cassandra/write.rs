@@ -73,11 +73,16 @@ pub async fn write(cluster: &Arc<Cluster>, write: &Write, rows: &mut dyn RowSour
         Batcher { sender, batch_rows, filling: HashMap::new(), waiting_bytes: 0, in_flight: JoinSet::new() };
     let mut encoded = EncodedRow::new(&layout);
     let mut written = 0;
+    let mut holds_bare_keys = write.table.columns.len() == write.table.primary_key.len();
     while let Some(batch) = rows.next().await? {
         let first = clock::reserve(batch.len() as i64 * timestamps_per_row);
         for index in 0..batch.len() {
             let bound = bind(&mut encoded, batch.row(index), first + index as i64 * timestamps_per_row);
             let bound = bound.map_err(|reason| Error::new(Kind::BadRow, reason).in_row(written))?;
+            if !holds_bare_keys && encoded.has_only_key() {
+                check_holds_bare_keys(cluster, write, written).await?;
+                holds_bare_keys = true;
+            }
             batcher.add(NumberedRow { number: written, bound }).await?;
             written += 1;
         }
@@ -96,6 +101,15 @@ pub async fn write(cluster: &Arc<Cluster>, write: &Write, rows: &mut dyn RowSour
         ));
     }
     Ok(Written { written, skipped: 0 })
+}
+
+/// A compact table stores a row only as its values, so it would accept a row that has none, and keep nothing.
+async fn check_holds_bare_keys(cluster: &Cluster, write: &Write, row: u64) -> Result<()> {
+    if cluster.table_flags(&write.table.path).await?.is_some_and(|flags| flags.is_compact()) {
+        let reason = "a COMPACT STORAGE table cannot hold a row in which every column outside the key is NULL";
+        return Err(Error::new(Kind::BadRow, reason).in_row(row));
+    }
+    Ok(())
 }
 
 impl Batcher {
@@ -181,7 +195,7 @@ impl Sender {
         let refusal = loop {
             match self.attempt(rows, i64::from(retries.failures()).min(self.timestamps_per_row - 1)).await {
                 Ok(()) => return Ok(()),
-                Err(error) if failure::is_invalid(&error) => break failure::of_request(error),
+                Err(error) if failure::is_about_rows(&error) => break failure::of_request(error),
                 Err(error) => retries.pause(failure::of_request(error)).await?,
             }
         };

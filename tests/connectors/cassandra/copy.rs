@@ -26,7 +26,7 @@ impl Lab {
     }
 
     /// Fills SQLite's table `n` with `id` from 1 to `count`, and `v` from the expression.
-    fn number(&self, count: u32, v: &str) {
+    pub fn number(&self, count: u32, v: &str) {
         self.sqlite.exec(&format!(
             "CREATE TABLE n (id INTEGER PRIMARY KEY, v TEXT);
              WITH RECURSIVE r(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM r WHERE id < {count})
@@ -227,7 +227,7 @@ fn batches_and_pages_follow_the_size_of_the_rows() {
     // The server weighs a list several times heavier than its bytes, so it refuses the first batches.
     let list = format!("[{}1]", "1,".repeat(200));
     lab.run(&format!("INSERT INTO l SELECT id, '{list}' FROM s.main.n")).ok();
-    assert_eq!(lab.cassandra.rows("SELECT collection_count(v) FROM l"), ["201"; 300]);
+    assert_eq!(lab.cassandra.rows("SELECT v FROM l"), [list.as_str(); 300]);
 }
 
 #[test]
@@ -239,7 +239,8 @@ fn a_cut_connection_leaves_no_gap_and_doubles_no_list() {
     proxy.cut_after("mark2500", 1);
     xdb.run("USE c; INSERT INTO t SELECT 1, id, v FROM s.main.n").ok();
     assert!(proxy.sprung());
-    assert_eq!(lab.cassandra.value("SELECT count(*), max(collection_count(v)) FROM t"), "5000|2");
+    let lists: Vec<_> = (1..=5000).map(|id| format!("['a','mark{id}']")).collect();
+    assert!(lab.cassandra.rows("SELECT v FROM t") == lists);
     proxy.cut_after_bytes(120_000);
     xdb.run("USE c; CREATE TABLE s.main.t AS SELECT id, v FROM t WHERE p = 1").ok();
     assert!(proxy.sprung());

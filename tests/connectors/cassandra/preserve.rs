@@ -1,13 +1,17 @@
 //! `preserve`: each cell's TTL and writetime.
 
 use super::copy::Lab;
-use crate::support::wait_until;
+use crate::support::{Engine, wait_until};
 
 const COPY: &str = "INSERT INTO d SELECT * FROM t OPTIONS (preserve = 'ttl, writetime')";
 
 /// The source `t`, and a destination `d` whose default TTL must not apply.
 fn tables(types: &str, columns: &str) -> Option<Lab> {
     Lab::new(&format!("{types} CREATE TABLE t ({columns}); CREATE TABLE d ({columns}) WITH default_time_to_live = 777"))
+}
+
+fn reports_elements() -> bool {
+    !Engine::Cassandra.is_version(&["cassandra41"])
 }
 
 /// TTLs in whole thousands of seconds, so that the time a test takes does not show.
@@ -32,6 +36,13 @@ fn each_cell_and_element_keeps_its_own() {
          UPDATE t USING TIMESTAMP 300 AND TTL 5000 SET s = 's', m['k'] = 3, l = l + [4] WHERE k = 1 AND c = 1;
          UPDATE t USING TIMESTAMP 400 AND TTL 7000 SET s = 'alone' WHERE k = 2",
     );
+    if !reports_elements() {
+        lab.run(COPY).fails(1, &["non-frozen columns: l, m, u", "needs Cassandra 5.0"]);
+        lab.run("INSERT INTO d (k, c, s, a, b) SELECT k, c, s, a, b FROM t OPTIONS (preserve = 'ttl, writetime')").ok();
+        lab.assert_same("JSON k, c, s, a, b, writetime(s), writetime(a), writetime(b)", "t", "d");
+        assert_eq!(ttls(&lab, &["s", "a", "b"], "d WHERE k = 1"), "5|9|null");
+        return;
+    }
     for _ in 0..2 {
         lab.run(COPY).ok().stderr_has("lists take the current writetime");
         lab.assert_same("JSON *", "t", "d");
@@ -65,7 +76,8 @@ fn a_row_expires_with_its_last_cell() {
 
 #[test]
 fn a_newer_write_or_delete_wins_and_a_null_overwrites() {
-    let Some(lab) = tables("", "k int PRIMARY KEY, a int, b int, m set<int>") else { return };
+    let set = if reports_elements() { "set<int>" } else { "frozen<set<int>>" };
+    let Some(lab) = tables("", &format!("k int PRIMARY KEY, a int, b int, m {set}")) else { return };
     for k in 1..=3 {
         lab.cassandra.exec(&format!("INSERT INTO t (k, a, b, m) VALUES ({k}, 1, 1, {{1}}) USING TIMESTAMP 100"));
     }

@@ -58,7 +58,7 @@ fn logins_tls_and_url_parameters() {
     for parameters in ["sslmode=require".to_owned(), format!("sslmode=verify-full&sslrootcert={ca}")] {
         assert!(Xdb::new().link("c", format!("{url}?{parameters}")).csv(encrypted).contains("true,"));
     }
-    run(&format!("{url}?sslmode=verify-ca")).fails(1, &["certificate"]);
+    run(&format!("{url}?sslmode=verify-ca")).fails(1, &["certificate", "set the URL parameter sslrootcert"]);
     run(&format!("{url}?local_dc=datacenter1&connections_per_host=2&max_in_flight=1")).ok();
     run(&format!("{url}?local_dc=mars")).fails(1, &["no data centre mars", "datacenter1"]);
     run(&format!("{url}?localdc=x")).fails(2, &["did you mean local_dc"]);

@@ -43,9 +43,11 @@ const TYPES: &[(&str, &str, &str)] = &[
 ];
 
 fn every_type() -> Option<Lab> {
-    let names: Vec<_> = (0..TYPES.len()).map(|at| format!("c{at:02}")).collect();
-    let columns: Vec<_> = names.iter().zip(TYPES).map(|(name, (ty, ..))| format!("{name} {ty}")).collect();
-    let (first, second): (Vec<_>, Vec<_>) = TYPES.iter().map(|(_, first, second)| (*first, *second)).unzip();
+    let has_vectors = !Engine::Cassandra.is_version(&["cassandra41"]);
+    let types: Vec<_> = TYPES.iter().filter(|(ty, ..)| has_vectors || !ty.starts_with("vector")).collect();
+    let names: Vec<_> = (0..types.len()).map(|at| format!("c{at:02}")).collect();
+    let columns: Vec<_> = names.iter().zip(&types).map(|(name, (ty, ..))| format!("{name} {ty}")).collect();
+    let (first, second): (Vec<_>, Vec<_>) = types.iter().map(|(_, first, second)| (*first, *second)).unzip();
     let [names, columns, first, second] = [names.join(", "), columns.join(", "), first.join(", "), second.join(", ")];
     Lab::new(&format!(
         "CREATE TYPE spot (x int, span duration, ok boolean); CREATE TABLE t (id int PRIMARY KEY, {columns});

@@ -1,4 +1,4 @@
-# A template: scripts/dev/servers fills in the names between at signs, and adds the tokens.
+# A template: scripts/dev/servers fills in the names between at signs, and adds the tokens and commitlog_sync.
 # Timeouts and batch limits are left alone, so that tests meet the limits that users do.
 cluster_name: xdb-dev
 partitioner: org.apache.cassandra.dht.Murmur3Partitioner
@@ -21,8 +21,6 @@ client_encryption_options:
   keystore_password: throwaway
   store_type: PKCS12
 
-commitlog_sync: periodic
-commitlog_sync_period: 10000ms
 auto_snapshot: false
 materialized_views_enabled: true
 

@@ -2,6 +2,7 @@
 # Installs and starts Cassandra, alone or as a cluster of three nodes on 127.0.0.1 to 127.0.0.3.
 
 cluster_release=${XDB_CASSANDRA_CLUSTER:-cassandra}
+periodic_sync=$'commitlog_sync: periodic\ncommitlog_sync_period: 10000ms'
 
 # fetch_cassandra NAME VERSION
 fetch_cassandra() {
@@ -44,8 +45,10 @@ start_single_node() {
     mkdir -p "$data/$name"
     [[ -f $data/$name/storage.port ]] || free_port >"$data/$name/storage.port"
     write_cassandra_config "$name" "$name" "$2" "$(<"$data/$name/storage.port")" 127.0.0.1 127.0.0.1
-    echo 'num_tokens: 16' >>"$data/$name/cassandra.yaml"
-    launch_cassandra "$name" "$name" -Dcassandra.superuser_setup_delay_ms=0
+    printf '%s\n' 'num_tokens: 16' "$periodic_sync" >>"$data/$name/cassandra.yaml"
+    # Unflushed schema changes save much waiting, but after a crash the node loses the rows of its newest tables.
+    launch_cassandra "$name" "$name" \
+        -Dcassandra.{test.flush_local_schema_changes=false,unsafesystem=true,superuser_setup_delay_ms=0}
     await_login "$name" "$data/$name.log"
 }
 
@@ -55,10 +58,12 @@ start_cluster_node() {
     # Every node is a seed with a fixed third of the ring, so none has to wait for its turn to join.
     local token=$((($1 - 2) * 6148914691236517205))
     mkdir -p "$data/$name"
-    # The nodes agree on the port for gossip without a word, because it follows from the one for clients.
+    # The nodes need the same port for gossip, so it is the one after the port for clients.
     write_cassandra_config "$name" "$cluster_release" "$2" $(($2 + 1)) "127.0.0.$1" 127.0.0.1,127.0.0.2,127.0.0.3
     # The default replication factor is also that of the logins, which have to outlive a node.
     printf '%s\n' "initial_token: $token" 'num_tokens: 1' 'default_keyspace_rf: 3' >>"$data/$name/cassandra.yaml"
+    # Tests kill a private node, which then must still have every write that it has acknowledged.
+    sized "$periodic_sync" 'commitlog_sync: batch' >>"$data/$name/cassandra.yaml"
     launch_cassandra "$name" "$cluster_release" -Dcassandra.{allow_unsafe_join=true,superuser_setup_delay_ms=500}
     for other in 1 2 3; do
         if ((other != $1)) && running "cassandra_node$other"; then
@@ -90,9 +95,7 @@ launch_cassandra() {
         jdk.unsupported/sun.misc; do
         opens+=(--add-opens "$package=ALL-UNNAMED")
     done
-    # Unflushed schema changes and cheap password hashes take most of the waiting out of a test.
-    local quick=(-Dcassandra.{test.flush_local_schema_changes=false,unsafesystem=true,auth_bcrypt_gensalt_log2_rounds=4}
-        -Dcassandra.skip_wait_for_gossip_to_settle=0)
+    local quick=(-Dcassandra.{auth_bcrypt_gensalt_log2_rounds=4,skip_wait_for_gossip_to_settle=0})
     # A private server does not live long enough to repay the optimizing compiler.
     [[ -z $private ]] || quick+=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC)
     launch "$name" "${java[0]}" -Xm{s,x}"$(sized 3G 768M)" "${opens[@]}" "${quick[@]}" "${@:3}" "${options[@]}" \

@@ -127,10 +127,7 @@ fn server_error(error: &ExecutionError) -> Option<(&DbError, &str)> {
 fn of_attempt(error: RequestAttemptError) -> Error {
     match error {
         RequestAttemptError::DbError(code, message) => of_server(&code, message),
-        RequestAttemptError::BrokenConnectionError(error) if is_stalled(&error) => stalled(),
-        RequestAttemptError::BrokenConnectionError(error) => {
-            Error::new(Kind::Disconnected, error).context("the connection was lost")
-        }
+        RequestAttemptError::BrokenConnectionError(error) => disconnected("the connection was lost", error),
         RequestAttemptError::UnableToAllocStreamId => Error::new(Kind::Transient, error),
         _ => Error::failed(error),
     }
@@ -181,27 +178,16 @@ fn of_pool(error: ConnectionPoolError) -> Error {
             _ => {}
         }
     }
-    if matches!(&error, ConnectionError::BrokenConnection(broken) if is_stalled(broken)) {
-        return stalled();
-    }
     // Only a node that could not be reached is worth another try. A bad certificate stays bad.
-    let error = match &error {
+    match &error {
         ConnectionError::IoError(cause) if tls::is_unknown_issuer(cause) => {
-            Error::failed(cause).with_hint(tls::authority_hint("sslrootcert"))
+            Error::failed(cause).context("cannot connect").with_hint(tls::authority_hint("sslrootcert"))
         }
-        ConnectionError::IoError(cause) if cause.kind() == ErrorKind::InvalidData => Error::failed(cause),
-        _ => Error::new(Kind::Disconnected, &error),
-    };
-    error.context("cannot connect")
-}
-
-fn is_stalled(error: &BrokenConnectionError) -> bool {
-    error.to_string().contains("keepalive")
-}
-
-fn stalled() -> Error {
-    Error::new(Kind::Disconnected, "the connection stalled: the node stopped answering")
-        .with_hint("check the network, or raise the link's stall_timeout")
+        ConnectionError::IoError(cause) if cause.kind() == ErrorKind::InvalidData => {
+            Error::failed(cause).context("cannot connect")
+        }
+        _ => disconnected("cannot connect", &error),
+    }
 }
 
 fn speaks_older_protocol(error: &BrokenConnectionError) -> bool {
@@ -209,4 +195,13 @@ fn speaks_older_protocol(error: &BrokenConnectionError) -> bool {
         error.downcast_ref(),
         Some(BrokenConnectionErrorKind::FrameHeaderParseError(FrameHeaderParseError::VersionNotSupported(1..=3)))
     )
+}
+
+/// A node that misses a keepalive has stalled. The driver reports that to the request, or later as the pool's error.
+fn disconnected(context: &str, cause: impl std::fmt::Display) -> Error {
+    if cause.to_string().contains("keepalive") {
+        return Error::new(Kind::Disconnected, "the connection stalled: the node stopped answering")
+            .with_hint("check the network, or raise the link's stall_timeout");
+    }
+    Error::new(Kind::Disconnected, cause).context(context)
 }

@@ -12,6 +12,7 @@
 //! ```
 
 mod account;
+mod cassandra_cluster;
 mod client;
 mod db;
 mod engine;
@@ -26,6 +27,7 @@ mod xdb;
 use std::time::{Duration, Instant};
 
 pub use account::Account;
+pub use cassandra_cluster::CassandraCluster;
 pub use client::Client;
 pub use db::Db;
 pub use engine::{ALL_ENGINES, Engine, MYSQLS, SQL_ENGINES, SQL_SERVERS, ca_file, pyarrow_python, spark_tools};

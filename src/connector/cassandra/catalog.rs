@@ -43,6 +43,12 @@ impl Cluster {
         Ok(rows)
     }
 
+    /// Like [`Self::rows`], where no row would mean that a table or a keyspace does not exist.
+    pub async fn schema_rows<R: for<'a> DeserializeRow<'a, 'a> + Send>(&self, cql: String) -> Result<Vec<R>> {
+        let rows = self.rows(cql.clone()).await?;
+        if rows.is_empty() && self.await_schema().await { self.rows(cql).await } else { Ok(rows) }
+    }
+
     async fn names(&self, cql: String) -> Result<Vec<String>> {
         Ok(self.rows::<(String,)>(cql).await?.into_iter().map(|(name,)| name).collect())
     }
@@ -132,7 +138,7 @@ impl Cluster {
     async fn column_rows(&self, filter: &str) -> Result<Vec<ColumnRow>> {
         let cql =
             format!("SELECT kind, position, column_name, type, clustering_order FROM system_schema.columns {filter}");
-        let rows = self.rows::<(String, i32, String, String, String)>(cql).await?.into_iter();
+        let rows = self.schema_rows::<(String, i32, String, String, String)>(cql).await?.into_iter();
         Ok(rows.map(|(kind, position, name, ty, order)| ColumnRow { kind, position, name, ty, order }).collect())
     }
 

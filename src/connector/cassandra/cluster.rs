@@ -38,6 +38,8 @@ const WRITES_PER_NODE: usize = 32;
 const MAX_WRITES: usize = 256;
 /// A node that answers keepalives ends every request itself, well within this.
 const LONGEST_REQUEST: Duration = Duration::from_secs(600);
+/// Nodes of different versions may never agree on the schema.
+const LONGEST_SCHEMA_WAIT: Duration = Duration::from_secs(20);
 
 pub struct Sessions {
     pub config: LinkConfig,
@@ -200,6 +202,17 @@ impl Cluster {
         let state = self.session.get_cluster_state();
         let nodes = state.get_nodes_info().iter().filter(|node| node.is_connected());
         nodes.map(|node| SocketAddr::new(node.address.ip(), node.address.port())).collect()
+    }
+
+    /// A node that has just restarted may answer before it knows the newest tables. This waits for it, and returns
+    /// whether a request that found something missing is worth sending again.
+    pub async fn await_schema(&self) -> bool {
+        if self.session.get_cluster_state().get_nodes_info().len() <= 1 {
+            return false;
+        }
+        // Without agreement the second answer stands, whatever it is.
+        let _ = tokio::time::timeout(LONGEST_SCHEMA_WAIT, Box::pin(self.session.await_schema_agreement())).await;
+        true
     }
 
     pub async fn query_unpaged(&self, cql: &str) -> Result<QueryResult, ExecutionError> {

@@ -13,7 +13,7 @@ impl Cluster {
     pub async fn table_flags(&self, path: &TablePath) -> Result<Option<TableFlags>> {
         let filter = where_table(self.keyspace_or_current(path.database.as_deref())?, &path.name);
         let cql = format!("SELECT flags FROM system_schema.tables {filter}");
-        let row = self.rows::<(Option<Vec<String>>,)>(cql).await?.pop();
+        let row = self.schema_rows::<(Option<Vec<String>>,)>(cql).await?.pop();
         Ok(row.map(|(flags,)| TableFlags(flags.unwrap_or_default())))
     }
 }

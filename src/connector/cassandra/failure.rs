@@ -24,6 +24,7 @@ const TOO_MANY_TOMBSTONES: &str = "READ_TOO_MANY_TOMBSTONES";
 const TTL_TOO_LONG: &str = "exceeds maximum supported expiration date";
 /// The node could not read the role or its permissions from their replicas.
 const ROLES_UNAVAILABLE: [&str; 2] = ["Unable to perform authentication", "Unable to perform authorization"];
+const UNKNOWN_NAME: [&str; 3] = ["does not exist", "unconfigured table", "Undefined column"];
 /// These refuse a write whatever its row holds.
 const NO_FAULT_OF_THE_ROW: [&str; 4] =
     [TTL_TOO_LONG, "Guardrail user_timestamps", "Guardrail write_consistency_levels", "Guardrail replica_disk_usage"];
@@ -110,6 +111,12 @@ pub fn of_use(error: UseKeyspaceError) -> Error {
 pub fn is_about_rows(error: &ExecutionError) -> bool {
     let Some((DbError::Invalid, message)) = server_error(error) else { return false };
     !NO_FAULT_OF_THE_ROW.iter().any(|words| message.contains(words))
+}
+
+/// Whether the node knows no such keyspace, table or column.
+pub fn is_unknown_name(error: &ExecutionError) -> bool {
+    let Some((DbError::Invalid, message)) = server_error(error) else { return false };
+    UNKNOWN_NAME.iter().any(|words| message.contains(words))
 }
 
 /// Whether a read passed more tombstones than the server allows for one page.

@@ -15,9 +15,10 @@ pub async fn hazards(cluster: &Cluster, table: &Table) -> Result<Hazards> {
     let keyspace = cluster.keyspace_or_current(path.database.as_deref())?;
     let cql =
         format!("SELECT id, default_time_to_live FROM system_schema.tables {}", where_table(keyspace, &path.name));
-    let settings = cluster.rows::<(Uuid, Option<i32>)>(cql).await?.pop();
+    let settings = cluster.schema_rows::<(Uuid, Option<i32>)>(cql).await?.pop();
     let cql = format!("SELECT durable_writes, replication FROM system_schema.keyspaces {}", where_keyspace(keyspace));
-    let (durable, replication) = cluster.rows::<(bool, HashMap<String, String>)>(cql).await?.pop().unwrap_or_default();
+    let (durable, replication) =
+        cluster.schema_rows::<(bool, HashMap<String, String>)>(cql).await?.pop().unwrap_or_default();
     let factors = replication.values().filter_map(|factor| factor.split('/').next()?.parse::<u16>().ok());
     let replicas: u64 = factors.map(u64::from).sum();
     let as_destination = match settings {

@@ -49,11 +49,18 @@ impl<'a> Pages<'a> {
     pub async fn next(&mut self) -> Result<Option<QueryRowsResult>> {
         let Some(position) = self.position.clone() else { return Ok(None) };
         let mut retries = Retries::default();
+        let mut has_awaited_schema = false;
         let started = Instant::now();
         let (result, progress) = loop {
             let statement = self.statement.clone().with_page_size(self.page_rows as i32);
             match self.cluster.query_page(statement, position.clone()).await {
                 Ok(answer) => break answer,
+                Err(error) if !has_awaited_schema && failure::is_unknown_name(&error) => {
+                    has_awaited_schema = true;
+                    if !self.cluster.await_schema().await {
+                        return Err(failure::of_request(error));
+                    }
+                }
                 Err(error) if failure::hit_tombstone_limit(&error) && self.page_rows > 1 => {}
                 Err(error) => retries.pause(failure::of_request(error)).await?,
             }

@@ -192,9 +192,16 @@ impl Sender {
 
     /// A refused batch is halved until it is small enough, or is the one row at fault.
     async fn deliver(&self, rows: &[NumberedRow], mut retries: Retries) -> Result<()> {
+        let mut has_awaited_schema = false;
         let refusal = loop {
             match self.attempt(rows, i64::from(retries.failures()).min(self.timestamps_per_row - 1)).await {
                 Ok(()) => return Ok(()),
+                Err(error) if failure::is_unknown_name(&error) => {
+                    if has_awaited_schema || !self.cluster.await_schema().await {
+                        return Err(failure::of_request(error));
+                    }
+                    has_awaited_schema = true;
+                }
                 Err(error) if failure::is_about_rows(&error) => break failure::of_request(error),
                 Err(error) => retries.pause(failure::of_request(error)).await?,
             }

@@ -51,7 +51,7 @@ fn a_locked_destination_leaves_the_source_free_and_max_runtime_holds() {
             running.wait_until("it is about to lock", || proxy.sprung());
             let unlock = lock_table(&holder, to.engine, lets_readers_in);
             proxy.thaw();
-            running.wait_for_output("waiting for the destination at lock_timeout");
+            running.wait_for_output("the destination did not answer within lock_timeout");
             application(&from).exec("UPDATE t SET name = name");
             if code == 0 {
                 holder.exec(unlock);

@@ -8,6 +8,7 @@ const MYSQL: Dialect = Dialect {
     escape_strings: false,
     dollar_quotes: false,
     hash_comments: true,
+    executable_comments: true,
     blocks: Blocks::None,
     ..Dialect::STANDARD
 };

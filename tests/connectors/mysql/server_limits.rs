@@ -28,10 +28,11 @@ fn a_connection_limit_gives_fewer_channels() {
         let options = "channels = 4, chunk_rows = 10";
         let verify = format!("VERIFY {} AGAINST {} OPTIONS ({options})", db.table("a", "t"), other.table("b", "t"));
         for (from, to) in [(3, 99), (99, 2)] {
-            let copied = linked(limited(&db, from), limited(&other, to)).run(&copy_sql(&db, &other, options));
+            let [reader, writer, verifier] = [limited(&db, from), limited(&other, to), limited(&db, 3)];
+            let copied = linked(&reader, &writer).run(&copy_sql(&db, &other, options));
             copied.ok().stderr_has("continuing with 3 channels").stderr_has("error 1226");
             other.assert_numbered(400);
-            linked(limited(&db, 3), &other).run(&verify).ok().stderr_has("continuing with 3 channels");
+            linked(&verifier, &other).run(&verify).ok().stderr_has("continuing with 3 channels");
             other.exec("TRUNCATE t");
         }
     }

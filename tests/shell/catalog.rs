@@ -113,7 +113,8 @@ fn each_engines_own_kinds_of_index_are_shown() {
         let parts = ["p: (s(5), a DESC) (not used by queries)", "e: ((`a` + 1))", "f: (s) USING FULLTEXT"];
         Shell::on(&db).shows("\\d t", &parts);
     }
-    if let Some(db) = Db::new(Engine::Postgres) {
+    // A foreign key to a partitioned table needs PostgreSQL 12.
+    if let Some(db) = Db::new(Engine::Postgres18) {
         db.exec(
             "CREATE SCHEMA other;
              CREATE TABLE other.p (id int PRIMARY KEY) PARTITION BY RANGE (id);

@@ -37,8 +37,14 @@ pub fn starts_like_dump(text: &[u8]) -> bool {
     let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
     let is_sandbox_line = |line: &[u8]| SANDBOX_MARKS.iter().any(|mark| line.starts_with(mark.as_bytes()));
-    let mut lines = lines.filter(|line| !line.is_empty() && *line != b"--" && !is_sandbox_line(line));
-    lines.next().is_some_and(is_header)
+    let lines = lines.filter(|line| !line.is_empty() && *line != b"--" && !is_sandbox_line(line));
+    // Below the user's own comments, a sentence that only starts like a header does not count.
+    let is_whole_header = |line: &[u8]| {
+        let rest = HEADERS.iter().find_map(|header| line.strip_prefix(header.as_bytes()));
+        rest.is_some_and(|rest| rest.trim_ascii().first().is_none_or(u8::is_ascii_digit))
+    };
+    let mut comments = lines.take_while(|line| line.starts_with(b"--") || line.starts_with(b"#"));
+    comments.next().is_some_and(is_header) || comments.any(is_whole_header)
 }
 
 /// Refuses a dump whose rows would change unnoticed if it ran as a template. Returns a warning for any other dump.
@@ -64,6 +70,8 @@ pub fn check_dump_as_template(script: &Script) -> Result<Option<String>> {
 #[derive(Default)]
 pub(super) struct Footers {
     awaited: [bool; FOOTERS.len()],
+    /// The footer of a dump that another one followed before it had ended.
+    skipped: Option<&'static str>,
 }
 
 impl Footers {
@@ -71,14 +79,13 @@ impl Footers {
         for (awaited, (opening, footer)) in self.awaited.iter_mut().zip(FOOTERS) {
             if comment.starts_with(footer.as_bytes()) {
                 *awaited = false;
-            } else if comment.starts_with(opening.as_bytes()) {
-                *awaited = true;
+            } else if comment.starts_with(opening.as_bytes()) && std::mem::replace(awaited, true) {
+                self.skipped = Some(footer);
             }
         }
     }
 
     pub fn missing(&self) -> Option<&'static str> {
-        let at = self.awaited.iter().position(|awaited| *awaited)?;
-        Some(FOOTERS[at].1)
+        self.skipped.or(self.awaited.iter().position(|awaited| *awaited).map(|at| FOOTERS[at].1))
     }
 }

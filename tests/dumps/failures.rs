@@ -42,6 +42,7 @@ fn a_dump_that_was_cut_short_is_an_error() {
     assert_eq!(db.count("t"), 0);
     load(&db, format!("{header}INSERT INTO t VALUES (1);\n")).run().fails(1, &["cut short", "-- Dump completed"]);
     load(&db, format!("{header}INSERT INTO t VALUES (1);\n-- Dump completed on 2026-12-25\n")).run().ok();
+    load(&db, format!("{header}{header}-- Dump completed\n")).run().fails(1, &["cut short"]);
 }
 
 #[test]

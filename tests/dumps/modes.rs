@@ -27,6 +27,10 @@ fn under_a_url_the_header_decides() {
     }
     assert_eq!(db.rows("SELECT note FROM t"), [LOOKS_LIKE_VARIABLES; HEADERS.len()]);
     db.exec("DELETE FROM t");
+    load(&db, "-- nightly\n-- MySQL dump 10.13\nINSERT INTO t VALUES ('$${x}');").run().ok();
+    load(&db, "-- nightly\n-- MySQL dump cleanup\nINSERT INTO t VALUES ('$${x}');").run().ok();
+    assert_eq!(db.rows("SELECT note FROM t"), ["$${x}", "${x}"]);
+    db.exec("DELETE FROM t");
     let insert = "INSERT INTO db.main.t VALUES ('${name}');";
     load(&db, insert).args(["--var", "name=a"]).run().ok();
     load(&db, format!("{}{insert}", HEADERS[0])).args(["--var", "name=b", "--template"]).run().ok();

@@ -102,6 +102,12 @@ fn a_url_without_a_host_points_where_the_file_does() {
     point_to(&other);
     script().arg("--resume").run().exits(2);
     assert_eq!(other.count("later"), 0);
+    let groups = format!(
+        "[client]\nuser={user}\npassword={password}\nhost={host}\nport={port}\n[client_x]\ndatabase={}",
+        db.name
+    );
+    write_home(&xdb, ".my.cnf", groups);
+    whoami(&xdb, "mysql://").env("MYSQL_GROUP_SUFFIX", "_x").run().ok().stdout_is(&answer(&Login::of(&db)));
 }
 
 #[test]

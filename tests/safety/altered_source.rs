@@ -152,7 +152,12 @@ fn a_split_key_that_comes_to_sort_differently_is_an_error() {
         from.exec(&format!("INSERT INTO t VALUES {}", rows.join(", ")));
         to.exec("CREATE TABLE t (id int)");
         let (xdb, sql) = (links(&from, &to), copy_sql(&from, &to, PACED).replace('*', "id"));
-        run_with_change(&xdb, &sql, &to, || from.exec(change)).fails(1, &["collation of", "changed during the copy"]);
+        // A change that lands just before a chunk's read is found by that read, which has its own message.
+        let stopped = run_with_change(&xdb, &sql, &to, || from.exec(change)).exits(1);
+        assert!(
+            ["collation of", "columns changed after"].iter().any(|cause| stopped.stderr.contains(cause)),
+            "{stopped}"
+        );
         xdb.script(&sql).arg("--resume").run().fails(2, &["cannot resume", "split key"]);
     }
 }

@@ -38,6 +38,7 @@ impl OptionFile {
         if file.is_world_writable {
             return Err(Error::usage(format_args!("{} is not used, because every user may change it", path.display())));
         }
+        let suffix = std::env::var("MYSQL_GROUP_SUFFIX").unwrap_or_default().to_ascii_lowercase();
         let mut group = None;
         for (text, line) in file.lines() {
             if let Some(directive) = text.strip_prefix('!') {
@@ -50,7 +51,9 @@ impl OptionFile {
             } else if let Some(name) = line.section(text)? {
                 group = Some(name.to_ascii_lowercase());
             } else if let Some(group) = &group {
-                if GROUPS.contains(&group.as_str()) {
+                if GROUPS.contains(&group.as_str())
+                    || group.strip_suffix(&suffix).is_some_and(|base| GROUPS.contains(&base))
+                {
                     self.options.push(option(text, line));
                 }
             } else {

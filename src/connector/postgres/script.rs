@@ -20,8 +20,21 @@ use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Lexer, ScriptRules, StatementKind};
 
 /// A statement that starts with one of these may change a setting, or undo a change.
-const SESSION_VERBS: [&str; 11] =
-    ["SET", "RESET", "DISCARD", "BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT", "PREPARE"];
+const SESSION_VERBS: [&str; 13] = [
+    "DO",
+    "CALL",
+    "SET",
+    "RESET",
+    "DISCARD",
+    "BEGIN",
+    "START",
+    "COMMIT",
+    "END",
+    "ROLLBACK",
+    "ABORT",
+    "SAVEPOINT",
+    "PREPARE",
+];
 
 /// pg_dump calls these functions for their effect, and their results would only fill the screen.
 const CALLS_OF_PG_DUMP: [&str; 3] =
@@ -57,6 +70,10 @@ impl<'a> Loader<'a> {
                 .with_hint("run COPY (query) TO 'file.csv' without --verbatim"));
         }
         let changes_session = may_change_session(&sql);
+        if changes_session && hides_change_of_encoding(&sql) {
+            return Err(Error::failed("xdb cannot follow this change of client_encoding")
+                .with_hint("write SET client_encoding as a statement of its own, without LOCAL"));
+        }
         if changes_session && sql.is_ascii() {
             self.encoding.switch_back(self.session).await?;
         } else {
@@ -192,6 +209,16 @@ fn may_change_session(sql: &str) -> bool {
         return words.any(|word| word.eq_ignore_ascii_case("set_config"));
     }
     SESSION_VERBS.iter().any(|other| verb.eq_ignore_ascii_case(other))
+}
+
+/// The connection is switched to UTF-8 and back with `SET`, which would outlast a `SET LOCAL`, and would undo a change
+/// that a statement made while it was switched.
+fn hides_change_of_encoding(sql: &str) -> bool {
+    let words: Vec<_> =
+        Lexer::new(sql, &DIALECT).take(3).map(|token| sql[token.range()].to_ascii_lowercase()).collect();
+    let is_local =
+        matches!(&words[..], [_, local, name] if local == "local" && (name == "client_encoding" || name == "names"));
+    is_local || (!sql.is_ascii() && sql.to_ascii_lowercase().contains("client_encoding"))
 }
 
 /// The server's context reads like `COPY orders, line 7, column price: "x"`.

@@ -1,6 +1,7 @@
 //! The real binary against real servers.
 
 mod archive;
+mod changes;
 mod connectors;
 mod datax;
 mod dumps;

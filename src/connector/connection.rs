@@ -18,6 +18,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Select};
 use crate::value::Value;
+use crate::value::{ServerHabits, ZoneOffsets};
 
 /// A session on a server: its statements, its transaction and its settings.
 #[async_trait]
@@ -58,6 +59,15 @@ pub trait Connection: Catalog + Introspection + RowReader + RowWriter {
     async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
         let text = Value::Instant(instant).to_text();
         Ok(SessionTime { text, offset: 0, has_zone: false, reads_offsets: true, is_ambiguous: false })
+    }
+
+    /// The zone in which the server shows instants to its clients, if they get no offset with them.
+    async fn session_zone(&mut self) -> Result<Option<ZoneOffsets>> {
+        Ok(None)
+    }
+
+    fn habits(&self) -> ServerHabits {
+        ServerHabits::default()
     }
 
     /// Returns what another connection needs in order to behave like this one.

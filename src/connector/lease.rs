@@ -15,7 +15,7 @@ use super::{
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Dialect, Select};
-use crate::value::{Batch, Value};
+use crate::value::{Batch, ServerHabits, Value, ZoneOffsets};
 
 pub struct Lease {
     link: Arc<Link>,
@@ -62,6 +62,14 @@ impl Lease {
         self.connection.as_ref().map_or_else(|| self.link.dialect(), |connection| connection.dialect())
     }
 
+    pub fn in_transaction(&self) -> bool {
+        self.connection.as_ref().is_some_and(|connection| connection.in_transaction())
+    }
+
+    pub fn habits(&self) -> ServerHabits {
+        self.connection.as_ref().map(|connection| connection.habits()).unwrap_or_default()
+    }
+
     pub fn remote(&self) -> Option<Arc<dyn Remote>> {
         self.connection.as_ref().map(|connection| connection.remote())
     }
@@ -69,6 +77,7 @@ impl Lease {
     forward! {
         fn run(sql: &str, out: &mut dyn RowSink) -> Option<u64>;
         fn execute(sql: &str) -> u64;
+        fn session_zone() -> Option<ZoneOffsets>;
         fn create_table(sql: &str) -> ();
         fn current_database() -> Option<String>;
         fn use_database(database: &str) -> ();

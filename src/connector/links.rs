@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Link, LinkSpec, TablePath};
 use crate::error::{Error, Result};
-use crate::syntax::{Dialect, Name, TableName};
+use crate::syntax::{Dialect, Fragment, Name, TableName};
 
 /// Cheap to clone; the clones share connections.
 #[derive(Clone, Default)]
@@ -57,6 +57,16 @@ impl Links {
                     .at(name.position.place())
             }),
         }
+    }
+
+    /// The links that the statement's calls of `query()` name.
+    pub fn queried_by(&self, sql: &Fragment) -> Vec<Arc<Link>> {
+        sql.link_queries().iter().filter_map(|query| self.find(&query.link.text)).cloned().collect()
+    }
+
+    /// Whether it has a table that only the embedded engine can read: a file, or `query()`.
+    pub fn needs_engine(&self, sql: &Fragment) -> bool {
+        sql.reads_files() || !self.queried_by(sql).is_empty()
     }
 
     pub fn locate(&self, table: &TableName) -> Result<(Arc<Link>, TablePath)> {

@@ -41,7 +41,7 @@ pub use rows::{RowSink, RowSource};
 pub use schema::*;
 pub use script::{CopyData, ScriptLoader, ScriptSink, ScriptStatement};
 pub use spec::{LINK_OPTIONS, LinkSpec, parse_duration};
-pub use spool::{Spool, temporary_file_error};
+pub use spool::{Replay, Spool, temporary_file_error};
 pub use sql::{ALL_ROWS, KeyRange, ScanItem, ScanSource, SortKey, SqlRenderer, TableScan};
 pub use sql_log::{SQL_LOG_TARGET, SqlLog};
 pub use table::*;

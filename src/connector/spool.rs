@@ -10,7 +10,10 @@ use crate::error::{Error, Result};
 use crate::sync::blocking;
 use crate::value::Batch;
 
-pub struct Spool(BufWriter<File>);
+pub struct Spool {
+    file: BufWriter<File>,
+    rows: u64,
+}
 
 pub struct Replay(BufReader<File>);
 
@@ -20,21 +23,30 @@ pub fn temporary_file_error(error: io::Error) -> Error {
 
 impl Spool {
     pub fn new() -> Result<Self> {
-        Ok(Self(BufWriter::new(tempfile::tempfile().map_err(temporary_file_error)?)))
+        Ok(Self { file: BufWriter::new(tempfile::tempfile().map_err(temporary_file_error)?), rows: 0 })
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.rows
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
-        blocking(|| batch.write_to(&mut self.0)).map_err(temporary_file_error)
+        self.rows += batch.len() as u64;
+        blocking(|| batch.write_to(&mut self.file)).map_err(temporary_file_error)
     }
 
     pub fn replay(self) -> Result<Replay> {
-        let mut file = blocking(|| self.0.into_inner()).map_err(|error| temporary_file_error(error.into_error()))?;
+        let mut file = blocking(|| self.file.into_inner()).map_err(|error| temporary_file_error(error.into_error()))?;
         file.rewind().map_err(temporary_file_error)?;
         Ok(Replay(BufReader::new(file)))
     }
 }
 
 impl Replay {
+    pub fn rewind(&mut self) -> Result<()> {
+        self.0.rewind().map_err(temporary_file_error)
+    }
+
     pub async fn send_to(mut self, out: &mut dyn RowSink) -> Result<()> {
         while let Some(batch) = self.next().await? {
             out.rows(batch).await?;

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
-use super::script::{Listing, REJECT_FILE};
+use super::script::{Listing, OPTION, REJECT_FILE};
 use super::{Job, Parameters};
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
@@ -44,6 +44,7 @@ pub struct RunOptions {
 }
 
 pub async fn run(job: &Job, parameters: &Parameters, options: RunOptions, runner: &mut Runner<'_>) -> Result<()> {
+    runner.session.options.set_by_name(OPTION, "true")?;
     let session = &*runner.session;
     let started = Instant::now();
     let start_time = jiff::Timestamp::now();

@@ -8,6 +8,7 @@ use super::sql::{self, Sql};
 use crate::error::Error;
 use crate::syntax::Blocks;
 
+pub const OPTION: &str = "datax";
 pub const REJECT_FILE: &str = "reject_file";
 /// Ends a statement that has semicolons of its own.
 const DELIMITER: &str = ";;;";
@@ -22,9 +23,10 @@ pub struct Listing {
 }
 
 impl Job {
-    /// What `xdb datax` runs. With `dryRun`, that is only the checks.
+    /// What `xdb datax` runs. With `dryRun`, that is only the checks. A run sets the option on its session, so that
+    /// the digests of its statements stay as they are.
     pub fn script(&self) -> String {
-        self.listing(self.setting.dry_run).text
+        format!("SET xdb.{OPTION} = true;\n{}", self.listing(self.setting.dry_run).text)
     }
 
     /// With `only_checks`, each copy is planned and nothing is written.

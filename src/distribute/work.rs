@@ -43,7 +43,7 @@ async fn plan_range(session: &Session, task: &Task, range: &Range, mut options: 
             let link = session.links.named(link)?.clone();
             crate::plan::writable(&link)?;
             let source = open(session, source, range.predicate.as_deref(), &options).await?;
-            let source = source.transformed(&options, session.clock().time_zone())?;
+            let source = source.transformed(&mut options, session.clock().time_zone()).await?;
             let table = link.table(&TablePath { database: database.clone(), name: table.clone() }).await?;
             options.on_conflict = on_conflict.clone();
             let replica = session.planner().replica(&options)?;

@@ -2,6 +2,7 @@
 
 mod archive;
 mod bisection;
+mod change;
 mod checksum;
 mod chunk_planner;
 mod context;
@@ -9,6 +10,7 @@ mod copy;
 mod create;
 mod destination;
 mod export;
+mod key_scan;
 mod meter;
 mod queue;
 mod rejects;
@@ -22,6 +24,7 @@ mod transfer;
 mod verify;
 
 pub use archive::archive;
+pub use change::change;
 pub use context::Context;
 pub use create::{create, create_and_fill};
 pub use export::export;

@@ -16,6 +16,8 @@ use crate::value::Batch;
 /// A rate limit hands rows on in pieces of about this long.
 const PIECES_PER_SECOND: u64 = 10;
 const LAG_POLL: Duration = Duration::from_millis(500);
+/// Writers do not queue for a database's one write lock, but try it now and then, so they need a gap between chunks.
+const MAX_GAP: Duration = Duration::from_millis(100);
 
 /// Shared by all the channels of a statement.
 pub struct Throttle {
@@ -77,6 +79,23 @@ impl Throttle {
     /// Call it before each chunk, with no transaction open. It also fails once `max_runtime` is over.
     pub async fn before_chunk(&self, context: &Context) -> Result<()> {
         context.stop.or(self.within_runtime(self.wait_for_replica(context))).await
+    }
+
+    /// Waits for the replica and the rate limit. Call it with no transaction open.
+    pub async fn await_turn(&self, rows: usize, bytes: usize, context: &Context) -> Result<()> {
+        self.before_chunk(context).await?;
+        let turn = async {
+            self.admit(rows, bytes, context).await;
+            Ok(())
+        };
+        context.stop.or(self.within_runtime(turn)).await
+    }
+
+    /// Call it after a chunk that kept the application's rows locked for that long.
+    pub async fn let_other_writers_in(link: &Link, locked_for: Duration) {
+        if !link.capabilities().parallel_writes {
+            sleep((locked_for / 5).min(MAX_GAP)).await;
+        }
     }
 
     /// Drops `work` when `max_runtime` is over.

@@ -1,6 +1,9 @@
 //! The type of a text file's column, from all of its values. A type is chosen only if it holds every one exactly.
 
-use crate::value::{Column, DateRange, Type, Value};
+use std::fmt;
+use std::sync::Arc;
+
+use crate::value::{Column, DateRange, Spelling, Type, Value};
 
 const DATE: Type = Type::Date(DateRange::ANY);
 const DATETIME: Type = Type::DateTime { digits: 6, range: DateRange::ANY };
@@ -34,6 +37,30 @@ pub struct TypeInference {
     has_exponent: bool,
     respelled: bool,
     scratch: String,
+    spelling: Option<Arc<Spelling>>,
+    /// The class of the values if they are read by the date formats. It wins, since `20260131` is a number too.
+    formatted: Class,
+}
+
+/// The first value that made a column text, and that a query may trip over.
+#[derive(Clone, Debug)]
+pub struct TextCause {
+    pub column: String,
+    pub value: String,
+    /// The file and the line.
+    pub origin: String,
+}
+
+impl fmt::Display for TextCause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { column, value, origin } = self;
+        write!(out, "{origin}: column {column} is text because it holds {}", Value::Text(value).excerpt())?;
+        let ty = if value.contains('/') || value.matches(['.', '-']).count() > 1 { DATE } else { Type::DOUBLE };
+        match Spelling::advice(value, &ty) {
+            Some(advice) => write!(out, "; {advice}"),
+            None => write!(out, "; use CAST or TRY_CAST, or read_csv(…, null => …) if that value means NULL"),
+        }
+    }
 }
 
 pub fn looks_like_a_value(text: &str) -> bool {
@@ -42,14 +69,43 @@ pub fn looks_like_a_value(text: &str) -> bool {
     inference.class != Class::Text || text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+impl Class {
+    fn merged(self, other: Option<Self>) -> Self {
+        other.filter(|other| self == Self::Unknown || self == *other).unwrap_or(Self::Text)
+    }
+}
+
 impl TypeInference {
+    pub fn new(spelling: Option<Arc<Spelling>>) -> Self {
+        Self { spelling, ..Self::default() }
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.class() == Class::Text
+    }
+
+    fn class(&self) -> Class {
+        if matches!(self.formatted, Class::Unknown | Class::Text) { self.class } else { self.formatted }
+    }
+
+    fn observe_formatted(&mut self, text: &str) {
+        let Some(spelling) = self.spelling.as_ref().filter(|_| self.formatted != Class::Text) else { return };
+        let class = spelling.moment(text).and_then(|standard| Self::default().moment(&standard));
+        self.formatted = self.formatted.merged(class);
+    }
+
     pub fn observe(&mut self, text: &str) {
+        self.observe_formatted(text);
         if self.class == Class::Text {
             return;
         }
         let class = if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
             self.respelled |= !matches!(text, "true" | "false");
             Some(Class::Bool)
+        } else if let Some(spelling) = self.spelling.as_ref().filter(|spelling| spelling.has_number_marks()) {
+            let standard = spelling.number(text);
+            self.respelled |= standard.as_deref().is_some_and(|standard| standard != text);
+            standard.and_then(|standard| self.number(&standard)).or_else(|| self.moment(text))
         } else {
             self.number(text).or_else(|| self.moment(text))
         };
@@ -62,6 +118,7 @@ impl TypeInference {
             Some(b'n') => {}
             Some(b'{' | b'[') => self.merge(Some(Class::Json)),
             Some(b'"') => {
+                self.observe_formatted(content);
                 let class = self.moment(content);
                 self.merge(class);
             }
@@ -70,10 +127,7 @@ impl TypeInference {
     }
 
     fn merge(&mut self, class: Option<Class>) {
-        self.class = match class {
-            Some(class) if self.class == Class::Unknown || self.class == class => class,
-            _ => Class::Text,
-        };
+        self.class = self.class.merged(class);
     }
 
     /// `007` and `+1` are codes, and not numbers.
@@ -135,7 +189,7 @@ impl TypeInference {
     pub fn column(&self, name: &str) -> Column {
         let scale = self.scale.unwrap_or(0);
         let precision = PRECISIONS.into_iter().find(|precision| self.whole_digits + scale <= *precision);
-        let ty = match (self.class, precision) {
+        let ty = match (self.class(), precision) {
             (Class::Number, _) if self.has_exponent && self.exceeds_double => Type::TEXT,
             (Class::Number, _) if self.has_exponent => Type::DOUBLE,
             (Class::Number, _) if scale == 0 && !self.exceeds_bigint => Type::BIGINT,
@@ -149,6 +203,8 @@ impl TypeInference {
             (Class::Json, _) => Type::Json,
             (Class::Number | Class::Text | Class::Unknown, _) => Type::TEXT,
         };
-        Column { respelled: (self.respelled || self.has_exponent) && ty != Type::TEXT, ..Column::new(name, ty) }
+        let respelled = (self.respelled || self.has_exponent || self.class() != self.class) && ty != Type::TEXT;
+        let spelling = if ty == Type::TEXT { self.spelling.clone() } else { None };
+        Column { respelled, spelling, ..Column::new(name, ty) }
     }
 }

@@ -1,5 +1,6 @@
 //! Expands a pattern into files, and reads a file as numbered lines.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -60,7 +61,11 @@ fn expand_pattern(pattern: &str) -> Result<Vec<PathBuf>> {
         let rules = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         let found = glob::glob_with(pattern, rules).map_err(|error| unreadable(pattern, error.msg))?;
         paths = found.collect::<Result<_, _>>().map_err(|error| unreadable(pattern, error))?;
-        paths.retain(|path| !path.is_dir());
+        // A symbolic link can lead to a file a second time. The path that is kept has no link in it, if there is one.
+        let mut seen = HashSet::new();
+        paths.sort_by_cached_key(|path| path.ancestors().any(Path::is_symlink));
+        paths.retain(|path| !path.is_dir() && seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+        paths.sort();
     }
     for path in &paths {
         let metadata = path.metadata().map_err(|error| unreadable(path.display(), error))?;

@@ -97,7 +97,7 @@ pub fn read_schema(
                     );
                 } else if at == columns.len() {
                     positions.insert(key.to_string(), at);
-                    columns.push((key.into_owned(), TypeInference::default()));
+                    columns.push((key.into_owned(), TypeInference::new(options.spelling())));
                 }
                 columns[at].1.observe_json(json, &content);
             }

@@ -1,10 +1,13 @@
 //! CSV, JSON Lines and Parquet, as sources and as destinations.
 
+mod bounds;
 mod csv;
 mod destination;
+mod folders;
 mod infer;
 mod input;
 mod jsonl;
+mod option_values;
 mod options;
 mod parquet;
 mod partial;
@@ -13,7 +16,9 @@ mod source;
 pub mod standard_input;
 mod text;
 
+pub use bounds::Bound;
 pub use destination::{Destination, FileWriter};
+pub use infer::TextCause;
 pub use options::{Direction, FILE_OPTIONS, FileOptions, Format};
 pub use partial::is_draft;
 pub use rows::ReadEvent;

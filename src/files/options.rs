@@ -1,10 +1,14 @@
 //! How a file is laid out: what its name suggests, and what the user states.
 
+use std::sync::Arc;
+
 use encoding_rs::{Encoding, UTF_8};
 
+use super::option_values::{ascii_character, character, date_format, delimiter, empty_rows, line_end, number_mark};
 use super::{MAX_COLUMNS, standard_input};
 use crate::error::{Error, Result};
 use crate::syntax::flag;
+use crate::value::Spelling;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -43,7 +47,7 @@ pub struct FileOptions {
     pub format: Format,
     pub compression: Option<Compression>,
     pub encoding: &'static Encoding,
-    pub delimiter: Option<char>,
+    pub delimiter: Option<String>,
     pub default_delimiter: char,
     pub header: Option<bool>,
     pub skip_rows: u64,
@@ -57,6 +61,13 @@ pub struct FileOptions {
     pub empty_rows: EmptyRows,
     pub columns: Option<usize>,
     pub infer: bool,
+    pub date_format: Option<String>,
+    pub timestamp_format: Option<String>,
+    pub decimal: Option<char>,
+    pub thousands: Option<char>,
+    pub hive: bool,
+    pub union_by_name: bool,
+    pub overwrite: bool,
     pub spreadsheet: bool,
     pub force_quote: bool,
     pub line_end: Option<String>,
@@ -101,7 +112,7 @@ file_options! {
         Some(Compression::named(v).ok_or("it must be none, gzip, zstd, bzip2, zip or snappy")?);
     encoding, BOTH, TEXT, "of a text file, such as 'gbk'", |v|
         Encoding::for_label_no_replacement(v.as_bytes()).ok_or("it is not an encoding such as utf-8, gbk or windows-1252")?;
-    delimiter, BOTH, CSV, "the character between fields", |v| Some(character(v)?.ok_or("it must be one character")?);
+    delimiter, BOTH, CSV, "the characters between fields", |v| Some(delimiter(v)?);
     header, BOTH, CSV, "whether the first line names the columns", |v| Some(flag(v)?);
     skip_rows, &[Read], TEXT, "lines to pass over at the top of each file", |v| v.parse().map_err(|_| "it is not a count")?;
     null, BOTH, CSV, "the unquoted text that means NULL", |v| Some(v.to_owned());
@@ -113,6 +124,13 @@ file_options! {
     columns, &[Read], CSV, "read this many fields of each row, and no more", |v|
         Some(v.parse().ok().filter(|count| (1..=MAX_COLUMNS).contains(count)).ok_or("it is not a number of columns")?);
     infer, &[Read], TEXT, "false leaves numbers and dates as text", |v| flag(v)?;
+    date_format, &[Read], TEXT, "how dates are written, such as '%d/%m/%Y'", |v| Some(date_format(v)?);
+    timestamp_format, &[Read], TEXT, "how timestamps are written, such as '%d/%m/%Y %H:%M'", |v| Some(date_format(v)?);
+    decimal, &[Read], CSV, "the mark before a number's fraction, such as ','", |v| Some(number_mark(v)?);
+    thousands, &[Read], CSV, "the mark between groups of digits, such as ','", |v| Some(number_mark(v)?);
+    hive, &[Read], ANY, "* includes the columns of folders such as dt=2024-01-01", |v| flag(v)?;
+    union_by_name, &[Read], ANY, "read files that have different columns, with NULL for the missing ones", |v| flag(v)?;
+    overwrite, &[Write], ANY, "false fails if the file exists", |v| flag(v)?;
     spreadsheet, &[Write], CSV, "write CSV for Excel, with no cell a formula", |v| flag(v)?;
     force_quote, &[Write], CSV, "quote every field but NULL", |v| flag(v)?;
     line_end, &[Write], CSV, "what ends each line, such as '\\r\\n'", |v| Some(line_end(v)?);
@@ -204,6 +222,13 @@ impl FileOptions {
             empty_rows: EmptyRows::Skip,
             columns: None,
             infer: true,
+            date_format: None,
+            timestamp_format: None,
+            decimal: None,
+            thousands: None,
+            hive: false,
+            union_by_name: false,
+            overwrite: true,
             spreadsheet: false,
             force_quote: false,
             line_end: None,
@@ -234,16 +259,25 @@ impl FileOptions {
 
     fn check(&self, path: &str, direction: Direction, implied: Format) -> Result<(), String> {
         let marks = [self.quote, self.escape].into_iter().flatten().map(char::from);
-        let delimiter = self.delimiter.unwrap_or(self.default_delimiter);
-        let null_is_unsafe =
-            |null: &str| null.contains([delimiter, '\n', '\r']) || null.bytes().any(|byte| Some(byte) == self.quote);
+        let delimiter = self.delimiter();
+        let null_is_unsafe = |null: &str| {
+            null.contains(['\n', '\r'])
+                || hides_delimiter(null, &delimiter)
+                || null.bytes().any(|byte| Some(byte) == self.quote)
+        };
         let is_parquet = self.format == Format::Parquet;
         let is_written = direction == Write;
         Err(match self.compression_of(path) {
             _ if self.format != implied => {
                 format!("option format contradicts the function, which reads {}", implied.title())
             }
-            _ if marks.clone().any(|mark| mark == delimiter) => "the delimiter cannot also quote or escape".into(),
+            _ if marks.clone().any(|mark| delimiter.contains(mark)) => {
+                "the delimiter cannot also quote or escape".into()
+            }
+            _ if self.thousands == Some(self.decimal.unwrap_or('.')) => {
+                "options thousands and decimal need different marks; state both".into()
+            }
+            _ if self.append && !self.overwrite => "option append cannot be used with overwrite = false".into(),
             _ if self.null.as_deref().is_some_and(null_is_unsafe) => {
                 "option null cannot hold the delimiter, a quote or a line break".into()
             }
@@ -271,6 +305,20 @@ impl FileOptions {
         })
     }
 
+    pub fn delimiter(&self) -> String {
+        self.delimiter.clone().unwrap_or_else(|| self.default_delimiter.to_string())
+    }
+
+    pub fn spelling(&self) -> Option<Arc<Spelling>> {
+        let spelling = Spelling {
+            date_format: self.date_format.clone(),
+            timestamp_format: self.timestamp_format.clone(),
+            decimal: self.decimal,
+            thousands: self.thousands,
+        };
+        (spelling != Spelling::default()).then(|| Arc::new(spelling))
+    }
+
     pub fn compression_of(&self, path: &str) -> Compression {
         let usual = if self.format == Format::Parquet { Compression::Snappy } else { Compression::None };
         self.compression.or(Compression::of_path(path)).unwrap_or(usual)
@@ -284,37 +332,19 @@ fn unknown_format(path: &str, direction: Direction) -> Error {
     }
     Error::usage(format_args!("the name '{path}' does not end in .csv, .tsv, .jsonl or .parquet")).with_hint(
         match direction {
+            Read if std::path::Path::new(path).is_dir() => {
+                "it is a folder; name its files, as in 'folder/**/*.parquet'"
+            }
             Read => "name its format with read_csv(…), read_jsonl(…) or read_parquet(…)",
             Write => "add OPTIONS (format = 'csv'), or 'jsonl', or 'parquet'",
         },
     )
 }
 
-fn character(text: &str) -> Result<Option<char>, &'static str> {
-    let mut chars = if text == "\\t" { "\t" } else { text }.chars();
-    match (chars.next(), chars.next()) {
-        (Some('\n' | '\r'), _) | (_, Some(_)) => Err("it must be one character, and no line break"),
-        (only, None) => Ok(only),
-    }
-}
-
-fn ascii_character(text: &str) -> Result<Option<u8>, &'static str> {
-    match character(text)? {
-        None => Ok(None),
-        Some(ascii) if ascii.is_ascii() => Ok(Some(ascii as u8)),
-        Some(_) => Err("it must be an ASCII character"),
-    }
-}
-
-fn line_end(text: &str) -> Result<String, &'static str> {
-    if text.is_empty() { Err("it is empty") } else { Ok(text.replace("\\r", "\r").replace("\\n", "\n")) }
-}
-
-fn empty_rows(text: &str) -> Result<EmptyRows, &'static str> {
-    match text.to_ascii_lowercase().as_str() {
-        "skip" => Ok(EmptyRows::Skip),
-        "skip_blank" => Ok(EmptyRows::SkipBlank),
-        "keep" => Ok(EmptyRows::Keep),
-        _ => Err("it must be skip, skip_blank or keep"),
+/// Whether a reader would end this field early. With the delimiter `||`, that is also true of `a|`.
+pub fn hides_delimiter(field: &str, delimiter: &str) -> bool {
+    match delimiter.as_bytes() {
+        [only] => field.as_bytes().contains(only),
+        _ => [field, delimiter].concat().find(delimiter) != Some(field.len()),
     }
 }

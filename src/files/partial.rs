@@ -11,6 +11,7 @@ use super::options::FileOptions;
 
 const PREFIX: &str = ".xdb-";
 const SUFFIX: &str = ".partial";
+const EXISTS: &str = "it exists already, and overwrite = false";
 
 /// An output file that is still being written. It is deleted if it is dropped before it is published.
 pub struct PartialFile {
@@ -18,6 +19,7 @@ pub struct PartialFile {
     path: PathBuf,
     /// When appending, the file as it was before its content was copied.
     appended_to: Option<Version>,
+    overwrites: bool,
 }
 
 /// A file's inode and length, if there is a file.
@@ -41,6 +43,9 @@ pub fn check(path: &str, options: &FileOptions) -> io::Result<()> {
     let folder = folder_of(Path::new(path));
     if path.ends_with('/') || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Err(io::Error::other("it is a folder, a pipe or a device, and not a file"));
+    }
+    if !options.overwrite && fs::symlink_metadata(path).is_ok() {
+        return Err(io::Error::other(EXISTS));
     }
     if !options.create_folder && !folder.is_dir() {
         return Err(io::Error::other(format!(
@@ -107,7 +112,7 @@ impl PartialFile {
         if let Some(permissions) = old_permissions {
             file.as_file().set_permissions(permissions)?;
         }
-        Ok(Self { file, path, appended_to })
+        Ok(Self { file, path, appended_to, overwrites: options.overwrite })
     }
 
     pub fn handle(&self) -> io::Result<File> {
@@ -124,7 +129,12 @@ impl PartialFile {
                 return Err(io::Error::other("something else wrote to it meanwhile, so these rows were not added"));
             }
         }
-        self.file.persist(&self.path)?;
+        if self.overwrites {
+            self.file.persist(&self.path)?;
+        } else if let Err(refusal) = self.file.persist_noclobber(&self.path) {
+            let exists = refusal.error.kind() == io::ErrorKind::AlreadyExists;
+            return Err(if exists { io::Error::other(EXISTS) } else { refusal.error });
+        }
         folder.sync_all()
     }
 }

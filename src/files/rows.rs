@@ -29,6 +29,10 @@ impl<'a> RowBuffer<'a> {
         self.remaining > 0
     }
 
+    pub fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
     /// A batch is from one file, so [`RowBuffer::flush`] has to come between two files.
     pub fn push<'v>(&mut self, file: &Arc<str>, line: u64, row: impl Iterator<Item = Value<'v>>) -> Result<()> {
         self.batch.push_row(row);

@@ -22,6 +22,8 @@ pub struct Packer {
     schema: SchemaRef,
     /// This gives each dynamically typed cell its column's type.
     conversion: Option<Conversion>,
+    /// The cells of a row that are packed, where those are not simply its first.
+    picked: Option<Vec<usize>>,
 }
 
 impl Packer {
@@ -33,12 +35,20 @@ impl Packer {
         let typed = typed.collect::<Result<Vec<_>>>()?;
         let conversion =
             is_typed.contains(&false).then(|| Conversion::new(columns, &typed, &is_typed, Leniency::default()));
-        Ok(Self { names: typed.into_iter().map(|column| column.name).collect(), schema, conversion })
+        Ok(Self { names: typed.into_iter().map(|column| column.name).collect(), schema, conversion, picked: None })
+    }
+
+    /// For rows that have more cells than the columns. Rows that are only counted stay as they are.
+    pub fn picking(self, cells: Vec<usize>) -> Self {
+        Self { picked: Some(cells).filter(|cells| !cells.is_empty()), ..self }
     }
 
     pub fn pack(&self, mut batch: Batch) -> Result<RecordBatch> {
-        if batch.width() < self.names.len() {
+        if batch.width() < self.names.len() || self.picked.iter().flatten().any(|cell| *cell >= batch.width()) {
             return Err(Error::failed("the table's columns changed while the query ran"));
+        }
+        if let Some(cells) = &self.picked {
+            batch = batch.select_columns(cells);
         }
         if let Some(conversion) = &self.conversion
             && let Some(refusal) = conversion.apply(&mut batch).into_iter().next()

@@ -118,10 +118,11 @@ impl Planner<'_> {
     }
 
     pub(super) async fn create_as(&self, create: &CreateAs) -> Result<CreateAndFill> {
-        let options = self.options.with(&create.options, Scope::Transfer)?;
+        let mut options = self.options.with(&create.options, Scope::Transfer)?;
         let (link, path) = self.links.locate(&create.table)?;
         writable(&link)?;
-        let source = self.source(&create.query, &options).await?.transformed(&options, self.clock.time_zone())?;
+        let source =
+            self.source(&create.query, &options).await?.transformed(&mut options, self.clock.time_zone()).await?;
         let capabilities = link.capabilities();
         // A query's rows may repeat, so the table gets a key only where it must have one.
         let key = if capabilities.requires_primary_key { source_key(&source) } else { None };

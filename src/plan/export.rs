@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use super::datax;
 use super::{OPTIONS, Options, Planner, RowMapping, Scope, Source};
 use crate::error::{Error, Result};
 use crate::files::{Destination, Direction, FILE_OPTIONS, FileOptions, Format};
 use crate::syntax::{Fragment, Setting};
+use crate::value::Type;
 
 pub struct Export {
     pub source: Arc<Source>,
@@ -36,12 +38,18 @@ impl Planner<'_> {
     pub(super) async fn export(&self, query: &Fragment, path: &str, settings: &[Setting]) -> Result<Export> {
         let (options, layout) = self.options.for_export(path, settings)?;
         // These do not apply to a file, whatever `SET` has said.
-        let options = Options { preserve: Default::default(), max_runtime: None, ..options };
+        let mut options = Options { preserve: Default::default(), max_runtime: None, ..options };
         let source = match layout.format {
             Format::Csv => self.source_as_written(query, &options).await?,
             Format::Jsonl | Format::Parquet => self.source(query, &options).await?,
         };
-        let source = source.transformed(&options, self.clock.time_zone())?;
+        let untransformed = source.columns().to_vec();
+        let mut source = source.transformed(&mut options, self.clock.time_zone()).await?;
+        source.zone_notice = datax::zone_notice(
+            &options,
+            self.clock.time_zone(),
+            untransformed.iter().map(|column| (column, &Type::TEXT)),
+        );
         let destination = Destination {
             path: path.to_owned(),
             options: layout,

@@ -2,10 +2,13 @@
 //! nothing is written.
 
 mod archive;
+mod change;
 mod create;
+mod datax;
 mod export;
 mod invisible;
 mod key_ranges;
+mod key_search;
 mod options;
 mod pairing;
 mod route;
@@ -19,9 +22,11 @@ mod verify;
 use std::sync::Arc;
 
 pub use archive::{Archive, Side};
+pub use change::{Change, ChangeTarget, EngineChange, Method};
 pub use create::{CreateAndFill, Creation, Publication};
 pub use export::Export;
 pub use key_ranges::KeyRanges;
+pub use key_search::KeySearch;
 pub use options::{Allowance, OPTIONS, Options, Scope};
 pub use route::{Route, links_used, route, sole_server};
 pub use source::{ServerRead, Source};
@@ -43,6 +48,7 @@ pub enum Plan {
     Create(Creation),
     CreateAndFill(Box<CreateAndFill>),
     Optimize(Vec<Optimize>),
+    Change(Box<Change>),
     Archive(Box<Archive>),
     Verify(Box<Verification>),
     Export(Box<Export>),
@@ -75,10 +81,14 @@ impl Planner<'_> {
         match statement {
             Statement::Sql(sql) => match route(sql, self.links)? {
                 Route::Server(link) => self.on_one_link(link, sql).await,
+                Route::Engine if sql.is_update_or_delete() => Ok(Plan::Change(Box::new(self.change(sql, None).await?))),
                 Route::Engine => self.query(sql).await,
             },
+            Statement::ChunkedChange { sql, options } => {
+                Ok(Plan::Change(Box::new(self.change(sql, Some(options)).await?)))
+            }
             Statement::Insert(insert) => {
-                match sole_server(&insert.table, &insert.query, !insert.options.is_empty(), self.links)? {
+                match sole_server(&insert.table, &insert.query, insert.has_own_clause(), self.links)? {
                     Some(link) => ServerStatement::plan(link, &insert.whole).await.map(Plan::Server),
                     None => Ok(Plan::Transfer(Box::new(self.insert(insert).await?))),
                 }
@@ -208,6 +218,7 @@ impl Plan {
             Self::Optimize(plans) => {
                 plans.iter().map(|plan| format!("Run on {}: {}", plan.link.name, plan.sql)).collect()
             }
+            Self::Change(change) => change.explain(),
             Self::Archive(archive) => archive.explain(),
             Self::Verify(verification) => verification.explain(),
             Self::Export(export) => export.explain(),

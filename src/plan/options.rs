@@ -33,6 +33,7 @@ pub struct Options {
     pub lock_timeout: Option<Duration>,
     pub leniency: Leniency,
     pub coerce: CoercionRules,
+    pub datax: bool,
     pub transform: Recipe,
     /// Counted from 0.
     pub writetime_column: Option<usize>,
@@ -64,6 +65,8 @@ pub enum Scope {
     Archive,
     Verify,
     Export,
+    /// `UPDATE` and `DELETE`.
+    Change,
 }
 
 pub struct OptionSpec {
@@ -73,11 +76,12 @@ pub struct OptionSpec {
     set: fn(&mut Options, &str) -> Result<(), String>,
 }
 
-use Scope::{Archive, Export, Transfer, Verify};
+use Scope::{Archive, Change, Export, Transfer, Verify};
 const WRITES: &[Scope] = &[Transfer, Archive];
+const PACED: &[Scope] = &[Transfer, Archive, Change];
 const MOVES: &[Scope] = &[Transfer, Archive, Export];
-const QUERIES: &[Scope] = &[Transfer, Verify, Export];
-const ALL: &[Scope] = &[Transfer, Archive, Verify, Export];
+const QUERIES: &[Scope] = &[Transfer, Verify, Export, Change];
+const ALL: &[Scope] = &[Transfer, Archive, Verify, Export, Change];
 
 macro_rules! options {
     ($($name:ident, $scopes:expr, $help:literal, |$value:ident| $($field:ident).+ = $parsed:expr;)*) => {
@@ -96,23 +100,24 @@ macro_rules! options {
 options! {
     channels, &[Transfer, Verify], "parallel reader and writer pairs", |v| channels = Some(count(v, MAX_CHANNELS)? as usize);
     split_by, &[Transfer, Verify], "the columns that work is cut by", |v| split_by = list(v).map(str::to_owned).collect();
-    chunk_rows, &[Transfer, Archive, Verify], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
+    chunk_rows, &[Transfer, Archive, Verify, Change], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
     batch_rows, WRITES, "rows in each write", |v| batch_rows = Some(count(v, u32::MAX.into())? as usize);
     on_conflict, WRITES, "'error', 'ignore' or 'update'", |v| on_conflict =
         choice(v, [("error", OnConflict::Error), ("ignore", OnConflict::Ignore), ("update", OnConflict::Update)])?;
     max_errors, MOVES, "rows that may be rejected: a count, or such as '1%'", |v| max_errors = allowance(v)?;
     reject_file, MOVES, "where rejected rows go, as JSON Lines", |v| reject_file = Some(v.into());
-    max_rows_per_second, MOVES, "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
+    max_rows_per_second, &[Transfer, Archive, Export, Change], "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
     max_bytes_per_second, MOVES, "for the whole statement, such as '10MB'", |v| max_bytes_per_second = Some(size(v)?);
-    max_runtime, WRITES, "stop at a chunk boundary after this long", |v| max_runtime = Some(parse_duration(v)?);
-    sleep, WRITES, "a pause after each chunk", |v| sleep = parse_duration(v)?;
-    max_lag, WRITES, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
-    replica, WRITES, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
+    max_runtime, PACED, "stop at a chunk boundary after this long", |v| max_runtime = Some(parse_duration(v)?);
+    sleep, PACED, "a pause after each chunk", |v| sleep = parse_duration(v)?;
+    max_lag, PACED, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
+    replica, PACED, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
     cascade, &[Archive], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
     lock_timeout, &[Archive], "the longest that the source's rows stay locked", |v| lock_timeout = Some(lock_timeout(v)?);
-    round, MOVES, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
+    round, &[Transfer, Archive, Export, Change], "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
     zero_dates, MOVES, "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
     coerce, &[Transfer, Export], "lenient conversions, such as 'dates, empty'", |v| coerce = coercions(v)?;
+    datax, &[Transfer, Export], "with coerce, store values as DataX and its drivers would", |v| datax = flag(v)?;
     transform, &[Transfer, Export], "steps that change or drop rows on their way", |v| transform = Recipe::parse(v)?;
     writetime_column, &[Transfer], "the number of the query's column that holds each row's writetime", |v| writetime_column =
         Some(count(v, u32::MAX.into())? as usize - 1);
@@ -156,10 +161,11 @@ impl Options {
         // ARCHIVE and VERIFY promise equal values, whatever `SET` has said.
         if matches!(scope, Archive | Verify) {
             options.coerce = CoercionRules::default();
+            options.datax = false;
             options.transform = Recipe::default();
             options.writetime_column = None;
         }
-        if matches!(scope, Transfer | Archive) && options.max_lag.is_some() != options.replica.is_some() {
+        if matches!(scope, Transfer | Archive | Change) && options.max_lag.is_some() != options.replica.is_some() {
             return Err(Error::usage("options max_lag and replica go together: set both or neither"));
         }
         Ok(options)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::connector::{Link, Links};
 use crate::error::{Error, Result};
+use crate::query;
 use crate::syntax::{Effect, Fragment, Statement, TableName};
 
 #[derive(Clone)]
@@ -31,18 +32,30 @@ pub fn links_of<'a>(tables: impl IntoIterator<Item = &'a TableName>, links: &Lin
     }
 }
 
+/// The links of a statement's tables, and of its calls of `query()`.
+pub fn links_in(sql: &Fragment, links: &Links) -> Result<Vec<Arc<Link>>> {
+    let mut found = links_of(sql.tables(), links)?;
+    for link in links.queried_by(sql) {
+        if !found.iter().any(|other| Arc::ptr_eq(other, &link)) {
+            found.push(link);
+        }
+    }
+    Ok(found)
+}
+
 pub fn route(sql: &Fragment, links: &Links) -> Result<Route> {
     let is_query = sql.effect() == Effect::Query;
-    if sql.reads_files() && is_query {
+    let can_use_engine = is_query || sql.is_update_or_delete();
+    if links.needs_engine(sql) && can_use_engine {
         return Ok(Route::Engine);
     }
     match (links_of(sql.tables(), links)?.as_slice(), links.in_use()) {
         ([link], _) | ([], Some(link)) => Ok(Route::Server(link.clone())),
-        _ if is_query => Ok(Route::Engine),
+        _ if can_use_engine => Ok(Route::Engine),
         ([], None) => Err(Error::usage("no link is in use, and this statement names none")
             .with_hint("choose a link with USE, or write link.database.table")),
         ([first, second, ..], _) => Err(Error::usage(format_args!(
-            "this statement uses links {} and {}, but only a query can span links",
+            "this statement uses links {} and {}, but only a query, an UPDATE or a DELETE can span links",
             first.name, second.name
         ))
         .with_hint("copy the rows that it needs into a table on one link first")),
@@ -53,53 +66,52 @@ pub fn route(sql: &Fragment, links: &Links) -> Result<Route> {
 pub fn sole_server(
     target: &TableName,
     query: &Fragment,
-    has_options: bool,
+    has_own_clause: bool,
     links: &Links,
 ) -> Result<Option<Arc<Link>>> {
     let destination = links.of(target)?;
     let sources = links_of(query.tables(), links)?;
-    let is_local = !query.reads_files() && sources.iter().all(|source| Arc::ptr_eq(source, destination));
-    Ok((is_local && !has_options && destination.capabilities().insert_select).then(|| destination.clone()))
+    let is_local = !links.needs_engine(query) && sources.iter().all(|source| Arc::ptr_eq(source, destination));
+    Ok((is_local && !has_own_clause && destination.capabilities().insert_select).then(|| destination.clone()))
 }
 
-/// Every link that a statement reads or writes.
+/// Every link that a statement reads or writes. One that it writes comes first.
 pub fn links_used(statement: &Statement, links: &Links) -> Result<Vec<Arc<Link>>> {
     use crate::syntax::{Relation, Show};
-    let mut used = Vec::new();
-    let mut add = |tables: &[TableName]| links_of(tables, links).map(|found| used.extend(found));
-    let one = std::slice::from_ref;
-    match statement {
-        Statement::Sql(sql) => match route(sql, links)? {
-            Route::Server(link) => return Ok(vec![link]),
-            Route::Engine => add(sql.tables())?,
+    let of_table = |table: &TableName| links_of([table], links);
+    let of_relation = |side: &Relation| match side {
+        Relation::Table(table) => of_table(table),
+        Relation::Query(query) => links_in(query, links),
+        Relation::File(_) => Ok(Vec::new()),
+    };
+    Ok(match statement {
+        Statement::Sql(sql) | Statement::ChunkedChange { sql, .. } => match route(sql, links)? {
+            Route::Server(link) => vec![link],
+            Route::Engine if sql.is_update_or_delete() => {
+                [vec![links.of(&query::Change::parse(sql)?.target)?.clone()], links_in(sql, links)?].concat()
+            }
+            Route::Engine => links_in(sql, links)?,
         },
-        Statement::Insert(insert) => add(one(&insert.table)).and_then(|()| add(insert.query.tables()))?,
-        Statement::CreateAs(create) => add(one(&create.table)).and_then(|()| add(create.query.tables()))?,
-        Statement::CreateLike(create) => add(one(&create.table)).and_then(|()| add(one(&create.model)))?,
-        Statement::Archive(archive) => add(one(&archive.source)).and_then(|()| add(one(&archive.destination)))?,
-        Statement::Verify(verify) => [&verify.left, &verify.right].into_iter().try_for_each(|side| match side {
-            Relation::Table(table) => add(one(table)),
-            Relation::Query(query) => add(query.tables()),
-            Relation::File(_) => Ok(()),
-        })?,
+        Statement::Insert(insert) => [of_table(&insert.table)?, links_in(&insert.query, links)?].concat(),
+        Statement::CreateAs(create) => [of_table(&create.table)?, links_in(&create.query, links)?].concat(),
+        Statement::CreateLike(create) => [of_table(&create.table)?, of_table(&create.model)?].concat(),
+        Statement::Archive(archive) => [of_table(&archive.source)?, of_table(&archive.destination)?].concat(),
+        Statement::Verify(verify) => [of_relation(&verify.left)?, of_relation(&verify.right)?].concat(),
         Statement::Export { query: sql, .. }
         | Statement::Let { expression: sql, .. }
-        | Statement::Assert { condition: sql, .. } => add(sql.tables())?,
-        Statement::Optimize(tables) => tables.iter().try_for_each(|table| add(one(table)))?,
-        Statement::Show(Show::Columns(table)) => add(one(table))?,
+        | Statement::Assert { condition: sql, .. } => links_in(sql, links)?,
+        Statement::Optimize(tables) => tables.iter().map(of_table).collect::<Result<Vec<_>>>()?.concat(),
+        Statement::Show(Show::Columns(table)) => of_table(table)?,
         Statement::Show(
             Show::Databases { link: Some(link) } | Show::Tables { link: Some(link), database: Some(_) },
-        ) => {
-            used.push(links.get(link)?.clone());
-        }
-        Statement::Explain { statement, .. } => return links_used(statement, links),
+        ) => vec![links.get(link)?.clone()],
+        Statement::Explain { statement, .. } => links_used(statement, links)?,
         Statement::Show(_)
         | Statement::CreateLink { .. }
         | Statement::DropLink { .. }
         | Statement::Use { .. }
         | Statement::Set(_)
         | Statement::Schedule { .. }
-        | Statement::Task(_) => {}
-    }
-    Ok(used)
+        | Statement::Task(_) => Vec::new(),
+    })
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::route::{Route, links_of, route};
+use super::route::{Route, links_in, route};
 use super::{Options, Planner};
 use crate::connector::{Link, Read, ReadOptions, RowSink, Table, TablePath};
 use crate::error::{Error, Result};
 use crate::query;
 use crate::syntax::{Dialect, Fragment, Select, SelectItem, may_select_star};
-use crate::value::{Column, Transform};
+use crate::value::{Column, Transform, Type};
 
 pub struct Source {
     pub reader: Reader,
@@ -20,6 +20,7 @@ pub struct Source {
     pub selects_star: bool,
     /// The consumer of its rows has to apply this to them.
     pub transform: Option<Transform>,
+    pub zone_notice: Option<String>,
 }
 
 pub enum Reader {
@@ -52,7 +53,7 @@ impl Planner<'_> {
     }
 
     pub async fn source(&self, query: &Fragment, options: &Options) -> Result<Source> {
-        let links = links_of(query.tables(), self.links)?;
+        let links = links_in(query, self.links)?;
         let mut refusal = None;
         if let Route::Server(link) = route(query, self.links)? {
             let sql = query.render(&link.main().await?.dialect())?;
@@ -80,7 +81,7 @@ fn selects_star(select: Option<&Select>, sql: &str, dialect: &Dialect) -> bool {
 
 impl Source {
     fn new(reader: Reader, links: Vec<Arc<Link>>, selects_star: bool) -> Self {
-        Self { reader, links, named_tables: Vec::new(), selects_star, transform: None }
+        Self { reader, links, named_tables: Vec::new(), selects_star, transform: None, zone_notice: None }
     }
 
     pub fn of_server(read: ServerRead, selects_star: bool) -> Self {
@@ -88,7 +89,12 @@ impl Source {
         Self::new(Reader::Server(Box::new(read)), links, selects_star)
     }
 
-    pub fn transformed(mut self, options: &Options, zone: &jiff::tz::TimeZone) -> Result<Self> {
+    /// With the option `datax`, `options` learns the zone of the source's session.
+    pub async fn transformed(mut self, options: &mut Options, zone: &jiff::tz::TimeZone) -> Result<Self> {
+        let has_instants = self.columns().iter().any(|column| matches!(column.ty, Type::Instant { .. }));
+        if let Some(server) = self.server().filter(|_| options.datax && has_instants) {
+            options.transform.session_zone = server.link.main().await?.session_zone().await?;
+        }
         let transform = Transform::new(&options.transform, self.columns(), zone);
         self.transform = transform.map_err(|why| Error::failed(format_args!("option transform: {why}")))?;
         Ok(self)
@@ -133,7 +139,7 @@ impl Source {
         let columns = server.table.iter().flat_map(|table| &table.columns);
         let unseen = columns.filter(|column| self.selects_star && column.invisible && !column.generated);
         let unseen = unseen.map(|column| format!("SELECT * leaves out the invisible column {}", column.column.name));
-        server.read.notices.iter().cloned().chain(unseen).collect()
+        server.read.notices.iter().cloned().chain(unseen).chain(self.zone_notice.clone()).collect()
     }
 
     /// The estimate is known only for a whole table.

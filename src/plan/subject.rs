@@ -25,6 +25,7 @@ impl Plan {
         match self {
             Self::Server(server) => changed_table(server).map(|path| Subject::table(&server.link, &path)),
             Self::Transfer(plan) => Some(Subject::table(&plan.target.link, &plan.target.write.table.path)),
+            Self::Change(plan) => Some(Subject::table(&plan.target.link, &plan.target.table.path)),
             Self::Create(creation) => Some(Subject::table(&creation.link, &creation.table.path)),
             Self::CreateAndFill(plan) => Some(Subject::table(&plan.creation.link, &plan.creation.table.path)),
             Self::Archive(plan) => Some(Subject::Archive {

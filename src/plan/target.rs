@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Options;
+use super::datax;
 use super::pairing::Pairing;
 use super::source::{Reader, Source};
 use crate::connector::{Link, OnConflict, ReadOptions, Table, TableScan, Write, WriteBehavior, WriteOptions};
@@ -68,12 +69,22 @@ impl Target {
         check_cell_metadata(source, &link, same_driver, options)?;
         let width = source.columns().len();
         let from: Vec<Column> = pairing.from.iter().map(|index| source.columns()[*index].clone()).collect();
-        let to: Vec<Column> = pairing.to.iter().map(|index| table.columns[*index].column.clone()).collect();
+        let mut to: Vec<Column> = pairing.to.iter().map(|index| table.columns[*index].column.clone()).collect();
+        let habits = if options.datax { Some(link.main().await?.habits()) } else { None };
+        let generates_ids = habits.is_some_and(|habits| habits.null_generates_id);
+        let numbered: Vec<usize> =
+            (0..to.len()).filter(|at| generates_ids && table.columns[pairing.to[*at]].auto_numbered).collect();
+        let run_zone = &link.spec.config.run_time_zone;
+        notices.extend(datax::zone_notice(options, run_zone, from.iter().zip(to.iter().map(|to| &to.ty))));
         let is_verbatim = |(from, to): (&Column, &Column)| {
             let is_untouched = source.transform.is_none() && !options.coerce.must_see(from);
             is_untouched && same_driver && from.native.is_some() && from.native == to.native && from.ty == to.ty
         };
-        let verbatim: Vec<bool> = from.iter().zip(&to).map(is_verbatim).collect();
+        let mut verbatim: Vec<bool> = from.iter().zip(&to).map(is_verbatim).collect();
+        for at in &numbered {
+            to[*at].nullable = true;
+            verbatim[*at] = false;
+        }
         if let (Reader::Server(server), None) = (&mut source.reader, &source.transform) {
             server.read.verbatim = vec![false; width];
             for (index, verbatim) in pairing.from.iter().zip(&verbatim) {
@@ -88,11 +99,11 @@ impl Target {
         notices.extend(plan.notices);
         let cells: Vec<_> = pairing.from.iter().copied().chain(options.writetime_column).collect();
         let takes_whole_rows = cells.iter().copied().eq(0..width);
-        let locale = options.transform.locale(&link.spec.config.run_time_zone);
+        let locale = options.transform.locale(run_zone);
         let mapping = RowMapping {
             transform: source.transform.clone(),
             projection: if takes_whole_rows { None } else { Some(cells) },
-            coercion: Some(Coercion::new(options.coerce, locale, &to, &verbatim)),
+            coercion: Some(Coercion::new(options.coerce, locale, &to, &verbatim).following(habits, numbered)),
             conversion: Some(Conversion::new(&from, &to, &verbatim, options.leniency)),
             names: to.into_iter().map(|column| column.name).collect(),
             key,
@@ -205,7 +216,7 @@ fn write_options(options: &Options) -> WriteOptions {
 }
 
 /// A file's text that has been a number or a timestamp on its way would not arrive as it was written.
-fn refuse_respelled_text(from: &[Column], to: &[Column]) -> Result<()> {
+pub(super) fn refuse_respelled_text(from: &[Column], to: &[Column]) -> Result<()> {
     let keeps_spelling = |column: &Column| {
         matches!(column.intended_type(), Type::Text(_) | Type::Enum(_) | Type::Dynamic(Affinity::Text))
     };

@@ -29,10 +29,13 @@ impl Planner<'_> {
         let mut options = self.options.with(&insert.options, Scope::Transfer)?;
         let (link, path) = self.links.locate(&insert.table)?;
         writable(&link)?;
-        let mut source =
-            self.source_as_written(&insert.query, &options).await?.transformed(&options, self.clock.time_zone())?;
+        let mut source = self
+            .source_as_written(&insert.query, &options)
+            .await?
+            .transformed(&mut options, self.clock.time_zone())
+            .await?;
         let table = link.table(&path).await?;
-        if insert.columns.is_empty() {
+        if insert.columns.is_empty() && !insert.by_name {
             source = with_invisible_columns(source, &table, &options).await?;
         }
         let dialect = link.dialect();
@@ -49,7 +52,11 @@ impl Planner<'_> {
             }
             options.on_conflict = stated;
         }
-        let listed: Vec<_> = insert.columns.iter().map(|name| dialect.resolve(name)).collect();
+        let mut listed: Vec<_> = insert.columns.iter().map(|name| dialect.resolve(name)).collect();
+        if insert.by_name {
+            let written = source.columns().iter().enumerate().filter(|(at, _)| Some(*at) != options.writetime_column);
+            listed = written.map(|(_, column)| column.name.clone()).collect();
+        }
         let replica = self.replica(&options)?;
         let named_tables = insert.query.tables().iter().filter_map(|table| self.links.locate(table).ok()).collect();
         Transfer::plan(Source { named_tables, ..source }, link, table, &listed, options, replica).await

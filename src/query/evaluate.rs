@@ -9,12 +9,12 @@ use datafusion::logical_expr::ScalarUDF;
 use sqlparser::ast::{self, Expr};
 
 use super::functions::{Zone, constant};
-use super::prepared::Query;
+use super::prepared::{Query, Request};
 use super::{Context, parse};
 use crate::connector::{Link, Preserve, ReadOptions, RowSink};
 use crate::error::{Error, Result};
 use crate::mapping::{self, Packer};
-use crate::syntax::{Fragment, Piece, TableName, Usage};
+use crate::syntax::{Fragment, LinkQuery, Piece, TableName, Usage};
 use crate::value::{Batch, Column, Type, Value, parse_micros};
 
 pub struct Evaluated {
@@ -49,7 +49,10 @@ pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Evalua
     if let Some(cell) = literal(&parse::expression(&rest.sql)?) {
         return Ok(Evaluated::of(cell, None));
     }
-    let query = Query::plan(&format!("SELECT {} AS value", rest.sql), &rest.tables, rest.constants, context).await?;
+    let tree = parse::query(&format!("SELECT {} AS value", rest.sql))?;
+    let Rest { tables, link_queries, constants, .. } = rest;
+    let request = Request { tree, written: None, tables, link_queries, constants, locked: None };
+    let query = Query::plan(request, context).await?;
     let mut only = OnlyCell::default();
     query.run(&mut only).await?;
     let mut value = Evaluated::of(only.finish()?, rest.link);
@@ -66,6 +69,7 @@ pub async fn evaluate(expression: &Fragment, context: &Context) -> Result<Evalua
 struct Rest {
     sql: String,
     tables: Vec<TableName>,
+    link_queries: Vec<LinkQuery>,
     constants: Vec<ScalarUDF>,
     /// The last link that answered with a date and time.
     link: Option<Arc<Link>>,
@@ -100,6 +104,7 @@ impl Rest {
     fn keep(&mut self, query: &Fragment) -> Result<()> {
         self.sql += &format!("({}) ", query.render_for_engine()?);
         self.tables.extend_from_slice(query.tables());
+        self.link_queries.extend(query.link_queries());
         Ok(())
     }
 }
@@ -171,7 +176,7 @@ async fn on_server(query: &Fragment, wanted: Wanted, context: &Context) -> Resul
 fn only_link<'a>(query: &Fragment, context: &'a Context) -> Result<Option<&'a Arc<Link>>> {
     let links = query.tables().iter().map(|table| context.links.of(table)).collect::<Result<Vec<_>>>()?;
     let first = links.first().copied().or(context.links.in_use());
-    Ok(first.filter(|first| !query.reads_files() && links.iter().all(|link| Arc::ptr_eq(link, first))))
+    Ok(first.filter(|first| !context.links.needs_engine(query) && links.iter().all(|link| Arc::ptr_eq(link, first))))
 }
 
 async fn ask(link: &Arc<Link>, sql: &str, wanted: Wanted, context: &Context) -> Result<Evaluated> {

@@ -4,8 +4,9 @@
 use futures::future::BoxFuture;
 
 use super::file::PlainQuery;
-use super::{Context, Evaluated, parse, prepared};
-use crate::connector::RowSink;
+use super::locked_rows::Slot;
+use super::{Change, Context, Evaluated, parse, prepared};
+use crate::connector::{Replay, RowSink};
 use crate::error::Result;
 use crate::syntax::Fragment;
 use crate::value::Column;
@@ -43,7 +44,7 @@ pub fn prepare<'a>(sql: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Res
 
 /// For a query that only picks columns from a file, a read that leaves text as the file has it.
 pub fn prepare_as_written(sql: &Fragment) -> Option<BoxFuture<'static, Result<Box<Query>>>> {
-    if !sql.reads_files() {
+    if !sql.reads_files() || !sql.link_queries().is_empty() {
         return None;
     }
     let tree = parse::query(&sql.render_for_engine().ok()?).ok()?;
@@ -65,4 +66,36 @@ pub fn file_columns(file: &Fragment) -> BoxFuture<'_, Result<Vec<Column>>> {
 
 pub fn evaluate<'a>(expression: &'a Fragment, context: &'a Context) -> BoxFuture<'a, Result<Evaluated>> {
     Box::pin(super::evaluate::evaluate(expression, context))
+}
+
+/// The two queries of an `UPDATE` or `DELETE` over several links. [`Change`] describes their rows.
+pub struct ChangeQueries {
+    /// Finds the keys of the rows that match now.
+    pub candidates: Box<Query>,
+    /// Works out the change for the rows that were last given to [`Self::provide`].
+    pub changes: Box<Query>,
+    /// The target's columns that those rows must have.
+    pub locked_columns: Vec<String>,
+    slot: Slot,
+}
+
+impl ChangeQueries {
+    pub async fn provide(&self, locked_rows: Replay) {
+        *self.slot.lock().await = Some(locked_rows);
+    }
+}
+
+/// `key` names the columns of a unique key of the target.
+pub fn prepare_change<'a>(
+    change: &'a Change,
+    key: &'a [&str],
+    context: &'a Context,
+) -> BoxFuture<'a, Result<ChangeQueries>> {
+    Box::pin(async move {
+        let slot = Slot::default();
+        let candidates = change.candidates(key, context).await?;
+        let changes = change.changes(key, slot.clone(), context).await?;
+        let locked_columns = changes.locked_columns.clone();
+        Ok(ChangeQueries { candidates: Box::new(candidates), changes: Box::new(changes), locked_columns, slot })
+    })
 }

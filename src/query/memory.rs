@@ -4,6 +4,7 @@
 //! other side of the join then fails for want of room for one batch. Here each has a share that no other can take.
 
 use std::fmt;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::common::{DataFusionError, Result};
@@ -13,6 +14,35 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 const MIN_SHARE: usize = 4 << 20;
 /// This consumer does not declare that it can spill, but it merges in more passes when it is refused memory.
 const SORT_MERGE_CONSUMER: &str = "ExternalSorterMerge";
+
+/// The memory that this process may have: the machine's, or less under a control group or a `ulimit`.
+static PROCESS_LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| {
+    let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default();
+    let number_after =
+        |text: &str, label: &str| text.split_once(label)?.1.split_whitespace().next()?.parse::<u64>().ok();
+    let machine = number_after(&read("/proc/meminfo"), "MemTotal:").map(|kilobytes| kilobytes << 10);
+    let groups = read("/proc/self/cgroup");
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or_default();
+    let files = [&format!("{group}/memory.max"), "/memory.max", "/memory/memory.limit_in_bytes"]
+        .map(|file| read(&format!("/sys/fs/cgroup{file}")).trim().parse().ok());
+    // Stacks, code and the allocator's reserves take about half of an address space.
+    let limits = read("/proc/self/limits");
+    let spaces =
+        ["Max address space", "Max data size"].map(|label| number_after(&limits, label).map(|bytes| bytes / 2));
+    files.into_iter().chain(spaces).chain([machine]).flatten().min()
+});
+
+/// The rest is for the batches on their way between operators, which no pool counts.
+pub fn default_limit() -> Option<u64> {
+    PROCESS_LIMIT.map(|bytes| bytes / 3 * 2)
+}
+
+pub fn is_process_nearly_full() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let resident =
+        status.split_once("RssAnon:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
+    resident.zip(*PROCESS_LIMIT).is_some_and(|(kilobytes, limit)| kilobytes << 10 > limit / 10 * 9)
+}
 
 #[derive(Debug)]
 pub struct FairSharePool {

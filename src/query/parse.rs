@@ -1,11 +1,11 @@
 //! Parses text into a syntax tree, within limits that keep every recursive pass over it inside the stack.
 
 use sqlparser::ast;
-use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::dialect::EngineDialect;
 use crate::error::{Error, Result};
 use crate::syntax::{Dialect, Lexer, mask_passwords};
 
@@ -23,6 +23,10 @@ pub fn query(sql: &str) -> Result<Box<ast::Query>> {
     parse_all(sql, Parser::parse_query)
 }
 
+pub fn statement(sql: &str) -> Result<ast::Statement> {
+    parse_all(sql, Parser::parse_statement)
+}
+
 pub fn expression(sql: &str) -> Result<ast::Expr> {
     parse_all(sql, Parser::parse_expr)
 }
@@ -34,9 +38,9 @@ fn parse_all<T>(sql: &str, parse: fn(&mut Parser<'static>) -> Result<T, ParserEr
     }
     let syntax_error = |error| syntax_error(error, sql);
     let tokens =
-        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| syntax_error(error.into()))?;
+        Tokenizer::new(&EngineDialect, sql).tokenize_with_location().map_err(|error| syntax_error(error.into()))?;
     check_depth(&tokens)?;
-    let mut parser = Parser::new(&GenericDialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+    let mut parser = Parser::new(&EngineDialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
     let tree = parse(&mut parser).map_err(syntax_error)?;
     parser.expect_token(&Token::EOF).map_err(syntax_error)?;
     Ok(tree)
@@ -90,7 +94,7 @@ impl NestingLevel {
     fn count(&mut self, token: &Token) {
         use Keyword::{
             AND, AT, BETWEEN, COLLATE, DIV, EXCEPT, FROM, HAVING, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MEMBER, MINUS,
-            NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SELECT, SIMILAR, THEN, UNION, WHEN, WHERE, XOR,
+            MOD, NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SELECT, SIMILAR, THEN, UNION, WHEN, WHERE, XOR,
         };
         match token {
             Token::Comma => self.end_item(),
@@ -98,7 +102,8 @@ impl NestingLevel {
                 JOIN | UNION | EXCEPT | INTERSECT | MINUS => self.relations += 1,
                 SELECT | FROM | WHERE | WHEN | THEN | HAVING => self.end_item(),
                 AND | OR | XOR | IS | NOT | NOTNULL | IN | LIKE | ILIKE | RLIKE | REGEXP | SIMILAR | BETWEEN | AT
-                | COLLATE | DIV | MEMBER | OVERLAPS | OPERATOR => self.operators += 1,
+                | COLLATE | MEMBER | OVERLAPS | OPERATOR => self.operators += 1,
+                DIV | MOD => self.operators += HEAVY_OPERATOR_WEIGHT,
                 _ => {}
             },
             Token::Whitespace(_) | Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => {}

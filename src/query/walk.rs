@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -26,6 +26,10 @@ pub enum Node<'a> {
 /// A caller that changes nothing also needs `&mut`, because a read-only walk would be a second copy.
 pub fn walk_query(query: &mut ast::Query, visit: &mut dyn FnMut(Node<'_>)) {
     let _ = VisitMut::visit(query, &mut Callback(visit));
+}
+
+pub fn walk_expr(expr: &mut ast::Expr, visit: &mut dyn FnMut(Node<'_>)) {
+    let _ = VisitMut::visit(expr, &mut Callback(visit));
 }
 
 struct Callback<'a>(&'a mut dyn FnMut(Node<'_>));
@@ -94,16 +98,33 @@ pub fn rewrite_operands(expr: Expr, rewrite: Rewrite<'_, Expr>) -> Result<Transf
     expr.map_children(rewrite)
 }
 
+/// Rewrites an expression from the leaves up. It does not enter subqueries.
+pub fn rewrite_expression(expr: Expr, rewrite: Rewrite<'_, Expr>) -> Result<Expr> {
+    Ok(expr.transform_up(rewrite)?.data)
+}
+
+/// Visits an expression and all its operands. It does not enter subqueries.
+pub fn each_expression(expr: &Expr, visit: &mut dyn FnMut(&Expr)) {
+    let _ = expr.apply(|expr| {
+        visit(expr);
+        Ok(TreeNodeRecursion::Continue)
+    });
+}
+
 /// Rewrites one operator's expressions from the leaves up, and keeps their names.
+pub fn rewrite_own_expressions(plan: LogicalPlan, rewrite: Rewrite<'_, Expr>) -> Result<Transformed<LogicalPlan>> {
+    let names = NamePreserver::new(&plan);
+    plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(&mut *rewrite)?.update_data(|expr| name.restore(expr)))
+    })
+}
+
+/// The same, for a rewrite that may change their types. It gets the schema of the operator's inputs.
 pub fn rewrite_expressions(
     plan: LogicalPlan,
     rewrite: &dyn Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
     let schema = merge_schema(&plan.inputs());
-    let names = NamePreserver::new(&plan);
-    let rewritten = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
-    })?;
-    rewritten.map_data(LogicalPlan::recompute_schema)
+    rewrite_own_expressions(plan, &mut |expr| rewrite(expr, &schema))?.map_data(LogicalPlan::recompute_schema)
 }

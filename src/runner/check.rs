@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::TaskOutline;
 use super::task_outline::database_chosen_by;
 use crate::error::{Error, Kind, Place, Result};
-use crate::plan::{Scope, links_used, sole_server};
+use crate::plan::{Route, Scope, links_used, route, sole_server};
 use crate::session::classify::{has_query, is_read_only};
 use crate::session::{Session, UNKNOWN_VALUE, is_unknown, sounds_secret};
 use crate::syntax::{Binding, Fragment, Script, Splitter, Statement, StatementText, Task, Variables, mask_passwords};
@@ -208,13 +208,18 @@ impl Check {
         let (options, scope) = match statement {
             Statement::Insert(insert) => {
                 self.outline.writes = true;
-                let has_options = !insert.options.is_empty();
-                if sole_server(&insert.table, &insert.query, has_options, links)?.is_some() {
+                if sole_server(&insert.table, &insert.query, insert.has_own_clause(), links)?.is_some() {
                     return Ok(());
                 }
                 (&insert.options, Scope::Transfer)
             }
             Statement::CreateAs(create) => (&create.options, Scope::Transfer),
+            Statement::ChunkedChange { sql, options } => {
+                if matches!(route(sql, links)?, Route::Server(_)) {
+                    sql.single_table_change()?;
+                }
+                (options, Scope::Change)
+            }
             Statement::Archive(archive) => (&archive.options, Scope::Archive),
             Statement::Export { path, options, .. } => {
                 self.outline.writes = true;
@@ -234,7 +239,7 @@ impl Check {
             Statement::Sql(sql) => {
                 self.outline.writes |= !is_read_only(sql.effect());
                 return match used.as_slice() {
-                    [link] if !sql.reads_files() => check_quoting(sql, link),
+                    [link] if !links.needs_engine(sql) => check_quoting(sql, link),
                     _ => Ok(()),
                 };
             }

@@ -38,7 +38,9 @@ impl LostIds {
 
 fn sql_of(statement: &Statement) -> Option<&Fragment> {
     match statement {
-        Statement::Sql(sql) | Statement::Let { expression: sql, .. } => Some(sql),
+        Statement::Sql(sql) | Statement::ChunkedChange { sql, .. } | Statement::Let { expression: sql, .. } => {
+            Some(sql)
+        }
         Statement::Insert(insert) => Some(&insert.whole),
         _ => None,
     }

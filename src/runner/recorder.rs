@@ -14,7 +14,7 @@ use crate::journal::{
     Counts, Journal, Run, SaltedDigest, StatementId, StatementRecord, StatementState, Step, Verdict, digest,
 };
 use crate::plan::Plan;
-use crate::session::classify::{ends_transaction, executed, is_read_only, moves_rows};
+use crate::session::classify::{ends_transaction, executed, is_read_only, may_have_chunks};
 use crate::session::{Outcome, Session};
 use crate::syntax::{Binding, Effect, Statement, StatementText, Variables, mask_passwords};
 
@@ -130,7 +130,7 @@ impl Recorder {
         let mut values = BTreeMap::new();
         for (name, _) in text.variables()? {
             // Even the digest of a secret is left out, unless the secret may have chosen which rows were moved.
-            if (self.may_store(&name) || moves_rows(executed(statement)))
+            if (self.may_store(&name) || may_have_chunks(executed(statement)))
                 && let Binding::Text(value) = session.variables.lookup(&name)
             {
                 values.insert(name, SaltedDigest::of(&value).0);
@@ -174,7 +174,7 @@ impl Recorder {
             verdict: self.verdict,
             finished_task: self.task_is_finished.then(|| self.task.clone()),
             has_chunks: self.statements_with_chunks.contains(&current.id.number),
-            moves_rows: moves_rows(executed(statement)),
+            moves_rows: may_have_chunks(executed(statement)),
             in_transaction: open_link.is_some(),
         });
         match (decision, open_link) {
@@ -202,11 +202,15 @@ impl Recorder {
             self.step(record).announce_write(is_atomic(plan))?;
         }
         // With this record, `xdb runs` can name a statement that is filling a table, even if its process is killed.
-        if matches!(plan, Plan::Transfer(_) | Plan::CreateAndFill(_) | Plan::Archive(_)) {
+        let is_chunked_change = matches!(plan, Plan::Change(change) if change.chunk_rows.is_some());
+        if is_chunked_change || matches!(plan, Plan::Transfer(_) | Plan::CreateAndFill(_) | Plan::Archive(_)) {
             self.save(std::slice::from_ref(record))?;
         }
         let (link, effect, is_safe_to_repeat) = match plan {
             Plan::Server(server) => (&server.link, server.written.effect(), server.written.is_safe_to_repeat()),
+            Plan::Change(change) if change.chunk_rows.is_none() => {
+                (&change.target.link, change.written.effect(), false)
+            }
             Plan::Create(creation) => (&creation.link, Effect::Define, creation.table.if_not_exists),
             Plan::CreateAndFill(plan) => (&plan.creation.link, Effect::Define, true),
             Plan::Export(export) if export.destination.options.append => {

@@ -176,8 +176,8 @@ impl Runner<'_> {
 /// The link whose transaction the statement belongs to. `links` are those that it uses, the written one first.
 fn written_link<'a>(statement: &Statement, links: &'a [Arc<Link>]) -> Option<&'a Arc<Link>> {
     match classify::executed(statement) {
-        // The embedded engine runs SQL that uses several links, and only reads from them.
-        Statement::Sql(_) if links.len() > 1 => None,
+        // The embedded engine runs a query that uses several links, and only reads from them.
+        Statement::Sql(sql) if links.len() > 1 && !sql.is_update_or_delete() => None,
         other if classify::effect(other).is_some() => links.first(),
         _ => None,
     }

@@ -21,6 +21,7 @@ pub(super) async fn save_if_read(statement: &Statement, outline: &mut Outline) -
 fn is_read_by(statement: &Statement) -> bool {
     match statement {
         Statement::Sql(sql)
+        | Statement::ChunkedChange { sql, .. }
         | Statement::Export { query: sql, .. }
         | Statement::Let { expression: sql, .. }
         | Statement::Assert { condition: sql, .. }

@@ -62,7 +62,9 @@ impl TaskOutline {
     fn note_removal(&mut self, statement: &Statement, text: &StatementText, links: &Links) {
         let Some(link) = links_used(statement, links).ok().and_then(|used| used.into_iter().next()) else { return };
         match statement {
-            Statement::Sql(sql) if sql.removal().is_some() => self.removals.push((sql.clone(), link, text.clone())),
+            Statement::Sql(sql) | Statement::ChunkedChange { sql, .. } if sql.removal().is_some() => {
+                self.removals.push((sql.clone(), link, text.clone()))
+            }
             Statement::Archive(archive) => self.archives.push((archive.source.clone(), link, text.clone())),
             _ => {}
         }

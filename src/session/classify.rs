@@ -15,6 +15,11 @@ pub fn moves_rows(statement: &Statement) -> bool {
     source_tables(statement).is_some()
 }
 
+/// Whether the journal may hold chunks of it.
+pub fn may_have_chunks(statement: &Statement) -> bool {
+    moves_rows(statement) || matches!(statement, Statement::ChunkedChange { .. })
+}
+
 /// The tables that it copies rows from. `None` for a statement that moves no rows.
 pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
     match statement {
@@ -29,7 +34,7 @@ pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
 /// The effect on the first link that the statement uses. `None` for one of xdb's statements that changes no data.
 pub fn effect(statement: &Statement) -> Option<Effect> {
     match executed(statement) {
-        Statement::Sql(sql) => Some(sql.effect()),
+        Statement::Sql(sql) | Statement::ChunkedChange { sql, .. } => Some(sql.effect()),
         Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::Optimize(_) => Some(Effect::Define),
         other if moves_rows(other) => Some(Effect::Other),
         _ => None,

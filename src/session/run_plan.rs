@@ -1,15 +1,17 @@
 //! Hands a plan to its operator, and tells the front end what came of it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 use super::classify::{ends_transaction, is_read_only};
 use super::status::{describe_counts, grouped, rows};
 use super::{Outcome, Results, Secrets, Session, StatusFields};
-use crate::connector::RowSink;
+use crate::connector::{Link, RowSink};
 use crate::error::{Error, Kind, Result};
 use crate::exec::{self, Context};
 use crate::plan::{Plan, ServerStatement, Subject, Verification};
-use crate::syntax::{Effect, mask_echoes};
+use crate::syntax::{Effect, Fragment, mask_echoes};
 use crate::value::{Batch, Column, Value};
 
 impl Session {
@@ -30,6 +32,12 @@ impl Session {
                     self.report_done("optimized", Subject::table(&plan.link, &plan.table.path), context);
                 }
                 Ok(())
+            }
+            Plan::Change(plan) => {
+                context.stop.or(Box::pin(self.check_destructive(&plan.written, &plan.target.link))).await?;
+                self.warn_if_outside_transaction(&plan.written, &plan.target.link);
+                plan.target.link.mark_state_stale();
+                exec::change(&plan, context, &mut outcome.in_doubt).await
             }
             Plan::Archive(plan) => exec::archive(&plan, context).await,
             Plan::Export(plan) => exec::export(*plan, context).await,
@@ -103,8 +111,8 @@ impl Session {
     async fn run_on_server(&self, server: &ServerStatement, context: &Context, outcome: &mut Outcome) -> Result<()> {
         let link = &server.link;
         let effect = server.written.effect();
-        context.stop.or(Box::pin(self.check_destructive(server))).await?;
-        self.warn_if_outside_transaction(server);
+        context.stop.or(Box::pin(self.check_destructive(&server.written, link))).await?;
+        self.warn_if_outside_transaction(&server.written, link);
         let mut tally = RowCounter::new(Some(self.frontend.results()));
         if server.written.starts_with(&["EXPLAIN", "DESCRIBE", "DESC"]) {
             tally.secrets = Some(self.secrets.clone());
@@ -143,30 +151,30 @@ impl Session {
     }
 
     /// The user may expect a `ROLLBACK` on the link in use to undo this statement, and it would not.
-    fn warn_if_outside_transaction(&self, server: &ServerStatement) {
+    fn warn_if_outside_transaction(&self, written: &Fragment, link: &Arc<Link>) {
         if let Some(open) = self.links.in_use().filter(|link| link.in_transaction())
-            && !is_read_only(server.written.effect())
-            && !server.link.in_transaction()
+            && !is_read_only(written.effect())
+            && !link.in_transaction()
         {
             self.frontend.notice(&format!(
                 "the open transaction is on link {}, so this statement commits at once on {}",
-                open.name, server.link.name
+                open.name, link.name
             ));
         }
     }
 
     /// Refuses to remove rows that a copy rejected, and has the user confirm a statement that affects a whole table.
-    async fn check_destructive(&self, server: &ServerStatement) -> Result<()> {
-        if let Some(copied) = self.copies.incomplete_for(&server.written, &server.link).await {
+    async fn check_destructive(&self, written: &Fragment, link: &Arc<Link>) -> Result<()> {
+        if let Some(copied) = self.copies.incomplete_for(written, link).await {
             let error = Error::failed(format_args!(
                 "refused, because this run's copy of {} rejected {}, which this statement could remove",
                 copied.path,
                 rows(copied.rows_rejected)
             ));
             let hint = "copy the rejected rows first, or use ARCHIVE, which deletes only the rows that it has copied";
-            return Err(server.link.with_link_name(error.with_hint(hint)));
+            return Err(link.with_link_name(error.with_hint(hint)));
         }
-        let danger = server.written.effects().into_iter().find_map(|effect| match effect {
+        let danger = written.effects().into_iter().find_map(|effect| match effect {
             Effect::Drop => Some("DROP"),
             Effect::Truncate => Some("TRUNCATE"),
             Effect::Delete { has_where: false } => Some("DELETE without WHERE"),
@@ -174,7 +182,7 @@ impl Session {
             _ => None,
         });
         let Some(danger) = danger else { return Ok(()) };
-        if self.frontend.confirm(&format!("{danger} on link {}", server.link.name)) {
+        if self.frontend.confirm(&format!("{danger} on link {}", link.name)) {
             return Ok(());
         }
         Err(Error::failed("not confirmed, so nothing was run"))

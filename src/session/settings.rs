@@ -85,6 +85,9 @@ impl Session {
         if let Some(database) = database {
             let chosen = connection.use_database(&connection.dialect().resolve(database)).await;
             chosen.map_err(|error| self.with_link_hint(error, name))?;
+            if connection.in_transaction() && link.capabilities().transactional_ddl {
+                self.frontend.notice("this USE is inside a transaction, so a ROLLBACK may undo it");
+            }
             drop(connection);
             link.remember_state().await?;
         }

@@ -74,6 +74,9 @@ pub fn rows(count: u64) -> String {
 /// Such as "1,000 rows written, 2 rejected".
 pub(super) fn describe_counts(counts: Counts) -> String {
     let Counts { rows_written, rows_skipped, rows_rejected, rows_deleted, .. } = counts;
+    if rows_deleted > 0 && counts == (Counts { rows_read: rows_deleted, rows_deleted, ..Counts::default() }) {
+        return format!("{} deleted", rows(rows_deleted));
+    }
     let mut text = format!("{} written", rows(rows_written));
     for (count, what) in [(rows_skipped, "skipped"), (rows_rejected, "rejected"), (rows_deleted, "deleted")] {
         if count > 0 {

@@ -9,7 +9,7 @@ use crate::files::FILE_OPTIONS;
 use crate::plan::OPTIONS;
 
 /// Each statement's name, how it is written, and what it does.
-const STATEMENTS: [(&str, &str, &str); 15] = [
+const STATEMENTS: [(&str, &str, &str); 17] = [
     (
         "ARCHIVE",
         "ARCHIVE FROM link.db.table WHERE condition INTO link.db.table [OPTIONS (...)];",
@@ -30,6 +30,11 @@ const STATEMENTS: [(&str, &str, &str); 15] = [
         "Makes a table from a query or another table, on any link.",
     ),
     (
+        "DELETE",
+        "DELETE FROM link.db.table [USING tables] [WHERE condition] [OPTIONS (...)];",
+        "May read other links and files. With OPTIONS, it runs in paced chunks.",
+    ),
+    (
         "DESCRIBE",
         "DESCRIBE link.db.table;\nDESCRIBE 'path';\nDESCRIBE read_csv('path', name => value, ...);",
         "Lists the columns of a table or a file. \\d also shows keys and indexes.",
@@ -42,8 +47,8 @@ const STATEMENTS: [(&str, &str, &str); 15] = [
     ),
     (
         "INSERT",
-        "INSERT [IGNORE] INTO link.db.table [(columns)] query [OPTIONS (...)];\n\
-         REPLACE INTO link.db.table [(columns)] query [OPTIONS (...)];",
+        "INSERT [IGNORE] INTO link.db.table [(columns) | BY NAME] query [OPTIONS (...)];\n\
+         REPLACE INTO link.db.table [(columns) | BY NAME] query [OPTIONS (...)];",
         "Copies rows between links. Every value arrives exactly, or the statement fails.",
     ),
     ("LET", "LET name = expression;", "Sets a variable. Use it as ${name}, '${name}' or ${name:ident}."),
@@ -53,6 +58,11 @@ const STATEMENTS: [(&str, &str, &str); 15] = [
         "SHOW",
         "SHOW LINKS;\nSHOW DATABASES [FROM link];\nSHOW TABLES [FROM link[.db]];",
         "Lists them, with the same columns for every kind of link.",
+    ),
+    (
+        "UPDATE",
+        "UPDATE link.db.table SET ... [FROM tables] [WHERE condition] [OPTIONS (...)];",
+        "May read other links and files. With OPTIONS, it runs in paced chunks.",
     ),
     ("USE", "USE link[.db]; USE db;", "Chooses where shorter names, BEGIN, COMMIT and SET belong."),
     (
@@ -65,6 +75,9 @@ const STATEMENTS: [(&str, &str, &str); 15] = [
 pub fn welcome(links: &Links, config: Option<&Path>) -> String {
     let greeting = format!("xdb {}. \\? lists the commands, and \\q leaves.", env!("CARGO_PKG_VERSION"));
     let names: Vec<_> = links.iter().map(|link| link.name.as_str()).collect();
+    if let Some(link) = links.in_use() {
+        return format!("{greeting}\nLinks: {}. The link in use is {}.", names.join(", "), link.name);
+    }
     if let Some(first) = names.first() {
         return format!(
             "{greeting}\nLinks: {}. Write link.database.table, or choose one: \\c {first}",

@@ -37,6 +37,7 @@ pub async fn with_nearest_table(error: Error, statement: &Statement, links: &Lin
 fn tables(statement: &Statement) -> &[TableName] {
     match statement {
         Statement::Sql(sql)
+        | Statement::ChunkedChange { sql, .. }
         | Statement::Explain { whole: sql, .. }
         | Statement::Export { query: sql, .. }
         | Statement::Let { expression: sql, .. }

@@ -6,13 +6,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::bound::BoundText;
+use super::change::{self, SingleTableChange};
+use super::cursor::Cursor;
 use super::operands::{self, Neighbours, Operand};
 use super::parser;
 use super::statement::Statement;
 use super::tables::{self, Names, Role};
 use super::tokens::Tokens;
-use super::{Dialect, Effect, Lexer, Removal, TableName, TokenKind, effect, mask_passwords, removal, render};
-use crate::error::Result;
+use super::{
+    Dialect, Effect, Lexer, LinkQuery, Removal, TableName, TokenKind, effect, mask_passwords, removal, render,
+};
+use crate::error::{Place, Result};
 
 #[derive(Clone)]
 pub struct Fragment {
@@ -68,7 +72,25 @@ impl Fragment {
     /// Whether it reads `FROM 'path'`, or from one of xdb's own table functions: `read_csv`, `read_jsonl`,
     /// `read_parquet`, `generate_rows`.
     pub fn reads_files(&self) -> bool {
-        self.names.reads_files
+        self.names.names_a_path || (self.names.reads_files && !self.is_update_or_delete())
+    }
+
+    /// Each `query('name', 'text')`. One whose name is no link's is a function of the server's own.
+    pub fn link_queries(&self) -> Vec<LinkQuery> {
+        self.names.link_queries.iter().map(|[link, text]| LinkQuery::new(&self.bound, *link, *text)).collect()
+    }
+
+    /// Whether it is an `UPDATE` or a `DELETE`, perhaps after `WITH`.
+    pub fn is_update_or_delete(&self) -> bool {
+        let code = self.code();
+        let is_verb = |at| code.is_any(at, &["UPDATE", "DELETE"]);
+        is_verb(0) || (code.is(0, "WITH") && code.top_level().find(|at| code.starts_write(*at)).is_some_and(is_verb))
+    }
+
+    pub fn single_table_change(&self) -> Result<SingleTableChange> {
+        let mut cursor = Cursor::new(&self.bound);
+        cursor.at = self.tokens.start;
+        change::parse(cursor, self.tokens.end)
     }
 
     pub fn effect(&self) -> Effect {
@@ -119,6 +141,17 @@ impl Fragment {
     /// The text for the embedded engine: standard quoting, with link names kept.
     pub fn render_for_engine(&self) -> Result<String> {
         Ok(render::for_engine(&self.bound, self.code()))
+    }
+
+    /// The place in the script of a line and a column of [`Self::render_for_engine`], which count from 1.
+    pub fn place_for_engine(&self, line: u64, column: u64) -> Option<Place> {
+        let mut starts = Vec::new();
+        let text =
+            render::for_engine_noting(&self.bound, self.code(), &mut |rendered, bound| starts.push((rendered, bound)));
+        let line_start: usize = text.split_inclusive('\n').take(line.checked_sub(1)? as usize).map(str::len).sum();
+        let (within, _) = text[line_start..].char_indices().nth(column.checked_sub(1)? as usize)?;
+        let (_, offset) = starts.into_iter().rfind(|(rendered, _)| *rendered <= line_start + within)?;
+        Some(self.bound.position(offset).place())
     }
 
     /// Each place where one of the `wanted` variables stands inside a string.

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod bound;
+mod change;
 mod client_command;
 mod cursor;
 mod dialect;
@@ -13,6 +14,7 @@ mod dump;
 mod effect;
 mod fragment;
 mod lexer;
+mod link_query;
 mod operands;
 mod parser;
 mod quoted;
@@ -37,6 +39,7 @@ pub use dump::{DUMP_HEADER_BYTES, check_dump_as_template, starts_like_dump};
 pub use effect::Effect;
 pub use fragment::{Fragment, Piece, Usage};
 pub use lexer::{Lexer, Token, TokenKind};
+pub use link_query::LinkQuery;
 pub use operands::{Neighbours, Operand, Place};
 pub use removal::Removal;
 pub use script::Script;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use super::bound::BoundText;
 use super::cursor::Cursor;
-use super::{Archive, CreateAs, CreateLike, Insert, InsertVerb, Relation, Show, Statement, Task, Verify, template};
+use super::{
+    Archive, CreateAs, CreateLike, Insert, InsertVerb, Relation, Show, Statement, Task, TokenKind, Verify, template,
+};
 use crate::error::Result;
 
 /// What may follow xdb's `EXPLAIN`; anything else is a server's option.
@@ -59,6 +61,7 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "INSERT" if cursor.take(&["INTO"]) => insert(cursor, start, InsertVerb::Insert)?,
         "INSERT" if cursor.take(&["IGNORE", "INTO"]) => insert(cursor, start, InsertVerb::InsertIgnore)?,
         "REPLACE" if cursor.take(&["INTO"]) => insert(cursor, start, InsertVerb::Replace)?,
+        "UPDATE" | "DELETE" => chunked_change(cursor, start)?,
         "COPY" => export(cursor)?,
         "ARCHIVE" => Some(archive(cursor)?),
         "VERIFY" => Some(verify(cursor)?),
@@ -124,7 +127,8 @@ fn describe(cursor: &mut Cursor) -> Option<Show> {
 fn insert(cursor: &mut Cursor, start: usize, verb: InsertVerb) -> Result<Option<Statement>> {
     let tokens = cursor.tokens;
     let Ok(table) = cursor.table() else { return Ok(None) };
-    let has_columns = tokens.is_symbol(cursor.at, b'(') && !tokens.starts_query(cursor.at);
+    let by_name = cursor.take(&["BY", "NAME"]);
+    let has_columns = !by_name && tokens.is_symbol(cursor.at, b'(') && !tokens.starts_query(cursor.at);
     let Ok(columns) = (if has_columns { cursor.columns() } else { Ok(Vec::new()) }) else { return Ok(None) };
     if !tokens.starts_query(cursor.at) || cursor.find(|at| tokens.is(at, "RETURNING")) < tokens.len() {
         return Ok(None);
@@ -137,7 +141,24 @@ fn insert(cursor: &mut Cursor, start: usize, verb: InsertVerb) -> Result<Option<
     let query = cursor.part(tail, "a query")?;
     let upsert = if tail < end { Some(cursor.part(end, "an upsert clause")?) } else { None };
     let whole = cursor.statement(start..end)?;
-    Ok(Some(Statement::Insert(Insert { verb, table, columns, query, upsert, options: cursor.options()?, whole })))
+    let options = cursor.options()?;
+    Ok(Some(Statement::Insert(Insert { verb, table, columns, by_name, query, upsert, options, whole })))
+}
+
+/// A function or a table may be called `options` too, but neither ends a statement after a whole operand.
+fn chunked_change(cursor: &mut Cursor, start: usize) -> Result<Option<Statement>> {
+    const BEFORE_OPERAND: [&str; 12] =
+        ["WHERE", "AND", "OR", "NOT", "FROM", "USING", "JOIN", "ON", "LIKE", "RETURNING", "BY", "AS"];
+    let tokens = cursor.tokens;
+    let end = cursor.find_options();
+    let follows_operator = matches!(tokens.kind(end - 1), Some(TokenKind::Symbol(symbol)) if !b")]".contains(&symbol));
+    let has_settings = tokens.is_symbol(end + 2, b')') || tokens.is_symbol(end + 3, b'=');
+    if !has_settings || follows_operator || tokens.follows(end, &BEFORE_OPERAND) {
+        return Ok(None);
+    }
+    let sql = cursor.statement(start..end)?;
+    cursor.at = end;
+    Ok(Some(Statement::ChunkedChange { sql, options: cursor.options()? }))
 }
 
 fn create_table(cursor: &mut Cursor, start: usize) -> Result<Option<Statement>> {

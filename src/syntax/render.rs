@@ -246,12 +246,18 @@ fn with_escape_strings(text: &str, values: &[usize], server: &Dialect) -> String
 
 /// Strings and names keep the values that they have under the rules of the script. Comments are left out.
 pub(super) fn for_engine(bound: &BoundText, code: Tokens) -> String {
+    for_engine_noting(bound, code, &mut |_, _| {})
+}
+
+/// `note` gets the offset of each token in the result, and in the bound text.
+pub(super) fn for_engine_noting(bound: &BoundText, code: Tokens, note: &mut dyn FnMut(usize, usize)) -> String {
     let mut text = String::new();
     let mut copied = code.span(0..1).start;
     for (at, &token) in code.list.iter().enumerate() {
         let gap = &code.text[copied..token.start];
         text.push_str(if gap.trim().is_empty() { gap } else { " " });
         copied = token.end;
+        note(text.len(), token.start);
         let in_dotted_name = code.is_symbol(at + 1, b'.') || code.is_symbol(at.wrapping_sub(1), b'.');
         let is_name = token.kind == TokenKind::QuotedName || (token.is_quoted() && code.is_name(at) && in_dotted_name);
         let prefixes_string = code.list.get(at + 1).is_some_and(|next| next.start == token.end && next.is_quoted());

@@ -42,6 +42,11 @@ pub enum Statement {
         path: String,
         options: Vec<Setting>,
     },
+    /// An `UPDATE` or `DELETE` with `OPTIONS`, which `sql` leaves out.
+    ChunkedChange {
+        sql: Fragment,
+        options: Vec<Setting>,
+    },
     Archive(Archive),
     Verify(Verify),
     Assert {
@@ -81,12 +86,21 @@ pub struct Insert {
     pub verb: InsertVerb,
     pub table: TableName,
     pub columns: Vec<Name>,
+    /// `BY NAME`: each column of the query goes into the column of its own name.
+    pub by_name: bool,
     pub query: Fragment,
     /// `ON DUPLICATE KEY UPDATE …` or `ON CONFLICT …`.
     pub upsert: Option<Fragment>,
     pub options: Vec<Setting>,
     /// The statement without `OPTIONS`, for when one server runs all of it.
     pub whole: Fragment,
+}
+
+impl Insert {
+    /// Whether it has a clause that no server knows.
+    pub fn has_own_clause(&self) -> bool {
+        self.by_name || !self.options.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::bound::BoundText;
 use super::tokens::Tokens;
-use super::{Dialect, TableName, TokenKind};
+use super::{Dialect, TableName, Token, TokenKind};
 use crate::error::Result;
 
 const FILE_FUNCTIONS: [&str; 4] = ["read_csv", "read_jsonl", "read_parquet", "generate_rows"];
@@ -58,6 +58,10 @@ pub(super) struct Names {
     pub tables: Vec<TableName>,
     pub linked: Vec<LinkedName>,
     pub reads_files: bool,
+    /// Some of those files are surely files. To SQLite, `FROM 'orders'` names a table.
+    pub names_a_path: bool,
+    /// The tokens of the link and the text of each `query('link', 'text')`.
+    pub link_queries: Vec<[Token; 2]>,
 }
 
 /// What the next name would be.
@@ -134,7 +138,10 @@ pub(super) fn find(bound: &BoundText, tokens: Tokens, role: Role) -> Result<Name
         match tokens.kind(at) {
             _ if tokens.is_name(at) => finder.name(at..end, slot)?,
             Some(TokenKind::Symbol(symbol)) => finder.symbol(symbol, slot),
-            Some(TokenKind::Text { .. }) if slot == Some(Slot::Source) => finder.names.reads_files = true,
+            Some(TokenKind::Text { .. }) if slot == Some(Slot::Source) => {
+                finder.names.reads_files = true;
+                finder.names.names_a_path |= bound.content(tokens.list[at]).contains('.');
+            }
             _ => {}
         }
         at = end;
@@ -213,7 +220,9 @@ impl TableFinder<'_> {
                 self.unlinked_object = None;
             }
         } else if calls || matches!(slot, Slot::Linked | Slot::Dependent) {
-            self.names.reads_files |= calls && range.len() == 1 && tokens.is_any(at, &FILE_FUNCTIONS);
+            if calls && range.len() == 1 {
+                self.table_function(at);
+            }
             return Ok(());
         } else if range.len() == 1 && slot == Slot::Source && self.is_cte(at) {
             return Ok(());
@@ -227,6 +236,19 @@ impl TableFinder<'_> {
         }
         self.names.tables.push(table_name(self.bound, tokens, range)?);
         Ok(())
+    }
+
+    fn table_function(&mut self, at: usize) {
+        let tokens = self.tokens;
+        let is_string = |at| matches!(tokens.kind(at), Some(TokenKind::Text { .. } | TokenKind::DollarText));
+        let has_two_strings =
+            is_string(at + 2) && tokens.is_symbol(at + 3, b',') && is_string(at + 4) && tokens.is_symbol(at + 5, b')');
+        if tokens.is_any(at, &FILE_FUNCTIONS) {
+            self.names.reads_files = true;
+            self.names.names_a_path = true;
+        } else if tokens.is(at, "QUERY") && has_two_strings {
+            self.names.link_queries.push([tokens.list[at + 2], tokens.list[at + 4]]);
+        }
     }
 
     fn strip_link(&mut self, range: Range<usize>, slot: Slot) {

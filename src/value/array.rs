@@ -49,7 +49,7 @@ impl ArrayType {
                     out.push('[');
                 }
                 _ => {
-                    let (element, element_len) = self.first_element(rest).ok_or(MALFORMED)?;
+                    let (element, element_len) = first_element(rest, self.delimiter).ok_or(MALFORMED)?;
                     len = element_len;
                     match element {
                         Some(element) => self.write_element(&element, out)?,
@@ -60,24 +60,6 @@ impl ArrayType {
             rest = &rest[len..];
         }
         if rest.is_empty() { Ok(()) } else { Err(MALFORMED.into()) }
-    }
-
-    /// The element at the start of `text`, or `None` for NULL, and how many bytes it takes there.
-    fn first_element<'a>(&self, text: &'a str) -> Option<(Option<Cow<'a, str>>, usize)> {
-        if !text.starts_with('"') {
-            let len = text.find([self.delimiter, '{', '}', '"', '\\']).filter(|len| *len > 0)?;
-            let word = text[..len].trim_ascii_end();
-            return Some(((!word.eq_ignore_ascii_case("NULL")).then_some(word.into()), len));
-        }
-        let mut content = String::new();
-        let mut chars = text.char_indices().skip(1);
-        loop {
-            match chars.next()? {
-                (at, '"') => return Some((Some(content.into()), at + 1)),
-                (_, '\\') => content.push(chars.next()?.1),
-                (_, other) => content.push(other),
-            }
-        }
     }
 
     fn write_element(&self, text: &str, out: &mut String) -> Result<(), Reason> {
@@ -105,6 +87,39 @@ impl ArrayType {
             _ => json::quote(text, out),
         }
         Ok(())
+    }
+}
+
+/// The element at the start of `text`, or `None` for NULL, and how many bytes it takes there.
+fn first_element(text: &str, delimiter: char) -> Option<(Option<Cow<'_, str>>, usize)> {
+    if !text.starts_with('"') {
+        let len = text.find([delimiter, '{', '}', '"', '\\']).filter(|len| *len > 0)?;
+        let word = text[..len].trim_ascii_end();
+        return Some(((!word.eq_ignore_ascii_case("NULL")).then_some(word.into()), len));
+    }
+    let mut content = String::new();
+    let mut chars = text.char_indices().skip(1);
+    loop {
+        match chars.next()? {
+            (at, '"') => return Some((Some(content.into()), at + 1)),
+            (_, '\\') => content.push(chars.next()?.1),
+            (_, other) => content.push(other),
+        }
+    }
+}
+
+/// The elements of an array, from all its dimensions.
+pub fn elements(text: &str) -> Result<Vec<Option<String>>, Reason> {
+    let mut rest = text.trim_ascii().strip_prefix('{').filter(|rest| rest.ends_with('}')).ok_or(MALFORMED)?;
+    let mut elements = Vec::new();
+    loop {
+        rest = rest.trim_start_matches(['{', '}', ',', ' ']);
+        if rest.is_empty() {
+            return Ok(elements);
+        }
+        let (element, len) = first_element(rest, ',').ok_or(MALFORMED)?;
+        elements.push(element.map(Cow::into_owned));
+        rest = &rest[len..];
     }
 }
 

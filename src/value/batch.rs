@@ -231,6 +231,15 @@ impl Batch {
         }
     }
 
+    /// Adds the cells of the only row of `constants` to the end of every row.
+    pub fn with_constants(mut self, constants: &Self) -> Self {
+        let added: Vec<Cell> = constants.row(0).map(|value| self.store(value)).collect();
+        self.cells =
+            self.cells.chunks_exact(self.width.max(1)).flat_map(|row| row.iter().chain(&added)).copied().collect();
+        self.width += added.len();
+        self
+    }
+
     /// The same rows with only the given columns, in that order.
     pub fn select_columns(mut self, columns: &[usize]) -> Self {
         let rows = self.cells.chunks_exact(self.width.max(1));

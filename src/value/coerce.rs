@@ -24,12 +24,26 @@ pub struct CoercionRules {
     pub collections: bool,
 }
 
+/// What a server does by itself with the values that an application sends.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ServerHabits {
+    /// NULL in an automatically numbered column stands for the next number.
+    pub null_generates_id: bool,
+    pub zero_generates_id: bool,
+    /// Digits of a second that the column lacks are cut off, and not rounded.
+    pub truncates_seconds: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Coercion {
     rules: CoercionRules,
     locale: Locale,
     /// The columns to look at, each with its destination's type.
     targets: Vec<(usize, Type)>,
+    /// This is set if values are to be stored as they would be through a JDBC driver.
+    habits: Option<ServerHabits>,
+    /// The columns in which NULL stands for the next number.
+    numbered: Vec<usize>,
 }
 
 impl CoercionRules {
@@ -45,7 +59,17 @@ impl CoercionRules {
 impl Coercion {
     pub fn new(rules: CoercionRules, locale: Locale, to: &[Column], verbatim: &[bool]) -> Self {
         let is_wanted = |at: &usize| rules != CoercionRules::default() && verbatim.get(*at) != Some(&true);
-        Self { rules, locale, targets: (0..to.len()).filter(is_wanted).map(|at| (at, to[at].ty.clone())).collect() }
+        Self {
+            rules,
+            locale,
+            habits: None,
+            numbered: Vec::new(),
+            targets: (0..to.len()).filter(is_wanted).map(|at| (at, to[at].ty.clone())).collect(),
+        }
+    }
+
+    pub fn following(self, habits: Option<ServerHabits>, numbered: Vec<usize>) -> Self {
+        Self { habits, numbered, ..self }
     }
 
     pub fn apply(&self, batch: &mut Batch) {
@@ -59,7 +83,39 @@ impl Coercion {
                 } else if let Some(bytes) = self.bytes(value, to) {
                     batch.set(row, *column, Value::Bytes(&bytes));
                 }
+                if let Some(habits) = self.habits
+                    && let Some(value) = self.by_habit(habits, batch.get(row, *column), *column, to)
+                {
+                    batch.set(row, *column, value);
+                }
             }
+        }
+    }
+
+    #[inline]
+    fn by_habit(&self, habits: ServerHabits, value: Value<'_>, column: usize, to: &Type) -> Option<Value<'static>> {
+        let cut = |count: i64, finest: u32, digits: &u8| {
+            count - count.rem_euclid(10_i64.pow(finest.saturating_sub((*digits).into())))
+        };
+        match (value, to) {
+            (Value::Int(0) | Value::Text("0") | Value::Decimal("0"), _) if habits.zero_generates_id => {
+                self.numbered.contains(&column).then_some(Value::Null)
+            }
+            // DataX passes a float on as its shortest text.
+            (Value::Float(float), Type::Double { .. }) => float.to_string().parse().ok().map(Value::Double),
+            _ if !habits.truncates_seconds => None,
+            (Value::DateTime(i64::MIN | i64::MAX) | Value::Instant(i64::MIN | i64::MAX), _) => None,
+            (Value::DateTime(micros), Type::DateTime { digits, .. }) => Some(Value::DateTime(cut(micros, 6, digits))),
+            (Value::Instant(micros), Type::Instant { digits, .. }) => Some(Value::Instant(cut(micros, 6, digits))),
+            (Value::Time(nanos), Type::Time { digits, .. }) => {
+                Some(Value::Time(cut(nanos.abs(), 9, digits) * nanos.signum()))
+            }
+            (Value::Text(text), Type::Time { digits, min, max }) => {
+                let exact = Type::Time { digits: 9, min: *min, max: *max };
+                let Ok(Value::Time(nanos)) = Value::parse(text, &exact, &mut String::new()) else { return None };
+                Some(Value::Time(cut(nanos.abs(), 9, digits) * nanos.signum()))
+            }
+            _ => None,
         }
     }
 
@@ -90,6 +146,7 @@ impl Coercion {
     }
 
     fn moment(&self, value: Value<'_>, to: &Type) -> Option<Value<'static>> {
+        let is_read_instant = matches!(value, Value::Instant(_));
         let value = match value {
             Value::Int(milliseconds) => from_milliseconds(milliseconds).ok()?,
             // The exact conversion reads more of a time than a date pattern can.
@@ -101,7 +158,8 @@ impl Coercion {
             Value::Text(text) => self.locale.read(text).ok()?,
             other => other,
         };
-        let wall_clock = self.locale.wall_clock(value)?;
+        let wall_clock =
+            if is_read_instant { self.locale.wall_clock(value)? } else { self.locale.wall_clock_in_own_zone(value)? };
         Some(match to {
             Type::Instant { .. } => Value::Instant(self.locale.instant(value)?),
             Type::Date(_) => Value::Date(wall_clock.div_euclid(MICROS_PER_DAY).try_into().ok()?),

@@ -122,7 +122,9 @@ impl Target {
 
     #[cold]
     fn explain(&self, value: Value<'_>, why: &str) -> String {
-        format!("column {} cannot take {}: {why}", self.label, value.excerpt())
+        let advice = self.converter.as_ref().and_then(|converter| converter.advice(value));
+        let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
+        format!("column {} cannot take {}: {why}{advice}", self.label, value.excerpt())
     }
 }
 

@@ -1,6 +1,10 @@
 //! Dates as another program sees them: as wall clocks in one zone, as milliseconds, and as text by a pattern.
 
+use std::sync::Arc;
+
+use jiff::SignedDuration;
 use jiff::Timestamp;
+use jiff::civil::{self, DateTime};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 
@@ -11,20 +15,43 @@ use super::{DateRange, Reason, Type, Value};
 const KNOWN_MICROS: i64 = days_from_date(9999, 1, 1) * MICROS_PER_DAY;
 const OUT_OF_RANGE: &str = "it is out of the range of dates";
 
+/// Wall clocks are counted from this, because jiff's timestamps end a day before 9999-12-31 does.
+const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+/// ISO 8601, but a field may have one digit.
+const UNPADDED: [&str; 3] = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d", "%H:%M:%S%.f"];
+
+/// A server's time zone, as the start of each period and its offset, both in seconds. The periods are in order.
+#[derive(Clone, Debug)]
+pub struct ZoneOffsets(pub Arc<[(i64, i64)]>);
+
+impl ZoneOffsets {
+    fn seconds_at(&self, micros: i64) -> i64 {
+        let started = self.0.partition_point(|(start, _)| *start <= micros.div_euclid(MICROS_PER_SECOND));
+        self.0[..started].last().map_or(0, |(_, offset)| *offset)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Locale {
     pub zone: TimeZone,
+    /// If this is set, it gives the wall clock of the source's instants in place of `zone`.
+    pub session_zone: Option<ZoneOffsets>,
     /// `strftime` patterns for timestamps, dates and times, then more for reading. An empty one means ISO.
     pub patterns: Vec<String>,
 }
 
 impl Locale {
-    pub fn new(zone: TimeZone) -> Self {
-        Self { zone, patterns: Vec::new() }
-    }
-
     /// Returns `None` unless the value is a finite date or timestamp.
     pub fn wall_clock(&self, value: Value<'_>) -> Option<i64> {
+        let in_own_zone = self.wall_clock_in_own_zone(value)?;
+        match (value, &self.session_zone) {
+            (Value::Instant(micros), Some(zone)) => micros.checked_add(zone.seconds_at(micros) * MICROS_PER_SECOND),
+            _ => Some(in_own_zone),
+        }
+    }
+
+    /// As [`Locale::wall_clock`], for a value that was made from a number or a text.
+    pub fn wall_clock_in_own_zone(&self, value: Value<'_>) -> Option<i64> {
         match value {
             Value::DateTime(i64::MIN | i64::MAX) | Value::Instant(i64::MIN | i64::MAX) => None,
             Value::Date(days) => i64::from(days).checked_mul(MICROS_PER_DAY),
@@ -74,10 +101,14 @@ impl Locale {
     }
 
     fn strftime(&self, pattern: &str, wall_clock: i64, value: Value<'_>) -> Option<String> {
-        let civil = Offset::UTC.to_datetime(Timestamp::from_microsecond(wall_clock).ok()?);
-        let mut fields = BrokenDownTime::from(civil);
-        let instant = self.instant(value).and_then(clamped_timestamp).unwrap_or(Timestamp::UNIX_EPOCH);
-        fields.set_offset(Some(self.zone.to_offset(instant)));
+        let mut fields = BrokenDownTime::from(EPOCH.checked_add(SignedDuration::from_micros(wall_clock)).ok()?);
+        let offset = match self.instant(value) {
+            Some(instant) => {
+                Offset::from_seconds(((wall_clock - instant) / MICROS_PER_SECOND).try_into().ok()?).ok()?
+            }
+            None => self.zone.to_offset(Timestamp::UNIX_EPOCH),
+        };
+        fields.set_offset(Some(offset));
         fields.to_string(pattern).ok()
     }
 
@@ -94,7 +125,14 @@ impl Locale {
         };
         let found = whole().or_else(|| read_iso(text)).or_else(|| by_patterns(own)).or_else(|| by_patterns(extra));
         let compact = || if text.len() == 8 { read_with_pattern("%Y%m%d", text).ok() } else { None };
-        Ok(found.or_else(compact).ok_or("it is not a date in any of the known patterns")?)
+        let has_full_year = text.find('-').is_none_or(|at| at == 4);
+        let unpadded = || {
+            UNPADDED
+                .iter()
+                .find(|pattern| has_full_year && BrokenDownTime::parse(pattern, text).is_ok())
+                .and_then(|pattern| read_with_pattern(pattern, text).ok())
+        };
+        Ok(found.or_else(compact).or_else(unpadded).ok_or("it is not a date in any of the known patterns")?)
     }
 }
 
@@ -116,7 +154,8 @@ pub fn read_with_pattern(pattern: &str, text: &str) -> Result<Value<'static>, Re
     let day = fields.day().unwrap_or(1);
     let date = fields.to_date().or_else(|_| jiff::civil::Date::new(year, month, day)).map_err(mismatch)?;
     let civil = date.to_datetime(fields.to_time().map_err(mismatch)?);
-    let mut micros = fields.offset().unwrap_or(Offset::UTC).to_timestamp(civil).map_err(mismatch)?.as_microsecond();
+    let offset = i64::from(fields.offset().unwrap_or(Offset::UTC).seconds());
+    let mut micros = civil.duration_since(EPOCH).as_nanos().div_euclid(1000) as i64 - offset * MICROS_PER_SECOND;
     if let Some(fraction) = rest.strip_prefix('.')
         && pattern.ends_with("%S")
     {

@@ -14,22 +14,25 @@ mod locale;
 mod members;
 mod moment;
 mod names;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod text;
 mod transform;
 mod types;
 
-pub use array::ArrayType;
+pub use array::{ArrayType, elements as array_elements};
 pub use batch::{BATCH_BYTES, Batch};
-pub use coerce::{Coercion, CoercionRules};
+pub use coerce::{Coercion, CoercionRules, ServerHabits};
 pub use convert::{Conversion, Leniency, Refusal};
 pub use digits::{FloatDigits, significant, survives_as_float};
 pub use interval::Interval;
 pub use json::quote as quote_json;
+pub use locale::ZoneOffsets;
 pub use members::Members;
 pub use moment::parse_micros;
 pub use names::{find_name, find_unique_name};
+pub use spelling::Spelling;
 pub use transform::{Recipe, Transform};
 pub use types::{Affinity, Charset, Column, DateRange, JsonStore, NativeType, TextType, Type};
 

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::ArrayType;
+use super::Spelling;
 
 /// Each variant names the [`Value`](super::Value)s that a writer gets for it after conversion.
 #[derive(Clone, Debug, PartialEq)]
@@ -151,6 +152,8 @@ pub struct Column {
     pub definition: Option<String>,
     /// The column was text in a file, and its type spells some values differently, such as `1.50` for `1.5`.
     pub respelled: bool,
+    /// How a file's text spells numbers and dates, where the user has stated that.
+    pub spelling: Option<Arc<Spelling>>,
     /// Read it through [`Column::array_type`].
     pub array: Option<Arc<ArrayType>>,
     /// A `Json` column that holds a set: its server puts the elements of each array in an order of its own.
@@ -167,6 +170,7 @@ impl Column {
             declared: None,
             definition: None,
             respelled: false,
+            spelling: None,
             json: JsonStore::Text,
             array: None,
             sorts_elements: false,

@@ -8,6 +8,7 @@ mod relational;
 mod resuming;
 mod streams;
 mod transformers;
+mod values;
 
 use std::path::Path;
 

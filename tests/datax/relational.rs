@@ -44,10 +44,8 @@ fn postgresql_queries_update_mysql() {
         to.exec("CREATE TABLE t (id int PRIMARY KEY, name text, paid tinyint(1), at datetime, note text)");
         to.exec("INSERT INTO t (id, name, note) VALUES (3, 'old', 'kept')");
         Job::new("postgresql-to-mysql").reading(&from).writing(&to).both_ways(|_| {
-            assert_eq!(
-                to.rows("SELECT * FROM t ORDER BY id"),
-                ["1|a|1|2026-12-24 10:30:01|NULL", "2|b|NULL|NULL|NULL", "3|C|0|NULL|kept"]
-            );
+            let first = format!("1|a|1|2026-12-24 10:30:0{}|NULL", u8::from(to.engine != Engine::MariaDb));
+            assert_eq!(to.rows("SELECT * FROM t ORDER BY id"), [&first, "2|b|NULL|NULL|NULL", "3|C|0|NULL|kept"]);
             to.exec("DELETE FROM t WHERE id < 3; UPDATE t SET name = 'old'");
         });
     }

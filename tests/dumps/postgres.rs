@@ -117,6 +117,16 @@ fn the_script_is_split_by_the_settings_of_the_moment() {
         RESET client_encoding; INSERT INTO t VALUES (6, '\xc3\xa9');";
     load_verbatim(&db, script).run().ok();
     assert_eq!(db.rows("SELECT name FROM t ORDER BY id"), ["a\\", "b';", "表", "表", "表", "é"]);
+    let script =
+        "SET client_encoding = latin1; INSERT INTO t VALUES (7, 'é'); DO $$BEGIN SET client_encoding = utf8; END$$;
+        INSERT INTO t VALUES (8, 'é'); BEGIN; SET LOCAL client_encoding = win1251;";
+    load_verbatim(&db, script).run().fails(1, &["cannot follow this change of client_encoding"]);
+    assert_eq!(db.rows("SELECT name FROM t WHERE id > 6 ORDER BY id"), ["Ã©", "é"]);
+    crate::support::Xdb::new()
+        .link("a", &db)
+        .run("USE a; BEGIN; USE a.public; ROLLBACK")
+        .ok()
+        .stderr_has("a ROLLBACK may undo it");
 }
 
 #[test]

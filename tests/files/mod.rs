@@ -1,8 +1,10 @@
 //! Files as sources and destinations. The tests in `tests/values` send every kind of value through them.
 
+mod folders;
 mod loading;
 mod parquet;
 mod reading;
+mod spellings;
 mod standard_input;
 mod writing;
 

@@ -83,3 +83,77 @@ fn what_parquet_cannot_hold_is_a_bad_row() {
     xdb.write("f.parquet", &bytes[..bytes.len() - 9]);
     xdb.run("SELECT * FROM 'f.parquet'").fails(1, &["cannot read f.parquet"]);
 }
+
+#[test]
+fn unusual_types_are_exact_or_an_error() {
+    let Some(interpreter) = pyarrow_python() else { return };
+    let xdb = Xdb::new();
+    let code = r"import struct, uuid
+def write(name, column, **options):
+    pq.write_table(pa.table({'c': column}), name + '.parquet', store_schema=False, **options)
+def annotate(name, converted_type):
+    # In the footer, the column's name ends its schema element. The annotation is the field after that.
+    data = open(name + '.parquet', 'rb').read()
+    length = struct.unpack('<I', data[-8:-4])[0]
+    footer = data[-8 - length:-8].replace(b'\x18\x01c\x00', b'\x18\x01c\x25' + bytes([2 * converted_type, 0]), 1)
+    open(name + '.parquet', 'wb').write(data[:-8 - length] + footer + struct.pack('<I', len(footer)) + b'PAR1')
+write('int96', pa.array([[dt.datetime(9999, 12, 31)]], pa.list_(pa.timestamp('us'))), use_deprecated_int96_timestamps=True)
+write('nan', [[float('nan')]])
+write('map', pa.array([[(1, 'a')]], pa.map_(pa.int32(), pa.string())))
+write('uuid', pa.array([uuid.UUID(int=255).bytes], pa.uuid()))
+write('enum', [b'red'])
+annotate('enum', 4)
+for name, months in [('days', 0), ('months', 14)]:
+    write(name, pa.array([struct.pack('<III', months, 3, 0)], pa.binary(12)))
+    annotate(name, 21)";
+    python(&interpreter, &xdb, code);
+    let read = |name: &str| format!("SELECT * FROM '{name}.parquet'");
+    for (name, value) in [
+        ("int96", r#""[""9999-12-31T00:00:00""]""#),
+        ("map", r#""{""1"":""a""}""#),
+        ("uuid", "00000000-0000-0000-0000-0000000000ff"),
+        ("enum", "red"),
+        ("days", "3 days"),
+    ] {
+        assert_eq!(xdb.csv(&read(name)), format!("c\n{value}\n"));
+    }
+    xdb.run(&read("nan")).fails(1, &["column c", "NaN"]);
+    xdb.run(&read("months")).fails(1, &["column c", "months"]);
+}
+
+fn patch(xdb: &Xdb, name: &str, old: &[u8], new: &[u8]) {
+    let mut bytes = std::fs::read(xdb.path(name)).unwrap();
+    let at = bytes.windows(old.len()).position(|window| window == old).unwrap();
+    bytes[at..at + new.len()].copy_from_slice(new);
+    xdb.write(name, bytes);
+}
+
+#[test]
+fn damage_is_an_error_and_a_filter_skips_row_groups() {
+    let Some(interpreter) = pyarrow_python() else { return };
+    let xdb = Xdb::new();
+    let code = "rows = pa.table({'id': range(6), 's': ['a', 'marker', 'z', 'd', 'e', 'f']})
+pq.write_table(rows, 'page.parquet', row_group_size=3, compression='none', write_page_checksum=True)
+pq.write_table(rows, 'footer.parquet')";
+    python(&interpreter, &xdb, code);
+    xdb.run("COPY (SELECT * FROM 'page.parquet') TO 'own.parquet' OPTIONS (compression = 'none')").ok();
+    for name in ["page.parquet", "own.parquet"] {
+        patch(&xdb, name, b"marker", b"market");
+        xdb.run(&format!("SELECT * FROM '{name}'")).fails(1, &[name, "checksum"]);
+    }
+    assert_eq!(xdb.csv("SELECT s FROM 'page.parquet' WHERE id >= 3 AND id < 5"), "s\nd\ne\n");
+    // The number of rows comes just before the list of row groups.
+    patch(&xdb, "footer.parquet", b"\x16\x0c\x19\x1c\x19", b"\x16\x00");
+    xdb.run("SELECT * FROM 'footer.parquet'").fails(1, &["footer says 0 rows", "have 6"]);
+}
+
+#[test]
+fn a_wide_table_is_written_in_few_row_groups() {
+    let Some(interpreter) = pyarrow_python() else { return };
+    let xdb = Xdb::new();
+    python(&interpreter, &xdb, "pq.write_table(pa.table({f'c{at}': range(300) for at in range(1000)}), 'in.parquet')");
+    xdb.run("COPY (SELECT * FROM 'in.parquet') TO 'out.parquet'").ok();
+    let code = "assert pq.read_table('out.parquet') == pq.read_table('in.parquet')
+print(pq.ParquetFile('out.parquet').num_row_groups)";
+    assert_eq!(python(&interpreter, &xdb, code), "1\n");
+}

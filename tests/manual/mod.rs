@@ -58,7 +58,8 @@ fn run_example(example: &str) -> Option<()> {
     let (mut xdb, mut script, mut databases, mut passwords) = (Xdb::new(), example.to_owned(), Vec::new(), Vec::new());
     for link in ["hot", "cold", "shop", "history", "cas", "old", "new"] {
         let names = Regex::new(&format!(r"(^|[\s(]){link}\.(\w+)")).unwrap();
-        if !names.is_match(example) || example.contains(&format!("LINK {link} AS 'sqlite::memory:'")) {
+        let is_used = names.is_match(example) || example.contains(&format!("query('{link}'"));
+        if !is_used || example.contains(&format!("LINK {link} AS 'sqlite::memory:'")) {
             continue;
         }
         let db = database(link, example)?;

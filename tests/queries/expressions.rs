@@ -126,8 +126,3 @@ fn deep_nesting_is_refused() {
 fn a_syntax_error_shows_the_text_around_it() {
     Xdb::new().run("SELECT 1 AS a,\n  (2 +) AS b").fails(1, &["syntax error", "near: (2 +) AS b"]);
 }
-
-#[test]
-fn to_char_does_not_pass_its_format_off_as_a_date() {
-    Xdb::new().run("SELECT to_char(now(), 'YYYY-MM')").fails(1, &["DATE_FORMAT"]);
-}

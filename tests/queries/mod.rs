@@ -3,4 +3,5 @@
 mod across_links;
 mod differential;
 mod expressions;
+mod forms;
 mod routing;

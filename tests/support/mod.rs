@@ -55,3 +55,8 @@ fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
     assert!(holds_within(MAX_WAIT, condition), "gave up waiting until {what}");
 }
+
+/// A number from the environment, which sizes or seeds a generated test.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}

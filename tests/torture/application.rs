@@ -167,3 +167,13 @@ pub fn audit_copy(start: &Ledger, end: &Ledger, destination: &Db) {
     }
     assert!(copied.keys().all(|id| end.contains_key(id)), "a row came from nowhere");
 }
+
+/// After any run of a purge: each row that the application took out of the old ones is still there.
+pub fn audit_purge(ledger: &Ledger, source: &Db) {
+    let hot = versions(source);
+    for (id, entry) in ledger {
+        let is_purged = entry.is_old && !hot.contains_key(id);
+        let expected = (!entry.is_deleted && !is_purged).then_some(&entry.version);
+        assert_eq!(hot.get(id), expected, "row {id} is lost or stale: {entry:?}");
+    }
+}

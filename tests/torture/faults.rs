@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::application::TABLE;
 use super::migrations::Migration;
-use super::{LOCK_TIMEOUT, Lane, Side};
+use super::{LOCK_TIMEOUT, Lane, PURGE, Side};
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,18 +76,13 @@ fn connection_id(client: &Client, engine: Engine) -> String {
 
 impl Lane {
     /// Runs the call into the fault. Returns how it ended, and whether the fault struck before it did.
-    pub(super) fn strike(
-        &self,
-        fault: Fault,
-        sql: &str,
-        is_archive: bool,
-        random: &mut fastrand::Rng,
-    ) -> (Outcome, bool) {
+    pub(super) fn strike(&self, fault: Fault, sql: &str, kind: &str, random: &mut fastrand::Rng) -> (Outcome, bool) {
+        let is_archive = kind == "archive";
         let call = self.call(&self.xdb, sql).args((!is_archive).then_some("--resume"));
         let servers: Vec<_> = self.sides.iter().filter(|side| side.proxy.is_some()).collect();
-        let side = *random.choice(&servers).unwrap();
+        let side = if kind == PURGE { servers[0] } else { *random.choice(&servers).unwrap() };
         // A copy commits only in its destination.
-        let committer = if is_archive { side } else { servers[servers.len() - 1] };
+        let committer = if is_archive || kind == PURGE { side } else { servers[servers.len() - 1] };
         let (proxy, nth) = (committer.proxy.as_ref().unwrap(), random.usize(1..=3));
         match fault {
             Fault::CutBeforeCommit | Fault::CutAfterCommit => {
@@ -106,7 +101,7 @@ impl Lane {
                 (outcome, disarm(proxy))
             }
             Fault::CorruptRow => self.with_corruption(call),
-            _ => match self.run_to_midway(call, random) {
+            _ => match self.run_to_midway(call, kind, random) {
                 Ok(running) => self.strike_midway(fault, running, sql, side, random),
                 Err(outcome) => (*outcome, false),
             },
@@ -114,11 +109,12 @@ impl Lane {
     }
 
     /// The error is how it ended before that.
-    fn run_to_midway(&self, call: Call, random: &mut fastrand::Rng) -> Result<Running, Box<Outcome>> {
-        let cold = &self.sides[1].db;
-        let before = cold.count(TABLE);
+    fn run_to_midway(&self, call: Call, kind: &str, random: &mut fastrand::Rng) -> Result<Running, Box<Outcome>> {
+        let progress =
+            || if kind == PURGE { u64::MAX - self.sides[0].db.count(TABLE) } else { self.sides[1].db.count(TABLE) };
+        let before = progress();
         let mut running = call.spawn();
-        wait_until("it makes progress or ends", || cold.count(TABLE) > before || !running.is_running());
+        wait_until("it makes progress or ends", || progress() > before || !running.is_running());
         sleep(Duration::from_millis(random.u64(..40)));
         if running.is_running() { Ok(running) } else { Err(running.wait().into()) }
     }

@@ -1,4 +1,4 @@
-//! `ARCHIVE` and chunked copies under faults, while an application writes. A ledger that shares nothing with xdb then
+//! `ARCHIVE`, chunked copies and chunked deletes under faults, while an application writes. A ledger that shares nothing with xdb then
 //! has to find no row lost, duplicated or stale. A run may end with an error, and then nothing may be lost.
 //!
 //! `XDB_TORTURE_FAULTS` is the number of faults over all lanes. `XDB_TORTURE_SEED` chooses them and the application's
@@ -14,7 +14,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use self::application::{Application, CUTOFF, TABLE, audit_archive, audit_copy, audit_nothing_lost};
+use self::application::{Application, CUTOFF, TABLE, audit_archive, audit_copy, audit_nothing_lost, audit_purge};
 use self::circumstances::{Circumstances, least_privileged};
 pub use self::faults::corrupting_trigger;
 use self::faults::{FREQUENT, Fault};
@@ -25,6 +25,8 @@ const LANES: u64 = 5;
 const DEFAULT_FAULTS: u64 = 85;
 const FAULTS_PER_ARCHIVE: usize = 6;
 const FAULTS_PER_COPY: usize = 3;
+const FAULTS_PER_PURGE: usize = 3;
+const PURGE: &str = "purge";
 /// A crash takes seconds, so only one in this many decks of faults has one.
 const DECKS_PER_CRASH: usize = 4;
 const CHUNK_ROWS: u32 = 24;
@@ -53,10 +55,6 @@ struct Deck {
     struck: BTreeMap<(&'static str, Fault), u64>,
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect(name))
-}
-
 impl Side {
     fn new(engine: Engine, is_private: bool, is_source: bool) -> Option<Self> {
         let server = if is_private { Some(Server::start(engine, "")?) } else { None };
@@ -77,7 +75,8 @@ impl Side {
 }
 
 impl Deck {
-    fn deal(&mut self, lane: &Lane, is_archive: bool) -> Fault {
+    fn deal(&mut self, lane: &Lane, kind: &str) -> Fault {
+        let is_archive = kind == "archive";
         if self.cards.is_empty() {
             self.cards = FREQUENT.to_vec();
             let has_server = lane.sides.iter().any(|side| side.server.is_some());
@@ -88,6 +87,8 @@ impl Deck {
         }
         let [source, destination] = lane.sides.each_ref().map(|side| side.db.engine);
         let applies = |fault: &Fault| match fault {
+            // These strike the destination, or put rows back.
+            Fault::Migrate(_) | Fault::SecondXdb if kind == PURGE => false,
             // Only an archive reads back, and only SQL has triggers.
             Fault::CorruptRow => is_archive && destination != Engine::Cassandra,
             Fault::Migrate(Migration::NewChild) => is_archive,
@@ -101,7 +102,7 @@ impl Deck {
             Some(at) => self.cards.remove(at),
             None => {
                 self.cards.clear();
-                self.deal(lane, is_archive)
+                self.deal(lane, kind)
             }
         }
     }
@@ -117,14 +118,14 @@ impl Lane {
     /// Runs `sql` into the next fault while the application writes, and returns that fault.
     fn endure(&mut self, kind: &'static str, sql: &str, deck: &mut Deck) -> Fault {
         let (is_archive, is_over) = (kind == "archive", AtomicBool::new(false));
-        let fault = deck.deal(self, is_archive);
+        let fault = deck.deal(self, kind);
         let (outcome, struck) = std::thread::scope(|scope| {
             let striking = scope.spawn(|| {
                 let _over = SetOnDrop(&is_over);
-                self.strike(fault, sql, is_archive, &mut deck.random)
+                self.strike(fault, sql, kind, &mut deck.random)
             });
             while !is_over.load(Ordering::Relaxed) {
-                self.application.lock().unwrap().act(is_archive);
+                self.application.lock().unwrap().act(is_archive || kind == PURGE);
                 std::thread::sleep(Duration::from_millis(10));
             }
             striking.join().unwrap()
@@ -177,6 +178,23 @@ impl Lane {
         }
         self.call(&self.xdb, &sql).run().ok();
         audit_archive(&self.application.lock().unwrap().ledger, &self.sides[0].db, &self.sides[1].db);
+    }
+
+    fn purge_round(&mut self, round: usize, deck: &mut Deck) {
+        let sql = format!(
+            "DELETE FROM {} WHERE is_old = 1 /* {round} */ OPTIONS (chunk_rows = {CHUNK_ROWS})",
+            self.tables().0
+        );
+        for _ in 0..FAULTS_PER_PURGE {
+            self.application.lock().unwrap().insert(4 * CHUNK_ROWS);
+            self.endure(PURGE, &sql, deck);
+            audit_purge(&self.application.lock().unwrap().ledger, &self.sides[0].db);
+        }
+        // Rows that arrived behind a resumed run's position are left for the next run.
+        self.call(&self.xdb, &sql).arg("--resume").run().ok();
+        self.call(&self.xdb, &sql).run().ok();
+        audit_purge(&self.application.lock().unwrap().ledger, &self.sides[0].db);
+        assert_eq!(self.sides[0].db.count(&format!("{TABLE} WHERE is_old = 1")), 0);
     }
 
     fn copy_round(&mut self, round: usize, deck: &mut Deck) {
@@ -242,6 +260,8 @@ fn torture(number: u64, engines: [Engine; 2], private: Option<usize>) {
         lane.circumstances = Circumstances::draw(&lane.sides, &mut deck.random);
         if round % 3 == 0 {
             lane.archive_round(&mut deck)
+        } else if round % 3 == 2 && lane.sides[0].proxy.is_some() {
+            lane.purge_round(round, &mut deck)
         } else {
             lane.copy_round(round, &mut deck)
         }

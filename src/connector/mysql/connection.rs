@@ -15,6 +15,7 @@ use crate::connector::{
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::Dialect;
+use crate::value::{ServerHabits, ZoneOffsets};
 
 #[async_trait]
 impl Connection for Session {
@@ -75,6 +76,24 @@ impl Connection for Session {
     async fn session_time(&mut self, instant: i64) -> Result<SessionTime> {
         self.apply_settings(Purpose::Internal).await?;
         Ok(self.zone().await?.session_time(instant))
+    }
+
+    async fn session_zone(&mut self) -> Result<Option<ZoneOffsets>> {
+        self.apply_settings(Purpose::Internal).await?;
+        Ok(Some(self.zone().await?.offsets()))
+    }
+
+    fn habits(&self) -> ServerHabits {
+        let has_mode = |mode| self.user_settings.has_mode(mode);
+        ServerHabits {
+            null_generates_id: true,
+            zero_generates_id: !has_mode("NO_AUTO_VALUE_ON_ZERO"),
+            truncates_seconds: if self.flavor.mariadb {
+                !has_mode("TIME_ROUND_FRACTIONAL")
+            } else {
+                has_mode("TIME_TRUNCATE_FRACTIONAL")
+            },
+        }
     }
 
     async fn capture_state(&mut self) -> Result<SessionState> {

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use crate::connector::SessionTime;
 use crate::sync::lock;
-use crate::value::Value;
 use crate::value::calendar::MICROS_PER_SECOND;
+use crate::value::{Value, ZoneOffsets};
 
 /// The zones with rules in which a link has met a TIMESTAMP, by name.
 #[derive(Default)]
@@ -34,6 +34,10 @@ impl ZoneCache {
 impl Zone {
     pub fn fixed(offset: i64) -> Self {
         Self { periods: vec![(i64::MIN, offset)] }
+    }
+
+    pub fn offsets(&self) -> ZoneOffsets {
+        ZoneOffsets(self.periods.as_slice().into())
     }
 
     /// Transitions must be added in order.

@@ -7,6 +7,9 @@ use crate::error::Result;
 use crate::syntax::{Dialect, Select};
 use crate::value::{Column, Value};
 
+/// This fits the smallest packets that servers allow.
+const BATCH_BYTES: usize = 128 << 10;
+
 pub trait SqlRenderer: Send + Sync {
     fn dialect(&self) -> &Dialect;
 
@@ -82,6 +85,32 @@ pub trait SqlRenderer: Send + Sync {
         }
     }
 
+    fn update(&self, table: &TablePath, columns: &[&str], literals: &[String], keys: &str) -> String {
+        let assign = |(name, literal): (&&str, &String)| format!("{} = {literal}", self.dialect().quote_name(name));
+        let assignments: Vec<_> = columns.iter().zip(literals).map(assign).collect();
+        format!("UPDATE {} SET {} WHERE {keys}", table.quoted(self.dialect()), assignments.join(", "))
+    }
+
+    /// Limits the user's own `UPDATE` or `DELETE` to some keys. `head` is its text before `WHERE`.
+    fn narrow_change(&self, head: &str, condition: Option<&str>, keys: &str) -> String {
+        match condition {
+            Some(condition) => format!("{head} WHERE ({condition}) AND ({keys})"),
+            None => format!("{head} WHERE {keys}"),
+        }
+    }
+
+    /// Joins statements, so that each text takes one round trip.
+    fn batches(&self, statements: Vec<String>) -> Vec<String> {
+        let mut batches = Vec::<String>::new();
+        for statement in statements {
+            match batches.last_mut() {
+                Some(batch) if batch.len() + statement.len() < BATCH_BYTES => batch.extend(["; ", &statement]),
+                _ => batches.push(statement),
+            }
+        }
+        batches
+    }
+
     /// Writes a statement that waits for any lock that keeps readers out of the whole table. It reads no row.
     /// A server without table locks has none.
     fn await_table(&self, table: &TablePath) -> Option<String> {
@@ -108,9 +137,9 @@ pub trait SqlRenderer: Send + Sync {
             Transaction::Commit => vec!["COMMIT".to_owned()],
             Transaction::Rollback => vec!["ROLLBACK".to_owned()],
             Transaction::Savepoint(number) => vec![format!("SAVEPOINT xdb_outer_{number}")],
-            Transaction::Release(number) => vec![format!("RELEASE xdb_outer_{number}")],
+            Transaction::Release(number) => vec![format!("RELEASE SAVEPOINT xdb_outer_{number}")],
             Transaction::RollbackTo(number) => {
-                vec![format!("ROLLBACK TO xdb_outer_{number}"), format!("RELEASE xdb_outer_{number}")]
+                vec![format!("ROLLBACK TO xdb_outer_{number}"), format!("RELEASE SAVEPOINT xdb_outer_{number}")]
             }
         }
     }

@@ -30,6 +30,10 @@ pub struct TableScan {
 #[derive(Clone, Debug)]
 pub enum ScanSource {
     Table(TablePath),
+    /// A table, and its alias.
+    Aliased(TablePath, String),
+    /// The rows of a query.
+    Query(String),
     /// The text after `FROM`, with any aliases, joins and hints.
     Clause(String),
 }
@@ -83,6 +87,10 @@ impl TableScan {
     pub(super) fn clauses(&self, dialect: &Dialect, range: Option<String>) -> String {
         let mut sql = match &self.source {
             ScanSource::Table(path) => format!("FROM {}", path.quoted(dialect)),
+            ScanSource::Aliased(path, alias) => {
+                format!("FROM {} AS {}", path.quoted(dialect), dialect.quote_name(alias))
+            }
+            ScanSource::Query(query) => format!("FROM ({query}) AS found"),
             ScanSource::Clause(text) => format!("FROM {text}"),
         };
         if let Some(hint) = &self.access.index_hint {

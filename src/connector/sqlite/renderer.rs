@@ -41,6 +41,11 @@ impl SqlRenderer for Renderer {
         true
     }
 
+    /// There is no round trip to save.
+    fn batches(&self, statements: Vec<String>) -> Vec<String> {
+        statements
+    }
+
     fn exact_text(&self, text: &str) -> Option<String> {
         Some(format!("{text} COLLATE BINARY"))
     }

@@ -9,7 +9,6 @@ mod chunk;
 mod chunk_sizer;
 mod compare;
 mod copy;
-mod key_scan;
 mod locked_chunk;
 mod locks;
 mod recovery;

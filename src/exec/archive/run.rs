@@ -6,11 +6,11 @@ use super::archiver::Archiver;
 use super::checkpoint::CheckpointWriter;
 use super::chunk::{Attempt, Outcome};
 use super::chunk_sizer::ChunkSizer;
-use super::key_scan::KeyScan;
 use super::recovery::{EqualCopies, Recovered};
 use crate::error::{Error, Result};
 use crate::exec::context::Context;
 use crate::exec::destination::ArchiveTable;
+use crate::exec::key_scan::KeyScan;
 use crate::exec::meter::TimeSpent;
 use crate::exec::rejects::Rejects;
 use crate::exec::retry::{Backoff, is_retryable, retrying};
@@ -20,8 +20,6 @@ use crate::plan::Archive;
 
 /// How long a statement that is ending waits for its servers, in order to remove the copies of its last chunk.
 const CLEANUP_GRACE: Duration = Duration::from_secs(5);
-/// Writers do not queue for a database's one write lock, but try it now and then, so they need a gap between chunks.
-const MAX_GAP: Duration = Duration::from_millis(100);
 
 /// What became of a chunk whose attempt failed.
 #[derive(PartialEq, Eq)]
@@ -84,7 +82,7 @@ impl Archiver<'_> {
     }
 
     async fn archive_all(&self) -> Result<()> {
-        let mut scan = KeyScan::new(self.plan);
+        let mut scan = KeyScan::starting_after(&self.plan.keys, None);
         let mut sizer = ChunkSizer::new(&self.plan.options);
         let mut backoff = Backoff::default();
         let mut follows_chunk = false;
@@ -99,7 +97,7 @@ impl Archiver<'_> {
             if std::mem::take(&mut follows_chunk) {
                 self.throttle.sleep_between_chunks(self.context).await?;
             }
-            self.await_turn(keys.len(), sizer.payload(keys.len())).await?;
+            self.throttle.await_turn(keys.len(), sizer.payload(keys.len()), self.context).await?;
             let started = Instant::now();
             let mut attempt = Attempt { copies_unlocked: are_rows_slow && keys.len() == 1, ..Attempt::default() };
             let outcome = self.until_stopped(self.archive_chunk(&keys, &mut attempt)).await;
@@ -125,20 +123,8 @@ impl Archiver<'_> {
             scan.advance(keys.len());
             backoff = Backoff::default();
             follows_chunk = true;
-            if !self.plan.source.link.capabilities().parallel_writes {
-                tokio::time::sleep((started.elapsed() / 5).min(MAX_GAP)).await;
-            }
+            Throttle::let_other_writers_in(&self.plan.source.link, started.elapsed()).await;
         }
-    }
-
-    /// Waits for the replica and the rate limit. No transaction is open meanwhile.
-    async fn await_turn(&self, rows: usize, bytes: usize) -> Result<()> {
-        self.throttle.before_chunk(self.context).await?;
-        let turn = async {
-            self.throttle.admit(rows, bytes, self.context).await;
-            Ok(())
-        };
-        self.context.stop.or(self.throttle.within_runtime(turn)).await
     }
 
     /// Of the advice that the meter can give, only the advice about throttling suits an archive.

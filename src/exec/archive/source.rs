@@ -72,7 +72,7 @@ impl Archiver<'_> {
     async fn count_matching(&self, locks: &mut RowLocks, predicates: &[String]) -> Result<usize> {
         let mut found = Vec::<Batch>::new();
         for predicate in predicates {
-            locks.read(&[self.plan.matching_keys(predicate)], &mut found).await?;
+            locks.read(&[self.plan.keys.matching_keys(predicate)], &mut found).await?;
         }
         Ok(found.iter().map(Batch::len).sum())
     }

@@ -39,9 +39,9 @@ pub fn read_header(records: &mut Records<'_>, options: &FileOptions) -> Result<O
         line = records.peek()?;
         skips = is_empty_row(&line);
     }
-    match options.delimiter.or(announced) {
-        Some(delimiter) => records.set_delimiter(delimiter),
-        None => choose_delimiter(records, &line, options)?,
+    match announced {
+        Some(delimiter) if options.delimiter.is_none() => records.set_delimiter(delimiter),
+        _ => choose_delimiter(records, &line, options)?,
     }
     records.skip_blanks();
     if !records.next(&mut record)? {
@@ -54,7 +54,7 @@ pub fn read_header(records: &mut Records<'_>, options: &FileOptions) -> Result<O
     Ok(Some(header))
 }
 
-fn count_outside_quotes(line: &str, delimiter: char, options: &FileOptions) -> usize {
+fn count_outside_quotes(line: &str, delimiter: &str, options: &FileOptions) -> usize {
     let pieces = line.split(|char| Some(char) == options.quote.map(char::from));
     pieces.step_by(2).map(|piece| piece.matches(delimiter).count()).sum()
 }
@@ -63,7 +63,7 @@ fn choose_delimiter(records: &mut Records<'_>, line: &str, options: &FileOptions
     if options.delimiter.is_some() {
         return Ok(());
     }
-    let count = |delimiter| count_outside_quotes(line, delimiter, options);
+    let count = |delimiter: char| count_outside_quotes(line, &delimiter.to_string(), options);
     let usual = count(options.default_delimiter);
     let is_candidate = |other: &char| *other != options.default_delimiter && count(*other) >= usual.max(1);
     match DELIMITERS.into_iter().filter(is_candidate).collect::<Vec<_>>()[..] {
@@ -115,9 +115,11 @@ fn parse(record: &Record, records: &Records<'_>, options: &FileOptions) -> Resul
 fn check_is_header(header: &Header, line: u64, records: &mut Records<'_>, options: &FileOptions) -> Result<()> {
     let next = records.peek()?;
     let lines = &records.lines;
-    let is_delimited = match options.delimiter {
+    let is_delimited = match &options.delimiter {
         Some(delimiter) => count_outside_quotes(&next, delimiter, options) > 0,
-        None => DELIMITERS.into_iter().any(|delimiter| count_outside_quotes(&next, delimiter, options) > 0),
+        None => {
+            DELIMITERS.into_iter().any(|delimiter| count_outside_quotes(&next, &delimiter.to_string(), options) > 0)
+        }
     };
     if let [title] = header.names.as_slice()
         && is_delimited

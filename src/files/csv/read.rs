@@ -7,22 +7,26 @@ use crate::files::input::{Inputs, Lines, MALFORMED, for_each_text};
 use crate::files::options::{EmptyRows, FileOptions};
 use crate::files::rows::RowBuffer;
 use crate::files::source::positions;
-use crate::value::Value;
+use crate::value::{Value, find_name};
 
-/// The columns of the first file that is not empty.
+/// The columns of the first file that is not empty, or with `union_by_name` those of all the files.
 pub fn names(inputs: &Inputs, options: &FileOptions) -> Result<Vec<String>> {
-    let mut names = Vec::new();
+    let mut names = Vec::<String>::new();
     for_each_text(inputs, options, &mut |lines| {
         let mut records = Records::new(lines, options);
         let mut record = Record::default();
         if let Some(header) = header::read_header(&mut records, options)? {
-            names = header.names;
-        } else if options.columns.is_none() {
+            let is_new = |name: &String| find_name(names.iter().map(String::as_str), name).is_none();
+            let new: Vec<_> = header.names.into_iter().filter(is_new).collect();
+            names.extend(new);
+            return Ok(options.union_by_name);
+        }
+        if options.columns.is_none() && names.is_empty() {
             let has_blanks = records.skip_blanks();
             let width = if records.next(&mut record)? { record.fields.len() } else { usize::from(has_blanks) };
             names.extend((0..width).map(unnamed));
         }
-        Ok(names.is_empty())
+        Ok(names.is_empty() || options.union_by_name)
     })?;
     if let Some(width) = options.columns {
         names.truncate(width);
@@ -46,10 +50,9 @@ pub fn read(
         if options.columns.is_some() {
             header = None;
         }
-        let wanted = match &header {
-            Some(header) => positions(names, &header.names, wanted, &records.lines.file)?,
-            None => wanted.to_vec(),
-        };
+        let positions =
+            positions(names, header.as_ref().map_or(names, |header| &header.names), &records.lines.file, options)?;
+        let wanted: Vec<_> = wanted.iter().map(|at| positions[*at]).collect();
         let layout = FileLayout {
             options,
             names: header.as_ref().map_or(names, |header| &header.names),
@@ -68,7 +71,7 @@ struct FileLayout<'a> {
 }
 
 impl FileLayout<'_> {
-    fn read(&self, records: &mut Records<'_>, wanted: &[usize], rows: &mut RowBuffer<'_>) -> Result<()> {
+    fn read(&self, records: &mut Records<'_>, wanted: &[Option<usize>], rows: &mut RowBuffer<'_>) -> Result<()> {
         let mut record = Record::default();
         let mut skipped = 0_u64;
         // Where nothing is quoted and NULL has a spelling, an empty field is how the empty string is written.
@@ -96,7 +99,8 @@ impl FileLayout<'_> {
                     let cell = |field: &Field| {
                         if field.is_null { Value::Null } else { Value::Text(&text[field.span.clone()]) }
                     };
-                    rows.push(&records.lines.file, record.line, wanted.iter().map(|at| cell(&record.fields[*at])))?;
+                    let cells = wanted.iter().map(|at| at.map_or(Value::Null, |at| cell(&record.fields[at])));
+                    rows.push(&records.lines.file, record.line, cells)?;
                 }
                 Err(error) => rows.bad_record(error, &record.raw)?,
             }

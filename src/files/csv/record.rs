@@ -45,7 +45,7 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn new(lines: Lines<'a>, options: &'a FileOptions) -> Self {
-        let delimiter = options.delimiter.unwrap_or(options.default_delimiter).to_string();
+        let delimiter = options.delimiter();
         Self {
             lines,
             options,

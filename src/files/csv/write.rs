@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::{DELIMITERS, ESCAPES};
-use crate::files::options::FileOptions;
+use crate::files::options::{FileOptions, hides_delimiter};
 use crate::output::plain;
 use crate::value::Value;
 
@@ -14,7 +14,7 @@ pub struct CsvLines {
     options: FileOptions,
     names: Vec<String>,
     zone: TimeZone,
-    delimiter: char,
+    delimiter: String,
     scratch: String,
     prefixed_cells: u64,
     empty_rows: u64,
@@ -30,7 +30,7 @@ enum Quoting {
 
 impl CsvLines {
     pub fn new(options: &FileOptions, names: Vec<String>, zone: TimeZone) -> Self {
-        let delimiter = options.delimiter.unwrap_or(options.default_delimiter);
+        let delimiter = options.delimiter();
         Self {
             options: options.clone(),
             names,
@@ -91,7 +91,7 @@ impl CsvLines {
         let mut scratch = std::mem::take(&mut self.scratch);
         for (at, value) in row.enumerate() {
             if at > 0 {
-                out.push(self.delimiter);
+                out.push_str(&self.delimiter);
             }
             if value.is_null() {
                 out.push_str(self.options.null.as_deref().unwrap_or_default());
@@ -115,7 +115,7 @@ impl CsvLines {
         let FileOptions { quote, escape, null, line_end, force_quote, .. } = &self.options;
         let is_null = null.as_deref() == Some(text);
         let breaks_row = text.bytes().any(|byte| matches!(byte, b'\n' | b'\r'))
-            || text.contains(self.delimiter)
+            || hides_delimiter(text, &self.delimiter)
             || line_end.as_ref().is_some_and(|end| text.contains(end));
         match (quote.map(char::from), escape.map(char::from)) {
             (None, None) if self.names.len() > 1 && breaks_row => {
@@ -124,7 +124,7 @@ impl CsvLines {
             (None, None) if self.names.len() == 1 => out.push_str(text),
             (None, escape) => {
                 let start = out.len();
-                self.escape(text, self.delimiter, escape, out);
+                self.escape(text, self.delimiter.chars().next().unwrap_or_default(), escape, out);
                 if null.as_deref() == Some(&out[start..]) {
                     return Err("without quotes it would be read as NULL");
                 }

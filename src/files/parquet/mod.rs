@@ -1,7 +1,9 @@
 //! Parquet, by way of Arrow's columns.
 
+mod checksums;
 mod read;
+mod types;
 mod write;
 
-pub use read::{read, read_schema};
+pub use read::{ParquetFile, read_schema};
 pub use write::ParquetEncoder;

@@ -10,6 +10,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression as Codec;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use super::checksums::{CREATED_BY, ChecksummedFile};
 use crate::error::{Error, Result};
 use crate::files::destination::Encoder;
 use crate::files::options::Compression;
@@ -22,6 +23,8 @@ const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 32 << 20;
 /// A column with more distinct values than fit here gains little from a dictionary, which is slow to build.
 const DICTIONARY_BYTES: usize = 64 << 10;
+/// Each dictionary starts with a large table, so those of a wide file would take more memory than its rows.
+const MAX_DICTIONARY_COLUMNS: usize = 128;
 
 pub struct ParquetEncoder {
     file: File,
@@ -36,7 +39,7 @@ struct OpenWriter {
     conversion: Conversion,
     packer: Packer,
     schema: SchemaRef,
-    writer: ArrowWriter<File>,
+    writer: ArrowWriter<ChecksummedFile>,
 }
 
 impl ParquetEncoder {
@@ -61,7 +64,7 @@ impl ParquetEncoder {
             packed.push(Field::new(name, arrow, true));
         }
         let schema = Arc::new(Schema::new(stored));
-        let file = self.file.try_clone().map_err(Error::failed)?;
+        let file = ChecksummedFile::new(self.file.try_clone().map_err(Error::failed)?);
         Ok(OpenWriter {
             conversion: Conversion::new(&self.columns, &targets, &is_trusted, self.leniency),
             packer: Packer::new(&targets, Arc::new(Schema::new(packed)))?,
@@ -78,7 +81,9 @@ impl ParquetEncoder {
             Compression::Snappy | Compression::Bzip2 | Compression::Zip => Codec::SNAPPY,
         };
         WriterProperties::builder()
+            .set_created_by(CREATED_BY.to_owned())
             .set_compression(codec)
+            .set_dictionary_enabled(self.columns.len() <= MAX_DICTIONARY_COLUMNS)
             .set_max_row_group_row_count(Some(GROUP_ROWS))
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -108,14 +113,18 @@ impl Encoder for ParquetEncoder {
         writer
             .write(&RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?)
             .map_err(Error::failed)?;
-        if writer.memory_size() > GROUP_BYTES {
+        if writer.in_progress_size() > GROUP_BYTES || writer.memory_size() > 2 * GROUP_BYTES {
             writer.flush().map_err(Error::failed)?;
         }
         Ok(refusals)
     }
 
     fn finish(mut self: Box<Self>) -> Result<Vec<String>> {
-        self.started(&Batch::default())?.writer.finish().map_err(Error::failed)?;
+        let writer = &mut self.started(&Batch::default())?.writer;
+        writer.flush().map_err(Error::failed)?;
+        writer.sync().map_err(Error::failed)?;
+        writer.append_key_value_metadata(writer.inner().footer_entry());
+        writer.finish().map_err(Error::failed)?;
         Ok(Vec::new())
     }
 }

@@ -9,8 +9,8 @@ use self::refusals::CheckedTable;
 pub use self::side::Side;
 use super::pairing::Pairing;
 use super::source::{ServerRead, Source};
-use super::{KeyRanges, Options, Planner, Scope, Target, writable};
-use crate::connector::{Hazards, Link, OnConflict, Read, ReadOptions, ScanSource, TableScan, Write};
+use super::{KeyRanges, KeySearch, Options, Planner, Scope, Target, writable};
+use crate::connector::{Hazards, Link, OnConflict, Read, ScanSource, TableScan, Write};
 use crate::error::Result;
 use crate::journal::keys::archive_pair;
 use crate::syntax::{self, TableName};
@@ -23,9 +23,7 @@ pub struct Archive {
     /// With `on_conflict = 'update'`, this writes the rows whose keys are taken.
     pub overwrite: Option<Write>,
     condition: String,
-    pub ranges: KeyRanges,
-    /// The prepared read of the source's key columns.
-    keys: Read,
+    pub keys: KeySearch,
     /// Names the two tables, through whatever links they are reached.
     pub pair: String,
     /// Writing to the destination needs the one lock that a transaction on the source holds.
@@ -114,22 +112,13 @@ impl Archive {
 
         let table = ScanSource::Table(source.table.path.clone());
         let ranges = KeyRanges::new(&source.link, &source.table, &source_key, table, Some(&condition));
-        let mut keys = {
-            let mut connection = source.link.main().await?;
-            // The first call only checks the condition, whose subqueries must not become part of the read's shape.
-            connection.prepare_scan(&ranges.all_keys(), &ReadOptions::default()).await?;
-            connection
-                .prepare_scan(&TableScan { condition: None, ..ranges.all_keys() }, &ReadOptions::default())
-                .await?
-        };
-        keys.is_strict = true;
+        let keys = KeySearch::prepare(&source.link, ranges).await?;
         Ok(Self {
             source,
             destination: Arc::new(destination),
             target: Arc::new(target),
             overwrite,
             condition,
-            ranges,
             keys,
             pair,
             shares_lock,
@@ -139,28 +128,9 @@ impl Archive {
         })
     }
 
-    /// Finds the next keys that match, and locks nothing.
-    pub fn next_keys(&self, after: Option<&[String]>, count: usize) -> Read {
-        self.read_keys(TableScan { limit: Some(count as u64), ..self.ranges.keys_between(after, None).sorted() })
-    }
-
-    /// Finds every key that matches within a range, in any order.
-    pub fn keys_between(&self, after: Option<&[String]>, through: &[String]) -> Read {
-        self.read_keys(self.ranges.keys_between(after, Some(through)))
-    }
-
-    /// Finds those of the keys that match, and locks nothing.
-    pub fn matching_keys(&self, keys: &str) -> Read {
-        self.read_keys(TableScan { keys: Some(keys.to_owned()), ..self.ranges.all_keys() })
-    }
-
     /// Locks and reads those of the keys' rows that still match.
     pub fn lock_matching(&self, keys: &str) -> Read {
         Read { is_strict: true, ..self.source.read_of(self.locking_scan(keys)) }
-    }
-
-    fn read_keys(&self, scan: TableScan) -> Read {
-        self.keys.for_scan(scan, &*self.source.link.renderer())
     }
 
     fn locking_scan(&self, keys: &str) -> TableScan {
@@ -198,11 +168,9 @@ impl Archive {
         let into = &self.destination.link.name;
         let keys = self.source.key_set_outline();
         let copies = self.destination.read_rows(&self.destination.key_set_outline()).sql;
-        let last_key = vec!["…".to_owned(); self.ranges.columns.len()];
-        let next_keys = self.read_keys(self.ranges.keys_between(Some(&last_key), None).sorted()).sql;
         let mut lines = vec![
-            format!("Archive in chunks, in the order of ({})", self.ranges.names()),
-            format!("  Find keys on {from}, with a LIMIT for each page: {next_keys}"),
+            format!("Archive in chunks, in the order of ({})", self.keys.ranges.names()),
+            format!("  {}", self.keys.explain()),
             format!("  Lock on {from}: {}", self.lock_matching(&keys).sql),
             format!("  Look for rows already there on {into}: {copies}"),
             format!("  Insert into {into}, and commit: {}", self.target.sql),

@@ -1,21 +1,13 @@
 //! `FROM 'path'` and `FROM read_csv('path', name => value, …)`.
 
-use sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableAlias, TableFactor, Value,
-};
+use sqlparser::ast::{BinaryOperator, Expr, FunctionArg, FunctionArgExpr, TableFactor, Value};
 
 use crate::error::{Error, Result};
 use crate::files::{Direction, FileOptions, Format};
-use crate::query::tables::UNNAMED;
 
 pub struct FileCall {
     pub pattern: String,
     pub options: FileOptions,
-}
-
-/// The name under which a query's file with this number is a table.
-pub fn table_key(number: usize) -> [String; 3] {
-    [UNNAMED.to_owned(), UNNAMED.to_owned(), format!("file {number}")]
 }
 
 impl FileCall {
@@ -46,21 +38,6 @@ impl FileCall {
     pub fn new(pattern: String, format: Option<Format>, arguments: &[FunctionArg]) -> Result<Self> {
         let given = arguments.iter().map(option).collect::<Result<Vec<_>>>()?;
         Ok(Self { options: FileOptions::new(&pattern, Direction::Read, format, &given)?, pattern })
-    }
-
-    /// Makes `factor` name the table for this file. Without an alias, `data/orders.csv` is known as `orders`.
-    pub fn replace_with_table(&self, factor: &mut TableFactor, number: usize) {
-        let TableFactor::Table { name, args, alias, .. } = factor else { return };
-        let [.., table] = table_key(number);
-        *name = ObjectName::from(vec![Ident::with_quote('"', table)]);
-        *args = None;
-        let stem = self.pattern.rsplit('/').next().and_then(|name| name.split('.').next());
-        if let Some(stem) = stem
-            && !stem.is_empty()
-            && alias.is_none()
-        {
-            *alias = Some(TableAlias { explicit: true, name: Ident::new(stem), columns: Vec::new(), at: None });
-        }
     }
 }
 

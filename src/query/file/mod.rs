@@ -2,10 +2,12 @@
 
 mod call;
 mod describe;
+mod folder_columns;
 mod plain;
-mod table;
+mod rows;
 
-pub use call::{FileCall, table_key};
+pub use call::FileCall;
 pub use describe::file_columns;
+pub use folder_columns::{HiddenColumns, hide as hide_folder_columns};
 pub use plain::PlainQuery;
-pub use table::FileTable;
+pub use rows::FileRows;

@@ -11,6 +11,7 @@ use crate::connector::RowSink;
 use crate::error::{Error, Result};
 use crate::files::{FileSource, ReadEvent, Typing};
 use crate::query::facade::Planned;
+use crate::query::rewrite::clauses;
 use crate::value::{Column, find_name};
 
 pub struct PlainQuery {
@@ -28,6 +29,7 @@ struct PlainRead {
     source: Arc<FileSource>,
     wanted: Vec<usize>,
     columns: Vec<Column>,
+    notice: Option<String>,
 }
 
 impl PlainQuery {
@@ -39,7 +41,9 @@ impl PlainQuery {
         let SetExpr::Select(select) = &*query.body else { return None };
         let factor = &select.from.first()?.relation;
         let call = FileCall::of(factor)?.ok()?;
-        if matches!(factor, TableFactor::Table { alias: Some(alias), .. } if !alias.columns.is_empty()) {
+        let renames_columns =
+            matches!(factor, TableFactor::Table { alias: Some(alias), .. } if !alias.columns.is_empty());
+        if renames_columns || clauses::table_factor(&mut factor.clone()).is_err() {
             return None;
         }
         let item = |item: &SelectItem| match item {
@@ -65,11 +69,13 @@ impl PlainQuery {
         let source = FileSource::open(self.call.pattern, self.call.options, Typing::AsWritten, None).await?;
         let mut wanted = Vec::new();
         let mut columns = Vec::new();
+        let mut notice = None;
         for item in self.items {
             match item {
                 Item::Star => {
-                    wanted.extend(0..source.columns.len());
-                    columns.extend_from_slice(&source.columns);
+                    wanted.extend(0..source.starred_columns());
+                    columns.extend_from_slice(&source.columns[..source.starred_columns()]);
+                    notice = source.hidden_columns_notice();
                 }
                 Item::Column { name, alias } => {
                     let at = position(&source.columns, &name)?;
@@ -79,7 +85,7 @@ impl PlainQuery {
                 }
             }
         }
-        Ok(Box::new(PlainRead { source, wanted, columns }))
+        Ok(Box::new(PlainRead { source, wanted, columns, notice }))
     }
 }
 
@@ -99,12 +105,13 @@ impl Planned for PlainRead {
     }
 
     fn explain(&self) -> Vec<String> {
-        vec![self.source.describe(&self.wanted)]
+        vec![self.source.describe(&self.wanted, &[])]
     }
 
     fn run<'a>(&'a self, out: &'a mut dyn RowSink) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let mut reader = self.source.read(self.wanted.clone());
+            self.notice.iter().for_each(|text| out.notice(text));
+            let mut reader = self.source.read(self.wanted.clone(), Vec::new());
             while let Some(event) = reader.next().await? {
                 match event {
                     ReadEvent::Rows(batch) => out.rows(batch).await?,

@@ -10,7 +10,8 @@ use super::{Zone, cast, function};
 use crate::error::{Error, Result};
 use crate::mapping::{MAX_DIGITS, decimal};
 
-pub const NEGATE: &str = "negate";
+pub const INTEGER_DIVIDE: &str = "div";
+pub const NEGATE: &str = "unary minus";
 pub const WIDEN: &str = "widen";
 
 const QUOTIENT_SCALE: i32 = 16;
@@ -136,6 +137,31 @@ fn check_digits(array: &ArrayRef, limit: i32) -> Result<()> {
     decimals
         .validate_decimal_precision(limit as u8)
         .map_err(|_| Error::failed(format_args!("overflow in a decimal of more than {limit} digits")))
+}
+
+/// The quotient without its fraction.
+pub fn integer_divide() -> ScalarUDF {
+    let returns = |types: &[DataType]| match types {
+        [left, right] => Operation::Remainder.number_type(left, right).map(|_| DataType::Int64),
+        _ => None,
+    };
+    function(INTEGER_DIVIDE, returns, |arguments, to| {
+        // Arrow's cast to an integer drops the fraction. Floats are divided as decimals, as MySQL does.
+        let operand = |array: &ArrayRef| match array.data_type() {
+            ty if is_integer(ty) => cast(array, &DataType::Int64),
+            ty => cast(array, &decimal(MAX_DIGITS, digits(ty).map_or(QUOTIENT_SCALE, |(_, scale)| scale))),
+        };
+        let [left, right] = [operand(&arguments[0])?, operand(&arguments[1])?];
+        let common = if left.data_type().is_integer() { right.data_type() } else { left.data_type() };
+        let widened = |array: &ArrayRef| {
+            if array.data_type().is_integer() && !common.is_integer() {
+                cast(array, &decimal(MAX_DIGITS, 0))
+            } else {
+                Ok(array.clone())
+            }
+        };
+        cast(&Operation::Divide.kernel(&widened(&left)?, &widened(&right)?)?, to)
+    })
 }
 
 pub fn negate() -> ScalarUDF {

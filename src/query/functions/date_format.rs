@@ -12,7 +12,7 @@ use super::{Zone, cast, is_text};
 use crate::error::{Error, Result};
 use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, date_from_days, days_from_date};
 
-const MONTHS: [&str; 12] = [
+pub const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",
@@ -26,7 +26,7 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 
 pub fn function(zone: &Zone) -> ScalarUDF {
     let zone = zone.clone();
@@ -89,7 +89,7 @@ impl Moment {
             'W' => return out.write_str(WEEKDAYS[weekday as usize]),
             'b' => return out.write_str(&month_name[..3]),
             'M' => return out.write_str(month_name),
-            'D' => return write!(out, "{day}{}", ordinal_suffix(day)),
+            'D' => return write!(out, "{day}{}", ordinal_suffix(day.into())),
             'p' => return out.write_str(if hour < 12 { "AM" } else { "PM" }),
             'r' => return self.write("%h:%i:%s %p", out),
             'T' => return self.write("%H:%i:%s", out),
@@ -124,11 +124,12 @@ fn week_of(day: i64) -> i64 {
     (day - days_from_date(date_from_days(day).0, 1, 1)) / 7 + 1
 }
 
-fn ordinal_suffix(day: u8) -> &'static str {
-    match day {
-        1 | 21 | 31 => "st",
-        2 | 22 => "nd",
-        3 | 23 => "rd",
+pub fn ordinal_suffix(number: i64) -> &'static str {
+    match number % 10 {
+        _ if (11..=13).contains(&(number % 100)) => "th",
+        1 => "st",
+        2 => "nd",
+        3 => "rd",
         _ => "th",
     }
 }

@@ -1,45 +1,86 @@
-//! Where xdb's SQL differs from DataFusion's: a frozen clock, checked arithmetic and MySQL's date functions.
+//! Where xdb's SQL differs from DataFusion's: a frozen clock, checked arithmetic, and the servers' functions.
 
 mod arithmetic;
 mod casts;
 mod clock;
 mod date_format;
 mod floats;
+mod intervals;
 mod planner;
+mod rows;
 mod sizes;
 mod temporal;
 mod zone;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
-pub use arithmetic::{NEGATE, WIDEN};
+pub use arithmetic::{INTEGER_DIVIDE, NEGATE, WIDEN};
 pub use casts::CastRule;
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
 pub use floats::FloatRule;
+pub use intervals::IntervalRule;
 pub use planner::ExactPlanner;
+pub use rows::{gives_array, gives_json, named as row_function, parsed_parts};
 pub use zone::Zone;
 
+use super::errors::in_sql_words;
 use crate::error::{Error, Result};
+use crate::value::ArrayType;
+
+/// Gives text that is equal exactly when its arguments are.
+pub const ROW_KEY: &str = "row key";
+
+/// Takes a warning for the user.
+pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The functions that SQL can call by name. They replace DataFusion's own of the same name.
-pub fn all(clock: &jiff::ZonedDateTime, zone: &Zone) -> Vec<ScalarUDF> {
+pub fn all(clock: &jiff::ZonedDateTime, zone: &Zone, notify: &Notify) -> Vec<ScalarUDF> {
     let mut functions = clock::functions(clock, zone);
-    functions.extend([date_format::function(zone), arithmetic::negate(), to_char()]);
+    functions.extend([date_format::function(zone), arithmetic::negate(), arithmetic::integer_divide()]);
     functions.extend(sizes::functions());
+    functions.extend(rows::functions(zone, notify));
     functions
 }
 
-/// DataFusion's `to_char` takes `%` codes, and would give a PostgreSQL format such as `YYYY-MM` back unchanged.
-fn to_char() -> ScalarUDF {
-    let refusal = || Error::failed("the embedded engine has no to_char").with_hint("write DATE_FORMAT(t, '%Y-%m-%d')");
-    function("to_char", |_| Some(DataType::Utf8), move |_, _| Err(refusal()))
+/// Takes a subquery's value and the number of its rows, and gives the value.
+pub fn single_row() -> ScalarUDF {
+    function(
+        "single row",
+        |types| types.first().cloned(),
+        |arguments, _| {
+            if arguments[1].as_primitive::<Int64Type>().iter().flatten().any(|rows| rows > 1) {
+                return Err(Error::failed("a subquery gave more than one row"));
+            }
+            Ok(arguments[0].clone())
+        },
+    )
+}
+
+pub fn array_to_json(array: Arc<ArrayType>) -> ScalarUDF {
+    let name = format!("json of {:?}", array.element.ty);
+    function(
+        &name,
+        |_| Some(DataType::Utf8),
+        move |arguments, _| {
+            let to_json = |text| {
+                let mut json = String::new();
+                array
+                    .write_json(text, &mut json)
+                    .map(|()| json)
+                    .map_err(|why| Error::failed(why).context("an array cannot be JSON"))
+            };
+            let texts = arguments[0].as_string::<i32>().iter().map(|text| text.map(to_json).transpose());
+            Ok(Arc::new(texts.collect::<Result<StringArray>>()?))
+        },
+    )
 }
 
 /// A function of no arguments.
@@ -111,7 +152,7 @@ impl ScalarUDFImpl for Function {
     fn return_type(&self, types: &[DataType]) -> Result<DataType, DataFusionError> {
         (self.returns)(types).ok_or_else(|| {
             let types: Vec<String> = types.iter().map(DataType::to_string).collect();
-            Error::failed(format_args!("{} does not take ({})", self.name, types.join(", "))).into()
+            Error::failed(format_args!("{} does not take ({})", self.name, in_sql_words(&types.join(", ")))).into()
         })
     }
 

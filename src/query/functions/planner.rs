@@ -13,9 +13,11 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, ScalarUDF, cast, lit};
 use sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, TimezoneInfo};
 
-use super::Zone;
 use super::arithmetic::{Operation, widen};
+use super::{Zone, is_text};
+use crate::error::Error;
 use crate::mapping::{MAX_DIGITS, OPEN_SCALE, TIME, WALL_CLOCK, decimal, instant};
+use crate::query::errors::{in_sql_words, placed};
 use crate::value::calendar::MICROS_PER_DAY;
 
 #[derive(Debug)]
@@ -114,7 +116,23 @@ impl ExprPlanner for ExactPlanner {
         let RawBinaryExpr { op, left, right } = raw;
         Ok(match operation {
             Some(operation) if left_type != TIME => {
-                PlannerResult::Planned(self.arithmetic(operation, left, right, schema))
+                let operands = [(&left, &left_type), (&right, &right_type)];
+                let text_column =
+                    operands.iter().find_map(|(side, ty)| side.try_as_col().filter(|_| is_text(ty))).cloned();
+                let place = text_column
+                    .as_ref()
+                    .or(left.try_as_col())
+                    .or(right.try_as_col())
+                    .and_then(|column| column.spans.first());
+                let are_typed = !left_type.is_null() && !right_type.is_null();
+                let result = self.arithmetic(operation, left, right, schema);
+                if are_typed && result.get_type(schema).is_err() {
+                    let types = in_sql_words(&format!("{left_type} {op} {right_type}"));
+                    let cause = text_column.map(|column| format!(", because column {} is text", column.name));
+                    let error = Error::failed(format_args!("cannot compute {types}{}", cause.unwrap_or_default()));
+                    return Err(placed(error.into(), place));
+                }
+                PlannerResult::Planned(result)
             }
             _ => PlannerResult::Original(RawBinaryExpr {
                 op,
@@ -161,16 +179,13 @@ impl ExprPlanner for ExactPlanner {
 
 impl TypePlanner for ExactPlanner {
     fn plan_type_field(&self, written: &ast::DataType) -> Result<Option<FieldRef>> {
-        use ast::DataType::{
-            Datetime, Decimal, JSON, JSONB, Numeric, Signed, SignedInteger, Timestamp, Unsigned, UnsignedInteger, Uuid,
-        };
+        use ast::DataType::{Decimal, Numeric, Signed, SignedInteger, Timestamp, Unsigned, UnsignedInteger};
         let data_type = match written {
             Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => instant(&self.zone.name),
-            Timestamp(..) | Datetime(_) => WALL_CLOCK,
+            Timestamp(..) => WALL_CLOCK,
             Decimal(ExactNumberInfo::None) | Numeric(ExactNumberInfo::None) => decimal(MAX_DIGITS, OPEN_SCALE),
             Signed | SignedInteger => DataType::Int64,
             Unsigned | UnsignedInteger => DataType::UInt64,
-            Uuid | JSON | JSONB => DataType::Utf8,
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", data_type, true))))

@@ -23,6 +23,23 @@ pub fn functions() -> [ScalarUDF; 3] {
     [string::repeat(), unicode::lpad(), unicode::rpad()].map(|function| SizeLimited(function).into())
 }
 
+fn too_much_text(function: &str) -> Error {
+    Error::failed(format_args!(
+        "{function} would make too much text: the limit is {} MiB for a value, and {} GiB for a batch of rows",
+        MAX_VALUE_BYTES >> 20,
+        MAX_BATCH_BYTES >> 30
+    ))
+}
+
+pub fn check_value(function: &str, bytes: i64) -> Result<()> {
+    if bytes > MAX_VALUE_BYTES { Err(too_much_text(function)) } else { Ok(()) }
+}
+
+/// `bytes` is the size of the function's results for one batch, so far.
+pub fn check_result(function: &str, bytes: usize) -> Result<()> {
+    if bytes as i64 > MAX_BATCH_BYTES { Err(too_much_text(function)) } else { Ok(()) }
+}
+
 impl SizeLimited {
     fn check(&self, arguments: &[ColumnarValue], rows: usize) -> Result<()> {
         let [text, count, ..] = arguments else { return Ok(()) };
@@ -35,12 +52,7 @@ impl SizeLimited {
             let size = count.unwrap_or(0).max(0).saturating_mul(unit);
             total += size.min(MAX_BATCH_BYTES);
             if size > MAX_VALUE_BYTES || total > MAX_BATCH_BYTES {
-                return Err(Error::failed(format_args!(
-                    "{} would make too much text: the limit is {} MiB for a value, and {} GiB for a batch of rows",
-                    self.name(),
-                    MAX_VALUE_BYTES >> 20,
-                    MAX_BATCH_BYTES >> 30
-                )));
+                return Err(too_much_text(self.name()));
             }
         }
         Ok(())
@@ -60,8 +72,14 @@ impl ScalarUDFImpl for SizeLimited {
         self.0.return_type(types)
     }
 
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue, DataFusionError> {
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue, DataFusionError> {
         self.check(&call.args, call.number_rows)?;
+        // DataFusion reserves room by the sum of the counts, and panics if that is negative.
+        if let Some(ColumnarValue::Array(counts)) = call.args.get_mut(1)
+            && let Some(signed) = counts.as_primitive_opt::<Int64Type>()
+        {
+            *counts = Arc::new(signed.unary::<_, Int64Type>(|count| count.max(0)));
+        }
         self.0.invoke_with_args(call)
     }
 }

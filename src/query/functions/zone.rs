@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::timezone::Tz;
-use datafusion::arrow::array::{ArrayRef, AsArray, TimestampMicrosecondArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
 use datafusion::arrow::datatypes::{DataType, TimestampMicrosecondType};
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
@@ -11,6 +11,7 @@ use jiff::tz::{Offset, TimeZone};
 use super::{cast, is_text};
 use crate::error::{Error, Result};
 use crate::mapping::{WALL_CLOCK, instant};
+use crate::value::Value;
 use crate::value::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, days_from_date};
 
 /// A zone's rules are known for this long either side of 1970. Past that, the nearest offset holds.
@@ -30,12 +31,30 @@ impl Zone {
         Self { name: name.into(), rules: clock.time_zone().clone() }
     }
 
+    /// The zone with this name, or with an offset such as `+08:00`.
+    pub fn named(name: &str) -> Option<Self> {
+        let offset = || {
+            let (hours, minutes) = name.strip_prefix(['+', '-'])?.split_once(':')?;
+            let seconds = (i32::from(hours.parse::<u8>().ok()?) * 60 + i32::from(minutes.parse::<u8>().ok()?)) * 60;
+            Offset::from_seconds(if name.starts_with('-') { -seconds } else { seconds }).ok().map(TimeZone::fixed)
+        };
+        Some(Self { name: name.into(), rules: offset().or_else(|| TimeZone::get(name).ok())? })
+    }
+
+    /// Such as `2026-01-31 08:00:00+08:00`.
+    pub fn text_with_offset(&self, instant: i64) -> String {
+        let wall_clock = self.wall_clock(instant).unwrap_or(instant);
+        let minutes = (wall_clock - instant) / (60 * MICROS_PER_SECOND);
+        let sign = if minutes < 0 { '-' } else { '+' };
+        format!("{}{sign}{:02}:{:02}", Value::DateTime(wall_clock).to_text(), minutes.abs() / 60, minutes.abs() % 60)
+    }
+
     pub fn wall_clock(&self, instant: i64) -> Result<i64> {
         shift(instant, self.rules.to_offset(clamped_timestamp(instant)?).seconds().into())
     }
 
     /// A wall clock that occurs twice, when clocks go back, gives the earlier instant.
-    fn instant(&self, wall_clock: i64) -> Result<i64> {
+    pub fn instant(&self, wall_clock: i64) -> Result<i64> {
         let as_utc = clamped_timestamp(wall_clock)?;
         let moment = self.rules.to_timestamp(Offset::UTC.to_datetime(as_utc)).map_err(Error::failed)?;
         shift(wall_clock, (moment.as_microsecond() - as_utc.as_microsecond()) / MICROS_PER_SECOND)
@@ -61,7 +80,33 @@ impl Zone {
 }
 
 fn micros(array: &ArrayRef, to: &DataType) -> Result<TimestampMicrosecondArray> {
+    let array = if is_text(array.data_type()) { &iso_dates(array)? } else { array };
     Ok(cast(array, to)?.as_primitive::<TimestampMicrosecondType>().clone())
+}
+
+/// Respells `2026/1/31` for Arrow's casts, which read only `2026-01-31`.
+pub fn iso_dates(texts: &ArrayRef) -> Result<ArrayRef> {
+    let respelled = |text: &str| {
+        let (date, time) = text.split_at(text.find([' ', 'T']).unwrap_or(text.len()));
+        let is_digits = |part: &&str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        match date.split(['/', '-', '.']).collect::<Vec<_>>()[..] {
+            ref parts if !parts.iter().all(is_digits) => Ok(text.to_owned()),
+            [year, month, day] if year.len() == 4 => Ok(format!("{year}-{month:0>2}-{day:0>2}{time}")),
+            [first, _, _] if first.len() < 4 => {
+                let error = Error::failed(format_args!("{} does not start with its year", Value::Text(text).excerpt()));
+                Err(error
+                    .with_hint("write STR_TO_DATE(text, '%d/%m/%Y'), or read the file with date_format => '%d/%m/%Y'"))
+            }
+            _ => Ok(text.to_owned()),
+        }
+    };
+    let texts = cast(texts, &DataType::Utf8)?;
+    let is_iso = |text: &str| matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, b'0'..=b'9', ..]);
+    if texts.as_string::<i32>().iter().flatten().all(is_iso) {
+        return Ok(texts);
+    }
+    let texts = texts.as_string::<i32>().iter().map(|text| text.map(respelled).transpose());
+    Ok(Arc::new(texts.collect::<Result<StringArray>>()?))
 }
 
 fn clamped_timestamp(micros: i64) -> Result<Timestamp> {

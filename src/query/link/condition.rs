@@ -56,6 +56,10 @@ impl Selection {
         }
         let output = |expr: &Expr| self.outputs.get(resolve(expr.try_as_col()?)?);
         match expr {
+            // No condition is negated, so NULL selects the same rows as false.
+            Expr::Literal(ScalarValue::Boolean(truth), _) => {
+                Some(Condition { sql: format!("1 = {}", u8::from(*truth == Some(true))), exact: true })
+            }
             Expr::IsNull(column) => null_test(output(column)?, "IS NULL"),
             Expr::IsNotNull(column) => null_test(output(column)?, "IS NOT NULL"),
             Expr::Like(like) => self.like(output(&like.expr)?, like),

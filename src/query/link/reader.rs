@@ -16,6 +16,7 @@ use crate::connector::{Link, NativeSplits, ReadOptions, RowSink, Table};
 use crate::error::{Error, Result};
 use crate::mapping::Packer;
 use crate::query::Context;
+use crate::query::batch_sizer::BatchSizer;
 use crate::sync::lock;
 use crate::syntax::{Dialect, Select, TokenList, may_select_star};
 use crate::value::Batch;
@@ -34,9 +35,10 @@ pub enum Work {
 /// What the scans of one query have in common.
 pub struct Readers {
     pub(super) options: ReadOptions,
-    pub(super) pushdown: bool,
+    pub pushdown: bool,
+    pub sizer: BatchSizer,
     /// The query takes no column without naming it, so it may see invisible ones.
-    pub(super) names_every_column: bool,
+    pub names_every_column: bool,
     /// Each notice, and whether it has been passed on.
     notices: Mutex<Vec<(String, bool)>>,
     /// Records of files that are no rows, and are yet to be passed on.
@@ -53,6 +55,7 @@ impl Readers {
         Self {
             options: ReadOptions { consistency: context.read_options.consistency.clone(), ..ReadOptions::default() },
             pushdown: context.pushdown,
+            sizer: BatchSizer::default(),
             names_every_column: false,
             notices: Mutex::default(),
             bad_records: Mutex::default(),
@@ -88,6 +91,10 @@ impl Readers {
     }
 
     pub async fn bad_record(&self, error: Error, record: String) {
+        // The next run will find this record again.
+        if !self.sizer.forbid_restart() {
+            return;
+        }
         // The semaphore is never closed.
         if let Ok(room) = self.room_for_bad_records.acquire().await {
             room.forget();

@@ -106,7 +106,7 @@ impl LinkScan {
             packer,
             BaselineMetrics::new(&self.metrics, 0),
         );
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), self.source.readers.sizer.watch(rows))))
     }
 }
 

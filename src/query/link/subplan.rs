@@ -103,6 +103,9 @@ impl Builder {
         }
         self.tables.push((scan.clone(), source.clone()));
         let alias = self.has_joins.then(|| format!("t{}", self.tables.len()));
+        if !source.can_apply(&scan.filters) {
+            return None;
+        }
         let mut selection =
             source.filtered(Selection::of_table(link, source.table.as_ref()?, alias.as_deref()), &scan.filters);
         if let Some(projection) = &scan.projection {

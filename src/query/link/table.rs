@@ -14,8 +14,8 @@ use super::Readers;
 use super::comparison::Comparison;
 use super::scan::LinkScan;
 use super::selection::Selection;
-use crate::connector::{Link, Table, TablePath, TableScan};
-use crate::error::Result;
+use crate::connector::{Link, ScanItem, ScanSource, Table, TablePath, TableScan};
+use crate::error::{Error, Result};
 use crate::mapping;
 use crate::query::functions::Zone;
 use crate::value::{Column, Type, Value};
@@ -33,10 +33,8 @@ pub struct LinkTable {
 impl LinkTable {
     pub async fn open(link: &Arc<Link>, path: &TablePath, zone: &Zone, readers: &Arc<Readers>) -> Result<Self> {
         let mut table = link.table(path).await?;
-        let has_no_type = |column: &Column| matches!(column.intended_type(), Type::Dynamic(_));
-        for column in table.columns.iter_mut().map(|column| &mut column.column).filter(|column| has_no_type(column)) {
-            column.declared = Some(first_type(link, &table.path, &column.name, readers).await?);
-        }
+        let columns = table.columns.iter_mut().map(|column| &mut column.column).collect();
+        declare_types(columns, link, &ScanSource::Table(table.path.clone()), readers).await?;
         let table = if readers.names_every_column { table } else { without_invisible_columns(table) };
         let all = Selection::of_table(link, &table, None);
         let columns: Vec<Column> = all.outputs.iter().map(|output| output.column.clone()).collect();
@@ -48,15 +46,8 @@ impl LinkTable {
         })
     }
 
-    /// The columns as the engine gives them back: one that was dynamically typed no longer is.
-    pub fn result_columns(&self) -> Vec<Column> {
-        let typed = |column: &Column| match &column.declared {
-            Some(declared) => {
-                Column { nullable: column.nullable, ..Column::new(&column.name, declared.clone()).computed() }
-            }
-            None => column.clone(),
-        };
-        self.all.outputs.iter().map(|output| typed(&output.column)).collect()
+    pub fn stored_columns(&self) -> Vec<Column> {
+        self.all.outputs.iter().map(|output| output.column.clone()).collect()
     }
 
     pub(super) fn position(&self, column: &Reference) -> Option<usize> {
@@ -84,17 +75,39 @@ impl LinkTable {
     }
 }
 
+/// The column as the engine gives it back: one that was dynamically typed no longer is.
+pub fn typed(column: &Column) -> Column {
+    match &column.declared {
+        Some(declared) => {
+            Column { nullable: column.nullable, ..Column::new(&column.name, declared.clone()).computed() }
+        }
+        None => column.clone(),
+    }
+}
+
 /// A column that declares no type is taken to have that of its first value.
-async fn first_type(link: &Arc<Link>, path: &TablePath, column: &str, readers: &Readers) -> Result<Type> {
-    let filters = vec![link.renderer().is_not_null(column)];
-    let scan = TableScan { filters, limit: Some(1), ..TableScan::of_table(path, [column]) };
-    let first = link.main().await?.fetch(&scan, &readers.options).await?;
-    Ok(match (!first.is_empty()).then(|| first.get(0, 0)) {
-        Some(Value::Int(_)) => Type::BIGINT,
-        Some(Value::Double(_)) => Type::DOUBLE,
-        Some(Value::Bytes(_)) => Type::BYTES,
-        _ => Type::TEXT,
-    })
+pub(super) async fn declare_types(
+    columns: Vec<&mut Column>,
+    link: &Arc<Link>,
+    source: &ScanSource,
+    readers: &Readers,
+) -> Result<()> {
+    for column in columns {
+        if !matches!(column.intended_type(), Type::Dynamic(_)) {
+            continue;
+        }
+        let items = vec![ScanItem::Column(column.name.clone())];
+        let filters = vec![link.renderer().is_not_null(&column.name)];
+        let scan = TableScan { items, filters, limit: Some(1), ..TableScan::new(source.clone()) };
+        let first = link.main().await?.fetch(&scan, &readers.options).await?;
+        column.declared = Some(match (!first.is_empty()).then(|| first.get(0, 0)) {
+            Some(Value::Int(_)) => Type::BIGINT,
+            Some(Value::Double(_)) => Type::DOUBLE,
+            Some(Value::Bytes(_)) => Type::BYTES,
+            _ => Type::TEXT,
+        });
+    }
+    Ok(())
 }
 
 /// `SELECT *` means what it does on the server.
@@ -105,6 +118,15 @@ fn without_invisible_columns(mut table: Table) -> Table {
     }
     table.columns.retain(|column| !column.invisible);
     table
+}
+
+impl LinkTable {
+    /// DataFusion simplifies a filter again after it has left it to the table. If the new form has no SQL, nobody would
+    /// apply it.
+    pub(super) fn can_apply(&self, filters: &[Expr]) -> bool {
+        let has_sql = |filter| self.all.condition(filter, &|column| self.position(column)).is_some();
+        !self.all.takes_any_filter() || filters.iter().all(has_sql)
+    }
 }
 
 impl fmt::Debug for LinkTable {
@@ -148,6 +170,10 @@ impl TableProvider for LinkTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+        if !self.can_apply(filters) {
+            let error = Error::failed(format_args!("xdb cannot send a filter to link {}", self.all.link.name));
+            return Err(error.with_hint("run the query after SET xdb.pushdown = false").into());
+        }
         let projection = projection.map_or_else(|| (0..self.all.outputs.len()).collect(), <[usize]>::to_vec);
         let mut source = Self { all: self.filtered(self.all.clone(), filters), ..self.clone() };
         if self.readers.pushdown

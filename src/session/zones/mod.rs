@@ -74,10 +74,12 @@ impl Session {
             _ => Part { is_transferred: true, ..self.query(sql) },
         };
         match statement {
-            Statement::Sql(sql) | Statement::Export { query: sql, .. } => vec![self.query(sql)],
+            Statement::Sql(sql) | Statement::ChunkedChange { sql, .. } | Statement::Export { query: sql, .. } => {
+                vec![self.query(sql)]
+            }
             Statement::CreateAs(create) => vec![stored(&create.query, &create.table, !create.options.is_empty())],
             Statement::Insert(insert) => {
-                let query = stored(&insert.query, &insert.table, !insert.options.is_empty());
+                let query = stored(&insert.query, &insert.table, insert.has_own_clause());
                 let upsert = insert.upsert.iter().map(|clause| condition(clause, &insert.table));
                 upsert.chain([Part { insert: Some(insert), ..query }]).collect()
             }

@@ -99,6 +99,7 @@ fn rule_of(statement: &Statement) -> &'static str {
         Statement::CreateLike(_) => "create_like",
         Statement::Export { .. } => "export",
         Statement::Archive(_) => "archive",
+        Statement::ChunkedChange { .. } => "change",
         Statement::Verify(_) => "verify",
         Statement::Assert { .. } => "assert",
         Statement::Schedule { .. } => "schedule",
@@ -123,7 +124,7 @@ fn every_sentence_of_the_grammar_parses_as_its_statement() {
     let rules = rules();
     let mut random = fastrand::Rng::with_seed(1);
     let names = statement_rules("statement", &rules);
-    assert_eq!(names.len(), 17);
+    assert_eq!(names.len(), 18);
     for name in names.iter().cycle().take(3000) {
         let gap = random.choice([" ", "\n", " /* ; */ "]).unwrap();
         let sentence = generate(&rules[*name], name, &rules, &mut random).join(gap);
@@ -138,7 +139,7 @@ fn the_grammar_and_the_parser_have_the_same_keywords() {
     let keywords = |text| keyword.captures_iter(text).map(|found| found[1].to_owned()).collect::<BTreeSet<_>>();
     let mut parser = keywords(concat!(include_str!("../parser.rs"), include_str!("../cursor.rs")));
     // The parser knows these only to leave their statements to a server.
-    let servers = "AGGREGATES CLUSTER DATA DELETE FUNCTIONS KEYSPACE KEYSPACES NO PROGRAM RETURNING SCHEMA STDOUT TYPES VALUES WITH";
+    let servers = "AGGREGATES AND CLUSTER DATA FUNCTIONS JOIN KEYSPACE KEYSPACES NO PROGRAM RETURNING SCHEMA STDOUT TYPES USING VALUES WITH";
     parser.retain(|word| !servers.split(' ').any(|other| other == word));
     assert_eq!(parser, keywords(GRAMMAR));
 }

@@ -13,7 +13,7 @@ pub use moments::moment_to_value;
 pub use numbers::{Rounding, whole_number};
 pub use strings::write_uuid;
 
-use super::{ArrayType, Column, JsonStore, Leniency, Reason, Type, Value, json};
+use super::{Affinity, ArrayType, Column, JsonStore, Leniency, Reason, Spelling, Type, Value, json};
 
 /// What a value becomes. The last four have their content in the [`Scratch`].
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +53,7 @@ pub struct Converter {
     /// This is set if the destination holds arrays and the source may hold JSON.
     array_builder: Option<Box<ArrayBuilder>>,
     leniency: Leniency,
+    spelling: Option<Arc<Spelling>>,
 }
 
 /// What a `Text` from the source column means.
@@ -115,7 +116,8 @@ impl Converter {
             _ => None,
         };
         let declared = to.declared.clone();
-        Self { json, to: to.ty.clone(), declared, source, unquotes, source_array, array_builder, leniency }
+        let spelling = from.spelling.clone();
+        Self { json, to: to.ty.clone(), declared, source, unquotes, source_array, array_builder, leniency, spelling }
     }
 
     /// The value must not be NULL.
@@ -127,11 +129,37 @@ impl Converter {
             (Value::Wire(_), Type::Dynamic(_)) if self.source == Source::Dynamic => Ok(Fit::Same),
             (Value::Wire(bytes), _) if self.source == Source::Dynamic => self.fit_derived(Value::Bytes(bytes), scratch),
             (Value::Wire(_), _) => Err("it is in the source server's own encoding, which xdb cannot convert".into()),
+            (Value::Text(text), _) if let Some(spelling) = &self.spelling => {
+                match spelling.standardize(text, self.intended_type())? {
+                    Some(standard) => self.fit_derived(Value::Text(&standard), scratch),
+                    None => self.dispatch(value, scratch),
+                }
+            }
             (Value::Text(text), _) if self.unquotes => match json::unquote(text) {
                 Some(content) => self.fit_derived(Value::Text(&content), scratch),
                 None => self.dispatch(value, scratch),
             },
             _ => self.dispatch(value, scratch),
+        }
+    }
+
+    fn intended_type(&self) -> &Type {
+        match &self.to {
+            Type::Dynamic(Affinity::Integer | Affinity::Real) if self.declared.is_none() => &Type::DOUBLE,
+            ty => self.declared.as_ref().unwrap_or(ty),
+        }
+    }
+
+    /// The options that would read a file's value which was refused.
+    pub fn advice(&self, value: Value<'_>) -> Option<&'static str> {
+        match value {
+            Value::Text(text)
+                if self.source == Source::File
+                    && !self.spelling.as_ref().is_some_and(|it| it.covers(self.intended_type())) =>
+            {
+                Spelling::advice(text, self.intended_type())
+            }
+            _ => None,
         }
     }
 

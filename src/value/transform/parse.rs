@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::filter::Filter;
 use super::steps::Change;
 use super::{Picked, Step};
-use crate::value::locale::Locale;
+use crate::value::locale::{Locale, ZoneOffsets};
 
 const MAX_PADDED_LENGTH: usize = 1 << 24;
 
@@ -19,6 +19,8 @@ pub struct Recipe {
     pub(super) steps: Vec<Step>,
     zone: Option<TimeZone>,
     patterns: Vec<String>,
+    /// The zone of the source's session, if instants are to be shown in it.
+    pub session_zone: Option<ZoneOffsets>,
 }
 
 struct Arguments(std::vec::IntoIter<Json>);
@@ -44,7 +46,15 @@ impl Recipe {
     }
 
     pub fn locale(&self, zone: &TimeZone) -> Locale {
-        Locale { patterns: self.patterns.clone(), ..Locale::new(self.zone.as_ref().unwrap_or(zone).clone()) }
+        Locale {
+            zone: self.zone.as_ref().unwrap_or(zone).clone(),
+            session_zone: self.session_zone.clone(),
+            patterns: self.patterns.clone(),
+        }
+    }
+
+    pub fn has_zone(&self) -> bool {
+        self.zone.is_some()
     }
 
     fn add(&mut self, name: &str, mut args: Arguments) -> Result<(), String> {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::exec::context::Context;
 use crate::exec::retry::retrying;
 use crate::exec::throttle::Throttle;
-use crate::plan::Archive;
+use crate::plan::KeySearch;
 use crate::value::Batch;
 
 /// A server that finds the rows through another index sorts all that are left each time, so it is asked seldom.
@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 8 << 20;
 const MAX_UNSORTED_BYTES: usize = 4 * MAX_BYTES;
 
 pub struct KeyScan<'a> {
-    plan: &'a Archive,
+    search: &'a KeySearch,
     page: Batch,
     /// How many of the page's keys are dealt with.
     done: usize,
@@ -34,8 +34,32 @@ struct Page {
 }
 
 impl<'a> KeyScan<'a> {
-    pub fn new(plan: &'a Archive) -> Self {
-        Self { plan, page: Batch::default(), done: 0, through: None, is_last_page: false }
+    /// `after` has the literals of a key, if the scan does not start at the first.
+    pub fn starting_after(search: &'a KeySearch, after: Option<Vec<String>>) -> Self {
+        Self { search, page: Batch::default(), done: 0, through: after, is_last_page: false }
+    }
+
+    /// Returns about `count` keys, and a bound for [`Self::starting_after`] that lies after just these. The bound is
+    /// empty if it lies after every key.
+    pub async fn take(
+        &mut self,
+        count: usize,
+        throttle: &Throttle,
+        context: &Context,
+    ) -> Result<Option<(Batch, Vec<String>)>> {
+        let count = count.min(MAX_KEYS);
+        if !self.search.ranges.may_sort_by_prefix() {
+            let keys = self.peek(count, throttle, context).await?;
+            self.advance(keys.len());
+            let bound = keys.len().checked_sub(1).map(|last| self.search.ranges.bound(&keys, last)).transpose()?;
+            return Ok(bound.map(|bound| (keys, bound)));
+        }
+        // Such a page is in no sure order, so only its end is a bound.
+        while self.page.is_empty() && !self.is_last_page {
+            throttle.within_runtime(self.next_page(count, context)).await?;
+        }
+        let keys = std::mem::take(&mut self.page);
+        Ok((!keys.is_empty()).then(|| (keys, self.through.clone().unwrap_or_default())))
     }
 
     /// Returns the next keys, at most `count`. There are none once every key is dealt with.
@@ -51,9 +75,9 @@ impl<'a> KeyScan<'a> {
     }
 
     async fn next_page(&mut self, count: usize, context: &Context) -> Result<()> {
-        let ranges = &self.plan.ranges;
+        let ranges = &self.search.ranges;
         let after = self.through.take();
-        let mut page = self.fetch(&self.plan.next_keys(after.as_deref(), count), MAX_BYTES, context).await?;
+        let mut page = self.fetch(&self.search.next_keys(after.as_deref(), count), MAX_BYTES, context).await?;
         self.is_last_page = !page.is_cut && page.keys.len() < count;
         if self.is_last_page {
             context.meter.start(Some(context.meter.committed().rows_read + page.keys.len() as u64));
@@ -62,7 +86,7 @@ impl<'a> KeyScan<'a> {
             // The next page starts after this key, so this one needs every key below it, however the server sorts.
             if ranges.may_sort_by_prefix() {
                 page = self
-                    .fetch(&self.plan.keys_between(after.as_deref(), &through), MAX_UNSORTED_BYTES, context)
+                    .fetch(&self.search.keys_between(after.as_deref(), &through), MAX_UNSORTED_BYTES, context)
                     .await?;
                 if page.is_cut {
                     return Err(ranges.inconsistent_order());
@@ -78,7 +102,7 @@ impl<'a> KeyScan<'a> {
     async fn fetch(&self, read: &Read, max_bytes: usize, context: &Context) -> Result<Page> {
         let fetch = || async {
             let mut page = Page { keys: Batch::new(read.columns.len()), max_bytes, is_cut: false };
-            self.plan.source.link.main().await?.read(read, &mut page).await?;
+            self.search.link.main().await?.read(read, &mut page).await?;
             Ok(page)
         };
         retrying(context, fetch).await

@@ -195,6 +195,43 @@ def archive(lab: Lab, *settings: str) -> list[Contender]:
     ]
 
 
+def purge(lab: Lab) -> list[Contender]:
+    whole, hot = lab.source("mariadb", ORDERS), lab.table("mariadb", ORDERS, "hot")
+    old = f"trx_time <= '{order_time(lab.rows // 5)}'"
+    expected = whole.fingerprint(f"WHERE NOT {old}")
+    chunk_rows = 5000
+
+    def prepare() -> None:
+        hot.empty()
+        hot.store.run(f"INSERT INTO {hot} SELECT * FROM {whole}; ANALYZE TABLE {hot}")
+
+    statement = f"DELETE FROM a.{hot} WHERE {old} OPTIONS (chunk_rows = {chunk_rows})"
+    commands = {
+        "xdb": tools.xdb(lab, statement, a=hot.store.url),
+        "pt-archiver, purge": tools.pt_purge(hot, old, chunk_rows),
+    }
+    return [
+        Contender(name, it, lambda _: expect(hot.fingerprint(), expected), prepare) for name, it in commands.items()
+    ]
+
+
+def load_dump(lab: Lab, engine: str) -> list[Contender]:
+    """The dump is of the destination itself, so that it has that table's name."""
+    copy = Copy(lab, engine, engine)
+    table, store = copy.destination, copy.destination.store
+    table.empty()
+    shell(tools.insert_select(copy.source, table))
+    if engine == "postgres":
+        url, client = store.url, store.client()
+        shell(f"pg_dump --data-only --table {table} {quote(url)} >dump.sql")
+    else:
+        address, _, parameters = store.url.partition("?")
+        url, client = f"{address}/{store.schema}?{parameters}", f"{store.client()} {store.schema}"
+        shell(f"mariadb-dump {tools.mysql(table).options} --no-create-info {store.schema} {ORDERS.name} >dump.sql")
+    load = f"{quote(str(lab.xdb))} --state-dir=out/state {quote(url)} -f dump.sql"
+    return [copy.contender("xdb", load), copy.contender("own client", f"{client} <dump.sql")]
+
+
 def query(name: str, command: str, expected: str) -> Contender:
     return Contender(name, command, lambda output: expect(output.replace(",", "\t"), expected))
 

@@ -75,11 +75,17 @@ def pgloader(source: Table, destination: Table) -> str:
     return f"echo {quote(job)} >out/job.load; pgloader --root-dir $PWD/out/ out/job.load"
 
 
-def pt_archiver(source: Table, destination: Table, condition: str, *, bulk: bool) -> str:
-    def dsn(table: Table) -> str:
-        it = table.store
-        return f"h={it.host},P={it.port},u={it.user},p={it.password},D={it.schema},t={table.dataset.name},L=1"
+def dsn(table: Table) -> str:
+    it = table.store
+    return f"h={it.host},P={it.port},u={it.user},p={it.password},D={it.schema},t={table.dataset.name},L=1"
 
+
+def pt_purge(table: Table, condition: str, chunk_rows: int) -> str:
+    options = f"--purge --bulk-delete --limit {chunk_rows} --commit-each --no-version-check --no-check-charset"
+    return f"{join(['pt-archiver', '--source', dsn(table), '--where', condition])} {options} --primary-key-only"
+
+
+def pt_archiver(source: Table, destination: Table, condition: str, *, bulk: bool) -> str:
     options = "--limit 10000 --commit-each --no-version-check --no-check-charset --charset "
     options += "utf8 --bulk-insert --bulk-delete" if bulk else "utf8mb4"
     return (

@@ -62,6 +62,24 @@ WORKLOADS = [
         [Target(ONE, 0.75, "pt-archiver, bulk"), *frugal(ONE, share_of_rows=0.2)],
     ),
     Workload(
+        "purge",
+        "Delete the oldest fifth of `orders` in MariaDB, in chunks of 5,000 rows",
+        of.purge,
+        [Target(ONE, 1, "pt-archiver, purge"), memory()],
+    ),
+    Workload(
+        "dump-mariadb",
+        "Load a dump of `orders`, beside `mariadb`",
+        lambda lab: of.load_dump(lab, "mariadb"),
+        [Target(ONE, 1, "own client"), memory()],
+    ),
+    Workload(
+        "dump-postgres",
+        "Load a dump of `orders`, beside `psql`",
+        lambda lab: of.load_dump(lab, "postgres"),
+        [Target(ONE, 1, "own client"), memory()],
+    ),
+    Workload(
         "sqlite-sqlite",
         "Copy `orders`. The floor is `ATTACH` and `INSERT…SELECT`",
         of.sqlite_to_sqlite,

@@ -29,7 +29,9 @@ fn a_key_that_somebody_else_wrote_does_not_prove_a_commit() {
 fn a_key_that_a_trigger_may_have_changed_does_not_disprove_a_commit() {
     let Some((from, to)) = Db::pair(Engine::Sqlite, Engine::MariaDb) else { return };
     from.numbered(30);
-    to.numbered(0).exec("CREATE TRIGGER moves BEFORE INSERT ON t FOR EACH ROW SET new.id = uuid_short()");
+    // The top bits of uuid_short() come from the server id, and would not always fit a signed key.
+    to.numbered(0)
+        .exec("CREATE TRIGGER moves BEFORE INSERT ON t FOR EACH ROW SET new.id = uuid_short() & 0xFFFFFFFFFF");
     let proxy = Proxy::new(&to);
     let xdb = Xdb::new().link("a", &from).link("b", &proxy);
     let copy = copy_sql(&from, &to, "channels = 1, chunk_rows = 10");

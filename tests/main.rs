@@ -3,6 +3,7 @@
 mod archive;
 mod changes;
 mod connectors;
+mod databases;
 mod datax;
 mod dumps;
 mod files;
@@ -18,6 +19,7 @@ mod scale_out;
 mod scripts;
 mod shell;
 mod support;
+mod sync;
 mod torture;
 mod transfers;
 mod values;

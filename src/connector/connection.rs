@@ -1,4 +1,4 @@
-//! The contract of a connection: five traits that every driver implements, and four that it may.
+//! The contract of a connection: six traits that every driver implements, and five that it may.
 //!
 //! After an error of kind `Disconnected`, or a call that was dropped before it finished, a connection is discarded.
 //! After any other error, a sink's or a source's too, it is ready for the next call: a statement that was still
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::model::Schemas;
 use super::script::{PlainLoader, ScriptLoader};
 use super::{
     Hazards, Introspection, KeyAccess, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote, Role,
@@ -22,7 +23,7 @@ use crate::value::{ServerHabits, ZoneOffsets};
 
 /// A session on a server: its statements, its transaction and its settings.
 #[async_trait]
-pub trait Connection: Catalog + Introspection + RowReader + RowWriter {
+pub trait Connection: Catalog + Introspection + Schemas + RowReader + RowWriter {
     /// The quoting rules that the server applies to this connection now.
     fn dialect(&self) -> Dialect;
 
@@ -86,6 +87,10 @@ pub trait Connection: Catalog + Introspection + RowReader + RowWriter {
     }
 
     fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {
+        None
+    }
+
+    fn consistent_reads(&mut self) -> Option<&mut dyn ConsistentReads> {
         None
     }
 
@@ -218,6 +223,28 @@ pub trait Snapshots: Send {
 
     /// Opens a read-only transaction on an exported snapshot.
     async fn import_snapshot(&mut self, snapshot: &str) -> Result<()>;
+}
+
+/// For a server on which a snapshot belongs to one connection, and lasts for one transaction.
+#[async_trait]
+pub trait ConsistentReads: Send {
+    /// Opens a read-only transaction, in which every read sees the database as it is now.
+    async fn begin_reading(&mut self) -> Result<()>;
+
+    /// Keeps the snapshot, but lets the tables that were read be altered again.
+    async fn release_tables(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Keeps every transaction from committing, so that snapshots which start meanwhile are the same. If it cannot do
+    /// that at once, it returns the reason. The connection is fit for nothing else afterwards.
+    async fn hold_commits(&mut self) -> Result<Option<String>> {
+        Ok(Some("this kind of database has no way to share one".to_owned()))
+    }
+
+    async fn release_commits(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[async_trait]

@@ -62,6 +62,11 @@ pub struct Capabilities {
     pub alterable_column_types: bool,
     /// Every table must have a primary key.
     pub requires_primary_key: bool,
+    pub name_limit: super::model::NameLimit,
+    /// A unique index holds only so many bytes of a value, so a design needs to know the longest.
+    pub limits_key_length: bool,
+    /// A date column can hold a date that is in no calendar.
+    pub zero_dates: bool,
 
     /// The number of readers and writers when `channels` is not set.
     pub default_channels: usize,

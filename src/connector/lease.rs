@@ -1,12 +1,14 @@
 //! The use of a link's connection for a while. A lease names its link in every error, and gives the connection back
 //! only if it is in a known state. So dropping a future is a safe way to stop: the server ends what was under way.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedMutexGuard;
 
 use super::link::Slot;
+use super::model::{Defined, Dependent, NativeSchema, SchemaWriter, TableModel};
 use super::script::{PlainLoader, ScriptLoader};
 use super::{
     Connection, Hazards, Index, KeyAccess, Link, LockLimits, NativeSplits, PartialWrite, Read, ReadOptions, Remote,
@@ -98,6 +100,15 @@ impl Lease {
         fn table_sizes(database: Option<&str>, tables: &[String]) -> Vec<TableSize>;
         fn server_info() -> ServerInfo;
 
+        fn stored_tables(database: &str) -> Vec<String>;
+        fn read_tables(database: &str, names: &[String]) -> Vec<TableModel>;
+        fn read_objects(database: &str, tables: &[TableModel]) -> NativeSchema;
+        fn column_listing(database: &str) -> BTreeMap<String, String>;
+        fn sequence_positions(database: &str) -> Vec<(String, String)>;
+        fn dependents(database: &str) -> Vec<Dependent>;
+        fn schema_writer(database: &str, replaced: &[String]) -> Box<dyn SchemaWriter>;
+        fn define(database: Option<&str>, sql: &str) -> Defined;
+
         fn query_refusal(sql: &str) -> Option<Error>;
         fn prepare_read(sql: &str, options: &ReadOptions) -> Read;
         fn read(read: &Read, out: &mut dyn RowSink) -> ();
@@ -115,6 +126,9 @@ impl Lease {
         locking fn check_deferred() -> (), else Ok(());
         locking fn key_access(table: &Table, key: &[usize]) -> KeyAccess, else Ok(KeyAccess::default());
         locking fn try_named_lock(name: &str) -> bool, else Ok(true);
+        consistent_reads fn release_tables() -> (), else Ok(());
+        consistent_reads fn hold_commits() -> Option<String>, else Ok(None);
+        consistent_reads fn release_commits() -> (), else Ok(());
         maintenance fn optimize(table: &Table, sql: &str) -> (),
             else Err(Error::failed("this kind of link cannot optimize a table"));
         replication fn replica_lag() -> Option<Duration>,
@@ -134,6 +148,16 @@ impl Lease {
         let answer = match connection.locking() {
             Some(locking) => locking.begin_locking().await,
             None => connection.control(Transaction::Begin).await,
+        };
+        self.end(answer)
+    }
+
+    /// Returns false if the server has no snapshot that belongs to one connection.
+    pub async fn begin_reading(&mut self) -> Result<bool> {
+        self.own_transaction = true;
+        let answer = match self.start()?.consistent_reads() {
+            Some(reads) => reads.begin_reading().await.map(|()| true),
+            None => Ok(false),
         };
         self.end(answer)
     }
@@ -187,6 +211,11 @@ impl Lease {
     /// Returns all the rows of a scan that has few.
     pub async fn fetch(&mut self, scan: &TableScan, options: &ReadOptions) -> Result<Batch> {
         self.fetch_sql(&self.link.renderer().select(scan), options).await
+    }
+
+    /// Whether the scan gives any row.
+    pub async fn has_rows(&mut self, scan: &TableScan) -> Result<bool> {
+        Ok(!self.fetch(&TableScan { limit: Some(1), ..scan.clone() }, &ReadOptions::default()).await?.is_empty())
     }
 
     pub async fn count(&mut self, scan: &TableScan) -> Result<u64> {

@@ -298,8 +298,7 @@ impl Link {
             return Ok(table);
         }
         let others = connection.tables(path.database.as_deref()).await.unwrap_or_default();
-        let error = Error::failed(format_args!("table {path} does not exist"));
-        Err(self.with_link_name(error.suggesting(&path.name, others.iter().map(|(name, _)| name))))
+        Err(self.with_link_name(path.missing().suggesting(&path.name, others.iter().map(|(name, _)| name))))
     }
 
     /// Reads without holding the main connection while `out` is busy, so that any number of scans, and a writer,

@@ -12,6 +12,7 @@ mod lease;
 mod link;
 mod links;
 mod login;
+pub mod model;
 mod mysql;
 mod postgres;
 mod registry;
@@ -29,7 +30,9 @@ mod tls;
 mod watchdog;
 
 pub use config::{LinkConfig, Secret};
-pub use connection::{Catalog, Connection, Locking, Maintenance, Replication, RowReader, RowWriter, Snapshots};
+pub use connection::{
+    Catalog, Connection, ConsistentReads, Locking, Maintenance, Replication, RowReader, RowWriter, Snapshots,
+};
 pub use driver::{Capabilities, Connector, Driver, Filters, WriteBehavior};
 pub use introspection::{Introspection, ServerInfo};
 pub use lease::Lease;

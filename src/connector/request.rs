@@ -86,6 +86,8 @@ pub struct Read {
     pub is_computed: bool,
     /// The reader's note that the server is to send the cells as text.
     pub as_text: bool,
+    /// The reader decodes every cell, whatever `verbatim` says.
+    pub decodes_all: bool,
     /// Each read compares this with what the server has then. A caller that checks the table itself may remove it.
     pub shape: Option<Arc<QueryShape>>,
     /// Set by a caller that deletes what it reads: a value that the server only warns of is then an error.
@@ -127,6 +129,7 @@ impl Read {
             helpers: Vec::new(),
             is_computed: false,
             as_text: false,
+            decodes_all: false,
             shape: None,
             is_strict: false,
             warnings_shown: Arc::default(),

@@ -67,6 +67,8 @@ pub struct ForeignKey {
     pub on_update: ReferentialAction,
     /// This is false if the server has not checked the rows that are older than the key.
     pub is_validated: bool,
+    /// The text from `FOREIGN KEY` on, where the server gives one.
+    pub definition: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,6 +18,14 @@ impl TablePath {
         (self.database.as_deref(), &self.name)
     }
 
+    pub fn of(database: &str, name: &str) -> Self {
+        Self { database: Some(database.to_owned()), name: name.to_owned() }
+    }
+
+    pub fn missing(&self) -> crate::error::Error {
+        crate::error::Error::failed(format_args!("table {self} does not exist"))
+    }
+
     pub fn quoted(&self, dialect: &Dialect) -> String {
         match &self.database {
             Some(database) => format!("{}.{}", dialect.quote_name(database), dialect.quote_name(&self.name)),
@@ -186,6 +194,8 @@ pub struct Hazards {
     pub server_id: String,
     /// Tells apart two running servers with one `server_id`, such as a server and its clone. A restart changes it.
     pub instance_id: Option<String>,
+    /// The server replays another's storage, and so has that server's `server_id` and table ids.
+    pub is_standby: bool,
     /// The name by which this server's replicas know it, where that is not its `server_id`.
     pub replication_id: Option<String>,
     /// The servers whose changes this server replays, each by its `server_id` or its `replication_id`.

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use crate::journal::RowChecksum;
 use crate::value::compare::Canonicaliser;
-use crate::value::{Column, Value};
+use crate::value::{Column, Leniency, Value};
 
 /// Encodes the rows of one side.
 pub struct RowEncoder {
@@ -24,7 +24,16 @@ pub struct CanonicalRow<'a> {
 impl RowEncoder {
     /// Makes the encoders of the two sides, from the pairs of columns that are compared.
     pub fn pair<'a>(columns: impl IntoIterator<Item = (&'a Column, &'a Column)>) -> [Self; 2] {
-        let (left, right) = columns.into_iter().map(|(left, right)| Canonicaliser::pair(left, right)).unzip();
+        Self::pair_after_copy(columns, Leniency::default())
+    }
+
+    /// The same, where the right side was written from the left by a copy with this leniency.
+    pub fn pair_after_copy<'a>(
+        columns: impl IntoIterator<Item = (&'a Column, &'a Column)>,
+        leniency: Leniency,
+    ) -> [Self; 2] {
+        let (left, right) =
+            columns.into_iter().map(|(left, right)| Canonicaliser::pair_after_copy(left, right, leniency)).unzip();
         [left, right].map(|columns| Self { columns, bytes: Vec::new(), ends: Vec::new() })
     }
 

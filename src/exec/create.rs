@@ -41,6 +41,7 @@ struct Creator<'a> {
 }
 
 pub async fn create(creation: &Creation, context: &Context) -> Result<()> {
+    creation.notice.iter().for_each(|notice| context.notice(notice));
     let mut connection = creation.link.main().await?;
     for sql in &creation.statements {
         context.stop.or(connection.create_table(sql)).await?;

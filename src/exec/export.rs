@@ -14,7 +14,7 @@ pub async fn export(plan: Export, context: &Context) -> Result<()> {
     for notice in plan.source.notices() {
         context.notice(notice);
     }
-    let throttle = Throttle::new(&plan.options, None);
+    let throttle = Arc::new(Throttle::new(&plan.options, None));
     // The file has its name only once it is complete, so there is nothing for a checkpoint to record.
     let job = CopyJob::new(context.unrecorded(), &plan.options, throttle, &plan.mapping, Commits::Once)?;
     let destination = FileDestination::create(&plan.destination, context)?;
@@ -23,7 +23,7 @@ pub async fn export(plan: Export, context: &Context) -> Result<()> {
     let channel = Channel {
         job: Arc::new(job),
         chunks: Arc::new(ChunkPlanner::whole(Vec::new()).into()),
-        reader: ChunkReader::new(&plan.source),
+        reader: Arc::new(ChunkReader::new(&plan.source)),
         destination: Box::new(destination),
     };
     channel.run().await

@@ -1,5 +1,6 @@
 //! How far a statement has come. Operators add to it, and a front end looks when it likes.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -28,6 +29,7 @@ struct State {
     time: TimeSpent,
     is_advice_off: bool,
     traffic: Traffic,
+    details: BTreeMap<&'static str, u64>,
 }
 
 /// What this process has read for a statement, beyond what the journal counts.
@@ -134,6 +136,15 @@ impl Meter {
 
     pub fn committed(&self) -> Counts {
         lock(&self.state).committed
+    }
+
+    /// Adds to a count that only some statements have. The report has it under this key.
+    pub fn add_detail(&self, key: &'static str, count: u64) {
+        *lock(&self.state).details.entry(key).or_default() += count;
+    }
+
+    pub fn details(&self) -> BTreeMap<&'static str, u64> {
+        lock(&self.state).details.clone()
     }
 
     pub fn add_traffic(&self, traffic: Traffic) {

@@ -27,7 +27,7 @@ pub use archive_chunks::{ChunkKeys, PendingChunk, RowChecksum};
 pub use chunks::{Chunk, ChunkState};
 pub use keys::digest;
 pub use lock::JobLock;
-pub use progress::MOVED_NOTE;
+pub use progress::{DATABASE_NOTE, MOVED_NOTE};
 pub use runs::{Attempt, Origin, Run, RunStatus};
 pub use salted::{SaltedDigest, random_name};
 pub use statements::{Counts, StatementId, StatementRecord, StatementState};

@@ -7,6 +7,8 @@ use crate::error::Result;
 
 /// The note in which a running `ARCHIVE` keeps its counts, over all its attempts.
 pub const MOVED_NOTE: &str = "moved";
+/// The start of the name of the note in which a `COPY DATABASE` keeps its `stage`.
+pub const DATABASE_NOTE: &str = "database ";
 /// The note that a statement was about to write. Its value says whether a failure undoes all that it wrote.
 const WRITES_NOTE: &str = "writes";
 
@@ -50,12 +52,15 @@ impl Journal {
         Ok(self.statements_so_far(run)?.iter().map(|record| record.counts).sum())
     }
 
-    /// Whether a transfer that has not finished has, or may have, committed a chunk.
+    /// Whether a statement that has not finished has, or may have, committed a chunk or begun to copy a database.
     pub fn has_partial_copy(&self, run: i64) -> Result<bool> {
         let sql = "SELECT EXISTS (
             SELECT 1 FROM chunks LEFT JOIN steps USING (run, task, number)
-            WHERE run = ?1 AND chunks.record ->> 'state' <> 'planned' AND steps.record ->> 'status' IS NOT 'done')";
-        self.transact(|journal| journal.query_row(sql, [run], |row| row.get(0)))
+            WHERE run = ?1 AND chunks.record ->> 'state' <> 'planned' AND steps.record ->> 'status' IS NOT 'done'
+            UNION ALL SELECT 1 FROM notes LEFT JOIN steps USING (run, task, number)
+            WHERE run = ?1 AND name LIKE ?2 || '%' AND value ->> 'stage' <> 'not_started'
+                AND record ->> 'status' IS NOT 'done')";
+        self.transact(|journal| journal.query_row(sql, params![run, DATABASE_NOTE], |row| row.get(0)))
     }
 
     /// Only for a run that [records its writes](super::Run::records_writes).

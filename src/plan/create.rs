@@ -15,6 +15,7 @@ pub struct Creation {
     pub link: Arc<Link>,
     pub table: NewTable,
     pub statements: Vec<String>,
+    pub notice: Option<String>,
 }
 
 pub struct CreateAndFill {
@@ -68,7 +69,7 @@ impl CreateAndFill {
 impl Creation {
     pub fn new(link: Arc<Link>, table: NewTable) -> Result<Self> {
         let statements = link.renderer().create_table(&table).map_err(|error| link.with_link_name(error))?;
-        Ok(Self { link, table, statements })
+        Ok(Self { link, table, statements, notice: None })
     }
 
     /// The same table under another name.
@@ -105,16 +106,22 @@ impl Planner<'_> {
         };
         let is_local = Arc::ptr_eq(&link, &model_link) && table.table_options.is_none();
         if is_local && let Some(sql) = link.renderer().clone_table(&table, &model.path) {
-            return Ok(Plan::Create(Creation { link, table, statements: vec![sql] }));
+            return Ok(Plan::Create(Creation { link, table, statements: vec![sql], notice: None }));
         }
+        if create.includes_all {
+            let plan =
+                self.like_including_all((&link, &table.path), (&model_link, &model), table.table_options.clone());
+            return Ok(Plan::CopyDatabase(Box::new(Box::pin(plan).await?)));
+        }
+        let notice = Box::pin(super::database::describe_left_behind(&model_link, &model)).await;
         let general = Creation::new(link.clone(), table.clone())?;
         let trimmed = Creation::new(link, without_trailing_spaces(table))?;
         // The two differ only on a server that must give up a text type to keep such keys apart.
         if general.statements != trimmed.statements && !has_trailing_spaces(&model_link, &model, &trimmed.table).await?
         {
-            return Ok(Plan::Create(trimmed));
+            return Ok(Plan::Create(Creation { notice, ..trimmed }));
         }
-        Ok(Plan::Create(general))
+        Ok(Plan::Create(Creation { notice, ..general }))
     }
 
     pub(super) async fn create_as(&self, create: &CreateAs) -> Result<CreateAndFill> {

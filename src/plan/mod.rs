@@ -4,6 +4,8 @@
 mod archive;
 mod change;
 mod create;
+mod database;
+mod database_options;
 mod datax;
 mod export;
 mod invisible;
@@ -15,6 +17,7 @@ mod route;
 mod source;
 mod split;
 mod subject;
+mod sync;
 mod target;
 mod transfer;
 mod verify;
@@ -24,17 +27,21 @@ use std::sync::Arc;
 pub use archive::{Archive, Side};
 pub use change::{Change, ChangeTarget, EngineChange, Method};
 pub use create::{CreateAndFill, Creation, Publication};
+pub use database::{CopyState, DatabaseCopy, DatabaseVerification, Stage, TableCopy, TablePair, whole_table};
+pub use database_options::{Content, DatabaseOptions, IfExists, SyncOptions};
 pub use export::Export;
 pub use key_ranges::KeyRanges;
 pub use key_search::KeySearch;
 pub use options::{Allowance, OPTIONS, Options, Scope};
+pub use pairing::{Pairing, column_named};
 pub use route::{Route, links_used, route, sole_server};
 pub use source::{ServerRead, Source};
-pub use split::{Chunking, Splits};
+pub use split::{Chunking, Splits, chunk_rows};
 pub use subject::Subject;
+pub use sync::{SyncSide, Synchronization, TableSync};
 pub use target::{RowMapping, Target};
 pub use transfer::Transfer;
-pub use verify::Verification;
+pub use verify::{Keep, Verification};
 
 use crate::connector::{Link, Links, Table};
 use crate::error::{Error, Result};
@@ -52,6 +59,9 @@ pub enum Plan {
     Archive(Box<Archive>),
     Verify(Box<Verification>),
     Export(Box<Export>),
+    CopyDatabase(Box<DatabaseCopy>),
+    VerifyDatabase(Box<DatabaseVerification>),
+    Sync(Box<Synchronization>),
     /// There is nothing to do, for this reason.
     Nothing(String),
 }
@@ -73,6 +83,8 @@ pub struct Planner<'a> {
     pub links: &'a Links,
     pub options: &'a Options,
     pub clock: &'a jiff::ZonedDateTime,
+    /// The statement's part of the journal. A plan that resumes a whole database depends on how far that has come.
+    pub step: crate::journal::Step,
 }
 
 impl Planner<'_> {
@@ -103,6 +115,12 @@ impl Planner<'_> {
             Statement::Optimize(tables) => self.optimize(tables).await.map(Plan::Optimize),
             Statement::Archive(archive) => Ok(Plan::Archive(Box::new(self.archive(archive).await?))),
             Statement::Verify(verify) => Ok(Plan::Verify(Box::new(self.verify(verify).await?))),
+            Statement::CopyDatabase(pair) => {
+                Ok(Plan::CopyDatabase(Box::new(Box::pin(self.copy_database(pair)).await?)))
+            }
+            Statement::VerifyDatabase(pair) => Ok(Plan::VerifyDatabase(Box::new(self.verify_database(pair).await?))),
+            Statement::SyncDatabase(pair) => Ok(Plan::Sync(Box::new(Box::pin(self.sync_database(pair)).await?))),
+            Statement::Sync(sync) => Ok(Plan::Sync(Box::new(Box::pin(self.sync(sync)).await?))),
             Statement::Export { query, path, options } => {
                 Ok(Plan::Export(Box::new(self.export(query, path, options).await?)))
             }
@@ -207,6 +225,16 @@ impl ServerStatement {
 }
 
 impl Plan {
+    /// Lists what a copy of a schema would change or leave out.
+    pub fn explain_findings(&self) -> Vec<String> {
+        let Self::CopyDatabase(copy) = self else { return Vec::new() };
+        let describe = |it: &crate::connector::model::Finding| {
+            let table = it.table.as_ref().map(|table| format!(" of {table}")).unwrap_or_default();
+            format!("Note: {} {}{table} is {}: {}", it.kind, it.object, it.outcome.name(), it.reason)
+        };
+        copy.design.findings.iter().map(describe).collect()
+    }
+
     /// Lists the operators, and the SQL that each server gets.
     pub fn explain(&self) -> Vec<String> {
         match self {
@@ -222,6 +250,9 @@ impl Plan {
             Self::Archive(archive) => archive.explain(),
             Self::Verify(verification) => verification.explain(),
             Self::Export(export) => export.explain(),
+            Self::CopyDatabase(copy) => copy.explain(),
+            Self::VerifyDatabase(plan) => plan.explain(),
+            Self::Sync(plan) => plan.explain(),
             Self::Nothing(why) => vec![format!("No work for xdb: {why}")],
         }
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::{Content, DatabaseOptions, IfExists, SyncOptions};
 use crate::connector::{
     CONSISTENCY_LEVELS, Capabilities, OnConflict, Preserve, ReadOptions, WriteBehavior, parse_duration,
 };
@@ -44,6 +45,9 @@ pub struct Options {
     pub ttl: Option<u32>,
     pub memory_limit: Option<u64>,
     pub no_pushdown: bool,
+    pub database: DatabaseOptions,
+    pub sync: SyncOptions,
+    pub differences: Option<PathBuf>,
     /// Each option that was set, as its text.
     pub written: std::collections::BTreeMap<String, String>,
 }
@@ -67,6 +71,10 @@ pub enum Scope {
     Export,
     /// `UPDATE` and `DELETE`.
     Change,
+    /// `COPY DATABASE`.
+    Database,
+    VerifyDatabase,
+    Sync,
 }
 
 pub struct OptionSpec {
@@ -76,12 +84,14 @@ pub struct OptionSpec {
     set: fn(&mut Options, &str) -> Result<(), String>,
 }
 
-use Scope::{Archive, Change, Export, Transfer, Verify};
+use Scope::{Archive, Change, Database, Export, Sync, Transfer, Verify, VerifyDatabase};
 const WRITES: &[Scope] = &[Transfer, Archive];
-const PACED: &[Scope] = &[Transfer, Archive, Change];
+const ALL_WRITES: &[Scope] = &[Transfer, Archive, Database, Sync];
+const PACED: &[Scope] = &[Transfer, Archive, Change, Database, Sync];
 const MOVES: &[Scope] = &[Transfer, Archive, Export];
 const QUERIES: &[Scope] = &[Transfer, Verify, Export, Change];
-const ALL: &[Scope] = &[Transfer, Archive, Verify, Export, Change];
+const ALL: &[Scope] = &[Transfer, Archive, Verify, Export, Change, Database, VerifyDatabase, Sync];
+const DATABASE: &[Scope] = &[Database];
 
 macro_rules! options {
     ($($name:ident, $scopes:expr, $help:literal, |$value:ident| $($field:ident).+ = $parsed:expr;)*) => {
@@ -98,37 +108,53 @@ macro_rules! options {
 }
 
 options! {
-    channels, &[Transfer, Verify], "parallel reader and writer pairs", |v| channels = Some(count(v, MAX_CHANNELS)? as usize);
+    channels, &[Transfer, Verify, Database, VerifyDatabase, Sync], "parallel reader and writer pairs", |v| channels = Some(count(v, MAX_CHANNELS)? as usize);
     split_by, &[Transfer, Verify], "the columns that work is cut by", |v| split_by = list(v).map(str::to_owned).collect();
-    chunk_rows, &[Transfer, Archive, Verify, Change], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
-    batch_rows, WRITES, "rows in each write", |v| batch_rows = Some(count(v, u32::MAX.into())? as usize);
+    chunk_rows, &[Transfer, Archive, Verify, Change, Database, VerifyDatabase, Sync], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
+    batch_rows, ALL_WRITES, "rows in each write", |v| batch_rows = Some(count(v, u32::MAX.into())? as usize);
     on_conflict, WRITES, "'error', 'ignore' or 'update'", |v| on_conflict =
         choice(v, [("error", OnConflict::Error), ("ignore", OnConflict::Ignore), ("update", OnConflict::Update)])?;
     max_errors, MOVES, "rows that may be rejected: a count, or such as '1%'", |v| max_errors = allowance(v)?;
     reject_file, MOVES, "where rejected rows go, as JSON Lines", |v| reject_file = Some(v.into());
-    max_rows_per_second, &[Transfer, Archive, Export, Change], "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
-    max_bytes_per_second, MOVES, "for the whole statement, such as '10MB'", |v| max_bytes_per_second = Some(size(v)?);
+    max_rows_per_second, &[Transfer, Archive, Export, Change, Database, Sync], "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
+    max_bytes_per_second, &[Transfer, Archive, Export, Database, Sync], "for the whole statement, such as '10MB'", |v| max_bytes_per_second = Some(size(v)?);
     max_runtime, PACED, "stop at a chunk boundary after this long", |v| max_runtime = Some(parse_duration(v)?);
     sleep, PACED, "a pause after each chunk", |v| sleep = parse_duration(v)?;
     max_lag, PACED, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
     replica, PACED, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
-    cascade, &[Archive], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
+    cascade, &[Archive, Sync], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
     lock_timeout, &[Archive], "the longest that the source's rows stay locked", |v| lock_timeout = Some(lock_timeout(v)?);
-    round, &[Transfer, Archive, Export, Change], "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
-    zero_dates, MOVES, "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
+    round, ALL, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
+    zero_dates, &[Transfer, Archive, Export, Verify, Database, VerifyDatabase, Sync], "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
     coerce, &[Transfer, Export], "lenient conversions, such as 'dates, empty'", |v| coerce = coercions(v)?;
     datax, &[Transfer, Export], "with coerce, store values as DataX and its drivers would", |v| datax = flag(v)?;
     transform, &[Transfer, Export], "steps that change or drop rows on their way", |v| transform = Recipe::parse(v)?;
     writetime_column, &[Transfer], "the number of the query's column that holds each row's writetime", |v| writetime_column =
         Some(count(v, u32::MAX.into())? as usize - 1);
     read_consistency, ALL, "a consistency level", |v| read_consistency = Some(consistency(v)?);
-    write_consistency, WRITES, "a consistency level", |v| write_consistency = Some(consistency(v)?);
+    write_consistency, ALL_WRITES, "a consistency level", |v| write_consistency = Some(consistency(v)?);
     nulls, WRITES, "'overwrite' or 'unset'", |v| unset_nulls = choice(v, [("overwrite", false), ("unset", true)])?;
-    preserve, WRITES, "'ttl', 'writetime' or both", |v| preserve = preserve(v)?;
+    preserve, &[Transfer, Archive, Database], "'ttl', 'writetime' or both", |v| preserve = preserve(v)?;
     ttl, WRITES, "seconds until the written cells expire", |v| ttl =
         Some(v.parse().map_err(|_| format!("'{v}' is not a number of seconds"))?);
     memory_limit, QUERIES, "sorts and joins spill to disk past this", |v| memory_limit = Some(size(v)?);
     pushdown, QUERIES, "let servers filter and aggregate for the embedded engine", |v| no_pushdown = !flag(v)?;
+    content, DATABASE, "'all', 'schema' or 'rows'",
+        |v| database.content = choice(v, [("all", Content::All), ("schema", Content::Schema), ("rows", Content::Rows)])?;
+    if_exists, DATABASE, "'error', 'truncate' or 'replace'", |v| database.if_exists = if_exists(v)?;
+    names, DATABASE, "'lower' or 'keep', for tables and columns",
+        |v| database.lower_names = Some(choice(v, [("lower", true), ("keep", false)])?);
+    booleans, DATABASE, "make tinyint(1) a boolean in another engine", |v| database.keeps_flags = !flag(v)?;
+    strict, DATABASE, "fail if anything would be left out", |v| database.is_strict = flag(v)?;
+    verify, DATABASE, "read every table back, and compare it", |v| database.skips_verification = !flag(v)?;
+    source, DATABASE, "'live', or 'idle' if nothing writes to it",
+        |v| database.is_source_idle = choice(v, [("live", false), ("idle", true)])?;
+    leftovers, DATABASE, "a file for the text of what is left out", |v| database.leftovers = Some(v.into());
+    differences, &[Verify, VerifyDatabase], "a file for every difference, with both values",
+        |v| differences = Some(v.into());
+    deletes, &[Sync], "delete the rows that the source lacks", |v| sync.keeps_extra_rows = !flag(v)?;
+    max_deletes, &[Sync], "rows that may be deleted: a count, or such as '5%'",
+        |v| sync.max_deletes = Some(allowance(v)?);
 }
 
 impl Options {
@@ -158,17 +184,45 @@ impl Options {
             }
             options.set(setting)?;
         }
-        // ARCHIVE and VERIFY promise equal values, whatever `SET` has said.
-        if matches!(scope, Archive | Verify) {
+        // These statements promise equal values, whatever `SET` has said.
+        if matches!(scope, Archive | Verify | Database | VerifyDatabase | Sync) {
             options.coerce = CoercionRules::default();
             options.datax = false;
             options.transform = Recipe::default();
             options.writetime_column = None;
         }
-        if matches!(scope, Transfer | Archive | Change) && options.max_lag.is_some() != options.replica.is_some() {
+        if matches!(scope, Database | Sync) {
+            options.leave_no_row_behind(scope);
+        }
+        if scope == Database
+            && options.database.content == Content::Rows
+            && options.database.if_exists == IfExists::Replace
+        {
+            return Err(Error::usage("content = 'rows' keeps the tables, so if_exists cannot be 'replace'")
+                .with_hint("use 'truncate'"));
+        }
+        if PACED.contains(&scope) && options.max_lag.is_some() != options.replica.is_some() {
             return Err(Error::usage("options max_lag and replica go together: set both or neither"));
         }
         Ok(options)
+    }
+
+    /// Undoes what `SET` has said about rows that may be skipped, rejected or left to expire.
+    fn leave_no_row_behind(&mut self, scope: Scope) {
+        self.on_conflict = OnConflict::Error;
+        self.max_errors = Allowance::None;
+        self.reject_file = None;
+        self.ttl = None;
+        self.unset_nulls = false;
+        self.split_by.clear();
+        if scope == Sync {
+            self.preserve = Preserve::default();
+        }
+    }
+
+    /// A check allows changed values only if the statement itself says so.
+    pub fn for_verify(&self, settings: &[Setting], scope: Scope) -> Result<Self> {
+        Self { leniency: Leniency::default(), preserve: Preserve::default(), ..self.clone() }.with(settings, scope)
     }
 
     /// Whether a transfer commits in chunks. Without transactions, there is no other way.
@@ -222,6 +276,10 @@ fn choice<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, S
     let names = choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
     let chosen = choices.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
     chosen.map(|(_, value)| value).ok_or_else(|| format!("'{text}' is none of {names}"))
+}
+
+fn if_exists(text: &str) -> Result<IfExists, String> {
+    choice(text, [("error", IfExists::Error), ("truncate", IfExists::Truncate), ("replace", IfExists::Replace)])
 }
 
 fn list(text: &str) -> impl Iterator<Item = &str> {

@@ -97,6 +97,10 @@ pub fn links_used(statement: &Statement, links: &Links) -> Result<Vec<Arc<Link>>
         Statement::CreateLike(create) => [of_table(&create.table)?, of_table(&create.model)?].concat(),
         Statement::Archive(archive) => [of_table(&archive.source)?, of_table(&archive.destination)?].concat(),
         Statement::Verify(verify) => [of_relation(&verify.left)?, of_relation(&verify.right)?].concat(),
+        Statement::CopyDatabase(pair) | Statement::VerifyDatabase(pair) | Statement::SyncDatabase(pair) => {
+            vec![links.get(&pair.destination.link)?.clone(), links.get(&pair.source.link)?.clone()]
+        }
+        Statement::Sync(sync) => [of_table(&sync.destination)?, of_table(&sync.source)?].concat(),
         Statement::Export { query: sql, .. }
         | Statement::Let { expression: sql, .. }
         | Statement::Assert { condition: sql, .. } => links_in(sql, links)?,

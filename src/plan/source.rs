@@ -181,6 +181,13 @@ impl ServerRead {
         Ok(Self { link: link.clone(), sql: sql.to_owned(), read, select, sent_select, table })
     }
 
+    /// The same for a query of a table that the caller has described already.
+    pub async fn of_table(link: &Arc<Link>, sql: &str, table: &Table, options: &ReadOptions) -> Result<Self> {
+        let read = link.main().await?.prepare_read(sql, options).await?;
+        let [select, sent_select] = [sql, &read.sql].map(|sql| Select::find(sql, &link.dialect()));
+        Ok(Self { link: link.clone(), sql: sql.to_owned(), read, select, sent_select, table: Some(table.clone()) })
+    }
+
     /// Wraps a read that xdb has composed, and will not split.
     pub fn of_read(link: &Arc<Link>, read: &Read) -> Self {
         let sql = read.sql.clone();

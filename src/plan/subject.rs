@@ -33,6 +33,9 @@ impl Plan {
                 destination: LinkTable::new(&plan.destination.link, &plan.destination.table.path),
             }),
             Self::Export(plan) => Some(Subject::File(plan.destination.path.clone())),
+            Self::CopyDatabase(plan) => Some(Subject::database(&plan.destination)),
+            Self::VerifyDatabase(plan) => Some(Subject::database(&plan.places[0])),
+            Self::Sync(plan) => Some(plan.subject.clone()),
             Self::Verify(plan) => {
                 let left = plan.sides[0].source.server()?;
                 Some(Subject::table(&left.link, &left.table.as_ref()?.path))
@@ -55,6 +58,10 @@ fn changed_table(server: &ServerStatement) -> Option<TablePath> {
 impl Subject {
     pub fn table(link: &Link, path: &TablePath) -> Self {
         Self::Table(LinkTable::new(link, path))
+    }
+
+    pub fn database(place: &super::database::Place) -> Self {
+        Self::Table(LinkTable { link: place.link.name.clone(), table: place.database.clone() })
     }
 
     /// Rewrites every name in it.

@@ -114,7 +114,7 @@ impl Target {
 
     /// Returns a notice if there are any: values are checked before they are sent, so xdb does not see what a trigger
     /// then makes of them.
-    pub(super) async fn find_triggers(&mut self) -> Result<Option<String>> {
+    pub async fn find_triggers(&mut self) -> Result<Option<String>> {
         let triggers = self.link.main().await?.write_triggers(&self.write).await?;
         if triggers.is_empty() {
             return Ok(None);

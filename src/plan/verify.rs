@@ -16,6 +16,19 @@ pub struct Verification {
     pub share: Option<(u64, std::num::NonZeroU64)>,
     pub options: Options,
     pub notices: Vec<String>,
+    pub keep: Keep,
+    /// Each side has a link to itself, and so needs no other connection.
+    pub has_own_links: bool,
+}
+
+/// What is kept of each row, besides its checksums, for when it turns out to differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    Label,
+    /// The cells of its key, and no label.
+    Keys,
+    /// Its label, and all its cells.
+    Rows,
 }
 
 pub struct Side {
@@ -28,7 +41,7 @@ pub struct Side {
 
 impl Planner<'_> {
     pub(super) async fn verify(&self, verify: &Verify) -> Result<Verification> {
-        let options = Options { preserve: Default::default(), ..self.options.with(&verify.options, Scope::Verify)? };
+        let options = self.options.for_verify(&verify.options, Scope::Verify)?;
         let left = self.relation(&verify.left, &options).await?;
         let right = self.relation(&verify.right, &options).await?;
         let key: Vec<_> = verify.key.iter().map(|name| name.text.clone()).collect();
@@ -128,7 +141,22 @@ impl Verification {
             [] => sides.iter().find_map(Side::natural_key).unwrap_or_default(),
             names => names.iter().map(|name| key_position(name, &sides)).collect::<Result<_>>()?,
         };
-        Ok(Self { sides, key, share: None, options, notices })
+        let keep = if options.differences.is_some() { Keep::Rows } else { Keep::Label };
+        Ok(Self { sides, key, share: None, options, notices, keep, has_own_links: false })
+    }
+
+    /// Compares two reads that have their columns in the same order, each on a link of its own.
+    pub async fn of_pairs([left, right]: [Source; 2], options: &Options) -> Result<Self> {
+        let options = Options { split_by: Vec::new(), ..options.clone() };
+        Ok(Self { has_own_links: true, ..Self::plan(left, right, &[], options).await? })
+    }
+
+    /// `partners` are the columns of `right` that are compared.
+    pub fn note_unpaired(&mut self, right: &crate::connector::Table, partners: &[usize]) {
+        for index in (0..right.columns.len()).filter(|index| !partners.contains(index)) {
+            let name = &right.columns[index].column.name;
+            self.notices.push(format!("column {name} of {} is only on the right, and is not compared", right.path));
+        }
     }
 
     pub fn explain(&self) -> Vec<String> {

@@ -221,6 +221,12 @@ impl Check {
                 (options, Scope::Change)
             }
             Statement::Archive(archive) => (&archive.options, Scope::Archive),
+            Statement::CopyDatabase(pair) => (&pair.options, Scope::Database),
+            Statement::SyncDatabase(pair) => (&pair.options, Scope::Sync),
+            Statement::Sync(sync) => (&sync.options, Scope::Sync),
+            Statement::VerifyDatabase(pair) => {
+                return self.session.options.with(&pair.options, Scope::VerifyDatabase).map(drop);
+            }
             Statement::Export { path, options, .. } => {
                 self.outline.writes = true;
                 self.outline.xdb_moves_rows = true;

@@ -203,7 +203,12 @@ impl Recorder {
         }
         // With this record, `xdb runs` can name a statement that is filling a table, even if its process is killed.
         let is_chunked_change = matches!(plan, Plan::Change(change) if change.chunk_rows.is_some());
-        if is_chunked_change || matches!(plan, Plan::Transfer(_) | Plan::CreateAndFill(_) | Plan::Archive(_)) {
+        if is_chunked_change
+            || matches!(
+                plan,
+                Plan::Transfer(_) | Plan::CreateAndFill(_) | Plan::Archive(_) | Plan::CopyDatabase(_) | Plan::Sync(_)
+            )
+        {
             self.save(std::slice::from_ref(record))?;
         }
         let (link, effect, is_safe_to_repeat) = match plan {
@@ -378,7 +383,7 @@ fn may_write(plan: &Plan) -> bool {
             Effect::Define => !server.written.is_safe_to_repeat() || server.written.removal().is_some(),
             effect => !is_read_only(effect) && !ends_transaction(effect),
         },
-        Plan::Query(_) | Plan::Verify(_) | Plan::Optimize(_) | Plan::Nothing(_) => false,
+        Plan::Query(_) | Plan::Verify(_) | Plan::VerifyDatabase(_) | Plan::Optimize(_) | Plan::Nothing(_) => false,
         _ => true,
     }
 }
@@ -387,7 +392,7 @@ fn may_write(plan: &Plan) -> bool {
 fn is_atomic(plan: &Plan) -> bool {
     match plan {
         Plan::Server(server) => !server.written.starts_with(&["CALL", "DO", "BEGIN", "EXECUTE", "DROP"]),
-        Plan::Archive(_) | Plan::Export(_) => false,
+        Plan::Archive(_) | Plan::Export(_) | Plan::CopyDatabase(_) | Plan::Sync(_) => false,
         _ => true,
     }
 }

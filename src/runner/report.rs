@@ -36,6 +36,8 @@ pub struct StatementReport {
     pub(crate) status: StatementStatus,
     #[serde(flatten)]
     pub(crate) counts: Counts,
+    #[serde(flatten)]
+    pub(crate) details: std::collections::BTreeMap<&'static str, u64>,
     pub(crate) seconds: f64,
 }
 
@@ -78,7 +80,16 @@ impl Report {
             Err(error) => StatementStatus::Ended(status_after(error)),
         };
         let Outcome { counts, seconds, .. } = *outcome;
-        self.statements.push(StatementReport { file: file.to_owned(), line, task: None, status, counts, seconds });
+        let details = outcome.details.clone();
+        self.statements.push(StatementReport {
+            file: file.to_owned(),
+            line,
+            task: None,
+            status,
+            counts,
+            details,
+            seconds,
+        });
     }
 
     pub(crate) fn fail(&mut self, error: &Error) {

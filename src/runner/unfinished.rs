@@ -182,7 +182,10 @@ impl Runner<'_> {
     }
 
     fn describe_unfinished(&self, run: &Run) -> Result<String> {
-        let written = rows(self.session.journal.total_so_far(run.id)?.rows_written);
+        let written = match self.session.journal.total_so_far(run.id)?.rows_written {
+            0 => "an unknown number of rows".to_owned(),
+            count => rows(count),
+        };
         Ok(format!("run {} of {} is unfinished, and has written {written}", run.id, run.title))
     }
 }

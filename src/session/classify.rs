@@ -10,6 +10,11 @@ pub fn executed(statement: &Statement) -> &Statement {
     }
 }
 
+/// The statement after `EXPLAIN`, or else the statement itself.
+pub fn explained(statement: &Statement) -> &Statement {
+    if let Statement::Explain { statement, .. } = statement { statement } else { statement }
+}
+
 /// Whether it copies rows to a table or a file. The planner decides later whether one server can do that alone.
 pub fn moves_rows(statement: &Statement) -> bool {
     source_tables(statement).is_some()
@@ -20,13 +25,15 @@ pub fn may_have_chunks(statement: &Statement) -> bool {
     moves_rows(statement) || matches!(statement, Statement::ChunkedChange { .. })
 }
 
-/// The tables that it copies rows from. `None` for a statement that moves no rows.
+/// The tables that it copies rows from, as far as its text names them. `None` for a statement that moves no rows.
 pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
     match statement {
         Statement::Insert(insert) => Some(insert.query.tables()),
         Statement::CreateAs(create) => Some(create.query.tables()),
         Statement::Export { query, .. } => Some(query.tables()),
         Statement::Archive(archive) => Some(std::slice::from_ref(&archive.source)),
+        Statement::Sync(sync) => Some(std::slice::from_ref(&sync.source)),
+        Statement::CopyDatabase(_) | Statement::SyncDatabase(_) => Some(&[]),
         _ => None,
     }
 }
@@ -35,7 +42,9 @@ pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
 pub fn effect(statement: &Statement) -> Option<Effect> {
     match executed(statement) {
         Statement::Sql(sql) | Statement::ChunkedChange { sql, .. } => Some(sql.effect()),
-        Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::Optimize(_) => Some(Effect::Define),
+        Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::CopyDatabase(_) | Statement::Optimize(_) => {
+            Some(Effect::Define)
+        }
         other if moves_rows(other) => Some(Effect::Other),
         _ => None,
     }

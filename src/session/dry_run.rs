@@ -99,7 +99,7 @@ impl Session {
                 false
             }
             Statement::Sql(sql) => matches!(sql.effect(), Effect::Define | Effect::Drop) || sql.may_change_session(),
-            Statement::CreateAs(_) | Statement::CreateLike(_) => true,
+            Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::CopyDatabase(_) => true,
             Statement::Export { .. } => {
                 dry_run.lacks_files = true;
                 false

@@ -12,7 +12,7 @@ use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
 use crate::exec::Context;
 use crate::journal::{Counts, Step};
-use crate::plan::{Plan, Subject, links_used};
+use crate::plan::{Plan, Planner, Subject, links_used};
 use crate::sync::lock;
 use crate::syntax::{Fragment, Statement, StatementText};
 
@@ -23,6 +23,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Outcome {
     /// Committed rows only.
     pub counts: Counts,
+    /// The counts that only some statements have, by their keys in the report.
+    pub details: std::collections::BTreeMap<&'static str, u64>,
     pub seconds: f64,
     /// The statement failed, but may have taken effect.
     pub in_doubt: bool,
@@ -30,8 +32,8 @@ pub struct Outcome {
     pub deferred: bool,
     /// The link whose settings the statement changed.
     pub(super) changed_session: Option<Arc<Link>>,
-    /// The statement showed progress, but had nothing to commit.
-    pub(super) only_read: bool,
+    /// The statement showed progress, but says in its own words how it ended.
+    pub(super) has_own_closing_line: bool,
     pub(super) subject: Option<Subject>,
 }
 
@@ -92,7 +94,7 @@ impl Session {
     ) -> Result<()> {
         context.stop.check()?;
         let plan = loop {
-            match context.stop.or(Box::pin(self.plan_or_apply(statement))).await {
+            match context.stop.or(Box::pin(self.plan_or_apply(statement, &context.step))).await {
                 Ok(Some(plan)) => break plan,
                 Ok(None) => return Ok(()),
                 Err(error) if self.ask_for_password(&error)? => {}
@@ -101,7 +103,11 @@ impl Session {
         };
         self.show_link_notices();
         if self.is_dry_run() {
-            return self.print_dry_run(statement, &plan);
+            self.print_dry_run(statement, &plan)?;
+            return match &plan {
+                Plan::CopyDatabase(copy) => self.list_findings(&copy.design.findings).await,
+                _ => Ok(()),
+            };
         }
         before_running(&plan)?;
         let subject = plan.subject();
@@ -113,7 +119,7 @@ impl Session {
                 if *analyze {
                     Box::pin(self.explain_analyze(plan, context, outcome))
                 } else {
-                    Box::pin(self.list_plan(plan.explain()))
+                    Box::pin(self.list_plan([plan.explain(), plan.explain_findings()].concat()))
                 }
             }
             _ => Box::pin(self.run_plan(plan, context, outcome)),
@@ -166,10 +172,11 @@ impl Session {
         self.show_link_notices();
         let fields = StatusFields::new(outcome.subject.clone(), &context.meter);
         outcome.counts += fields.counts;
+        outcome.details = context.meter.details();
         outcome.seconds = fields.seconds;
         if let Some(progress) = context.meter.progress() {
             self.frontend.progress(None);
-            if !outcome.only_read {
+            if !outcome.has_own_closing_line {
                 let line = closing_line(&context.meter, &progress, result);
                 self.frontend.status_with_fields(&fields.with_subject(&line), &fields);
             }
@@ -195,7 +202,7 @@ impl Session {
 
     /// A statement that needs no plan, such as `LET` or `SHOW`, takes effect here and gives `None`. Nothing is written,
     /// so the call is safe to drop and to repeat.
-    async fn plan_or_apply(&mut self, statement: &Statement) -> Result<Option<Plan>> {
+    async fn plan_or_apply(&mut self, statement: &Statement, step: &Step) -> Result<Option<Plan>> {
         match statement {
             Statement::CreateLink { .. } | Statement::DropLink { .. } | Statement::Set(_) => self.declare(statement)?,
             Statement::Use { link, database } => self.use_link(link, database.as_ref()).await?,
@@ -208,7 +215,10 @@ impl Session {
             Statement::Explain { .. } => {
                 let statement = self.in_servers_zones(statement).await?;
                 if let Statement::Explain { statement, whole, .. } = &*statement {
-                    return self.planner().explained(statement, whole).await.map(Some);
+                    return Planner { step: step.clone(), ..self.planner() }
+                        .explained(statement, whole)
+                        .await
+                        .map(Some);
                 }
             }
             _ => {
@@ -221,7 +231,7 @@ impl Session {
                     }
                 }
                 let statement = self.in_servers_zones(statement).await?;
-                return self.planner().plan(&statement).await.map(Some);
+                return Planner { step: step.clone(), ..self.planner() }.plan(&statement).await.map(Some);
             }
         }
         Ok(None)

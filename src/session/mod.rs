@@ -1,6 +1,7 @@
 //! Links, variables and settings. A session plans and runs one statement at a time; `runner` goes through scripts.
 
 pub mod classify;
+mod comparisons;
 mod copies;
 mod dry_run;
 mod execute;
@@ -107,7 +108,7 @@ impl Session {
     }
 
     pub fn planner(&self) -> Planner<'_> {
-        Planner { links: &self.links, options: &self.options, clock: &self.clock }
+        Planner { links: &self.links, options: &self.options, clock: &self.clock, step: self.journal.unrecorded_step() }
     }
 
     /// Rolls back every open transaction, and returns the names of their links.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::classify::{ends_transaction, is_read_only};
-use super::status::{describe_counts, grouped, rows};
+use super::status::{describe_counts, rows};
 use super::{Outcome, Results, Secrets, Session, StatusFields};
 use crate::connector::{Link, RowSink};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::exec::{self, Context};
-use crate::plan::{Plan, ServerStatement, Subject, Verification};
+use crate::plan::{IfExists, Plan, ServerStatement, Subject};
 use crate::syntax::{Effect, Fragment, mask_echoes};
 use crate::value::{Batch, Column, Value};
 
@@ -42,8 +42,22 @@ impl Session {
             Plan::Archive(plan) => exec::archive(&plan, context).await,
             Plan::Export(plan) => exec::export(*plan, context).await,
             Plan::Verify(plan) => {
-                outcome.only_read = true;
+                outcome.has_own_closing_line = true;
                 self.verify(*plan, outcome.subject.clone(), context).await
+            }
+            Plan::VerifyDatabase(plan) => {
+                outcome.has_own_closing_line = true;
+                Box::pin(self.verify_database(&plan, outcome.subject.clone(), context)).await
+            }
+            Plan::CopyDatabase(plan) => {
+                if plan.options.database.if_exists != IfExists::Error && !plan.clearing.is_empty() {
+                    self.confirm(&format!("emptying or replacing tables in {}", plan.destination))?;
+                }
+                Box::pin(self.copy_database(*plan, context)).await
+            }
+            Plan::Sync(plan) => {
+                outcome.has_own_closing_line = true;
+                Box::pin(self.sync(&plan, context)).await
             }
             Plan::Nothing(why) => {
                 self.frontend.status(&why);
@@ -55,28 +69,6 @@ impl Session {
     fn report_done(&self, verb: &str, subject: Subject, context: &Context) {
         let text = format!("{verb} {subject}");
         self.frontend.status_with_fields(&text, &StatusFields::new(Some(subject), &context.meter));
-    }
-
-    async fn verify(&self, plan: Verification, subject: Option<Subject>, context: &Context) -> Result<()> {
-        let findings = exec::verify(plan, context).await?;
-        if findings.listed.is_empty() {
-            let fields = StatusFields::new(subject, &context.meter);
-            let text = format!("verified: {} equal on both sides, in {:.2} s", rows(findings.equal), fields.seconds);
-            self.frontend.status_with_fields(&fields.with_subject(&text), &fields);
-            return Ok(());
-        }
-        self.frontend.progress(None);
-        let listed = findings
-            .listed
-            .into_iter()
-            .map(|found| [found.kind.to_owned(), found.row, found.columns.join(", ")].map(Some));
-        // The check has failed whether or not anyone is left to read the list.
-        let _ = self.list(["difference", "row", "columns"], listed.collect()).await;
-        let counts =
-            exec::KINDS.iter().zip(findings.counts).map(|(kind, count)| format!("{} {kind}, ", grouped(count)));
-        let message = format!("the two sides differ: {}{} equal", counts.collect::<String>(), grouped(findings.equal));
-        Err(Error::new(Kind::CheckFailed, message)
-            .with_hint("missing rows are only on the left, extra rows only on the right"))
     }
 
     pub(super) async fn explain_analyze(&self, plan: Plan, context: &Context, outcome: &mut Outcome) -> Result<()> {
@@ -181,11 +173,11 @@ impl Session {
             Effect::Update { has_where: false } => Some("UPDATE without WHERE"),
             _ => None,
         });
-        let Some(danger) = danger else { return Ok(()) };
-        if self.frontend.confirm(&format!("{danger} on link {}", link.name)) {
-            return Ok(());
-        }
-        Err(Error::failed("not confirmed, so nothing was run"))
+        danger.map_or(Ok(()), |danger| self.confirm(&format!("{danger} on link {}", link.name)))
+    }
+
+    fn confirm(&self, danger: &str) -> Result<()> {
+        if self.frontend.confirm(danger) { Ok(()) } else { Err(Error::failed("not confirmed, so nothing was run")) }
     }
 }
 

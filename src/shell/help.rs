@@ -9,7 +9,7 @@ use crate::files::FILE_OPTIONS;
 use crate::plan::OPTIONS;
 
 /// Each statement's name, how it is written, and what it does.
-const STATEMENTS: [(&str, &str, &str); 17] = [
+const STATEMENTS: [(&str, &str, &str); 20] = [
     (
         "ARCHIVE",
         "ARCHIVE FROM link.db.table WHERE condition INTO link.db.table [OPTIONS (...)];",
@@ -17,6 +17,11 @@ const STATEMENTS: [(&str, &str, &str); 17] = [
     ),
     ("ASSERT", "ASSERT condition [, 'message'];", "Fails unless the condition is true."),
     ("COPY", "COPY (query) TO 'path' [OPTIONS (...)];", "Writes a query's rows to a CSV, JSON Lines or Parquet file."),
+    (
+        "COPY DATABASE",
+        "COPY DATABASE link.db TO link.db [ONLY (tables)] [EXCEPT (tables)]\n  [OPTIONS (...)];",
+        "Copies tables, rows, indexes and more, and lists what it changed or left out.",
+    ),
     (
         "CREATE LINK",
         "CREATE [OR REPLACE] LINK name AS 'url' [OPTIONS (...)];\n\n  mysql://user@host:port/database\n  \
@@ -26,7 +31,7 @@ const STATEMENTS: [(&str, &str, &str); 17] = [
     (
         "CREATE TABLE",
         "CREATE TABLE [IF NOT EXISTS] link.db.table AS query [OPTIONS (...)];\n\
-         CREATE TABLE [IF NOT EXISTS] link.db.table LIKE link.db.table [table options];",
+         CREATE TABLE [IF NOT EXISTS] link.db.table LIKE link.db.table [INCLUDING ALL]\n  [table options];",
         "Makes a table from a query or another table, on any link.",
     ),
     (
@@ -60,6 +65,12 @@ const STATEMENTS: [(&str, &str, &str); 17] = [
         "Lists them, with the same columns for every kind of link.",
     ),
     (
+        "SYNC",
+        "SYNC link.db.table TO link.db.table [WHERE condition] [KEY (columns)]\n  [OPTIONS (...)];\n\
+         SYNC DATABASE link.db TO link.db [ONLY (tables)] [EXCEPT (tables)]\n  [OPTIONS (...)];",
+        "Makes the right side equal to the left, and writes only the rows that differ.",
+    ),
+    (
         "UPDATE",
         "UPDATE link.db.table SET ... [FROM tables] [WHERE condition] [OPTIONS (...)];",
         "May read other links and files. With OPTIONS, it runs in paced chunks.",
@@ -69,6 +80,11 @@ const STATEMENTS: [(&str, &str, &str); 17] = [
         "VERIFY",
         "VERIFY table-or-(query) AGAINST table-or-(query) [KEY (columns)];",
         "Compares two sides, and lists the missing, extra and different rows.",
+    ),
+    (
+        "VERIFY DATABASE",
+        "VERIFY DATABASE link.db AGAINST link.db [ONLY (tables)] [EXCEPT (tables)]\n  [OPTIONS (...)];",
+        "Compares every table of two databases, with a row of counts for each.",
     ),
 ];
 

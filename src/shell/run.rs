@@ -134,6 +134,7 @@ impl Shell {
             Statement::Use { .. }
             | Statement::CreateLink { .. }
             | Statement::CreateAs(_)
+            | Statement::CopyDatabase(_)
             | Statement::CreateLike(_) => true,
             _ => false,
         };

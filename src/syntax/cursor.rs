@@ -29,8 +29,12 @@ impl<'a> Cursor<'a> {
         self.bound.position(self.tokens.span(at..at + 1).start)
     }
 
+    pub fn position(&self) -> Position {
+        self.position_of(self.at)
+    }
+
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
-        self.position_of(self.at).error(message)
+        self.position().error(message)
     }
 
     /// The message does not repeat a string or a quoted name, because it may hold a password.

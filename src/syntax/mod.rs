@@ -8,6 +8,7 @@ mod bound;
 mod change;
 mod client_command;
 mod cursor;
+mod databases;
 mod dialect;
 mod double_byte;
 mod dump;
@@ -47,8 +48,8 @@ pub use secrets::{MASK, SECRET_WORDS, mask_echoes, mask_for_display, mask_passwo
 pub use select::{Select, SelectItem, may_select_star};
 pub use splitter::Splitter;
 pub use statement::{
-    Archive, CreateAs, CreateLike, Insert, InsertVerb, Name, Position, Relation, Setting, Show, Statement, TableName,
-    Task, Verify, flag,
+    Archive, CreateAs, CreateLike, DatabaseName, DatabasePair, Insert, InsertVerb, Name, Position, Relation, Setting,
+    Show, Statement, Sync, TableName, TablePattern, Task, Verify, flag,
 };
 pub use statement_text::StatementText;
 pub use template::{Binding, Variables, escape_variables};

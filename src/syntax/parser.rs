@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use super::bound::BoundText;
 use super::cursor::Cursor;
+use super::databases::{self, take_database};
 use super::{
     Archive, CreateAs, CreateLike, Insert, InsertVerb, Relation, Show, Statement, Task, TokenKind, Verify, template,
 };
 use crate::error::Result;
 
 /// What may follow xdb's `EXPLAIN`; anything else is a server's option.
-const EXPLAINABLE: [&str; 18] = [
-    "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "ARCHIVE", "VERIFY", "ASSERT",
+const EXPLAINABLE: [&str; 19] = [
+    "SYNC", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "ARCHIVE", "VERIFY", "ASSERT",
     "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE", "DESC",
 ];
 /// After `DESCRIBE`, these words are CQL commands and not the names of tables.
@@ -62,8 +63,15 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "INSERT" if cursor.take(&["IGNORE", "INTO"]) => insert(cursor, start, InsertVerb::InsertIgnore)?,
         "REPLACE" if cursor.take(&["INTO"]) => insert(cursor, start, InsertVerb::Replace)?,
         "UPDATE" | "DELETE" => chunked_change(cursor, start)?,
+        "COPY" if take_database(cursor, &["TO", "FROM"]) => {
+            Some(Statement::CopyDatabase(databases::pair(cursor, "TO")?))
+        }
         "COPY" => export(cursor)?,
+        "SYNC" => Some(databases::sync(cursor)?),
         "ARCHIVE" => Some(archive(cursor)?),
+        "VERIFY" if take_database(cursor, &["AGAINST"]) => {
+            Some(Statement::VerifyDatabase(databases::pair(cursor, "AGAINST")?))
+        }
         "VERIFY" => Some(verify(cursor)?),
         "ASSERT" => Some(assertion(cursor)?),
         "SCHEDULE" => Some(schedule(cursor)?),
@@ -167,8 +175,15 @@ fn create_table(cursor: &mut Cursor, start: usize) -> Result<Option<Statement>> 
     let Ok(table) = cursor.table() else { return Ok(None) };
     if cursor.take(&["LIKE"]) {
         let model = cursor.table()?;
+        let includes_all = cursor.take(&["INCLUDING", "ALL"]);
         let table_options = if cursor.is_done() { None } else { Some(cursor.part(tokens.len(), "table options")?) };
-        return Ok(Some(Statement::CreateLike(CreateLike { table, if_not_exists, model, table_options })));
+        return Ok(Some(Statement::CreateLike(CreateLike {
+            table,
+            if_not_exists,
+            model,
+            includes_all,
+            table_options,
+        })));
     }
     let ends_with = |keywords: &[&str]| tokens.are(tokens.len().wrapping_sub(keywords.len()), keywords);
     let has_data_clause = ends_with(&["WITH", "DATA"]) || ends_with(&["WITH", "NO", "DATA"]);

@@ -49,6 +49,10 @@ pub enum Statement {
     },
     Archive(Archive),
     Verify(Verify),
+    CopyDatabase(DatabasePair),
+    VerifyDatabase(DatabasePair),
+    SyncDatabase(DatabasePair),
+    Sync(Box<Sync>),
     Assert {
         condition: Fragment,
         message: Option<String>,
@@ -124,6 +128,8 @@ pub struct CreateLike {
     pub table: TableName,
     pub if_not_exists: bool,
     pub model: TableName,
+    /// `INCLUDING ALL`.
+    pub includes_all: bool,
     /// Text for the destination's server, such as `ENGINE=ROCKSDB`.
     pub table_options: Option<Fragment>,
 }
@@ -140,6 +146,41 @@ pub struct Archive {
 pub struct Verify {
     pub left: Relation,
     pub right: Relation,
+    pub key: Vec<Name>,
+    pub options: Vec<Setting>,
+}
+
+/// The two databases of a statement, and the tables that it takes.
+#[derive(Clone, Debug)]
+pub struct DatabasePair {
+    pub source: DatabaseName,
+    pub destination: DatabaseName,
+    pub only: Vec<TablePattern>,
+    pub except: Vec<TablePattern>,
+    pub options: Vec<Setting>,
+}
+
+/// Without a `database`, it is the link's current one.
+#[derive(Clone, Debug)]
+pub struct DatabaseName {
+    pub link: Name,
+    pub database: Option<Name>,
+}
+
+/// A table's name, or a string in which `*` and `?` are wildcards.
+#[derive(Clone, Debug)]
+pub struct TablePattern {
+    pub text: String,
+    pub has_wildcards: bool,
+    pub position: Position,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sync {
+    pub source: TableName,
+    pub destination: TableName,
+    /// The one condition, once for each side, because two servers may need a moment spelled differently.
+    pub conditions: Option<[Fragment; 2]>,
     pub key: Vec<Name>,
     pub options: Vec<Setting>,
 }

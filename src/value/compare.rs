@@ -22,6 +22,8 @@ pub struct Canonicaliser {
     number: String,
     /// This is set if one column holds arrays, and the other holds JSON or a file's text.
     arrays: Option<ArrayReader>,
+    /// The conversion of a copy that was allowed to change values, and the encoder of the column that it wrote.
+    after_copy: Option<Box<(Converter, Canonicaliser)>>,
 }
 
 /// Reads a value as an array of one type, and spells that as JSON.
@@ -52,6 +54,7 @@ impl Canonicaliser {
         };
         let side = |column: &Column, other: &Column| Self {
             arrays: ArrayReader::new(column, other),
+            after_copy: None,
             converter: (column.ty != common.ty || matches!(common.ty, Type::Uuid | Type::Json))
                 .then(|| Converter::new(column, &common, Leniency::default())),
             common: common.ty.clone(),
@@ -62,9 +65,38 @@ impl Canonicaliser {
         (side(left, right), side(right, left))
     }
 
+    /// Like [`Self::pair`], but a value of `left` counts as what a copy with this leniency would store in `right`.
+    pub fn pair_after_copy(left: &Column, right: &Column, leniency: Leniency) -> (Self, Self) {
+        let (ours, theirs) = Self::pair(left, right);
+        let may_change = matches!(
+            right.ty,
+            Type::Int { .. }
+                | Type::Float { .. }
+                | Type::Double { .. }
+                | Type::Decimal { .. }
+                | Type::Date(_)
+                | Type::Time { .. }
+                | Type::DateTime { .. }
+                | Type::Instant { .. }
+                | Type::Interval { .. }
+                | Type::Dynamic(_)
+        );
+        if leniency == Leniency::default() || left.ty == right.ty || !may_change {
+            return (ours, theirs);
+        }
+        let (stored, theirs) = Self::pair(right, right);
+        (Self { after_copy: Some(Box::new((Converter::new(left, right, leniency), stored))), ..ours }, theirs)
+    }
+
     /// Appends the value's form. No form is the start of another, so a row's forms can simply be joined.
     /// Their order means nothing.
     pub fn append(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
+        if let Some((converter, stored)) = self.after_copy.as_deref_mut()
+            && !value.is_null()
+            && let Ok(fit) = converter.fit(value, &mut self.scratch)
+        {
+            return stored.append(fit.value(value, &self.scratch), out);
+        }
         let value = match value {
             Value::Null => return out.push(b'0'),
             Value::Bytes(bytes) if self.bytes_as_text => str::from_utf8(bytes).map_or(value, Value::Text),

@@ -14,6 +14,7 @@ mod locale;
 mod members;
 mod moment;
 mod names;
+mod packed;
 mod spelling;
 #[cfg(test)]
 mod tests;

@@ -157,10 +157,9 @@ fn query_sqlite(connection: &rusqlite::Connection, sql: &str) -> Fallible<Cells>
     let mut cells = Cells::new();
     let mut statements = rusqlite::Batch::new(connection, sql);
     while let Some(mut statement) = statements.next()? {
-        let width = statement.column_count();
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
-            cells.push((0..width).map(|at| text(row.get_ref_unwrap(at))).collect());
+            cells.push((0..row.as_ref().column_count()).map(|at| text(row.get_ref_unwrap(at))).collect());
         }
     }
     Ok(cells)

@@ -6,6 +6,7 @@
 
 mod application;
 mod circumstances;
+mod databases;
 mod faults;
 mod migrations;
 

@@ -23,6 +23,14 @@ const ARCHIVE_FROM: Privileges =
 const ARCHIVE_INTO: Privileges =
     Privileges { mysql: &["SELECT, INSERT, DELETE ON t"], postgres: &["SELECT, INSERT, UPDATE, DELETE ON t"] };
 
+const COPY_DATABASE_FROM: Privileges = Privileges {
+    mysql: &["SELECT, SHOW VIEW, TRIGGER, EVENT ON *"],
+    postgres: &["SELECT ON ALL TABLES IN SCHEMA public", "SELECT ON ALL SEQUENCES IN SCHEMA public"],
+};
+const COPY_DATABASE_INTO: Privileges = Privileges { mysql: &["ALL ON *"], postgres: &["CREATE ON SCHEMA public"] };
+const SYNC_INTO: Privileges =
+    Privileges { mysql: &["SELECT, INSERT, UPDATE, DELETE ON t"], postgres: &["SELECT, INSERT, UPDATE, DELETE ON t"] };
+
 fn account(db: &Db, privileges: &Privileges) -> Account {
     db.account(if db.engine.is_mysql() { privileges.mysql } else { privileges.postgres })
 }
@@ -87,6 +95,22 @@ fn run_everyday_jobs(from: Engine, to: Engine) {
     let archive = format!("ARCHIVE FROM {source} WHERE id <= 45 INTO {destination} OPTIONS (chunk_rows = 20)");
     run(&ARCHIVE_FROM, &ARCHIVE_INTO, &archive);
     assert_eq!((exact_rows(&from, "t"), exact_rows(&to, "t")), (ROWS - 45, 45));
+
+    to.exec("INSERT INTO t (id) VALUES (60)");
+    run(&READ, &SYNC_INTO, &format!("SYNC {source} TO {destination}"));
+    assert_eq!((exact_rows(&to, "t"), to.count("t")), (ROWS - 45, ROWS - 45));
+
+    to.exec("DROP TABLE t");
+    let counter = if from.engine.is_mysql() { "int AUTO_INCREMENT" } else { "serial" };
+    from.exec(&format!(
+        "CREATE TABLE child (id {counter} PRIMARY KEY, t bigint, FOREIGN KEY (t) REFERENCES t (id));
+         INSERT INTO child (t) VALUES (60)"
+    ));
+    let copy = format!("COPY DATABASE a.{} TO b.{} OPTIONS (channels = 2)", from.schema(), to.schema());
+    let _owner = run(&COPY_DATABASE_FROM, &COPY_DATABASE_INTO, &copy);
+    to.exec("INSERT INTO child (t) VALUES (59)");
+    assert!(to.try_exec("INSERT INTO child (t) VALUES (1)").is_err());
+    assert_eq!((exact_rows(&to, "t"), to.value("SELECT max(id) FROM child").as_str()), (ROWS - 45, "2"));
 }
 
 #[test]

@@ -112,6 +112,8 @@ def versions(lab: Lab) -> str:
         "DuckDB": tools.duckdb("SELECT version()"),
         "mydumper": "mydumper --version",
         "pt-archiver": "pt-archiver --version",
+        "pgloader": "pgloader --version",
+        "pgcopydb": "pgcopydb --version",
         "cqlsh": "cqlsh --version",
     }
     found = []

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from . import contenders as of
+from . import databases
 from .contenders import Copy
 from .datasets import BLOBS, ORDERS, WIDE, Dataset
 from .lab import Lab
@@ -95,7 +96,31 @@ WORKLOADS = [
     ),
     Workload("parquet", "Export `orders` from MariaDB", of.parquet, [Target(ONE, 1, "DuckDB")]),
     Workload("verify", "Compare `orders` on MariaDB and PostgreSQL", of.verify, [memory()]),
-    Workload("datax", "Copy `orders` within MariaDB, as a job and in SQL", of.datax, [Target("xdb datax", 1.1, TWO)]),
+        Workload(
+        "database-mariadb",
+        "Copy 20 tables with twice the rows of `orders`, 60 indexes and 20 foreign keys, from MariaDB to PostgreSQL",
+        databases.from_mariadb,
+        [Target(ONE, 0.5, "pgloader"), memory()],
+    ),
+    Workload(
+        "database-postgres",
+        "The same within PostgreSQL. `pg_dump` stands for `pg_dump -j2`, `pg_restore -j2` and `ANALYZE`",
+        databases.from_postgres,
+        [Target(ONE, 1, "pg_dump"), Target(ONE, 1, "pgcopydb"), memory()],
+    ),
+    Workload(
+        "database-small",
+        "Copy 2,000 tables of 10 rows, from MariaDB to PostgreSQL",
+        databases.small_tables,
+        [Target(ONE, 1, "pgloader"), memory()],
+    ),
+    Workload(
+        "sync",
+        "Repair 1,000 rows of a copy of `orders` within MariaDB",
+        databases.sync,
+        [Target(ONE, 1, "pt-table-sync"), Target(ONE, 1.2, "xdb, VERIFY"), memory()],
+    ),
+Workload("datax", "Copy `orders` within MariaDB, as a job and in SQL", of.datax, [Target("xdb datax", 1.1, TWO)]),
     Workload(
         "wide",
         "Copy 200 columns within MariaDB, with a twentieth of the rows",

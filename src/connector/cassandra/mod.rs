@@ -30,6 +30,8 @@ mod refusal;
 mod renderer;
 mod run;
 mod scalar;
+mod schema_writer;
+mod schemas;
 mod statement;
 mod tls;
 mod token_ranges;
@@ -74,6 +76,9 @@ pub static DRIVER: Driver = Driver {
         transactional_ddl: false,
         alterable_column_types: false,
         requires_primary_key: true,
+        name_limit: crate::connector::model::NameLimit::None,
+        limits_key_length: false,
+        zero_dates: false,
         default_channels: 4,
     },
 };

@@ -38,6 +38,10 @@ impl SqlRenderer for Renderer {
         ""
     }
 
+    fn filter_any_column(&self, query: &str, condition: &str) -> String {
+        format!("{query} WHERE {condition}\nALLOW FILTERING")
+    }
+
     fn await_table(&self, _table: &TablePath) -> Option<String> {
         None
     }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::value::{Column, JsonStore, NativeType};
 
 /// These engines keep their rows in other tables or on other servers.
-const FOREIGN_ENGINES: [&str; 5] = ["FEDERATED", "SPIDER", "CONNECT", "MRG_MYISAM", "SPHINX"];
+pub const FOREIGN_ENGINES: [&str; 5] = ["FEDERATED", "SPIDER", "CONNECT", "MRG_MYISAM", "SPHINX"];
 
 impl Session {
     pub async fn list_tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {

@@ -9,9 +9,9 @@ use super::insert::Undo;
 use super::session::{Purpose, Session};
 use super::{statement, types};
 use crate::connector::{
-    Catalog, Connection, Hazards, KeyAccess, LockLimits, Locking, Maintenance, PartialWrite, Read, ReadOptions, Remote,
-    Replication, Role, RowReader, RowSink, RowSource, RowWriter, SessionState, SessionTime, Table, TableDefaults,
-    TableKind, TablePath, Transaction, Write, WriteLimits, WritePlan, Written,
+    Catalog, Connection, ConsistentReads, Hazards, KeyAccess, LockLimits, Locking, Maintenance, PartialWrite, Read,
+    ReadOptions, Remote, Replication, Role, RowReader, RowSink, RowSource, RowWriter, SessionState, SessionTime, Table,
+    TableDefaults, TableKind, TablePath, Transaction, Write, WriteLimits, WritePlan, Written,
 };
 use crate::error::{Error, Kind, Result};
 use crate::syntax::Dialect;
@@ -109,6 +109,10 @@ impl Connection for Session {
     }
 
     fn locking(&mut self) -> Option<&mut dyn Locking> {
+        Some(self)
+    }
+
+    fn consistent_reads(&mut self) -> Option<&mut dyn ConsistentReads> {
         Some(self)
     }
 

@@ -10,7 +10,7 @@ impl Session {
         let was_off = match self.enable_explicit_defaults().await {
             Ok(was_off) => was_off,
             Err(failure) if !failure.is_refusal() => return Err(failure.error),
-            Err(failure) if declares_not_null_timestamp(&Statement::new(sql, &self.current_dialect())) => {
+            Err(failure) if declares_not_null_timestamp(sql, &self.current_dialect()) => {
                 let error = failure.error.context(
                     "the server would add ON UPDATE to a timestamp NOT NULL column, and xdb cannot turn that off",
                 );
@@ -29,7 +29,8 @@ impl Session {
 }
 
 /// This works only for a statement that xdb rendered, in which every name is quoted.
-fn declares_not_null_timestamp(statement: &Statement<'_>) -> bool {
+pub fn declares_not_null_timestamp(sql: &str, dialect: &crate::syntax::Dialect) -> bool {
+    let statement = Statement::new(sql, dialect);
     let words: Vec<_> = statement.tokens().filter(|token| token.starts_with(char::is_alphabetic)).collect();
     words.windows(2).any(|pair| pair == ["timestamp", "NOT"])
 }

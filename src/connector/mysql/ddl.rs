@@ -21,6 +21,8 @@ const LONGEST_INLINE: u64 = 16_000;
 /// Only MariaDB has collations with these in their names.
 const MARIADB_COLLATION_PARTS: [&str; 4] = ["uca1400", "nopad", "_w2", "general1400"];
 
+/// Every server has this collation. It ignores letter case and trailing spaces.
+const GENERAL_COLLATION: &str = "utf8mb4_general_ci";
 /// This comment marks a key column that cannot tell `'a'` from `'a '`, although its source can. Writers look for it.
 pub const PADDED_KEY: &str = "xdb: this key ignores trailing spaces";
 
@@ -34,17 +36,23 @@ struct TypeChooser<'a> {
     inline_left: u64,
 }
 
-pub fn create_table(table: &NewTable, dialect: &Dialect, flavor: Option<Flavor>) -> String {
+/// Chooses each column's type. The `keyed` columns get one that can be indexed whole.
+pub fn declared_types(table: &NewTable, keyed: &[usize], dialect: &Dialect, flavor: Option<Flavor>) -> Vec<String> {
     let options = TableOptions::of(table, dialect);
     let engine = options.engine;
-    let key_share = key_share(table, engine);
+    let key_share = share_among(key_columns(table).map(|column| key_bytes(column.intended_type())).collect(), engine);
     let mut chooser = TypeChooser { dialect, flavor, table: options, key_share, inline_left: INLINE_BYTES };
     let columns = table.columns.iter().enumerate();
     let mut types: Vec<String> =
-        columns.map(|(index, column)| chooser.choose(column, table.primary_key.contains(&index))).collect();
+        columns.map(|(index, column)| chooser.choose(column, keyed.contains(&index))).collect();
     if engine == StorageEngine::InnoDb {
-        row_size::fit_in_page(&mut types, &table.primary_key);
+        row_size::fit_in_page(&mut types, keyed);
     }
+    types
+}
+
+pub fn create_table(table: &NewTable, dialect: &Dialect, flavor: Option<Flavor>) -> String {
+    let types = declared_types(table, &table.primary_key, dialect, flavor);
     let mut lines = Vec::new();
     for (index, (column, declared)) in table.columns.iter().zip(types).enumerate() {
         let in_key = table.primary_key.contains(&index);
@@ -65,11 +73,11 @@ pub fn create_table(table: &NewTable, dialect: &Dialect, flavor: Option<Flavor>)
 
 /// Whether a source's column tells `'a'` from `'a '`, or would if it held both.
 fn counts_trailing_spaces(column: &Column) -> bool {
-    mysql_type(column).is_none() || types::collation(column).is_some_and(is_no_pad)
+    mysql_type(column).is_none() || types::collation(column).is_some_and(types::is_no_pad)
 }
 
-fn is_no_pad(collation: &str) -> bool {
-    collation.contains("_0900_") || collation.contains("nopad")
+pub fn is_from_mysql(column: &Column) -> bool {
+    mysql_type(column).is_some()
 }
 
 /// Returns the column's declared type, if it comes from MySQL or MariaDB.
@@ -82,11 +90,14 @@ fn key_columns(table: &NewTable) -> impl Iterator<Item = &Column> {
     table.primary_key.iter().filter_map(|index| table.columns.get(*index))
 }
 
+pub fn max_key_bytes(engine: StorageEngine) -> u64 {
+    if engine == StorageEngine::InnoDb { INNODB_KEY_BYTES } else { OTHER_KEY_BYTES }
+}
+
 /// Divides the bytes of an index among the key's columns. Short columns take what they need, and the others
 /// share the rest.
-fn key_share(table: &NewTable, engine: StorageEngine) -> u64 {
-    let mut left = if engine == StorageEngine::InnoDb { INNODB_KEY_BYTES } else { OTHER_KEY_BYTES };
-    let mut needs: Vec<u64> = key_columns(table).map(|column| key_bytes(column.intended_type())).collect();
+pub fn share_among(mut needs: Vec<u64>, engine: StorageEngine) -> u64 {
+    let mut left = max_key_bytes(engine);
     needs.sort_unstable();
     for (index, need) in needs.iter().enumerate() {
         let share = left / (needs.len() - index) as u64;
@@ -98,7 +109,7 @@ fn key_share(table: &NewTable, engine: StorageEngine) -> u64 {
     INNODB_KEY_BYTES
 }
 
-fn key_bytes(ty: &Type) -> u64 {
+pub fn key_bytes(ty: &Type) -> u64 {
     match ty {
         Type::Text(text) => text.max_chars.or(text.max_bytes).map_or(u64::MAX, |chars| chars.saturating_mul(4)),
         Type::Bytes { max_len, .. } => max_len.unwrap_or(u64::MAX),
@@ -113,7 +124,7 @@ impl TypeChooser<'_> {
             .and_then(|native| self.native_type(native, &column.ty, in_key))
             .unwrap_or_else(|| self.mapped_type(column.intended_type(), in_key));
         let is_text_key = in_key && declared.starts_with("varchar");
-        let keeps_spaces = types::split_collation(&declared).1.is_some_and(is_no_pad);
+        let keeps_spaces = types::split_collation(&declared).1.is_some_and(types::is_no_pad);
         if !is_text_key || keeps_spaces || self.flavor.is_none() || !counts_trailing_spaces(column) {
             return declared;
         }
@@ -153,24 +164,15 @@ impl TypeChooser<'_> {
     /// Returns the nearest collation that this server has, and never one that makes two distinct keys equal by padding.
     fn nearest_collation(&self, name: &str, in_key: bool) -> String {
         let Some(flavor) = self.flavor else { return name.to_owned() };
-        if has_collation(flavor, name) {
-            return name.to_owned();
-        }
-        let family = if flavor.is_mariadb_since(10, 10) {
-            "utf8mb4_uca1400_nopad"
-        } else if flavor.is_mysql_since(8, 0) {
-            "utf8mb4_0900"
-        } else if in_key || !name.ends_with("_ci") {
-            return self.exact_collation().to_owned();
+        let nearest = nearest_collation(name, flavor);
+        if nearest == name || nearest != GENERAL_COLLATION {
+            nearest
+        } else if in_key {
+            flavor.exact_collation().to_owned()
         } else if self.table.is_utf8mb4() && self.table.collation.ends_with("_ci") {
-            return self.table.collation.clone();
+            self.table.collation.clone()
         } else {
-            return "utf8mb4_general_ci".to_owned();
-        };
-        match ["as_cs", "as_ci"].into_iter().find(|strength| name.ends_with(strength)) {
-            Some(strength) => format!("{family}_{strength}"),
-            None if name.ends_with("_ci") => format!("{family}_ai_ci"),
-            None => self.exact_collation().to_owned(),
+            nearest
         }
     }
 
@@ -181,13 +183,8 @@ impl TypeChooser<'_> {
         found.unwrap_or("utf8mb4_bin").to_owned()
     }
 
-    /// This collation tells apart any two texts that differ, by a trailing space too if any of the server's can.
     fn exact_collation(&self) -> &'static str {
-        match self.flavor {
-            Some(flavor) if flavor.mariadb => "utf8mb4_nopad_bin",
-            Some(flavor) if !flavor.ignores_trailing_spaces() => "utf8mb4_0900_bin",
-            _ => "utf8mb4_bin",
-        }
+        self.flavor.map_or("utf8mb4_bin", Flavor::exact_collation)
     }
 
     fn with_labels(&self, base: &str, labels: &[String]) -> String {
@@ -262,6 +259,27 @@ impl TypeChooser<'_> {
     }
 }
 
+/// Returns the collation itself if the server has it, and otherwise the one that compares most like it.
+pub fn nearest_collation(name: &str, flavor: Flavor) -> String {
+    if has_collation(flavor, name) {
+        return name.to_owned();
+    }
+    let family = if flavor.is_mariadb_since(10, 10) {
+        "utf8mb4_uca1400_nopad"
+    } else if flavor.is_mysql_since(8, 0) {
+        "utf8mb4_0900"
+    } else if name.ends_with("_ci") {
+        return GENERAL_COLLATION.to_owned();
+    } else {
+        return flavor.exact_collation().to_owned();
+    };
+    match ["as_cs", "as_ci"].into_iter().find(|strength| name.ends_with(strength)) {
+        Some(strength) => format!("{family}_{strength}"),
+        None if name.ends_with("_ci") => format!("{family}_ai_ci"),
+        None => flavor.exact_collation().to_owned(),
+    }
+}
+
 fn has_collation(flavor: Flavor, name: &str) -> bool {
     if name.contains("_0900_") && !flavor.is_mysql_since(8, 0) {
         return false;
@@ -290,7 +308,7 @@ fn integer(min: i128, max: i128) -> String {
 }
 
 /// Returns `None` if the type has more digits than a `decimal` can.
-fn decimal(precision: Option<u16>, scale: Option<i16>) -> Option<String> {
+pub fn decimal(precision: Option<u16>, scale: Option<i16>) -> Option<String> {
     let scale = i32::from(scale.unwrap_or(30));
     let fraction = scale.max(0);
     let digits = precision.map_or(65, |precision| (i32::from(precision) - scale).max(0) + fraction);

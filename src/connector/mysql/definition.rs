@@ -6,9 +6,31 @@ use crate::syntax::{TokenList, Tokens};
 /// The text is empty if the server did not show it.
 pub struct TableDefinition(pub String);
 
+/// A definition's text, with its versioned comments.
+#[derive(Default)]
+pub struct DefinitionParts<'a> {
+    /// The columns, and then the keys and constraints.
+    pub elements: Vec<&'a str>,
+    /// Everything after them.
+    pub options: &'a str,
+}
+
 impl TableDefinition {
     fn token_list(&self) -> TokenList<'_> {
         TokenList::new(&self.0, &CATALOG_DIALECT)
+    }
+
+    pub fn parts(&self) -> DefinitionParts<'_> {
+        let list = self.token_list();
+        let tokens = list.tokens();
+        let Some((open, close)) = body_start(tokens).and_then(|open| Some((open, tokens.closing(open)?))) else {
+            return DefinitionParts::default();
+        };
+        let ranges = tokens.split(open + 1..close, |at| tokens.is_symbol(at, b','));
+        let text = |range: std::ops::Range<usize>| {
+            self.0[tokens.list[range.start - 1].end..tokens.list[range.end].start].trim()
+        };
+        DefinitionParts { elements: ranges.into_iter().map(text).collect(), options: &self.0[tokens.list[close].end..] }
     }
 
     pub fn is_temporary(&self) -> bool {

@@ -25,7 +25,8 @@ impl Flavor {
 
     /// A version that is not a number is given the benefit of the doubt.
     pub fn check_supported(self) -> Result<()> {
-        let (name, oldest) = if self.mariadb { ("MariaDB", OLDEST_MARIADB) } else { ("MySQL", OLDEST_MYSQL) };
+        let name = self.product();
+        let oldest = if self.mariadb { OLDEST_MARIADB } else { OLDEST_MYSQL };
         let (major, minor) = self.version;
         if self.version >= oldest || major == 0 {
             return Ok(());
@@ -56,6 +57,29 @@ impl Flavor {
     /// Whether the server has no binary collation that counts trailing spaces.
     pub fn ignores_trailing_spaces(self) -> bool {
         !self.mariadb && (self.version, self.patch) < ((8, 0), 17)
+    }
+
+    /// This collation tells apart any two texts that differ, by a trailing space too if any of the server's can.
+    pub fn exact_collation(self) -> &'static str {
+        if self.mariadb {
+            "utf8mb4_nopad_bin"
+        } else if self.ignores_trailing_spaces() {
+            "utf8mb4_bin"
+        } else {
+            "utf8mb4_0900_bin"
+        }
+    }
+
+    pub fn product(self) -> &'static str {
+        if self.mariadb { "MariaDB" } else { "MySQL" }
+    }
+
+    pub fn has_expression_defaults(self) -> bool {
+        self.mariadb || (self.version, self.patch) >= ((8, 0), 13)
+    }
+
+    pub fn has_checks(self) -> bool {
+        self.mariadb || (self.version, self.patch) >= ((8, 0), 16)
     }
 
     pub fn has_invisible_columns(self) -> bool {

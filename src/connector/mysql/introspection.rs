@@ -120,8 +120,9 @@ impl Session {
     }
 
     async fn has_trigger_privilege(&mut self, path: &TablePath) -> Result<bool> {
-        let grants = self.client.query_if_allowed("SHOW GRANTS").await?;
-        Ok(grants.iter().filter_map(|grant| grant.at(0)).any(|grant| grants_trigger(&grant, path)))
+        let held = self.client.query_if_allowed("SHOW GRANTS").await?;
+        let database = path.database.as_deref().unwrap_or_default();
+        Ok(held.iter().filter_map(|grant| grant.at(0)).any(|grant| grants(&grant, &["TRIGGER"], database, &path.name)))
     }
 }
 
@@ -159,7 +160,7 @@ fn indexes(parts: &[Record]) -> Vec<Index> {
 }
 
 /// Reads the text of `SHOW CREATE TABLE`.
-fn foreign_keys(definition: &str, table: &TablePath) -> Vec<ForeignKey> {
+pub fn foreign_keys(definition: &str, table: &TablePath) -> Vec<ForeignKey> {
     let list = TokenList::new(definition, &CATALOG_DIALECT);
     let tokens = list.tokens();
     let Some(open) = (0..tokens.len()).find(|&at| tokens.is_symbol(at, b'(')) else { return Vec::new() };
@@ -169,7 +170,7 @@ fn foreign_keys(definition: &str, table: &TablePath) -> Vec<ForeignKey> {
 }
 
 /// Reads `CONSTRAINT name FOREIGN KEY (columns) REFERENCES [database.]table (columns) [ON DELETE …] [ON UPDATE …]`.
-fn foreign_key(tokens: Tokens<'_>, table: &TablePath) -> Option<ForeignKey> {
+pub fn foreign_key(tokens: Tokens<'_>, table: &TablePath) -> Option<ForeignKey> {
     if !tokens.is(0, "CONSTRAINT") || !tokens.are(2, &["FOREIGN", "KEY"]) {
         return None;
     }
@@ -191,11 +192,12 @@ fn foreign_key(tokens: Tokens<'_>, table: &TablePath) -> Option<ForeignKey> {
         on_delete: action("DELETE"),
         on_update: action("UPDATE"),
         is_validated: true,
+        definition: None,
     })
 }
 
-/// Reads a row of `SHOW GRANTS`. A grant on a pattern of databases does not count.
-fn grants_trigger(grant: &str, path: &TablePath) -> bool {
+/// Whether a row of `SHOW GRANTS` gives one of these privileges. A grant on a pattern of databases does not count.
+pub fn grants(grant: &str, privileges: &[&str], database: &str, table: &str) -> bool {
     let list = TokenList::new(grant, &CATALOG_DIALECT);
     let tokens = list.tokens();
     let Some(on) = (0..tokens.len()).find(|&at| tokens.is(at, "ON")) else { return false };
@@ -203,7 +205,7 @@ fn grants_trigger(grant: &str, path: &TablePath) -> bool {
         tokens.is_symbol(at, b'*') || tokens.identifier(at).is_some_and(|found| found.text.replace("\\_", "_") == name)
     };
     tokens.is(0, "GRANT")
-        && tokens.slice(0..on).has_any(&["TRIGGER", "ALL"])
-        && covers(on + 1, path.database.as_deref().unwrap_or_default())
-        && covers(on + 3, &path.name)
+        && (tokens.slice(0..on).has_any(privileges) || tokens.is(1, "ALL"))
+        && covers(on + 1, database)
+        && covers(on + 3, table)
 }

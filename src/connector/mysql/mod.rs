@@ -4,14 +4,17 @@
 
 // These do no I/O.
 mod cell;
+mod column_definition;
 mod ddl;
 mod decoder;
 mod definition;
 mod dialect;
 mod encryption;
 mod engine;
+mod expression_style;
 mod failure;
 mod flavor;
+mod index_design;
 mod insert;
 mod insert_size;
 mod json;
@@ -42,22 +45,28 @@ mod server;
 mod cascades;
 mod catalog;
 mod create;
+mod design;
 mod explicit_defaults;
 mod hazards;
 mod introspection;
 mod locks;
 mod maintenance;
+mod programs;
 mod read;
 mod read_plan;
 mod read_warnings;
 mod replication;
 mod run;
 mod schema_check;
+mod schema_writer;
+mod schemas;
 mod script;
 mod script_bytes;
 mod session;
 mod session_zone;
+mod snapshot;
 mod state;
+mod table_model;
 mod transaction;
 mod write;
 
@@ -101,6 +110,10 @@ pub static DRIVER: Driver = Driver {
         transactional_ddl: false,
         alterable_column_types: true,
         requires_primary_key: false,
+        name_limit: schema_writer::NAME_LIMIT,
+        limits_key_length: true,
+        zero_dates: true,
+
         default_channels: 1,
     },
 };

@@ -51,6 +51,17 @@ impl SqlRenderer for Renderer {
         Some(format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)"))
     }
 
+    fn is_zero_date(&self, column: &str) -> Option<String> {
+        let name = self.dialect.quote_name(column);
+        Some(format!(
+            "({name} IS NOT NULL AND TO_DAYS({name}) IS NULL OR DAYOFMONTH({name}) > DAYOFMONTH(LAST_DAY({name})))"
+        ))
+    }
+
+    fn skip_foreign_key_checks(&self) -> Option<&'static str> {
+        Some("SET foreign_key_checks = 0")
+    }
+
     fn unreadable(&self, column: &Column) -> Option<String> {
         types::unreadable(column, &self.dialect.quote_name(&column.name))
     }

@@ -60,6 +60,11 @@ pub fn collation(column: &Column) -> Option<&str> {
     split_collation(&column.native.as_ref()?.name).1
 }
 
+/// Whether the collation tells `'a'` from `'a '`.
+pub fn is_no_pad(collation: &str) -> bool {
+    collation.contains("_0900_") || collation.contains("nopad")
+}
+
 /// Returns the first word of a type.
 pub fn base(declared: &str) -> &str {
     declared.split(['(', ' ']).next().unwrap_or(declared)
@@ -141,8 +146,8 @@ fn labels(list: &str) -> Arc<[String]> {
     strings.map(|token| unescape(list.get(token.start + 1..token.end - 1).unwrap_or_default())).collect()
 }
 
-/// Decodes the text between a label's quotes.
-fn unescape(escaped: &str) -> String {
+/// Decodes the text between the quotes of a string in the catalog.
+pub fn unescape(escaped: &str) -> String {
     let mut label = String::new();
     let mut chars = escaped.chars();
     while let Some(next) = chars.next() {

@@ -1,12 +1,14 @@
 //! What the catalog says about schemas and tables.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use super::dialect::DIALECT;
 use super::literal::{quote, regclass};
 use super::session::Session;
 use super::type_catalog;
-use super::types::TypeId;
+use super::types::{TypeId, Types};
 use super::version::Version;
 use crate::connector::{Table, TableColumn, TableKind, TablePath, Write};
 use crate::error::{Error, Result};
@@ -93,9 +95,19 @@ pub async fn tables(session: &mut Session, schema: Option<&str>) -> Result<Vec<(
 }
 
 pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Table>> {
-    let query = table_query(path, session.version);
-    let Some(relation): Option<Relation> = session.record(&query).await? else { return Ok(None) };
-    let types = type_catalog::load(session, relation.columns.iter().map(|column| column.id).collect()).await?;
+    let condition = format!("c.oid = to_regclass({})", quote(&path.quoted(&DIALECT)));
+    Ok(tables_where(session, &condition).await?.pop())
+}
+
+/// `condition` is on `pg_class c`.
+pub async fn tables_where(session: &mut Session, condition: &str) -> Result<Vec<Table>> {
+    let relations: Vec<Relation> = session.records(&table_query(condition, session.version)).await?;
+    let ids = relations.iter().flat_map(|relation| &relation.columns).map(|column| column.id);
+    let types = type_catalog::load(session, ids.collect::<BTreeSet<_>>().into_iter().collect()).await?;
+    relations.iter().map(|relation| describe(relation, &types)).collect()
+}
+
+fn describe(relation: &Relation, types: &Types) -> Result<Table> {
     let column = |attribute: &Attribute| {
         Ok(TableColumn {
             column: Column {
@@ -113,7 +125,7 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
     };
     let index = |number: &i16| relation.columns.iter().position(|column| column.number == *number);
     let key_columns = |key: &Key| key.numbers.iter().map(index).collect::<Option<Vec<usize>>>();
-    Ok(Some(Table {
+    Ok(Table {
         path: TablePath { database: Some(relation.schema.clone()), name: relation.listed.name.clone() },
         kind: relation.listed.kind(),
         columns: relation.columns.iter().map(column).collect::<Result<_>>()?,
@@ -123,31 +135,29 @@ pub async fn table(session: &mut Session, path: &TablePath) -> Result<Option<Tab
         has_inheritance_children: relation.has_inheritance_children,
         transactional: true,
         estimated_rows: relation.estimated_rows,
-    }))
+    })
 }
 
 /// `NOT NULL` proves nothing if it is `NOT VALID`, on a foreign table, or missing from a child table.
-fn table_query(path: &TablePath, version: Version) -> String {
-    let name = quote(&path.quoted(&DIALECT));
+fn table_query(condition: &str, version: Version) -> String {
     let has_row_estimate = version.has_row_estimate();
     let with_partitions = version.with_partitions("c.oid");
     let is_generated = version.is_generated();
     format!(
-        "WITH RECURSIVE
-           family (relid) AS (
-             SELECT to_regclass({name})::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = relid),
-           unproven AS (
-             SELECT attname FROM family JOIN pg_class k ON k.oid = relid JOIN pg_attribute ON attrelid = relid
-             WHERE relkind = 'f' OR (NOT relispartition AND NOT attnotnull)
-             UNION SELECT attname FROM family JOIN pg_constraint ON conrelid = relid AND contype = 'n' AND NOT convalidated
-               JOIN pg_attribute ON attrelid = relid AND attnum = conkey[1])
-         SELECT CASE WHEN n.oid = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS schema,
+        "SELECT CASE WHEN n.oid = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS schema,
            relname AS name, {KIND} AS kind,
            (SELECT sum(reltuples::int8) FROM pg_class WHERE {has_row_estimate} AND relkind NOT IN ('p', 'v')
              AND oid = ANY ({with_partitions})) AS estimated_rows,
            relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_inheritance_children,
            ARRAY(SELECT json_build_object('number', attnum, 'name', attname, 'id', ARRAY[atttypid::int8, atttypmod],
-               'nullable', NOT attnotnull OR attname IN (TABLE unproven),
+               'nullable', NOT attnotnull OR attname IN (
+                          WITH RECURSIVE family (relid) AS (
+                              SELECT c.oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = relid)
+                          SELECT attname FROM family JOIN pg_class k ON k.oid = relid JOIN pg_attribute ON attrelid = relid
+                          WHERE k.relkind = 'f' OR (NOT k.relispartition AND NOT attnotnull)
+                          UNION SELECT attname FROM family
+                          JOIN pg_constraint ON conrelid = relid AND contype = 'n' AND NOT convalidated
+                          JOIN pg_attribute ON attrelid = relid AND attnum = conkey[1]),
                'collation', (SELECT 'COLLATE ' || quote_ident(collname) FROM pg_collation WHERE oid = attcollation),
                'default', pg_get_expr(adbin, adrelid),
                'generated', {is_generated}, 'identity', attidentity <> '')
@@ -156,7 +166,7 @@ fn table_query(path: &TablePath, version: Version) -> String {
            ARRAY(SELECT json_build_object('primary', indisprimary, 'numbers', (indkey::int2[])[0:indnkeyatts - 1])
              FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
              ORDER BY NOT indimmediate, indexrelid) AS keys
-         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass({name}) AND {HOLDS_ROWS}"
+         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE {condition} AND {HOLDS_ROWS}"
     )
 }
 

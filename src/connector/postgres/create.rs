@@ -67,7 +67,7 @@ fn type_expression(column: &Column) -> String {
 }
 
 /// Returns the narrowest type that holds every value of another engine's column.
-fn narrowest_type(column: &Column) -> String {
+pub fn narrowest_type(column: &Column) -> String {
     let fits = |min: i128, max: i128, bits: u32| min >= -(1 << (bits - 1)) && max < 1 << (bits - 1);
     match *column.intended_type() {
         Type::Bool | Type::Bits(1) => "boolean".into(),

@@ -38,6 +38,7 @@ pub async fn hazards(session: &mut Session, table: &Table) -> Result<Hazards> {
         has_row_policies: found.has_row_policies,
         // A physical replica has its primary's identifier, and keeps it when it is promoted.
         server_id: found.server_id,
+        is_standby: found.standby,
         instance_id: Some(found.instance_id),
         table_ids: found.table_ids,
         ..Hazards::default()

@@ -33,6 +33,7 @@ struct ForeignKeyRow {
     on_delete: char,
     on_update: char,
     is_validated: bool,
+    definition: String,
 }
 
 #[derive(Deserialize)]
@@ -100,7 +101,7 @@ impl Introspection for Session {
     }
 }
 
-fn schema_oid(schema: Option<&str>) -> String {
+pub fn schema_oid(schema: Option<&str>) -> String {
     if schema == Some("pg_temp") {
         return "pg_my_temp_schema()".to_owned();
     }
@@ -148,6 +149,13 @@ async fn indexes(session: &mut Session, condition: &str) -> Result<Vec<Index>> {
 /// `side` is the column of `pg_constraint` that has to name the table. The server repeats a key for each partition of
 /// the table on the other side, and those copies are left out.
 async fn foreign_keys(session: &mut Session, side: &str, table: &str) -> Result<Vec<ForeignKey>> {
+    let is_original =
+        format!("NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.{side} = k.{side})");
+    foreign_keys_where(session, &format!("{side} = {table} AND {is_original}")).await
+}
+
+/// `condition` is on `pg_constraint k`.
+pub async fn foreign_keys_where(session: &mut Session, condition: &str) -> Result<Vec<ForeignKey>> {
     let key_side = |relation: &str, numbers: &str| {
         format!(
             "(SELECT json_build_object('schema', nspname, 'table', relname, 'columns',
@@ -158,10 +166,8 @@ async fn foreign_keys(session: &mut Session, side: &str, table: &str) -> Result<
     };
     let query = format!(
         "SELECT conname AS name, {} AS child, {} AS parent,
-           confdeltype AS on_delete, confupdtype AS on_update, convalidated AS is_validated
-         FROM pg_constraint k WHERE contype = 'f' AND {side} = {table}
-           AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.{side} = k.{side})
-         ORDER BY conname",
+           confdeltype AS on_delete, confupdtype AS on_update, convalidated AS is_validated, pg_get_constraintdef(k.oid) AS definition
+         FROM pg_constraint k WHERE contype = 'f' AND {condition} ORDER BY conname",
         key_side("conrelid", "conkey"),
         key_side("confrelid", "confkey")
     );
@@ -174,6 +180,7 @@ async fn foreign_keys(session: &mut Session, side: &str, table: &str) -> Result<
         on_delete: action(row.on_delete),
         on_update: action(row.on_update),
         is_validated: row.is_validated,
+        definition: Some(row.definition),
     };
     Ok(session.records(&query).await?.into_iter().map(key).collect())
 }

@@ -6,8 +6,10 @@ mod connection;
 mod copy_in;
 mod create;
 mod decode;
+mod design;
 mod dialect;
 mod encode;
+mod expression_style;
 mod failure;
 mod hazards;
 mod insert;
@@ -17,7 +19,10 @@ mod limits;
 mod link_settings;
 mod literal;
 mod maintenance;
+mod native_objects;
+mod native_queries;
 mod notices;
+mod on_update;
 mod options;
 mod overrides;
 mod pooler;
@@ -27,6 +32,8 @@ mod remote;
 mod renderer;
 mod result_set;
 mod run;
+mod schema_writer;
+mod schemas;
 mod script;
 mod script_encoding;
 mod sequences;
@@ -36,6 +43,7 @@ mod setting_tracker;
 mod shape;
 mod state;
 mod statement;
+mod table_model;
 mod target;
 mod temporal;
 #[cfg(test)]
@@ -82,6 +90,9 @@ pub static DRIVER: Driver = Driver {
         transactional_ddl: true,
         alterable_column_types: true,
         requires_primary_key: false,
+        name_limit: schema_writer::NAME_LIMIT,
+        limits_key_length: false,
+        zero_dates: false,
         default_channels: 1,
     },
 };

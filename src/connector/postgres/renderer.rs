@@ -44,6 +44,14 @@ impl SqlRenderer for Renderer {
         Some(create::like(table, model))
     }
 
+    fn without_children(&self, table: &TablePath) -> String {
+        format!("ONLY {}", table.quoted(&self.dialect))
+    }
+
+    fn char_length(&self, column: &str) -> String {
+        format!("char_length({}::text)", self.dialect.quote_name(column))
+    }
+
     fn exact_text(&self, text: &str) -> Option<String> {
         Some(format!("CAST({text} AS text) COLLATE \"C\""))
     }

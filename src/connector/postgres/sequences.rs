@@ -70,3 +70,35 @@ async fn sequences(session: &mut Session, write: &Write) -> Result<Vec<Sequence>
     );
     session.records(&query).await
 }
+
+/// One query reads this many sequences, and has a lock on each.
+const SEQUENCES_IN_ONE_QUERY: usize = 200;
+
+#[derive(Deserialize)]
+pub struct Position {
+    pub oid: String,
+    pub name: String,
+    /// The id of the schema object that creates it. An identity's sequence is created with its table.
+    pub id: String,
+    pub step: i64,
+    pub last_value: i64,
+    pub is_called: bool,
+}
+
+/// Reads the sequences in `pg_class c` that meet the condition, and that the account may read.
+pub async fn positions(session: &mut Session, condition: &str) -> Result<Vec<Position>> {
+    let queries = format!(
+        "ARRAY(SELECT format('SELECT %L AS oid, %L AS name, %L AS id, %s AS step, last_value, is_called FROM %s',
+                   c.oid, relname, coalesce('relation ' || (
+                       SELECT t.relname FROM pg_depend JOIN pg_class t ON t.oid = refobjid
+                       WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'i'), 'sequence ' || relname),
+                   seqincrement, c.oid::regclass)
+               FROM pg_class c JOIN pg_sequence ON seqrelid = c.oid
+               WHERE {condition} AND has_sequence_privilege(seqrelid, 'SELECT'))"
+    );
+    let mut positions = Vec::new();
+    for queries in session.value::<Vec<String>>(&queries).await?.chunks(SEQUENCES_IN_ONE_QUERY) {
+        positions.extend(session.records(&queries.join(" UNION ALL ")).await?);
+    }
+    Ok(positions)
+}

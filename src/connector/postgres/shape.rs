@@ -94,6 +94,7 @@ pub async fn prepare(session: &mut Session, sql: &str, options: &ReadOptions) ->
     let types = type_catalog::load(session, ids.clone()).await?;
     let columns = described.iter().zip(ids).map(|(column, id)| types.column(column.name(), id));
     let mut read = Read::new(sql.to_owned(), columns.collect::<Result<_>>()?, options);
+    read.decodes_all = session.has_raw_text;
     read.shape = Some(Arc::new(QueryShape { columns: signature(&described, &origins), inputs: computed.inputs }));
     if let Some(table) = origins.iter().find_map(|origin| origin.filtered_table.as_ref()) {
         read.notices.push(format!("{table} has row security, so only the rows that its policies allow are read"));

@@ -35,9 +35,17 @@ impl Version {
         self.major >= 12
     }
 
+    pub fn has_generated_columns(self) -> bool {
+        self.major >= 12
+    }
+
+    pub fn has_random_uuids(self) -> bool {
+        self.major >= 13
+    }
+
     /// Returns a condition on `pg_attribute`.
     pub fn is_generated(self) -> &'static str {
-        if self.major >= 12 { "attgenerated <> ''" } else { "false" }
+        if self.has_generated_columns() { "attgenerated <> ''" } else { "false" }
     }
 
     /// Returns a condition on `pg_class`. An older server gives 0 for a table that it has never counted.

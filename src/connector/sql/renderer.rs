@@ -2,7 +2,7 @@
 
 use super::key_range::null_tests;
 use super::{KeyRange, TableScan, key_set};
-use crate::connector::{Capabilities, KeyAccess, NewTable, Table, TablePath, Transaction};
+use crate::connector::{Capabilities, ForeignKey, KeyAccess, NewTable, Table, TablePath, Transaction};
 use crate::error::Result;
 use crate::syntax::{Dialect, Select};
 use crate::value::{Column, Value};
@@ -185,6 +185,55 @@ pub trait SqlRenderer: Send + Sync {
 
     fn ends_with_space(&self, column: &str) -> String {
         format!("{} LIKE '% '", self.dialect().quote_name(column))
+    }
+
+    fn char_length(&self, column: &str) -> String {
+        format!("char_length({})", self.dialect().quote_name(column))
+    }
+
+    /// Writes a predicate for the dates in this column that are in no calendar, if the server can hold such dates.
+    fn is_zero_date(&self, _column: &str) -> Option<String> {
+        None
+    }
+
+    /// Adds the user's condition to a query that has none, whichever columns the condition names.
+    fn filter_any_column(&self, query: &str, condition: &str) -> String {
+        format!("{query} WHERE ({condition})")
+    }
+
+    /// Names a table after `FROM`, so that the rows of the tables which inherit from it are left out.
+    fn without_children(&self, table: &TablePath) -> String {
+        table.quoted(self.dialect())
+    }
+
+    /// Writes the statement after which a session's writes are not checked against foreign keys, if any account may run it.
+    fn skip_foreign_key_checks(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Writes a scan of the rows that have no parent.
+    fn orphans(&self, key: &ForeignKey) -> TableScan {
+        let dialect = self.dialect();
+        let of = |table: &str, column: &String| format!("{table}.{}", dialect.quote_name(column));
+        let pairs = key.parent_columns.iter().zip(&key.columns);
+        let matches: Vec<_> =
+            pairs.map(|(theirs, ours)| format!("{} = {}", of("parent", theirs), of("child", ours))).collect();
+        let mut filters: Vec<_> =
+            key.columns.iter().map(|column| format!("{} IS NOT NULL", of("child", column))).collect();
+        filters.push(format!(
+            "NOT EXISTS (SELECT 1 FROM {} parent WHERE {})",
+            key.parent.quoted(dialect),
+            matches.join(" AND ")
+        ));
+        TableScan { filters, ..TableScan::new(super::ScanSource::Aliased(key.table.clone(), "child".to_owned())) }
+    }
+
+    /// Writes a scan of the rows that refer to the parents which `keys` selects.
+    fn children(&self, key: &ForeignKey, keys: &str) -> TableScan {
+        let parents =
+            TableScan { keys: Some(keys.to_owned()), ..TableScan::of_table(&key.parent, &key.parent_columns) };
+        let filter = format!("({}) IN ({})", self.dialect().quote_names(&key.columns), self.select(&parents));
+        TableScan { filters: vec![filter], ..TableScan::new(super::ScanSource::Table(key.table.clone())) }
     }
 
     fn without_padding(&self, text: &str) -> String {

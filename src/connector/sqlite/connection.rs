@@ -120,6 +120,10 @@ impl Connection for SqliteConnection {
         Ok(())
     }
 
+    fn consistent_reads(&mut self) -> Option<&mut dyn crate::connector::ConsistentReads> {
+        Some(self)
+    }
+
     fn maintenance(&mut self) -> Option<&mut dyn Maintenance> {
         Some(self)
     }

@@ -48,7 +48,7 @@ impl Introspection for SqliteConnection {
 }
 
 /// Lists the tables that are neither views nor virtual.
-fn stored_tables(db: &Db, database: &str) -> Result<Vec<TablePath>> {
+pub fn stored_tables(db: &Db, database: &str) -> Result<Vec<TablePath>> {
     let mut tables = catalog::tables(db, database)?;
     tables.retain(|(_, kind)| matches!(kind, TableKind::Table | TableKind::Temporary));
     Ok(tables.into_iter().map(|(name, _)| TablePath { database: Some(database.to_owned()), name }).collect())
@@ -79,7 +79,7 @@ fn primary_key(db: &Db, table: &TablePath) -> Result<Vec<String>> {
     db.query_column("SELECT name FROM pragma_table_info(?, ?) WHERE pk ORDER BY pk", &[&table.name, database_of(table)])
 }
 
-fn indexes(db: &Db, table: &TablePath) -> Result<Vec<Index>> {
+pub fn indexes(db: &Db, table: &TablePath) -> Result<Vec<Index>> {
     let database = database_of(table);
     let sql = format!(
         r#"SELECT i.name, i.origin = 'pk', i."unique", s.sql FROM pragma_index_list(?, ?) i
@@ -122,7 +122,7 @@ fn read_index_definition(definition: &str, index: &mut Index) {
     }
 }
 
-fn foreign_keys(db: &Db, table: &TablePath) -> Result<Vec<ForeignKey>> {
+pub fn foreign_keys(db: &Db, table: &TablePath) -> Result<Vec<ForeignKey>> {
     let sql = r#"SELECT seq = 0, "table", "from", "to", on_delete, on_update FROM pragma_foreign_key_list(?, ?)
         ORDER BY id DESC, seq"#;
     let mut keys = Vec::new();
@@ -141,6 +141,7 @@ fn foreign_keys(db: &Db, table: &TablePath) -> Result<Vec<ForeignKey>> {
                 on_delete: ReferentialAction::parse(&on_delete),
                 on_update: ReferentialAction::parse(&on_update),
                 is_validated: true,
+                definition: None,
             });
         }
         if let Some(key) = keys.last_mut() {

@@ -5,15 +5,20 @@ mod catalog;
 mod connection;
 mod control;
 mod db;
+mod design;
 mod dialect;
+mod expression_style;
 mod hazards;
 mod introspection;
 mod location;
 mod pragmas;
 mod read;
 mod renderer;
+mod schema_writer;
+mod schemas;
 mod sql;
 mod state;
+mod table_model;
 mod types;
 mod worker;
 mod write;
@@ -57,6 +62,9 @@ pub static DRIVER: Driver = Driver {
         transactional_ddl: true,
         alterable_column_types: true,
         requires_primary_key: false,
+        name_limit: crate::connector::model::NameLimit::None,
+        limits_key_length: false,
+        zero_dates: false,
         default_channels: 1,
     },
 };

@@ -46,6 +46,14 @@ impl SqlRenderer for Renderer {
         statements
     }
 
+    fn char_length(&self, column: &str) -> String {
+        format!("length({})", self.dialect.quote_name(column))
+    }
+
+    fn skip_foreign_key_checks(&self) -> Option<&'static str> {
+        Some("PRAGMA foreign_keys = OFF")
+    }
+
     fn exact_text(&self, text: &str) -> Option<String> {
         Some(format!("{text} COLLATE BINARY"))
     }

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::commit_recovery::{self, Failure, NextStep};
 use super::job::{Commits, CopyJob};
 use super::pipeline::Pipeline;
-use super::reader::ChunkReader;
+use super::reader::ChunkSource;
 use crate::connector::ALL_ROWS;
 use crate::error::{Error, Kind, Obstacle, Result};
 use crate::exec::chunk_planner::{ChunkPlanner, Work};
@@ -23,7 +23,7 @@ use crate::journal::{ChunkState, Counts};
 pub struct Channel {
     pub job: Arc<CopyJob>,
     pub chunks: Arc<Mutex<ChunkPlanner>>,
-    pub reader: ChunkReader,
+    pub reader: Arc<dyn ChunkSource>,
     pub destination: Box<dyn Destination>,
 }
 

@@ -175,7 +175,7 @@ fn refuse_in_doubt(chunks: &[Chunk], destination: &dyn Destination) -> Result<()
         "check whether the rows are in {name}. If so, run with --resume --in-doubt skip; if not, with --resume \
          --in-doubt repeat"
     );
-    Err(destination.with_link_name(error.with_hint(hint)))
+    Err(destination.with_link_name(error.with_hint(destination.in_doubt_hint().unwrap_or(&hint))))
 }
 
 #[cfg(test)]

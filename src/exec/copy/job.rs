@@ -12,7 +12,7 @@ use crate::plan::{Options, RowMapping};
 
 pub struct CopyJob {
     pub context: Context,
-    pub throttle: Throttle,
+    pub throttle: Arc<Throttle>,
     pub rejects: Rejects,
     pub mapping: Arc<RowMapping>,
     pub commits: Commits,
@@ -30,7 +30,7 @@ impl CopyJob {
     pub fn new(
         context: Context,
         options: &Options,
-        throttle: Throttle,
+        throttle: Arc<Throttle>,
         mapping: &Arc<RowMapping>,
         commits: Commits,
     ) -> Result<Self> {

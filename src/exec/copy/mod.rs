@@ -10,4 +10,4 @@ mod reader;
 pub use channel::{Channel, run_in_parallel};
 pub use commit_recovery::recover_earlier_chunks;
 pub use job::{Commits, CopyJob};
-pub use reader::ChunkReader;
+pub use reader::{ChunkReader, ChunkSource};

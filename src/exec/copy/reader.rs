@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+
 use crate::connector::{Link, RowSink, Spool};
 use crate::error::{Error, Result};
 use crate::exec::chunk_planner::Work;
@@ -9,6 +11,11 @@ use crate::exec::context::Context;
 use crate::exec::queue::Queue;
 use crate::exec::snapshot::Snapshot;
 use crate::plan::Source;
+
+#[async_trait]
+pub trait ChunkSource: Send + Sync {
+    async fn read_chunk(&self, work: &Work, context: &Context) -> Result<Queue>;
+}
 
 #[derive(Clone)]
 pub struct ChunkReader {
@@ -37,13 +44,6 @@ impl ChunkReader {
         context.stop.or(self.start(None, context)).await
     }
 
-    pub(super) async fn read_chunk(&self, work: &Work, context: &Context) -> Result<Queue> {
-        match &work.buffered {
-            Some(items) => Ok(Queue::from_items(items.clone(), context)),
-            None => self.start(work.chunk.predicate.clone(), context).await,
-        }
-    }
-
     async fn start(&self, predicate: Option<String>, context: &Context) -> Result<Queue> {
         if self.must_spool {
             let mut spool = Spool::new()?;
@@ -64,5 +64,15 @@ impl ChunkReader {
             return Err(Error::failed("this query cannot be split"));
         };
         snapshot.read(link, &server.narrowed(&predicate)?, out).await
+    }
+}
+
+#[async_trait]
+impl ChunkSource for ChunkReader {
+    async fn read_chunk(&self, work: &Work, context: &Context) -> Result<Queue> {
+        match &work.buffered {
+            Some(items) => Ok(Queue::from_items(items.clone(), context)),
+            None => self.start(work.chunk.predicate.clone(), context).await,
+        }
     }
 }

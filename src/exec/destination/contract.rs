@@ -26,6 +26,11 @@ pub trait Destination: Send + Sync {
         Ok(None)
     }
 
+    /// What the user should do about a commit whose outcome is unknown, if `--in-doubt` is not the answer.
+    fn in_doubt_hint(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Is called once the journal has recorded a commit.
     async fn after_commit(&self, _written_key: Option<&str>, _context: &Context) -> Result<()> {
         Ok(())

@@ -12,5 +12,5 @@ pub use archive_table::{ArchiveTable, delete_exactly};
 pub use committed_rows::CommittedRows;
 pub use contract::{ChunkRows, Destination, Guarantees, KeyedDestination, OneBatch, WriteMode, WriteTransaction};
 pub use file::FileDestination;
-pub use schema_check::check_whole_table;
+pub use schema_check::{check_whole_table, check_written_columns};
 pub use table::TableDestination;

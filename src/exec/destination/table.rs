@@ -30,6 +30,7 @@ pub struct TableDestination {
     /// Whether a change to any column stops the statement, and not only a change to a written one.
     pub checks_whole_table: bool,
     pub committed_rows: Option<Arc<CommittedRows>>,
+    pub in_doubt_hint: Option<&'static str>,
     is_nested: bool,
 }
 
@@ -49,6 +50,7 @@ impl TableDestination {
             write: target.write.clone(),
             checks_whole_table: false,
             committed_rows: None,
+            in_doubt_hint: None,
         }
     }
 }
@@ -97,6 +99,10 @@ impl Destination for TableDestination {
         }
         // If only some are there, somebody else has either written those or deleted the others.
         Ok(if found == 0 || found == probe_keys.len() { Some(found > 0) } else { None })
+    }
+
+    fn in_doubt_hint(&self) -> Option<&'static str> {
+        self.in_doubt_hint
     }
 
     async fn after_commit(&self, written_key: Option<&str>, context: &Context) -> Result<()> {

@@ -36,7 +36,7 @@ pub async fn transfer(plan: Transfer, context: &Context) -> Result<()> {
     resume::refuse_changed_work(&plan, &context.step)?;
     let unsets_nulls = plan.unsets_nulls_if_empty && context.stop.or(was_empty(&plan, context)).await?;
     let commits = if plan.chunking.is_some() { Commits::PerChunk } else { Commits::Once };
-    let throttle = Throttle::new(&plan.options, plan.replica.as_ref());
+    let throttle = Arc::new(Throttle::new(&plan.options, plan.replica.as_ref()));
     // One channel's error stops the others, and nothing outside this statement.
     let own_context = Context { stop: context.stop.child(), ..context.clone() };
     let job = Arc::new(CopyJob::new(own_context, &plan.options, throttle, &plan.target.mapping, commits)?);
@@ -93,7 +93,7 @@ impl Copier<'_> {
         let channel = Channel {
             job: self.job.clone(),
             chunks: Arc::new(Mutex::new(ChunkPlanner::whole(earlier))),
-            reader: self.reader.clone(),
+            reader: Arc::new(self.reader.clone()),
             destination: Box::new(self.destination(writer)),
         };
         channel.run().await
@@ -122,7 +122,7 @@ impl Copier<'_> {
             channels.push(Channel {
                 job: self.job.clone(),
                 chunks: chunks.clone(),
-                reader,
+                reader: Arc::new(reader),
                 destination: Box::new(destination),
             });
         }

@@ -10,7 +10,7 @@ use crate::connector::RowSink;
 use crate::error::Result;
 use crate::exec::checksum::{RowEncoder, checksum};
 use crate::exec::context::Context;
-use crate::plan::Verification;
+use crate::plan::{Keep, Verification};
 use crate::sync::blocking;
 use crate::value::{Batch, Value};
 
@@ -19,6 +19,8 @@ const ENTRIES_IN_MEMORY: usize = 400_000;
 /// A value in a label is cut to this many bytes.
 const VALUE_SHOWN: usize = 48;
 const COLUMNS_SHOWN: usize = 8;
+/// What is kept of a row starts with four lengths: of its hashes, its label, its cells, and the whole row.
+const HEADER_BYTES: usize = 16;
 
 pub struct Checksummer {
     plan: Arc<Verification>,
@@ -32,15 +34,20 @@ pub struct Checksummer {
     max_entries: usize,
 }
 
-pub struct Label {
-    pub text: String,
+/// What was kept of a row.
+pub struct Found {
+    pub label: String,
     /// A short hash of each cell. It only names the columns that differ; the checksum decides whether the row does.
     pub cell_hashes: Vec<[u8; 2]>,
+    /// One row, with the cells that the plan keeps.
+    pub cells: Batch,
+    /// About the size of the whole row.
+    pub bytes: usize,
 }
 
 impl Checksummer {
     pub fn new(plan: &Arc<Verification>, side: usize, readers: usize, store: &Arc<Store>, context: &Context) -> Self {
-        let [left, right] = RowEncoder::pair(plan.sides[0].columns().zip(plan.sides[1].columns()));
+        let [left, right] = super::encoders(plan);
         let names = plan.sides[side].columns().map(|column| column.name.clone()).enumerate();
         let shown = names.filter(|(at, _)| plan.key.is_empty() || plan.key.contains(at)).take(COLUMNS_SHOWN).collect();
         Self {
@@ -86,22 +93,35 @@ impl RowSink for Checksummer {
         let first = self.entries.len();
         for row in 0..batch.len() {
             let label_start = labels.len();
-            labels.extend([0; 8]);
-            let encoded =
-                self.encoder.encode(self.plan.sides[self.side].order.iter().map(|cell| batch.get(row, *cell)));
+            labels.extend([0; HEADER_BYTES]);
+            let (order, keep) = (&self.plan.sides[self.side].order, self.plan.keep);
+            let encoded = self.encoder.encode(order.iter().map(|cell| batch.get(row, *cell)));
             if !self.plan.key.is_empty() {
                 for (at, cell) in encoded.cells().enumerate() {
                     if self.plan.key.contains(&at) {
                         key_bytes.extend_from_slice(cell);
                     }
-                    labels.extend(short_hash(cell));
+                    if keep != Keep::Keys {
+                        labels.extend(short_hash(cell));
+                    }
                 }
             }
-            let content = sortable_checksum(encoded.bytes);
-            self.write_label(&batch, row, &mut text);
-            let lengths = [labels.len() - label_start - 8, text.len()].map(|len| (len as u32).to_ne_bytes());
-            labels[label_start..][..8].copy_from_slice(lengths.as_flattened());
-            labels.extend_from_slice(text.as_bytes());
+            let (content, row_bytes) = (sortable_checksum(encoded.bytes), encoded.bytes.len());
+            let hash_bytes = labels.len() - label_start - HEADER_BYTES;
+            if keep != Keep::Keys {
+                self.write_label(&batch, row, &mut text);
+                labels.extend_from_slice(text.as_bytes());
+            }
+            let cells_start = labels.len();
+            match keep {
+                Keep::Label => {}
+                Keep::Keys => self.plan.key.iter().for_each(|at| batch.get(row, order[*at]).pack(&mut labels)),
+                Keep::Rows => order.iter().for_each(|cell| batch.get(row, *cell).pack(&mut labels)),
+            }
+            let lengths =
+                [hash_bytes, text.len(), labels.len() - cells_start, row_bytes].map(|len| (len as u32).to_ne_bytes());
+            labels[label_start..][..HEADER_BYTES].copy_from_slice(lengths.as_flattened());
+
             let key = if key_bytes.is_empty() { content } else { sortable_checksum(&key_bytes) };
             if self.plan.share.is_none_or(|(number, count)| key[0] % count == number) {
                 self.entries.push(Entry::new(key, content, self.side, label_start as u64));
@@ -127,14 +147,16 @@ impl RowSink for Checksummer {
     }
 }
 
-/// A label is two lengths, the hashes, and the text.
-pub fn read_label(store: &Store, entry: &Entry) -> Result<Label> {
-    let header = store.read(entry.label(), 8).map_err(failure)?;
-    let [hashes, text] = std::array::from_fn(|at| u32::from_ne_bytes(header.as_chunks().0[at]) as usize);
-    let body = store.read(entry.label() + 8, hashes + text).map_err(failure)?;
-    Ok(Label {
-        text: String::from_utf8_lossy(&body[hashes..]).into_owned(),
+pub fn read_found(store: &Store, entry: &Entry) -> Result<Found> {
+    let header = store.read(entry.label(), HEADER_BYTES).map_err(failure)?;
+    let [hashes, text, cells, bytes] = std::array::from_fn(|at| u32::from_ne_bytes(header.as_chunks().0[at]) as usize);
+    let body = store.read(entry.label() + HEADER_BYTES as u64, hashes + text + cells).map_err(failure)?;
+    Ok(Found {
+        label: String::from_utf8_lossy(&body[hashes..][..text]).into_owned(),
         cell_hashes: body[..hashes].as_chunks().0.to_vec(),
+        cells: Batch::unpack_row(&body[hashes + text..])
+            .ok_or_else(|| failure(std::io::ErrorKind::InvalidData.into()))?,
+        bytes,
     })
 }
 

@@ -2,6 +2,9 @@
 //! together, so it does not matter how either server orders or collates them.
 
 mod checksummer;
+mod database;
+mod differences;
+mod matching;
 mod sorter;
 
 use std::sync::Arc;
@@ -10,57 +13,67 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use self::checksummer::Checksummer;
-use self::sorter::{Entry, Store, failure};
+pub use self::checksummer::Found;
+pub use self::database::{TableResult, verify_database};
+use self::differences::DifferenceFile;
+pub use self::matching::{DifferenceSink, Findings, KINDS};
+pub use self::sorter::Store;
+use self::sorter::failure;
+use super::checksum::RowEncoder;
 use super::chunk_planner::ChunkPlanner;
 use super::context::Context;
 use super::retry::Backoff;
 use super::snapshot::Snapshot;
 use crate::error::{Error, Obstacle, Result};
-use crate::journal::Counts;
 use crate::plan::{Chunking, Splits, Verification};
 
-/// All differences are counted, and this many of each kind are listed.
-const MAX_LISTED: usize = 20;
-const ENTRIES_BETWEEN_STOP_CHECKS: usize = 100_000;
-
-/// Rows that only the left has, rows that only the right has, and keys whose rows differ.
-pub const KINDS: [&str; 3] = ["missing", "extra", "different"];
-
-#[derive(Default)]
-pub struct Findings {
-    pub equal: u64,
-    /// In the order of [`KINDS`].
-    pub counts: [u64; 3],
-    pub listed: Vec<Difference>,
-}
-
-pub struct Difference {
-    pub kind: &'static str,
-    /// Its key, or without one the whole row.
-    pub row: String,
-    /// The columns that differ.
-    pub columns: Vec<String>,
-}
-
-/// The rows under one key that have no equal on the other side.
-#[derive(Default)]
-struct Unmatched {
-    counts: [u64; 2],
-    samples: [Vec<Entry>; 2],
-}
-
 pub async fn verify(plan: Verification, context: &Context) -> Result<Findings> {
-    for notice in &plan.notices {
-        context.notice(notice);
+    let mut file = plan.options.differences.as_deref().map(DifferenceFile::new).transpose()?;
+    let findings = verify_into(plan, &mut file, context).await?;
+    if let Some(file) = file {
+        file.publish().await?;
     }
+    Ok(findings)
+}
+
+/// Adds the differences to the file, if there is one.
+async fn verify_into(plan: Verification, file: &mut Option<DifferenceFile>, context: &Context) -> Result<Findings> {
+    plan.notices.iter().for_each(|notice| context.notice(notice));
+    let plan = Arc::new(plan);
+    if let Some(lines) = file.take().map(|file| file.for_comparison(&plan)) {
+        let (findings, lines) = compare_into(&plan, lines, context).await?;
+        *file = Some(lines.file);
+        return Ok(findings);
+    }
+    let (store, context) = (read_both_sides(&plan, context).await?, context.clone());
+    tokio::task::spawn_blocking(move || matching::compare(&plan, &store, None, &context))
+        .await
+        .map_err(Error::failed)?
+}
+
+/// Compares the two sides, and gives every difference to `sink`.
+pub async fn compare_into<S: DifferenceSink>(
+    plan: &Arc<Verification>,
+    mut sink: S,
+    context: &Context,
+) -> Result<(Findings, S)> {
+    let (store, plan, context) = (read_both_sides(plan, context).await?, plan.clone(), context.clone());
+    let compare = move || Ok((matching::compare(&plan, &store, Some(&mut sink), &context)?, sink));
+    tokio::task::spawn_blocking(compare).await.map_err(Error::failed)?
+}
+
+fn encoders(plan: &Verification) -> [RowEncoder; 2] {
+    RowEncoder::pair_after_copy(plan.sides[0].columns().zip(plan.sides[1].columns()), plan.options.leniency)
+}
+
+async fn read_both_sides(plan: &Arc<Verification>, context: &Context) -> Result<Arc<Store>> {
     let context = context.unrecorded();
     context.meter.start(None);
-    let plan = Arc::new(plan);
     let store = Arc::new(Store::new().map_err(failure)?);
     let mut readers = JoinSet::new();
     let mut snapshots = Vec::new();
     for side in 0..2 {
-        snapshots.extend(start_readers(&plan, side, &store, &mut readers, &context)?);
+        snapshots.extend(start_readers(plan, side, &store, &mut readers, &context)?);
     }
     let reading = async {
         while let Some(ended) = readers.join_next().await {
@@ -73,8 +86,7 @@ pub async fn verify(plan: Verification, context: &Context) -> Result<Findings> {
     for snapshot in snapshots {
         snapshot.release().await;
     }
-    outcome?;
-    tokio::task::spawn_blocking(move || compare(&plan, &store, &context)).await.map_err(Error::failed)?
+    outcome.map(|()| store)
 }
 
 fn start_readers(
@@ -97,8 +109,8 @@ fn start_readers(
             let plan = plan.clone();
             readers.spawn(async move {
                 match server {
-                    Some(server) => server.link.scan(&server.read, &mut checksummer).await?,
-                    None => plan.sides[side].source.read(&mut checksummer).await?,
+                    Some(server) if !plan.has_own_links => server.link.scan(&server.read, &mut checksummer).await?,
+                    _ => plan.sides[side].source.read(&mut checksummer).await?,
                 }
                 checksummer.finish()
             });
@@ -134,71 +146,4 @@ fn start_readers(
         });
     }
     Ok(Some(snapshot))
-}
-
-fn compare(plan: &Verification, store: &Store, context: &Context) -> Result<Findings> {
-    let mut findings = Findings::default();
-    let mut unmatched = Unmatched::default();
-    let mut rows_read = 0;
-    let mut entries = store.sorted().map_err(failure)?;
-    // How many rows with the current key and content each side has, and the last of them.
-    let mut copies = [(0, None); 2];
-    let mut next = entries.next().map_err(failure)?;
-    while let Some(entry) = next {
-        next = entries.next().map_err(failure)?;
-        copies[entry.side()] = (copies[entry.side()].0 + 1, Some(entry));
-        if next.is_none_or(|next| (next.key, next.content) != (entry.key, entry.content)) {
-            findings.equal += unmatched.add(std::mem::take(&mut copies));
-        }
-        if next.is_none_or(|next| next.key != entry.key) && unmatched.counts != [0, 0] {
-            findings.add(std::mem::take(&mut unmatched), plan, store)?;
-        }
-        rows_read += 1;
-        if rows_read % ENTRIES_BETWEEN_STOP_CHECKS == 0 {
-            context.stop.check()?;
-        }
-    }
-    context.meter.commit(Counts { rows_read: rows_read as u64, ..Counts::default() });
-    findings.listed.sort_by_key(|difference| (difference.kind, difference.row.len(), difference.row.clone()));
-    Ok(findings)
-}
-
-impl Unmatched {
-    /// Returns how many of these equal rows pair off.
-    fn add(&mut self, copies: [(u64, Option<Entry>); 2]) -> u64 {
-        let pairs = copies[0].0.min(copies[1].0);
-        for (side, (count, sample)) in copies.into_iter().enumerate().filter(|(_, (count, _))| *count > pairs) {
-            self.counts[side] += count - pairs;
-            let room = MAX_LISTED - self.samples[side].len();
-            self.samples[side].extend(sample.into_iter().cycle().take(room.min((count - pairs) as usize)));
-        }
-        pairs
-    }
-}
-
-impl Findings {
-    fn add(&mut self, Unmatched { counts, samples }: Unmatched, plan: &Verification, store: &Store) -> Result<()> {
-        let different = counts[0].min(counts[1]);
-        let [left, right] = &samples;
-        for (ours, theirs) in left.iter().zip(right).take(self.room(2)) {
-            let ours = checksummer::read_label(store, ours)?;
-            let theirs = checksummer::read_label(store, theirs)?;
-            let columns = plan.sides[0].columns().zip(ours.cell_hashes.iter().zip(&theirs.cell_hashes));
-            let columns = columns.filter(|(_, (ours, theirs))| ours != theirs).map(|(column, _)| column.name.clone());
-            self.listed.push(Difference { kind: KINDS[2], row: ours.text, columns: columns.collect() });
-        }
-        self.counts[2] += different;
-        for side in 0..2 {
-            for entry in samples[side].iter().skip(different as usize).take(self.room(side)) {
-                let row = checksummer::read_label(store, entry)?.text;
-                self.listed.push(Difference { kind: KINDS[side], row, columns: Vec::new() });
-            }
-            self.counts[side] += counts[side] - different;
-        }
-        Ok(())
-    }
-
-    fn room(&self, kind: usize) -> usize {
-        MAX_LISTED.saturating_sub(self.counts[kind] as usize)
-    }
 }

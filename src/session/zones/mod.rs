@@ -42,6 +42,15 @@ struct Part<'a> {
 impl Session {
     /// The statement, with each variable that holds a moment written as its receiver needs it.
     pub async fn in_servers_zones<'a>(&self, statement: &'a Statement) -> Result<Cow<'a, Statement>> {
+        if let Statement::Sync(sync) = super::classify::explained(statement) {
+            let respelled = Statement::Sync(Box::new(self.sync_in_servers_zones(sync).await?));
+            return Ok(Cow::Owned(match statement.clone() {
+                Statement::Explain { analyze, whole, .. } => {
+                    Statement::Explain { analyze, whole, statement: Box::new(respelled) }
+                }
+                _ => respelled,
+            }));
+        }
         let mut spellings = Spellings::new();
         let parts = self.parts(statement);
         for part in &parts {
@@ -51,6 +60,18 @@ impl Session {
             Some(part) if !spellings.is_empty() => part.sql.statement_with_values(&spellings).map(Cow::Owned),
             _ => Ok(Cow::Borrowed(statement)),
         }
+    }
+
+    /// Both servers get the one condition, each in its own spelling.
+    async fn sync_in_servers_zones(&self, sync: &crate::syntax::Sync) -> Result<crate::syntax::Sync> {
+        let mut respelled = sync.clone();
+        for (condition, table) in respelled.conditions.iter_mut().flatten().zip([&sync.source, &sync.destination]) {
+            let mut spellings = Spellings::new();
+            let part = Part { server: self.links.of(table).ok().cloned(), table: Some(table), ..self.query(condition) };
+            self.respell(&part, &mut spellings).await?;
+            *condition = condition.with_values(&spellings);
+        }
+        Ok(respelled)
     }
 
     /// The same for an expression and its subqueries.

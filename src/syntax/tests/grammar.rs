@@ -101,6 +101,10 @@ fn rule_of(statement: &Statement) -> &'static str {
         Statement::Archive(_) => "archive",
         Statement::ChunkedChange { .. } => "change",
         Statement::Verify(_) => "verify",
+        Statement::CopyDatabase(_) => "copy_database",
+        Statement::VerifyDatabase(_) => "verify_database",
+        Statement::SyncDatabase(_) => "sync_database",
+        Statement::Sync(_) => "sync",
         Statement::Assert { .. } => "assert",
         Statement::Schedule { .. } => "schedule",
         Statement::Task(_) => "task",
@@ -124,7 +128,7 @@ fn every_sentence_of_the_grammar_parses_as_its_statement() {
     let rules = rules();
     let mut random = fastrand::Rng::with_seed(1);
     let names = statement_rules("statement", &rules);
-    assert_eq!(names.len(), 18);
+    assert_eq!(names.len(), 22);
     for name in names.iter().cycle().take(3000) {
         let gap = random.choice([" ", "\n", " /* ; */ "]).unwrap();
         let sentence = generate(&rules[*name], name, &rules, &mut random).join(gap);
@@ -137,7 +141,8 @@ fn every_sentence_of_the_grammar_parses_as_its_statement() {
 fn the_grammar_and_the_parser_have_the_same_keywords() {
     let keyword = Regex::new(r#""([A-Z]{2,})""#).unwrap();
     let keywords = |text| keyword.captures_iter(text).map(|found| found[1].to_owned()).collect::<BTreeSet<_>>();
-    let mut parser = keywords(concat!(include_str!("../parser.rs"), include_str!("../cursor.rs")));
+    let mut parser =
+        keywords(concat!(include_str!("../parser.rs"), include_str!("../cursor.rs"), include_str!("../databases.rs")));
     // The parser knows these only to leave their statements to a server.
     let servers = "AGGREGATES AND CLUSTER DATA FUNCTIONS JOIN KEYSPACE KEYSPACES NO PROGRAM RETURNING SCHEMA STDOUT TYPES USING VALUES WITH";
     parser.retain(|word| !servers.split(' ').any(|other| other == word));

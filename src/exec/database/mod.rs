@@ -1,0 +1,127 @@
+//! `COPY DATABASE`: tables, then rows, then indexes and foreign keys, a check of the rows, and last the programs.
+//!
+//! The journal records only the stage. Within one, a resume runs the DDL again, and passes over what exists.
+
+mod definer;
+mod leftovers;
+mod load;
+mod readers;
+mod table;
+mod workers;
+
+use std::sync::Arc;
+
+use self::definer::Definer;
+use self::load::Load;
+use self::readers::Readers;
+use self::table::CopiedTable;
+use self::workers::Workers;
+use super::context::Context;
+use super::digest::TableDigest;
+use super::retry::retrying;
+use crate::connector::model::{Finding, Phase};
+use crate::error::{Error, Result};
+use crate::plan::{DatabaseCopy, Stage};
+
+/// More channels than this seldom help, and each takes a connection on both sides.
+const MAX_DEFAULT_CHANNELS: usize = 4;
+
+struct Copier {
+    plan: Arc<DatabaseCopy>,
+    tables: Vec<Arc<CopiedTable>>,
+    definer: Arc<Definer>,
+    channels: usize,
+    context: Context,
+}
+
+/// Returns the report of what was changed or left out.
+pub async fn copy_database(plan: DatabaseCopy, context: &Context) -> Result<Vec<Finding>> {
+    leftovers::write(&plan, &plan.design.findings)?;
+    let plan = Arc::new(plan);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let wanted = plan.options.channels.unwrap_or((cores * 2).min(MAX_DEFAULT_CHANNELS));
+    let channels = if plan.destination.link.capabilities().parallel_writes { wanted } else { 1 };
+    // One channel's error stops the others, and nothing outside this statement.
+    let context = Context { stop: context.stop.child(), ..context.clone() };
+    let tables = (0..plan.tables.len()).map(|index| Arc::new(CopiedTable::new(&plan, index))).collect();
+    let definer = Arc::new(Definer::new(&plan, &context));
+    Copier { plan: plan.clone(), tables, definer: definer.clone(), channels, context }.run().await?;
+
+    let findings = [plan.design.findings.clone(), definer.findings()].concat();
+    leftovers::write(&plan, &findings)?;
+    Ok(findings)
+}
+
+impl Copier {
+    async fn run(&self) -> Result<()> {
+        let (plan, meter) = (&self.plan, &self.context.meter);
+        if !plan.tables.is_empty() {
+            meter.turn_advice_off();
+            meter.start(plan.tables.iter().map(|table| table.read.table.as_ref()?.estimated_rows).sum());
+        }
+        if plan.state.stage < Stage::Loaded {
+            self.create_and_load().await?;
+        } else {
+            meter.inherit(plan.state.counts);
+        }
+        if plan.state.stage < Stage::Verified {
+            self.complete_tables().await?;
+            self.definer.update_state(|state| state.stage = Stage::Verified)?;
+        }
+        let _pause = meter.pause("creating views, triggers and routines");
+        self.definer.create_in_order(Phase::Programs, &plan.destination.link.fork()).await
+    }
+
+    async fn create_and_load(&self) -> Result<()> {
+        let (plan, context) = (&self.plan, &self.context);
+        let readers = Arc::new(retrying(context, || Readers::open(plan, self.channels, context)).await?);
+        if plan.state.starts_afresh(&plan.options) {
+            if plan.state.stage == Stage::Loading && !plan.tables.is_empty() {
+                context.notice("the snapshot ended with the earlier process, so the rows are copied afresh; with source = 'idle' they would stay");
+            }
+            let _pause = context.meter.pause("creating tables");
+            self.definer.create_tables().await?;
+        }
+        let outcome = Load::new(plan, &readers, context).run(&self.tables, self.channels).await;
+        readers.close().await;
+        outcome?;
+        let digests = self.tables.iter().map(|table| (table.name().to_owned(), table.digest().to_string())).collect();
+        let counts = context.meter.committed();
+        self.definer.update_state(|state| (state.stage, state.digests, state.counts) = (Stage::Loaded, digests, counts))
+    }
+
+    async fn complete_tables(&self) -> Result<()> {
+        let (plan, context) = (&self.plan, &self.context);
+        let workers = Workers::open(&plan.destination.link, self.channels, context).await?;
+        {
+            let _pause = context.meter.pause("building indexes");
+            self.definer.create_by_table(Phase::Indexes, &workers).await?;
+        }
+        {
+            let _pause = context.meter.pause("adding foreign keys");
+            self.definer.attach_keys(workers.first()).await?;
+            self.definer.create_in_order(Phase::ForeignKeys, workers.first()).await?;
+        }
+        {
+            let _pause = context.meter.pause("gathering statistics");
+            self.definer.create_by_table(Phase::Statistics, &workers).await?;
+            self.definer.move_sequences(workers.first()).await?;
+        }
+        drop(workers);
+        let _pause = context.meter.pause("checking the copied rows");
+        // DDL leaves its own settings on a connection, so the rows are read through new ones.
+        let workers = Workers::open(&plan.destination.link, self.channels.min(self.tables.len()), context).await?;
+        let digests = Arc::new(self.definer.state().digests);
+        let context = context.clone();
+        let check = move |link, table: Arc<CopiedTable>| {
+            let expected = digests.get(table.name()).and_then(|text| TableDigest::parse(text));
+            let context = context.clone();
+            async move {
+                let expected = expected
+                    .ok_or_else(|| Error::failed(format_args!("the run journal has no digest of {}", table.name())))?;
+                retrying(&context, || table.finish_and_check(&link, expected)).await
+            }
+        };
+        workers.for_each(self.tables.clone(), check).await
+    }
+}

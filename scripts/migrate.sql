@@ -7,8 +7,14 @@
 -- Stop the application's writes before the real run, or the last step finds the rows that changed meanwhile.
 -- After a crash, run the same command again with --resume.
 
+-- With --var if_exists=replace, it replaces a trial copy. With --var zero_dates=null, MySQL's zero dates become NULL.
+LET if_exists = 'error';
+LET zero_dates = 'error';
+
 -- The text of each view, trigger and routine that could not be carried goes to leftovers.sql, to be rewritten by hand.
-COPY DATABASE old.${source:ident} TO new.${destination:ident} OPTIONS (leftovers = 'leftovers.sql');
+COPY DATABASE old.${source:ident} TO new.${destination:ident}
+OPTIONS (if_exists = '${if_exists}', zero_dates = '${zero_dates}', leftovers = 'leftovers.sql');
 
 -- The copy has been checked against its snapshot. This compares it with the source as it is now.
-VERIFY DATABASE old.${source:ident} AGAINST new.${destination:ident} OPTIONS (differences = 'differences.csv');
+VERIFY DATABASE old.${source:ident} AGAINST new.${destination:ident}
+OPTIONS (zero_dates = '${zero_dates}', differences = 'differences.csv');

@@ -101,10 +101,11 @@ impl Lease {
         fn server_info() -> ServerInfo;
 
         fn stored_tables(database: &str) -> Vec<String>;
+        fn may_hide_tables(database: &str) -> bool;
         fn read_tables(database: &str, names: &[String]) -> Vec<TableModel>;
         fn read_objects(database: &str, tables: &[TableModel]) -> NativeSchema;
         fn column_listing(database: &str) -> BTreeMap<String, String>;
-        fn sequence_positions(database: &str) -> Vec<(String, String)>;
+        fn sequence_positions(database: &str, only_forward: bool) -> Vec<(String, String)>;
         fn dependents(database: &str) -> Vec<Dependent>;
         fn schema_writer(database: &str, replaced: &[String]) -> Box<dyn SchemaWriter>;
         fn define(database: Option<&str>, sql: &str) -> Defined;

@@ -7,6 +7,7 @@ mod checksum;
 mod chunk_planner;
 mod context;
 mod copy;
+mod counters;
 mod create;
 mod database;
 mod destination;

@@ -27,7 +27,7 @@ use std::sync::Arc;
 pub use archive::{Archive, Side};
 pub use change::{Change, ChangeTarget, EngineChange, Method};
 pub use create::{CreateAndFill, Creation, Publication};
-pub use database::{CopyState, DatabaseCopy, DatabaseVerification, Stage, TableCopy, TablePair, whole_table};
+pub use database::{CopyState, DatabaseCopy, DatabaseVerification, Place, Stage, TableCopy, TablePair, whole_table};
 pub use database_options::{Content, DatabaseOptions, IfExists, SyncOptions};
 pub use export::Export;
 pub use key_ranges::KeyRanges;

@@ -6,6 +6,7 @@ use super::database::{Naming, Place, TablePair, pair_columns, parents_first, ref
 use super::pairing::{Pairing, column_named};
 use super::verify::Keep;
 use super::{Options, Planner, Scope, ServerRead, Source, Subject, Target, Verification, writable};
+use crate::connector::model::Dependent;
 use crate::connector::{
     ForeignKey, Link, OnConflict, Read, ScanSource, Table, TableKind, TableScan, Write, WriteBehavior,
 };
@@ -13,14 +14,18 @@ use crate::error::{Error, Result};
 use crate::syntax::{DatabasePair, Sync};
 use crate::value::Column;
 
+const NO_TTLS: &str = "a row that SYNC writes does not keep the source's TTL";
+
 pub struct Synchronization {
     /// Parents come before their children.
     pub tables: Vec<TableSync>,
     pub options: Options,
     pub replica: Option<Arc<Link>>,
     pub subject: Subject,
-    /// The statement is `SYNC DATABASE`.
-    pub is_database: bool,
+    /// The two sides of a `SYNC DATABASE`.
+    pub databases: Option<[Place; 2]>,
+    /// The statement covers all of those, and so their sequences too.
+    pub covers_everything: bool,
     pub notices: Vec<String>,
 }
 
@@ -34,8 +39,7 @@ pub struct TableSync {
     pub insert: Target,
     /// Overwrites rows by their key. There is none if the key is not unique in the destination.
     pub upsert: Option<Write>,
-    /// The user's condition, for the destination.
-    pub condition: Option<String>,
+
     /// The destination's foreign keys that refer to this table.
     pub referrers: Vec<ForeignKey>,
     /// The destination has columns that the source lacks, whose values would not survive a delete and an insert.
@@ -95,7 +99,7 @@ impl Planner<'_> {
         let places = [left, Place::find(&statement.destination, self.links).await?.fork()];
         let mut requests = Vec::new();
         let mut notices = Vec::new();
-        for pair in TablePair::all(statement, places.each_ref()).await? {
+        for pair in TablePair::all(statement, places.each_ref(), &mut notices).await? {
             match pair {
                 TablePair::Both(tables) => {
                     requests.push(Request {
@@ -117,7 +121,8 @@ impl Planner<'_> {
         }
         let mut plan = self.synchronization(requests, Subject::database(&places[1]), &options).await?;
         plan.notices.extend(notices);
-        Ok(Synchronization { is_database: true, ..plan })
+        let covers_everything = statement.only.is_empty() && statement.except.is_empty();
+        Ok(Synchronization { databases: Some(places), covers_everything, ..plan })
     }
 
     async fn synchronization(
@@ -132,15 +137,19 @@ impl Planner<'_> {
             writable(&right.link)?;
             refuse_same_table((&left.link, &tables[0]), (&right.link, &tables[1])).await?;
             let dependents = right.link.extra().await?.dependents(&right.database).await?;
-            keys.extend(dependents.into_iter().filter_map(|dependent| dependent.foreign_key));
+            let of_table =
+                |it: Dependent| Some((right.path(&it.table), ForeignKey { table: it.user, ..it.foreign_key? }));
+            keys.extend(dependents.into_iter().filter_map(of_table));
         }
         let mut tables = Vec::new();
         for request in requests {
             let mut table = request.plan(&mut notices).await?;
-            table.referrers = keys.iter().filter(|key| key.parent == table.sides[1].table.path).cloned().collect();
+            let referrers = keys.iter().filter(|(parent, _)| *parent == table.sides[1].table.path);
+            table.referrers = referrers.map(|(_, key)| key.clone()).collect();
             tables.push(table);
         }
         let names: Vec<_> = tables.iter().map(|table| table.sides[1].table.path.name.clone()).collect();
+        let mut keys: Vec<_> = keys.into_iter().map(|(parent, key)| ForeignKey { parent, ..key }).collect();
         keys.retain(|key| key.table.database == key.parent.database);
         let mut ordered: Vec<_> = parents_first(&names, &keys).0.into_iter().zip(tables).collect();
         ordered.sort_by_key(|(depth, _)| *depth);
@@ -150,7 +159,8 @@ impl Planner<'_> {
             options: options.clone(),
             replica: self.replica(options)?,
             subject,
-            is_database: false,
+            databases: None,
+            covers_everything: false,
             notices,
         })
     }
@@ -169,6 +179,10 @@ impl Request<'_> {
         }
         let partners = pair_columns(Naming::new(left, right, self.options), ours, theirs)?;
         let key = self.key(&partners)?;
+        self.refuse_unsafe(&key)?;
+        if left.link.capabilities().ttls && right.link.capabilities().ttls && !notices.iter().any(|it| it == NO_TTLS) {
+            notices.push(NO_TTLS.to_owned());
+        }
         let options = self.options.read_options();
         let reads = [
             whole_table(&left.link, ours, None, &options).await?,
@@ -193,6 +207,11 @@ impl Request<'_> {
             return Err(right.link.with_link_name(error.with_hint("add a unique index on the key's columns")));
         }
 
+        if upsert.is_none() {
+            // A row is replaced whole, so this refuses a table with columns that the account cannot see.
+            right.link.extra().await?.read_tables(&right.database, std::slice::from_ref(&theirs.path.name)).await?;
+        }
+
         let [first, second] = self.compared(&reads).await?.map(|read| Source::of_server(read, false));
         let mut comparison = Verification::of_pairs([first, second], self.options).await?;
         comparison.key.clone_from(&key);
@@ -207,17 +226,32 @@ impl Request<'_> {
         };
         let sides =
             [side(left, ours, (0..partners.len()).collect(), &reads[0]), side(right, theirs, partners, &reads[1])];
-        let condition = self.conditions.map(|[_, theirs]| theirs);
+
         Ok(TableSync {
             comparison: Arc::new(comparison),
             sides,
             key,
             insert,
             upsert,
-            condition,
             referrers: Vec::new(),
             has_own_columns,
         })
+    }
+
+    fn refuse_unsafe(&self, key: &[usize]) -> Result<()> {
+        let path = &self.tables[1].path;
+        // Two servers may read one condition differently, and only a key can show that a row is on both sides.
+        if key.is_empty() && self.conditions.is_some() {
+            return Err(Error::failed(format_args!("{path} has no key, so SYNC cannot take a WHERE"))
+                .with_hint("name the columns that identify a row with KEY (…), or sync the whole table"));
+        }
+        if !self.options.sync.keeps_extra_rows && self.tables[1].columns.iter().any(|column| column.per_partition) {
+            return Err(Error::failed(format_args!(
+                "{path} has static columns, whose values would outlast a deleted row"
+            ))
+            .with_hint("add OPTIONS (deletes = false)"));
+        }
+        Ok(())
     }
 
     /// A key of the destination is best, because rows can be overwritten by it.

@@ -5,7 +5,7 @@ use super::{Session, StatusFields};
 use crate::connector::model::{Finding, Outcome};
 use crate::error::{Error, Kind, Result};
 use crate::exec::{self, Changes, Context, Findings, KINDS, TableResult};
-use crate::plan::{DatabaseCopy, DatabaseVerification, Subject, Synchronization, Verification};
+use crate::plan::{DatabaseCopy, DatabaseVerification, Subject, Synchronization, TableSync, Verification};
 use crate::value::{Batch, Column, Type, Value};
 
 /// The report's keys for the counts of [`KINDS`].
@@ -75,8 +75,8 @@ impl Session {
         let subject = Some(plan.subject.clone());
         let changes = outcome
             .inspect_err(|_| self.report_status(subject.clone(), &format!("stopped after {summary}"), context))?;
-        if plan.is_database {
-            let row = |(table, Changes { inserted, updated, deleted }): (&crate::plan::TableSync, Changes)| {
+        if plan.databases.is_some() {
+            let row = |(table, Changes { inserted, updated, deleted }): (&TableSync, Changes)| {
                 (vec![table.sides[0].table.path.name.clone()], vec![Some(inserted), Some(updated), Some(deleted)])
             };
             let listed: Vec<_> = plan.tables.iter().zip(changes).map(row).collect();

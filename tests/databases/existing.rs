@@ -113,3 +113,17 @@ fn a_table_called_database_is_still_a_table() {
     pair.xdb.run("USE a; VERIFY database AGAINST database").ok();
     pair.xdb.run("USE a; COPY database TO '/no/such/folder'").fails(1, &["link a", "/no/such/folder"]);
 }
+
+#[test]
+fn a_partition_and_its_table_are_not_replaced_without_each_other() {
+    let Some(pair) = Pair::new(Sqlite, Postgres, "CREATE TABLE t (id int); CREATE TABLE part (id int)") else { return };
+    pair.to.exec(
+        "CREATE TABLE t (id int) PARTITION BY RANGE (id); CREATE SCHEMA old; CREATE TABLE old.t PARTITION OF t DEFAULT;
+         CREATE TABLE big (id int) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF big DEFAULT;
+         INSERT INTO t VALUES (1); INSERT INTO big VALUES (1)",
+    );
+    for (table, if_exists) in [("t", "replace"), ("t", "truncate"), ("part", "replace"), ("part", "truncate")] {
+        pair.run("COPY", &format!("ONLY ({table}) OPTIONS (if_exists = '{if_exists}')")).fails(1, &["shares its rows"]);
+    }
+    assert_eq!(pair.to.count("t, big"), 1);
+}

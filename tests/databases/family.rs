@@ -50,7 +50,8 @@ const POSTGRES: &str = r#"
     CREATE MATERIALIZED VIEW counts AS SELECT count(*) FROM log; CREATE UNIQUE INDEX ON counts (count);
     CREATE RULE keep AS ON DELETE TO scratch DO INSTEAD NOTHING; CREATE STATISTICS together ON born, name FROM "Parent";
     ALTER TABLE animal ENABLE ROW LEVEL SECURITY; CREATE POLICY cats ON animal FOR SELECT USING (name = 'cat');
-    GRANT SELECT, UPDATE (name) ON "Parent" TO pg_monitor; ALTER TABLE scratch OWNER TO pg_monitor"#;
+    GRANT SELECT, UPDATE (name) ON "Parent" TO pg_monitor; ALTER TABLE scratch OWNER TO pg_monitor;
+    ALTER TABLE log_old DISABLE TRIGGER noted; COMMENT ON SCHEMA public IS 'it''s ours'; GRANT CREATE ON SCHEMA public TO pg_monitor"#;
 
 fn dump(db: &Db) -> Option<String> {
     let url = Url::parse(db.url()).unwrap();
@@ -179,4 +180,51 @@ fn sqlite_keeps_its_whole_schema() {
     }
     pair.from.exec("CREATE VIRTUAL TABLE words USING fts5(body); CREATE TRIGGER indexed AFTER INSERT ON child BEGIN INSERT INTO words VALUES (NEW.id); END");
     assert_eq!(pair.copy("OPTIONS (if_exists = 'replace')").left_out(), ["trigger indexed", "virtual table words"]);
+}
+
+#[test]
+fn an_older_postgres_gets_tables_that_it_can_create() {
+    let setup = "CREATE TABLE t (a int, b int GENERATED ALWAYS AS (a * 2) STORED); INSERT INTO t VALUES (2)";
+    let Some(pair) = Pair::new(Postgres18, Postgres11, setup) else { return };
+    assert_eq!(pair.copy("").left_out(), ["generated column b"]);
+    assert_eq!(pair.to.rows("TABLE t"), ["2|4"]);
+}
+
+#[test]
+fn an_event_that_works_on_the_source_is_disabled_in_the_copy() {
+    let Some(pair) = Pair::new(MariaDb, MariaDb, "CREATE TABLE t (n int)") else { return };
+    pair.from.exec(&format!(
+        "CREATE EVENT purging ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM {}.t",
+        pair.from.name
+    ));
+    assert!(pair.copy("").has("changed", "event", "purging").contains("disabled"));
+    assert_eq!(
+        pair.to.value("SELECT status FROM information_schema.EVENTS WHERE event_schema = database()"),
+        "DISABLED"
+    );
+}
+
+#[test]
+fn what_a_designed_table_lacks_is_reported() {
+    let setup = r#"CREATE SEQUENCE wheel MAXVALUE 5 CYCLE; CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+        CREATE TABLE t (id int PRIMARY KEY, c int DEFAULT nextval('wheel'), s text COLLATE "C", p int REFERENCES t DEFERRABLE);
+        CREATE UNIQUE INDEX by_s ON t (s COLLATE "POSIX"); CREATE RULE keep AS ON DELETE TO t DO INSTEAD NOTHING;
+        CREATE TRIGGER calls BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f();
+        CREATE TABLE log (n int) PARTITION BY RANGE (n); CREATE TABLE log1 PARTITION OF log (CONSTRAINT small CHECK (n < 9)) DEFAULT"#;
+    let Some(pair) = Pair::new(Postgres, Postgres, setup) else { return };
+    let like = "CREATE TABLE b.public.alike LIKE a.public.t INCLUDING ALL";
+    let report = super::Report::of(&pair.xdb.sql(like).args(["--format", "jsonl"]).run().ok());
+    assert_eq!(report.left_out(), ["foreign key t_p_fkey", "trigger calls", "rule keep", "counter c"]);
+    report.has("changed", "collation", "s");
+    report.has("changed", "unique key", "by_s");
+    pair.to.exec("INSERT INTO alike (id, c) VALUES (1, NULL)");
+    assert_eq!(pair.copy("ONLY (t) EXCEPT (f)").left_out(), ["trigger calls"]);
+
+    let Some(pair) = Pair::new(Postgres, Sqlite, setup) else { return };
+    let report = pair.copy("");
+    report.has("left out", "check", "small");
+    assert!(report.has("changed", "foreign key", "t_p_fkey").contains("deferred"));
+    let Some(pair) = Pair::new(MariaDb, Postgres, "CREATE TABLE t (price decimal(5,2) unsigned)") else { return };
+    pair.copy("");
+    pair.both("INSERT INTO t VALUES (-1)", false);
 }

@@ -1,5 +1,6 @@
 //! `SYNC`.
 
+mod neighbours;
 mod refusals;
 mod tangles;
 

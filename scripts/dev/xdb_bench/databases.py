@@ -145,7 +145,7 @@ def sync(lab: Lab) -> list[Contender]:
     def drift() -> None:
         copy.store.run(
             f"UPDATE {copy} SET count = -1 WHERE id % {step} = 0; DELETE FROM {copy} WHERE id % {step} = 1;"
-            f"INSERT INTO {copy} (id) SELECT -id FROM {source} WHERE id % {step} = 2"
+            f"INSERT INTO {copy} (id) SELECT id + {lab.rows} FROM {source} WHERE id % {step} = 2"
         )
 
     def check(_: str) -> None:

@@ -64,7 +64,7 @@ impl Schemas for CqlConnection {
                 Outcome::Changed,
                 "table options",
                 name,
-                "its rows have no TTLs, and no column is static",
+                "any TTLs and table options are not carried, and a static column becomes an ordinary one",
             );
             models.push(model);
         }

@@ -14,6 +14,11 @@ pub trait Schemas: Send {
     /// Lists the tables whose rows this database stores. A partition is a part of its table, and is not listed.
     async fn stored_tables(&mut self, database: &str) -> Result<Vec<String>>;
 
+    /// Whether that list may lack tables on which the account has no privilege.
+    async fn may_hide_tables(&mut self, _database: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Reads the tables in the order given. It is an error if the account would see only some of a table's rows or
     /// columns.
     async fn read_tables(&mut self, database: &str, names: &[String]) -> Result<Vec<TableModel>>;
@@ -24,8 +29,9 @@ pub trait Schemas: Send {
     /// Returns text for each table, which changes when one of its columns is added, dropped or given another type.
     async fn column_listing(&mut self, database: &str) -> Result<BTreeMap<String, String>>;
 
-    /// Returns, by the id of each sequence, a statement that puts a copy of it where the sequence is now.
-    async fn sequence_positions(&mut self, _database: &str) -> Result<Vec<(String, String)>> {
+    /// Returns, by the id of each sequence, a statement that puts a copy of it where the sequence is now. With
+    /// `only_forward`, a copy that is further on stays as it is.
+    async fn sequence_positions(&mut self, _database: &str, _only_forward: bool) -> Result<Vec<(String, String)>> {
         Ok(Vec::new())
     }
 
@@ -55,9 +61,12 @@ pub enum Defined {
 pub struct Dependent {
     /// The table that is needed.
     pub table: String,
-    /// The table, view or other object that needs it.
+    /// The table, view or other object that needs it. A partition with a foreign key counts as its whole table.
     pub user: TablePath,
+    /// It may refer to a partition of `table`, or to a table that `table` is a partition of.
     pub foreign_key: Option<ForeignKey>,
+    /// One of the two is a partition of the other.
+    pub shares_rows: bool,
 }
 
 /// Writes the DDL for one database of one server, without a connection.
@@ -81,6 +90,11 @@ pub trait SchemaWriter: Send + Sync {
 
     fn empty_tables(&self, names: &[String]) -> Vec<String>;
 
+    /// Returns the statement after which the column's counter gives `next`.
+    fn move_counter(&self, _table: &str, _column: &str, _next: i128) -> Option<String> {
+        None
+    }
+
     /// Returns the statements that drop a foreign key and add it again, where a session cannot skip its check.
     fn detach_foreign_key(&self, _key: &ForeignKey) -> Option<[String; 2]> {
         None
@@ -89,6 +103,6 @@ pub trait SchemaWriter: Send + Sync {
 
 impl From<ForeignKey> for Dependent {
     fn from(key: ForeignKey) -> Self {
-        Self { table: key.parent.name.clone(), user: key.table.clone(), foreign_key: Some(key) }
+        Self { table: key.parent.name.clone(), user: key.table.clone(), foreign_key: Some(key), shares_rows: false }
     }
 }

@@ -16,7 +16,7 @@ pub use contract::{Defined, Dependent, SchemaWriter, Schemas};
 pub use design::{Design, Finding, Outcome, foreign_key_clause};
 pub use expression::{Clock, Expr, Expression, Function};
 pub use names::{NameLimit, Namespace};
-pub use object::{Fallback, NativeSchema, Phase, SchemaObject, relation_id, relations_used_by};
+pub use object::{Fallback, NativeSchema, Phase, SchemaObject, names_database, relation_id, relations_used_by};
 pub use parse::ExpressionRules;
 pub use table::{
     Check, Collation, ColumnModel, Counter, ForeignKeyModel, Generated, IndexKey, IndexModel, IndexPart, TableModel,

@@ -133,3 +133,22 @@ pub fn relations_used_by(sql: &str, dialect: &Dialect, relations: &[String]) -> 
     let found = names.filter_map(|name| crate::value::find_name(relations.iter().map(String::as_str), &name.text));
     found.map(|index| relation_id(&relations[index])).collect()
 }
+
+/// Whether the text has `database.` or a quoted form of that, in a string or a body too.
+pub fn names_database(text: &str, database: &str) -> bool {
+    text.match_indices(database).any(|(start, _)| {
+        let is_own_word = !text[..start].ends_with(|before: char| before.is_alphanumeric() || before == '_');
+        is_own_word && text[start + database.len()..].trim_start_matches(['`', '"']).starts_with('.')
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_database_is_named_only_by_a_whole_word_before_a_dot() {
+        assert!(names_database("FROM `shop`.`t`", "shop") && names_database("'shop.t'", "shop"));
+        assert!(!names_database("FROM workshop.t JOIN shop s", "shop"));
+    }
+}

@@ -225,6 +225,8 @@ fn cast(operand: Expr, ty: &str) -> Option<Expr> {
         }
         Expr::Text(bits) if ty == "\"bit\"" => bit_string(&bits),
         Expr::Text(text) if ty == "bytea" => Some(Expr::Bytes(hex::decode(text.strip_prefix("\\x")?).ok()?)),
+        // The cast takes the spaces off.
+        Expr::Text(text) if ty == "bpchar" && text.ends_with(' ') => None,
         Expr::Text(_) => Some(operand),
         _ if matches!(ty, "text" | "character varying") => Some(Expr::Call(Function::AsText, vec![operand])),
         _ if ty == "numeric" => Some(Expr::Call(Function::AsNumber, vec![operand])),

@@ -35,6 +35,8 @@ pub struct ColumnModel {
     pub collation: Collation,
     /// It is the small integer that this server's users declare for a boolean.
     pub is_flag: bool,
+    /// It takes no negative number, although its type's limits do not say so.
+    pub is_unsigned: bool,
     /// The length in characters of its longest value, where a design needs to know that.
     pub longest: Option<u64>,
 }

@@ -169,9 +169,10 @@ impl Translator<'_> {
 
     /// Writes the check that keeps negative numbers out of a column that was unsigned, where nothing else does.
     pub fn unsigned_check(&self, column: usize) -> Option<String> {
-        let is_unsigned = matches!(self.table.column(column).intended_type(), Type::Int { min: 0, .. });
+        let is_unsigned = self.table.columns[column].is_unsigned
+            || matches!(self.table.column(column).intended_type(), Type::Int { min: 0, .. });
         let is_guarded = self.table.columns[column].counter.is_some() || self.table.foreign_keys_of(column).count() > 0;
-        let is_number = self.kind_of(column) == Kind::Integer;
+        let is_number = self.kind_of(column).is_number();
         (is_unsigned && is_number && !is_guarded).then(|| format!("CHECK ({} >= 0)", self.column_name(column)))
     }
 

@@ -69,6 +69,8 @@ impl ElementReader {
         facts.updates_to_now = attribute(&["ON", "UPDATE"]).is_some();
         facts.comment = attribute(&["COMMENT"]).and_then(|at| text_at(tokens, at + 1));
         facts.is_flag = column.native.as_ref().is_some_and(|native| native.name == "tinyint(1)");
+        facts.is_unsigned = column.native.as_ref().is_some_and(|native| native.name.ends_with(" unsigned"));
+
         if let Some(name) = types::collation(column).filter(|_| matches!(column.ty, crate::value::Type::Text(_))) {
             facts.collation =
                 Collation { ignores_case: name.ends_with("_ci"), ignores_trailing_spaces: !types::is_no_pad(name) };

@@ -7,7 +7,7 @@ use super::dialect::{CATALOG_DIALECT, DIALECT};
 use super::flavor::Flavor;
 use crate::connector::model::{
     Design, Fallback, Finding, NameLimit, Namespace, NativeSchema, Outcome, SchemaObject, SchemaWriter, TableModel,
-    references,
+    names_database, references,
 };
 use crate::error::Result;
 use crate::syntax::TokenList;
@@ -96,6 +96,24 @@ impl SchemaWriter for Writer {
             object.statements = vec![format!("{};\n{text}", self.fit_settings(settings))];
             self.fit_definer(object, design);
         }
+        // A trial copy must not start to change the database that it was made from.
+        let text = object.text();
+        if object.kind == "event" && source.database != self.database && names_database(&text, &source.database) {
+            let list = TokenList::new(&text, &CATALOG_DIALECT);
+            let tokens = list.tokens();
+            if let Some(at) =
+                (0..tokens.len()).take_while(|at| !tokens.is(*at, "DO")).find(|at| tokens.is(*at, "ENABLE"))
+            {
+                let span = tokens.span(at..at + 1);
+                object.statements = vec![format!("{}DISABLE{}", &text[..span.start], &text[span.end..])];
+                object.fallback = None;
+                design.findings.push(Finding::about(
+                    object,
+                    Outcome::Changed,
+                    "it is disabled, because it works on the source's database",
+                ));
+            }
+        }
     }
 
     fn design(&self, tables: &[TableModel], design: &mut Design) -> Result<()> {
@@ -109,6 +127,10 @@ impl SchemaWriter for Writer {
 
     fn drop_tables(&self, names: &[String], _foreign_keys: &[crate::connector::ForeignKey]) -> Vec<String> {
         vec![format!("DROP TABLE IF EXISTS {}", DIALECT.quote_names(names))]
+    }
+
+    fn move_counter(&self, table: &str, _column: &str, next: i128) -> Option<String> {
+        Some(format!("ALTER TABLE {} AUTO_INCREMENT = {next}", DIALECT.quote_name(table)))
     }
 
     fn empty_tables(&self, names: &[String]) -> Vec<String> {

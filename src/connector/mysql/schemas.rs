@@ -59,6 +59,11 @@ impl Schemas for Session {
         Ok(tables.iter().filter(|table| !is_foreign(table)).map(|table| table.text("TABLE_NAME")).collect())
     }
 
+    async fn may_hide_tables(&mut self, database: &str) -> Result<bool> {
+        let held = self.first_cells("SHOW GRANTS").await?;
+        Ok(!held.iter().any(|grant| super::introspection::grants(grant, &["SELECT"], database, "*")))
+    }
+
     async fn read_tables(&mut self, database: &str, names: &[String]) -> Result<Vec<TableModel>> {
         let size = |table: &Record| (table.text("TABLE_NAME"), table.number("DATA_LENGTH").unwrap_or(0));
         let sizes: HashMap<String, u64> = self.base_tables(database).await?.iter().map(size).collect();
@@ -126,7 +131,7 @@ impl Schemas for Session {
         Ok(listing)
     }
 
-    async fn sequence_positions(&mut self, database: &str) -> Result<Vec<(String, String)>> {
+    async fn sequence_positions(&mut self, database: &str, _only_forward: bool) -> Result<Vec<(String, String)>> {
         self.read_sequence_positions(database).await
     }
 

@@ -39,7 +39,7 @@ impl Connection for Session {
     }
 
     async fn execute(&mut self, sql: &str) -> Result<u64> {
-        self.command(sql).await
+        self.change_rows(sql).await
     }
 
     async fn control(&mut self, step: Transaction) -> Result<()> {

@@ -12,9 +12,10 @@ use super::types::{NAME_BYTES, is_built_in, native_names};
 use super::version::Version;
 use crate::connector::IndexKind;
 use crate::connector::model::{
-    Design, Fallback, IndexKey, IndexModel, Namespace, Phase, SchemaObject, TableModel, Translator, foreign_key_clause,
+    Design, Fallback, Generated, IndexKey, IndexModel, Namespace, Phase, SchemaObject, TableModel, Translator,
+    foreign_key_clause,
 };
-use crate::value::{TextType, Type};
+use crate::value::{Affinity, TextType, Type};
 
 /// An index entry has at most 2,704 bytes, and a character at most 4.
 const LONGEST_INDEXED_TEXT: u64 = 600;
@@ -89,7 +90,7 @@ impl<'a> TableDesigner<'a> {
         let (column, facts) = (table.column(index), &table.columns[index]);
         let declared = self.column_type(index);
         let mut line = format!("{} {declared}", translator.column_name(index));
-        let reads_generated = |generated: &crate::connector::model::Generated| {
+        let reads_generated = |generated: &Generated| {
             generated.expression.mentions(table, |other| other != index && table.columns[other].generated.is_some())
         };
         let obstacle = if !self.version.has_generated_columns() {
@@ -122,6 +123,17 @@ impl<'a> TableDesigner<'a> {
             "bigint" => i64::MAX.into(),
             _ => 0,
         };
+        if self.table.column(index).nullable && !self.table.is_in_primary_key(index) {
+            let reason = "the column takes NULL, and an identity does not";
+            self.design.left_out(
+                self.table,
+                "counter",
+                &self.table.column(index).name,
+                reason,
+                &format!("next value {}", counter.next),
+            );
+            return None;
+        }
         if counter.step < 0 || highest < counter.next.max(1) {
             let name = &self.table.column(index).name;
             let reason = format!("an identity of type {declared} cannot count on from {}", counter.next);
@@ -152,9 +164,7 @@ impl<'a> TableDesigner<'a> {
         let consequence = match column.intended_type() {
             Type::Enum(_) | Type::Set(_) => ", which takes any text, and not only its labels",
             Type::Time { .. } if declared == "interval" => ", because its values may be negative or longer than a day",
-            Type::Other | Type::Dynamic(crate::value::Affinity::None | crate::value::Affinity::Numeric) => {
-                ", which holds each value in one form"
-            }
+            Type::Other | Type::Dynamic(Affinity::None | Affinity::Numeric) => ", which holds each value in one form",
             Type::Bytes { max_len: None, .. } if !matches!(column.ty, Type::Dynamic(_)) => {
                 ", which holds the source's own encoding"
             }

@@ -25,6 +25,7 @@ mod notices;
 mod on_update;
 mod options;
 mod overrides;
+mod partition_ties;
 mod pooler;
 mod raw_text;
 mod read;

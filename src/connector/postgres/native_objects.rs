@@ -131,6 +131,16 @@ async fn hidden(session: &mut Session, namespace: &str) -> Result<Vec<Finding>> 
     let sequences: Vec<String> = session.value(&sequences).await?;
     let mut hidden: Vec<_> =
         sequences.iter().map(|name| Finding::new(Outcome::Changed, None, "sequence", name, reason)).collect();
+    let typed = format!("ARRAY(SELECT relname FROM pg_class WHERE relnamespace = {namespace} AND reloftype <> 0)");
+    for table in session.value::<Vec<String>>(&typed).await? {
+        hidden.push(Finding::new(
+            Outcome::Changed,
+            Some(&table),
+            "typed table",
+            &table,
+            "its columns no longer follow their type",
+        ));
+    }
     let with_large_objects = format!(
         "ARRAY(SELECT json_build_array(relname, attname) FROM pg_class c
                JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 JOIN pg_type t ON t.oid = atttypid

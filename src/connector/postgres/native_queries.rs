@@ -23,13 +23,14 @@ pub fn object_queries(namespace: &str, name: &str, version: Version) -> Vec<(Pha
         (Phase::Tables, unsupported(namespace)),
         (Phase::Indexes, indexes(&relations, &qualified)),
         (Phase::ForeignKeys, late_constraints(&relations)),
+        (Phase::ForeignKeys, partition_checks(&relations)),
         (Phase::ForeignKeys, extended_statistics(&relations, name)),
         (Phase::Statistics, analyses(&relations)),
         (Phase::Programs, views(&relations)),
         (Phase::Programs, triggers(&relations, &qualified)),
         (Phase::Programs, rules(&relations, &qualified)),
         (Phase::Programs, policies(&relations)),
-        (Phase::Programs, schema_grants(namespace)),
+        (Phase::Programs, schema_itself(namespace)),
     ]
 }
 
@@ -124,7 +125,7 @@ fn extensions(namespace: &str) -> String {
 fn collations(namespace: &str) -> String {
     format!(
         "SELECT 'collation ' || oid AS id, 'collation' AS kind, collname AS name, 'COLLATION ' || quote_ident(collname) AS target,
-            obj_description(oid, 'pg_collation') AS comment, true AS is_modelled,
+            obj_description(oid, 'pg_collation') AS comment,
             ARRAY[format('CREATE COLLATION %I (provider = %s, locale = %L%s)', collname,
                 CASE collprovider WHEN 'i' THEN 'icu' WHEN 'b' THEN 'builtin' ELSE 'libc' END,
                 coalesce(to_json(k) ->> 'colllocale', to_json(k) ->> 'colliculocale', collcollate),
@@ -173,7 +174,8 @@ fn sequences(relations: &str) -> String {
          SELECT 'sequence ' || relname AS id, 'sequence' AS kind, relname AS name, 'SEQUENCE ' || quote_ident(relname) AS target,
             {}, deptype IS NOT NULL AS is_on_demand,
             EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_attrdef'::regclass AND refobjid = c.oid) AS is_modelled,
-            ARRAY[format('CREATE SEQUENCE %I AS %s %s', relname, seqtypid::regtype, {SEQUENCE_OPTIONS})] AS statements
+            ARRAY[format('CREATE %sSEQUENCE %I AS %s %s', CASE relpersistence WHEN 'u' THEN 'UNLOGGED ' END,
+                         relname, seqtypid::regtype, {SEQUENCE_OPTIONS})] AS statements
          FROM pg_class c JOIN pg_sequence ON seqrelid = c.oid
          LEFT JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = classid AND deptype IN ('a', 'i')
          WHERE {relations} AND deptype IS DISTINCT FROM 'i') AS sequence ORDER BY name",
@@ -335,10 +337,19 @@ fn late_constraints(relations: &str) -> String {
     )
 }
 
+/// These are created with their partitions. They are listed so that a copy without partitions reports them.
+fn partition_checks(relations: &str) -> String {
+    format!(
+        "SELECT 'check ' || k.oid AS id, 'check' AS kind, conname AS name, 'relation ' || relname AS part_of
+         FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid
+         WHERE {relations} AND relispartition AND contype = 'c' AND convalidated AND coninhcount = 0"
+    )
+}
+
 fn extended_statistics(relations: &str, name: &str) -> String {
     format!(
         "SELECT 'statistics ' || s.oid AS id, 'statistics' AS kind, stxname AS name, 'relation ' || relname AS part_of,
-            true AS is_modelled, ARRAY[replace(pg_get_statisticsobjdef(s.oid),
+            ARRAY[replace(pg_get_statisticsobjdef(s.oid),
                 format('CREATE STATISTICS %I.', {name}), 'CREATE STATISTICS ')] AS statements
          FROM pg_statistic_ext s JOIN pg_class c ON c.oid = stxrelid WHERE {relations} ORDER BY stxname"
     )
@@ -376,16 +387,20 @@ fn firing(state: &str, keyword: &str, name: &str) -> String {
     )
 }
 
-/// A partition's copy of its table's trigger is created with that trigger.
+/// A partition's copy of its table's trigger is created with that trigger, and may then be disabled by itself.
 fn triggers(relations: &str, qualified: &str) -> String {
     format!(
         "SELECT 'trigger ' || t.oid AS id, 'trigger' AS kind, tgname AS name, 'relation ' || relname AS part_of,
             format('TRIGGER %I ON %I', tgname, relname) AS target, obj_description(t.oid, 'pg_trigger') AS comment,
-            ARRAY[replace(pg_get_triggerdef(t.oid), ' ON ' || {qualified} || ' ', ' ON ' || quote_ident(relname) || ' '), {}]
-                AS statements
+            ARRAY[replace(pg_get_triggerdef(t.oid), ' ON ' || {qualified} || ' ', ' ON ' || quote_ident(relname) || ' '), {firing}]
+            || ARRAY(SELECT {firing} FROM pg_trigger copy JOIN pg_class ON pg_class.oid = copy.tgrelid
+                     WHERE relispartition AND relnamespace = c.relnamespace AND copy.tgname = t.tgname AND copy.oid IN (
+                         WITH RECURSIVE below (id) AS (SELECT t.oid UNION SELECT objid FROM pg_depend, below
+                             WHERE classid = 'pg_trigger'::regclass AND refclassid = classid AND refobjid = id)
+                         SELECT id FROM below WHERE id <> t.oid)) AS statements
          FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
          WHERE {relations} AND NOT tgisinternal AND coalesce(to_json(t) ->> 'tgparentid', '0') = '0' ORDER BY relname, tgname",
-        firing("tgenabled", "TRIGGER", "tgname")
+        firing = firing("tgenabled", "TRIGGER", "tgname")
     )
 }
 
@@ -418,12 +433,22 @@ fn policies(relations: &str) -> String {
     )
 }
 
-/// The schema's new name is known only where the statement runs.
-fn schema_grants(namespace: &str) -> String {
+/// Finds the schema's own grants, comment and owner. Its new name is known only where the statement runs. What every
+/// schema named `public` has needs no report in another engine.
+fn schema_itself(namespace: &str) -> String {
     format!(
-        "SELECT 'privileges ' || pg_get_userbyid(grantee) AS id, 'privileges' AS kind, pg_get_userbyid(grantee) AS name,
-            ARRAY['DO ' || quote_literal(format('BEGIN EXECUTE format(%L, current_schema(), %L); END',
-                'GRANT ' || privilege_type || ' ON SCHEMA %I TO %I', pg_get_userbyid(grantee)))] AS statements
-         FROM pg_namespace n, aclexplode(nspacl) WHERE n.oid = {namespace} AND grantee NOT IN (0, nspowner)"
+        "SELECT id, kind, name, is_modelled, ARRAY['DO ' || quote_literal(format(
+                'BEGIN EXECUTE format(%L, current_schema(), %L); END', template, argument))]
+            AS statements
+         FROM pg_namespace n, LATERAL (
+             SELECT 'privileges ' || role, 'privileges', role, grantee = 0 AND nspname = 'public',
+                 'GRANT ' || privilege_type || ' ON SCHEMA %I TO ' || CASE grantee WHEN 0 THEN '%s' ELSE '%I' END, role
+             FROM aclexplode(nspacl), coalesce(pg_get_userbyid(nullif(grantee, 0))::text, 'PUBLIC') AS role
+             WHERE grantee <> nspowner AND NOT (grantee = 0 AND nspname = 'public' AND privilege_type = 'CREATE')
+             UNION ALL SELECT 'comment of the schema', 'comment', nspname, false, 'COMMENT ON SCHEMA %I IS %L', remark
+             FROM obj_description(n.oid, 'pg_namespace') AS remark WHERE remark <> 'standard public schema'
+             UNION ALL SELECT 'owner of the schema', 'owner', role, true, 'ALTER SCHEMA %I OWNER TO %I', role
+             FROM pg_get_userbyid(nspowner) AS role WHERE role <> current_user AND nspname <> 'public'
+         ) AS fact (id, kind, name, is_modelled, template, argument) WHERE n.oid = {namespace}"
     )
 }

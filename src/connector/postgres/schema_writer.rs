@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::design::TableDesigner;
 use super::dialect::DIALECT;
+use super::literal::quote;
 use super::types::NAME_BYTES;
 use super::version::Version;
 use crate::connector::ForeignKey;
@@ -15,6 +16,10 @@ pub const NAME_LIMIT: NameLimit = NameLimit::Bytes(NAME_BYTES);
 /// One transaction has a lock for each table, index and type that it drops, and the server has room for only so many.
 const TABLES_IN_ONE_DROP: usize = 200;
 
+/// What the statements of a table or an index may have, and the first version that takes it.
+const NEWER_CLAUSES: [(&str, u32); 4] =
+    [(" GENERATED ALWAYS AS (", 12), (" SET COMPRESSION ", 14), (" NULLS NOT DISTINCT", 15), (") VIRTUAL", 18)];
+
 pub struct Writer {
     pub schema: String,
     pub version: Version,
@@ -25,6 +30,12 @@ pub struct Writer {
 }
 
 impl SchemaWriter for Writer {
+    fn takes_tables_of(&self, source: &NativeSchema, _tables: &[TableModel]) -> bool {
+        let required = source.objects.iter().filter(|object| object.is_required).flat_map(|object| &object.statements);
+        let lacking: Vec<_> = NEWER_CLAUSES.iter().filter(|(_, since)| !self.version.is_at_least(*since)).collect();
+        !required.into_iter().any(|sql| lacking.iter().any(|(clause, _)| sql.contains(clause)))
+    }
+
     fn create_database(&self, _source: Option<&NativeSchema>) -> Result<String> {
         Ok(format!("CREATE SCHEMA {}", DIALECT.quote_name(&self.schema)))
     }
@@ -48,6 +59,11 @@ impl SchemaWriter for Writer {
 
     fn empty_tables(&self, names: &[String]) -> Vec<String> {
         vec![format!("TRUNCATE {}", self.qualified(names))]
+    }
+
+    fn move_counter(&self, table: &str, column: &str, next: i128) -> Option<String> {
+        let (table, column) = (quote(&self.qualified(&[table.to_owned()])), quote(column));
+        Some(format!("SELECT setval(pg_get_serial_sequence({table}, {column}), {next}, false)"))
     }
 
     fn detach_foreign_key(&self, key: &ForeignKey) -> Option<[String; 2]> {

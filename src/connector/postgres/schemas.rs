@@ -7,11 +7,11 @@ use serde::Deserialize;
 
 use super::dialect::DIALECT;
 use super::failure::{from_server, has_code, translate};
-use super::introspection::{foreign_keys_where, schema_oid};
+use super::introspection::schema_oid;
 use super::literal::quote;
 use super::schema_writer::Writer;
 use super::session::Session;
-use super::{catalog, native_objects, sequences, table_model};
+use super::{catalog, native_objects, partition_ties, sequences, table_model};
 use crate::connector::model::{Defined, Dependent, NativeSchema, SchemaWriter, Schemas, TableModel};
 use crate::connector::{TablePath, Transaction};
 use crate::error::Result;
@@ -106,20 +106,26 @@ impl Schemas for Session {
         self.value(&listing).await
     }
 
-    async fn sequence_positions(&mut self, schema: &str) -> Result<Vec<(String, String)>> {
+    async fn sequence_positions(&mut self, schema: &str, only_forward: bool) -> Result<Vec<(String, String)>> {
         let positions = sequences::positions(self, &format!("relnamespace = {}", schema_oid(Some(schema)))).await?;
         let statement = |position: sequences::Position| {
-            let name = quote(&DIALECT.quote_name(&position.name));
-            (position.id, format!("SELECT setval({name}, {}, {})", position.last_value, position.is_called))
+            let sequences::Position { id, name, step, last_value, is_called, .. } = position;
+            let name = DIALECT.quote_name(&name);
+            let mut sql = format!("SELECT setval({}, {last_value}, {is_called})", quote(&name));
+            if only_forward {
+                let sign = step.signum();
+                sql += &format!(
+                    " FROM {name} WHERE (last_value::numeric * {sign}, is_called) < ({last_value}::numeric * {sign}, {is_called})"
+                );
+            }
+            (id, sql)
         };
         Ok(positions.into_iter().map(statement).collect())
     }
 
     async fn dependents(&mut self, schema: &str) -> Result<Vec<Dependent>> {
         let namespace = schema_oid(Some(schema));
-        let refers_here =
-            format!("conparentid = 0 AND confrelid IN (SELECT oid FROM pg_class WHERE relnamespace = {namespace})");
-        let keys = foreign_keys_where(self, &refers_here).await?;
+        let mut dependents = partition_ties::keys_and_partitions(self, schema).await?;
         let query = format!(
             "SELECT DISTINCT t.relname AS table, nspname AS schema, coalesce(u.relname, proname) AS name
              FROM pg_class t
@@ -135,8 +141,10 @@ impl Schemas for Session {
             table,
             user: TablePath { database: schema, name },
             foreign_key: None,
+            shares_rows: false,
         });
-        Ok(keys.into_iter().map(Dependent::from).chain(others).collect())
+        dependents.extend(others);
+        Ok(dependents)
     }
 
     async fn schema_writer(&mut self, schema: &str, replaced: &[String]) -> Result<Box<dyn SchemaWriter>> {

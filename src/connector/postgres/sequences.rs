@@ -81,6 +81,8 @@ pub struct Position {
     /// The id of the schema object that creates it. An identity's sequence is created with its table.
     pub id: String,
     pub step: i64,
+    /// It starts again, or ends before its type does.
+    pub is_bounded: bool,
     pub last_value: i64,
     pub is_called: bool,
 }
@@ -88,11 +90,12 @@ pub struct Position {
 /// Reads the sequences in `pg_class c` that meet the condition, and that the account may read.
 pub async fn positions(session: &mut Session, condition: &str) -> Result<Vec<Position>> {
     let queries = format!(
-        "ARRAY(SELECT format('SELECT %L AS oid, %L AS name, %L AS id, %s AS step, last_value, is_called FROM %s',
+        "ARRAY(SELECT format('SELECT %L AS oid, %L AS name, %L AS id, %s AS step, %L::bool AS is_bounded,
+                             last_value, is_called FROM %s',
                    c.oid, relname, coalesce('relation ' || (
                        SELECT t.relname FROM pg_depend JOIN pg_class t ON t.oid = refobjid
                        WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'i'), 'sequence ' || relname),
-                   seqincrement, c.oid::regclass)
+                   seqincrement, seqcycle OR seqmax NOT IN (-1, 32767, 2147483647, 9223372036854775807), c.oid::regclass)
                FROM pg_class c JOIN pg_sequence ON seqrelid = c.oid
                WHERE {condition} AND has_sequence_privilege(seqrelid, 'SELECT'))"
     );

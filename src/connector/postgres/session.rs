@@ -105,6 +105,12 @@ impl Session {
         Ok(self.update_status(answer.map_err(translate)).await?.rows_affected())
     }
 
+    /// Like [`Self::command`], where a broken constraint is the fault of one row.
+    pub async fn change_rows(&mut self, sql: &str) -> Result<u64> {
+        let answer = self.watchdog.watch(self.wire.execute(sql)).await?;
+        Ok(self.update_status(answer.map_err(super::failure::translate_write)).await?.rows_affected())
+    }
+
     /// Like [`Self::command`], and passes on each notice that the server sends meanwhile.
     pub async fn command_with_notices(&mut self, sql: &str, on_notice: impl FnMut(Notice)) -> Result<()> {
         let answer = self.watchdog.watch(Notices::new().during(self.wire.execute(sql), on_notice)).await?;

@@ -14,7 +14,7 @@ use crate::connector::model::{
     Check, Clock, Collation, Counter, Expression, ExpressionRules, ForeignKeyModel, Function, Generated, IndexKey,
     IndexModel, IndexPart, Outcome, TableModel,
 };
-use crate::connector::{IndexKind, Table, TablePath};
+use crate::connector::{ForeignKey, IndexKind, Table, TablePath};
 use crate::error::{Error, Result};
 use crate::syntax::{TokenKind, TokenList};
 use crate::value::{TextType, Type};
@@ -66,6 +66,8 @@ struct ColumnRow {
     sequence: Option<String>,
     comment: Option<String>,
     ignores_case: bool,
+    /// Its collation, if that is not its type's own.
+    collation: Option<String>,
     domain_is_not_null: bool,
     /// The name and the expression of each check of the column's domain.
     domain_checks: Vec<(String, String)>,
@@ -123,6 +125,7 @@ pub async fn read(session: &mut Session, schema: &str, names: &[String]) -> Resu
     let used: Vec<_> =
         rows.iter().flat_map(|row| &row.columns).filter_map(|column| column.sequence.as_deref()).collect();
     let positions = sequences::positions(session, &format!("c.oid = ANY (ARRAY[{}]::oid[])", used.join(", "))).await?;
+    let bounded: Vec<_> = positions.iter().filter(|it| it.is_bounded).map(|it| it.oid.clone()).collect();
     let counter = |position: sequences::Position| {
         let next = i128::from(position.last_value) + if position.is_called { position.step.into() } else { 0 };
         (position.oid, Counter { next, step: position.step })
@@ -142,12 +145,20 @@ pub async fn read(session: &mut Session, schema: &str, names: &[String]) -> Resu
         let (table, row) =
             position.map(|at| tables.swap_remove(at)).zip(rows.remove(name)).ok_or_else(|| path.missing())?;
         if let Some(refusal) = &row.refusal {
-            return Err(Error::failed(format_args!("cannot copy {path}, because {refusal}"))
+            return Err(Error::failed(format_args!("cannot read all of {path}, because {refusal}"))
                 .with_hint("use an account that can read all of it, or leave it out with EXCEPT"));
         }
         let mut model = TableModel { bytes: row.bytes, comment: row.comment.clone(), ..TableModel::new(table) };
         for column in &row.columns {
             add_column(column, &counters, &shared, &mut model);
+            if column.sequence.as_ref().is_some_and(|oid| bounded.contains(oid)) {
+                model.note_unmapped(
+                    Outcome::Changed,
+                    "counter",
+                    &column.name,
+                    "it no longer has its own MAXVALUE or CYCLE",
+                );
+            }
         }
         for index in &row.indexes {
             add_index(index, &mut model);
@@ -208,6 +219,14 @@ fn add_column(row: &ColumnRow, counters: &HashMap<String, Counter>, shared: &[St
     if let Some(change) = change {
         model.note_unmapped(Outcome::Changed, "counter", &row.name, change);
     }
+    if let Some(name) = &row.collation {
+        model.note_unmapped(
+            Outcome::Changed,
+            "collation",
+            &row.name,
+            format!("it no longer compares and sorts by {name}"),
+        );
+    }
     add_domain(row, index, model);
 }
 
@@ -252,14 +271,22 @@ fn add_index(row: &IndexRow, model: &mut TableModel) {
         ..IndexModel::new(&row.name, kind, row.parts.iter().map(part).collect())
     };
     if !row.is_valid || row.is_exclusion {
-        let reason =
-            if row.is_valid { "only a copy within PostgreSQL carries it" } else { "the source's index is invalid" };
+        let reason = if row.is_valid {
+            "only COPY DATABASE within PostgreSQL carries it"
+        } else {
+            "the source's index is invalid"
+        };
         model.note_unmapped(Outcome::LeftOut, index.noun(), &row.name, reason);
         model.unmapped.last_mut().into_iter().for_each(|finding| finding.text = Some(row.definition.clone()));
         return;
     }
     let changes = [
         (row.is_deferrable, "it is checked for each row, and cannot be deferred"),
+        (row.definition.contains(" COLLATE "), "it no longer has a collation of its own"),
+        (
+            row.definition.contains(" NULLS FIRST") || row.definition.contains(" NULLS LAST"),
+            "it has its NULLs at the usual end",
+        ),
         (row.has_included_columns, "it lacks its INCLUDE columns"),
         (row.definition.contains(") NULLS NOT DISTINCT"), "it now takes any number of rows with a NULL"),
     ];
@@ -269,7 +296,7 @@ fn add_index(row: &IndexRow, model: &mut TableModel) {
     model.indexes.push(index);
 }
 
-fn add_constraint(row: &ConstraintRow, key: Option<&crate::connector::ForeignKey>, model: &mut TableModel) {
+fn add_constraint(row: &ConstraintRow, key: Option<&ForeignKey>, model: &mut TableModel) {
     match (key, &row.expression) {
         (Some(key), _) => {
             if row.definition.contains(") MATCH FULL") && key.columns.len() > 1 {
@@ -279,6 +306,9 @@ fn add_constraint(row: &ConstraintRow, key: Option<&crate::connector::ForeignKey
                     &row.name,
                     "it now takes a key that is partly NULL",
                 );
+            }
+            if !row.is_deferred && row.definition.contains(" DEFERRABLE") {
+                model.note_unmapped(Outcome::Changed, "foreign key", &row.name, "its check can no longer be deferred");
             }
             // An action on only some of the key's columns is printed as `SET NULL (column)`.
             if row.definition.contains(" SET NULL (") {
@@ -341,7 +371,8 @@ fn query(chosen: &str, session: &Session) -> String {
                       'comment', col_description(attrelid, attnum),
                       'ignores_case', typname = 'citext' OR EXISTS (SELECT FROM pg_collation k
                           WHERE k.oid = attcollation AND to_json(k) ->> 'collisdeterministic' = 'false'),
-                      'domain_is_not_null', typnotnull,
+                      'collation', (SELECT collname FROM pg_collation WHERE oid = nullif(attcollation, typcollation)),
+                                            'domain_is_not_null', typnotnull,
                       'domain_checks', CASE WHEN typtype <> 'd' THEN '{{}}' ELSE ARRAY(
                           WITH RECURSIVE domains (typid) AS (
                               SELECT t.oid UNION SELECT typbasetype FROM pg_type, domains WHERE oid = typid AND typtype = 'd')

@@ -22,6 +22,10 @@ impl Version {
         Err(Error::failed(format_args!("the server is PostgreSQL {name}, and xdb needs PostgreSQL {OLDEST} or later")))
     }
 
+    pub fn is_at_least(self, major: u32) -> bool {
+        self.major >= major
+    }
+
     /// Whether the server leaves out digits of a float, unless `extra_float_digits` is 3.
     pub fn rounds_floats(self) -> bool {
         self.major < 12

@@ -31,6 +31,10 @@ impl SchemaWriter for Writer {
         names.iter().map(|name| format!("DROP TABLE IF EXISTS {}", DIALECT.quote_name(name))).collect()
     }
 
+    fn move_counter(&self, table: &str, _column: &str, next: i128) -> Option<String> {
+        Some(format!("UPDATE sqlite_sequence SET seq = {} WHERE name = {}", next - 1, DIALECT.quote_text(table)))
+    }
+
     fn empty_tables(&self, names: &[String]) -> Vec<String> {
         names.iter().map(|name| format!("DELETE FROM {}", DIALECT.quote_name(name))).collect()
     }

@@ -53,6 +53,11 @@ pub fn read(db: &Db, path: &TablePath) -> Result<TableModel> {
             {
                 default.tree = Some(Expr::Text(word.text));
             }
+            // A text column stores such a number in SQLite's own spelling.
+            let is_respelled = |digits: &str| digits.parse::<i64>().map_or(true, |number| number.to_string() != digits);
+            if matches!((&default.tree, column.column.intended_type()), (Some(Expr::Number(digits)), crate::value::Type::Text(_)) if is_respelled(digits)) {
+                default.tree = None;
+            }
             default
         });
         if column.auto_numbered {

@@ -118,9 +118,10 @@ impl Definer {
         if created.is_empty() {
             return Ok(());
         }
-        let positions =
-            retrying(&self.context, || async { source.link.extra().await?.sequence_positions(&source.database).await })
-                .await?;
+        let positions = retrying(&self.context, || async {
+            source.link.extra().await?.sequence_positions(&source.database, false).await
+        })
+        .await?;
         for (_, sql) in positions.iter().filter(|(id, _)| created.contains(id)) {
             self.require(link, sql).await?;
         }

@@ -17,11 +17,12 @@ use self::readers::Readers;
 use self::table::CopiedTable;
 use self::workers::Workers;
 use super::context::Context;
+use super::counters::move_counters;
 use super::digest::TableDigest;
 use super::retry::retrying;
 use crate::connector::model::{Finding, Phase};
 use crate::error::{Error, Result};
-use crate::plan::{DatabaseCopy, Stage};
+use crate::plan::{DatabaseCopy, Stage, TableCopy};
 
 /// More channels than this seldom help, and each takes a connection on both sides.
 const MAX_DEFAULT_CHANNELS: usize = 4;
@@ -90,6 +91,16 @@ impl Copier {
         self.definer.update_state(|state| (state.stage, state.digests, state.counts) = (Stage::Loaded, digests, counts))
     }
 
+    async fn move_counters_of_kept_tables(&self) -> Result<()> {
+        let plan = &self.plan;
+        let names = |it: &TableCopy| Some([it.read.table.as_ref()?.path.name.clone(), it.destination.name.clone()]);
+        let kept: Vec<_> = plan.tables.iter().filter(|table| table.is_kept).filter_map(names).collect();
+        if kept.is_empty() {
+            return Ok(());
+        }
+        move_counters([&plan.source, &plan.destination], &kept, true, &self.context).await
+    }
+
     async fn complete_tables(&self) -> Result<()> {
         let (plan, context) = (&self.plan, &self.context);
         let workers = Workers::open(&plan.destination.link, self.channels, context).await?;
@@ -106,6 +117,7 @@ impl Copier {
             let _pause = context.meter.pause("gathering statistics");
             self.definer.create_by_table(Phase::Statistics, &workers).await?;
             self.definer.move_sequences(workers.first()).await?;
+            self.move_counters_of_kept_tables().await?;
         }
         drop(workers);
         let _pause = context.meter.pause("checking the copied rows");

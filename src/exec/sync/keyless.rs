@@ -3,10 +3,11 @@
 
 use super::Changes;
 use super::compare::Drift;
-use super::write::TableWriter;
-use crate::connector::{ALL_ROWS, KeyAccess, Lease, RowSource, Spool};
-use crate::error::{Error, Result};
+use super::write::{TRIGGER_HINT, TableWriter};
+use crate::connector::{ALL_ROWS, KeyAccess, Lease, RowSink, RowSource, Spool};
+use crate::error::{Error, Kind, Result};
 use crate::exec::context::Context;
+use crate::exec::digest::{Digester, TableDigest};
 
 /// It is not retried, because an insert whose commit is unknown could not be told from one that is still to do.
 pub async fn repair(writer: &TableWriter<'_>, drift: &mut Drift, context: &Context) -> Result<Changes> {
@@ -17,7 +18,6 @@ pub async fn repair(writer: &TableWriter<'_>, drift: &mut Drift, context: &Conte
     }
     let (plan, right) = (writer.plan(), writer.right());
     let mut rows = Spool::new()?;
-    let mut delete = None;
     if changes.deleted == 0 {
         drift.missing_rows.batches().try_for_each(|batch| rows.push(&batch?.0))?;
     } else if let Some(key) = plan.referrers.first() {
@@ -29,23 +29,43 @@ pub async fn repair(writer: &TableWriter<'_>, drift: &mut Drift, context: &Conte
     } else {
         context.notice(format!("{} has no key, so its rows are deleted and written again", right.table.path));
         context.stop.or(plan.comparison.sides[0].source.read(&mut rows)).await?;
-        let condition = plan.condition.as_ref().map_or(ALL_ROWS.to_owned(), |condition| format!("({condition})"));
-        delete = Some(right.link.renderer().delete(&right.table.path, &condition, &KeyAccess::default(), None));
     }
     drift.missing_rows = drift.missing_rows.empty_copy();
     let mut connection = writer.begin().await?;
-    let outcome = context.stop.or(write(writer, delete, rows, &mut connection)).await;
+    let outcome = context.stop.or(write(writer, changes.deleted > 0, rows, &mut connection)).await;
     writer.end(connection, outcome.map(|()| changes)).await
 }
 
-async fn write(writer: &TableWriter<'_>, delete: Option<String>, rows: Spool, connection: &mut Lease) -> Result<()> {
-    if let Some(sql) = delete {
-        connection.execute(&sql).await?;
+/// The table's digest has to end as that of the rows that stay, and the rows that are written.
+async fn write(writer: &TableWriter<'_>, is_rewrite: bool, rows: Spool, connection: &mut Lease) -> Result<()> {
+    let (plan, right) = (writer.plan(), writer.right());
+    let cells: Vec<_> = (0..right.columns.len()).collect();
+    let digester = |side: usize| Digester {
+        encoder: writer.lookup.encoders(cells.iter().copied()).into_iter().nth(side),
+        cells: &cells,
+        digest: TableDigest::default(),
+        out: None,
+    };
+    let (mut before, mut written, mut after) = (digester(1), digester(0), digester(1));
+    if is_rewrite {
+        connection
+            .execute(&right.link.renderer().delete(&right.table.path, ALL_ROWS, &KeyAccess::default(), None))
+            .await?;
+    } else {
+        connection.read(&right.read_keys(ALL_ROWS), &mut before).await?;
     }
     let mut rows = rows.replay()?;
     while let Some(batch) = rows.next().await? {
+        written.rows(batch.clone()).await?;
         let converted = writer.convert(batch, |_| "a row".to_owned())?;
-        connection.write(&writer.plan().insert.write, &mut vec![converted].into_iter()).await?;
+        connection.write(&plan.insert.write, &mut vec![converted].into_iter()).await?;
     }
-    Ok(())
+    connection.read(&right.read_keys(ALL_ROWS), &mut after).await?;
+    before.digest += written.digest;
+    if after.digest == before.digest {
+        return Ok(());
+    }
+    let error =
+        Error::new(Kind::CheckFailed, format_args!("a row differs after it was written to {}", right.table.path));
+    Err(right.link.with_link_name(error.with_hint(TRIGGER_HINT)))
 }

@@ -18,6 +18,7 @@ use self::key_list::KeyList;
 use self::write::{Change, TableWriter};
 use super::bisection::Bisection;
 use super::context::Context;
+use super::counters::move_counters;
 use super::retry::retrying;
 use super::throttle::Throttle;
 use super::verify::Store;
@@ -85,6 +86,12 @@ pub async fn sync(plan: &Synchronization, context: &Context) -> Result<Vec<Chang
         tables = (0..plan.tables.len())
             .filter(|child| parents.iter().any(|it| cascades_updates(it, &plan.tables[*child])))
             .collect();
+    }
+    if let Some(places) = &plan.databases {
+        let counted = plan.tables.iter().filter(|table| table.sides[1].table.columns.iter().any(|it| it.auto_numbered));
+        let names: Vec<_> =
+            counted.map(|table| table.sides.each_ref().map(|side| side.table.path.name.clone())).collect();
+        move_counters(places.each_ref(), &names, plan.covers_everything, context).await?;
     }
     Ok(totals)
 }

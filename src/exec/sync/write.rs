@@ -1,5 +1,7 @@
 //! Makes the rows under some keys equal, in one transaction. Both sides are read again first, and the right afterwards.
 
+use std::collections::HashSet;
+
 use super::lookup::{Lookup, Rows};
 use super::{Changes, changes_children};
 use crate::connector::{ForeignKey, KeyAccess, Lease, Transaction, Write};
@@ -8,6 +10,10 @@ use crate::exec::destination::check_written_columns;
 use crate::exec::row_label::row_label;
 use crate::plan::{Options, SyncSide, Synchronization, TableSync};
 use crate::value::Batch;
+
+const CASCADE_HINT: &str = "sync both tables with SYNC DATABASE, or add OPTIONS (cascade = true)";
+pub const TRIGGER_HINT: &str = "a trigger or a generated column is changing it, so the write was rolled back. Turn the \
+    destination's triggers off while SYNC runs";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
@@ -21,6 +27,8 @@ pub struct TableWriter<'a> {
     pub options: &'a Options,
     /// The foreign keys by which a delete would change another row, each with whether its table is a part of the statement.
     cascades: Vec<(&'a ForeignKey, bool)>,
+    /// The foreign keys by which an update would change a row of a table outside the statement.
+    outside_updates: Vec<&'a ForeignKey>,
 }
 
 /// What has to be done about some keys. Each list has positions of rows.
@@ -40,7 +48,15 @@ impl<'a> TableWriter<'a> {
         let cascades =
             plan.referrers.iter().filter(|key| changes_children(key.on_delete)).map(|key| (key, is_synced(key)));
         let cascades = cascades.filter(|(_, is_synced)| *is_synced || !all.options.cascade).collect();
-        Self { lookup: Lookup { plan, leniency: all.options.leniency }, options: &all.options, cascades }
+        let leaves_statement =
+            |key: &&ForeignKey| changes_children(key.on_update) && !is_synced(key) && !all.options.cascade;
+        let outside_updates = plan.referrers.iter().filter(leaves_statement).collect();
+        Self {
+            lookup: Lookup { plan, leniency: all.options.leniency },
+            options: &all.options,
+            cascades,
+            outside_updates,
+        }
     }
 
     pub fn plan(&self) -> &'a TableSync {
@@ -60,7 +76,10 @@ impl<'a> TableWriter<'a> {
     /// Commits, or rolls back after an error.
     pub async fn end(&self, mut connection: Lease, outcome: Result<Changes>) -> Result<Changes> {
         let outcome = match outcome {
-            Ok(changes) => check_written_columns(&mut connection, &self.plan().insert).await.map(|()| changes),
+            Ok(changes) => match connection.check_deferred().await {
+                Ok(()) => check_written_columns(&mut connection, &self.plan().insert).await.map(|()| changes),
+                Err(error) => Err(error),
+            },
             Err(error) => Err(error),
         };
         match outcome {
@@ -139,9 +158,7 @@ impl<'a> TableWriter<'a> {
                         "nothing was written: a foreign key would cascade the deletes from {} to {}",
                         key.parent, key.table
                     ));
-                    return Err(link.with_link_name(
-                        error.with_hint("sync both tables with SYNC DATABASE, or add OPTIONS (cascade = true)"),
-                    ));
+                    return Err(link.with_link_name(error.with_hint(CASCADE_HINT)));
                 }
             }
         }
@@ -153,29 +170,28 @@ impl<'a> TableWriter<'a> {
         let [mut ours, mut theirs] = self.lookup.encoders(0..left.batch.width());
         let mut work = Work::default();
         for (key, rows) in &left.by_key {
-            let &[row] = rows.as_slice() else {
-                let error = Error::failed(format_args!(
-                    "{} has {} rows with {}",
-                    self.plan().sides[0].table.path,
-                    rows.len(),
-                    self.label(left, rows[0])
-                ));
-                return Err(error.with_hint("SYNC needs a key that is unique in the source; choose one with KEY (…)"));
-            };
-            match right.by_key.get(key).map(Vec::as_slice) {
-                None => work.inserts.push(row),
-                Some(&[other])
-                    if ours.encode(left.batch.row(row)).bytes == theirs.encode(right.batch.row(other)).bytes => {}
-                Some(others) => {
+            let others = right.by_key.get(key).map_or(&[][..], Vec::as_slice);
+            let &[row] = rows.as_slice() else { return Err(self.repeated_key(0, rows.len(), left, rows[0])) };
+            match *others {
+                [] => work.inserts.push(row),
+                [other] if ours.encode(left.batch.row(row)).bytes == theirs.encode(right.batch.row(other)).bytes => {}
+                [other] => {
                     work.updates.push(row);
-                    work.outdated.extend(others);
+                    work.outdated.push(other);
                 }
+                _ => return Err(self.repeated_key(1, others.len(), left, row)),
             }
         }
         // The source gives rows in the order of their keys, in which a parent mostly comes before its children.
         work.inserts.sort_unstable();
         work.updates.sort_unstable();
         Ok(work)
+    }
+
+    fn repeated_key(&self, side: usize, count: usize, left: &Rows, row: usize) -> Error {
+        let path = &self.plan().sides[side].table.path;
+        Error::failed(format_args!("{path} has {count} rows with {}", self.label(left, row)))
+            .with_hint("SYNC needs a key that is unique on both sides; choose one with KEY (…)")
     }
 
     fn label(&self, left: &Rows, row: usize) -> String {
@@ -206,11 +222,44 @@ impl<'a> TableWriter<'a> {
     }
 
     async fn update(&self, left: &Rows, right: &Rows, work: &Work, connection: &mut Lease) -> Result<()> {
+        self.refuse_outside_updates(left, right, work, connection).await?;
         if let Some(upsert) = &self.plan().upsert {
             return self.send(upsert, left, &work.updates, connection).await;
         }
         self.delete(right, &work.outdated, connection).await?;
         self.send(&self.plan().insert.write, left, &work.updates, connection).await
+    }
+
+    async fn refuse_outside_updates(
+        &self,
+        left: &Rows,
+        right: &Rows,
+        work: &Work,
+        connection: &mut Lease,
+    ) -> Result<()> {
+        let side = self.right();
+        for key in &self.outside_updates {
+            let is_watched =
+                |cell: &usize| self.plan().key.contains(cell) || key.parent_columns.contains(&side.column(*cell).name);
+            let cells: Vec<_> = (0..side.columns.len()).filter(is_watched).collect();
+            let mut encoders = self.lookup.encoders(cells.iter().copied());
+            let mut encode = |side: usize, rows: &Rows, row: usize| {
+                encoders[side].encode(cells.iter().map(|cell| rows.batch.get(row, *cell))).bytes.to_vec()
+            };
+            let wanted: HashSet<_> = work.updates.iter().map(|row| encode(0, left, *row)).collect();
+            let changed: Vec<_> =
+                work.outdated.iter().copied().filter(|row| !wanted.contains(&encode(1, right, *row))).collect();
+            for predicate in self.lookup.right_predicates(right, &changed)? {
+                if connection.has_rows(&side.link.renderer().children(key, &predicate)).await? {
+                    let error = Error::failed(format_args!(
+                        "a foreign key would cascade an update from {} to {}",
+                        key.parent, key.table
+                    ));
+                    return Err(side.link.with_link_name(error.with_hint(CASCADE_HINT)));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub async fn send(&self, write: &Write, left: &Rows, rows: &[usize], connection: &mut Lease) -> Result<()> {
@@ -238,8 +287,6 @@ impl<'a> TableWriter<'a> {
     fn not_as_written(&self, left: &Rows, row: usize) -> Error {
         let SyncSide { link, table, .. } = self.right();
         let message = format!("the row with {} differs after it was written to {}", self.label(left, row), table.path);
-        link.with_link_name(
-            Error::new(Kind::CheckFailed, message).with_hint("a trigger or a generated column may be changing it"),
-        )
+        link.with_link_name(Error::new(Kind::CheckFailed, message).with_hint(TRIGGER_HINT))
     }
 }

@@ -15,7 +15,7 @@ use crate::sync::blocking;
 use crate::value::{Batch, Value};
 
 /// The readers of one side hold this many entries between them.
-const ENTRIES_IN_MEMORY: usize = 400_000;
+const ENTRIES_IN_MEMORY: usize = 120_000;
 /// A value in a label is cut to this many bytes.
 const VALUE_SHOWN: usize = 48;
 const COLUMNS_SHOWN: usize = 8;

@@ -15,6 +15,7 @@ pub enum TableResult {
 
 pub async fn verify_database(plan: &DatabaseVerification, context: &Context) -> Result<Vec<(String, TableResult)>> {
     let mut file = plan.options.differences.as_deref().map(DifferenceFile::new).transpose()?;
+    plan.notices.iter().for_each(|notice| context.notice(notice));
     let mut results = Vec::new();
     for pair in &plan.tables {
         let (name, result) = match pair {

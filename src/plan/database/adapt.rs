@@ -117,6 +117,7 @@ impl Adapter<'_> {
                 .link
                 .with_link_name(error.with_hint("add OPTIONS (booleans = false) to keep its numbers")));
         }
+        self.design.retyped(table, column, "boolean", ", so a query may have to compare it with true, and not with 1");
         table.table.columns[column].column.declared = Some(Type::Bool);
         Ok(())
     }
@@ -187,11 +188,13 @@ impl Adapter<'_> {
 
     /// Another engine's table tells apart any two texts that differ.
     fn report_collations(&mut self, table: &TableModel) {
-        const NOW_EXACT: &str = "texts that differ only in letter case, accents or trailing spaces are no longer equal";
+        let ignores_case = table.columns.iter().any(|column| column.collation.ignores_case);
+        let ignored = if ignores_case { "letter case, accents or trailing spaces" } else { "trailing spaces" };
+        let now_exact = format!("texts that differ only in {ignored} are no longer equal");
         let is_loose = |column: usize| !table.columns[column].collation.is_exact();
         let loose: Vec<_> = (0..table.columns.len()).filter(|column| is_loose(*column)).collect();
         if !loose.is_empty() {
-            self.design.changed(table, "collation", &table.table.column_names(&loose).join(", "), NOW_EXACT);
+            self.design.changed(table, "collation", &table.table.column_names(&loose).join(", "), &now_exact);
         }
         for index in table.indexes.iter().filter(|index| index.is_unique()) {
             let expressions = index
@@ -200,7 +203,7 @@ impl Adapter<'_> {
                 .filter_map(|part| if let IndexKey::Expression(it) = &part.key { Some(it) } else { None });
             let lowers = expressions.clone().any(|it| matches!(it.tree, Some(Expr::Call(Function::Lower, _))));
             if index.columns().any(is_loose) || expressions.clone().any(|it| it.mentions(table, is_loose)) {
-                self.design.changed(table, index.noun(), &index.name, format!("it takes more rows: {NOW_EXACT}"));
+                self.design.changed(table, index.noun(), &index.name, format!("it takes more rows: {now_exact}"));
             } else if lowers {
                 self.design.changed(
                     table,
@@ -212,7 +215,7 @@ impl Adapter<'_> {
         }
         for model in &table.foreign_keys {
             if model.key.columns.iter().filter_map(|name| table.table.column_index(name)).any(is_loose) {
-                self.design.changed(table, "foreign key", &model.name(), format!("it takes fewer rows: {NOW_EXACT}"));
+                self.design.changed(table, "foreign key", &model.name(), format!("it takes fewer rows: {now_exact}"));
             }
         }
     }

@@ -9,7 +9,7 @@ use super::names::Naming;
 use super::selection::Selection;
 use super::{CopyState, Place, Stage, objects, pairs};
 use crate::connector::model::{
-    Design, Finding, NativeSchema, Outcome, Phase, SchemaObject, SchemaWriter, TableModel, relation_id,
+    Design, Finding, NativeSchema, Outcome, Phase, SchemaObject, SchemaWriter, TableModel, names_database, relation_id,
 };
 use crate::connector::{ForeignKey, Link, Preserve, Table, TableKind, TablePath};
 use crate::error::{Error, Kind, Result};
@@ -19,6 +19,9 @@ use crate::syntax::DatabasePair;
 
 /// An error names this many tables or objects.
 const MAX_NAMED: usize = 5;
+
+const PROGRAMS: [&str; 9] =
+    ["view", "materialized view", "trigger", "function", "procedure", "aggregate", "event", "rule", "policy"];
 
 pub struct DatabaseCopy {
     pub source: Place,
@@ -124,7 +127,7 @@ impl CopyPlanner {
             "table" => listing.contains_key(&object.name),
             _ => selection.includes(&object.name),
         };
-        native.objects = objects::chosen(native.objects, is_chosen);
+        native.objects = objects::chosen(native.objects, is_chosen, |name| selection.excepts(name));
         native.hidden.retain(|finding| match &finding.table {
             Some(table) => selection.includes(table),
             None => {
@@ -347,15 +350,17 @@ impl CopyPlanner {
             _ if matches!(object.phase, Phase::Indexes | Phase::ForeignKeys)
                 && object.table_name().is_some_and(is_partition) =>
             {
-                Some("it is on a partition, and the destination has the partitions as one table".to_owned())
+                Some("it is only on one partition, so the table that the partitions became lacks it".to_owned())
             }
             (true, false) => Some("its text has the old names of tables or columns".to_owned()),
+            (false, _) if !PROGRAMS.contains(&object.kind.as_str()) => {
+                Some("xdb does not carry this kind of object to another engine".to_owned())
+            }
             (false, _) => Some("it is in the source's own language, which the destination does not run".to_owned()),
         };
         for mut object in objects::carried(objects, &present, &refusal, &mut design) {
             writer.adopt(&mut object, &native, &mut design);
-            if native.database != self.destination.database && objects::names_database(&object.text(), &native.database)
-            {
+            if native.database != self.destination.database && names_database(&object.text(), &native.database) {
                 let reason = format!("its text still names {}, and not the copy", native.database);
                 design.findings.push(Finding::about(&object, Outcome::Changed, reason));
             }
@@ -404,7 +409,7 @@ impl CopyPlanner {
             }
             let read = match pairs::whole_table(&self.source.link, &model.table, None, &options).await {
                 Err(error) if preserves_by_default && error.kind() == Kind::Failed => {
-                    let reason = format!("its cells get new writetimes and no TTLs of their own: {}", error.message());
+                    let reason = "the server cannot tell its cells' TTLs and writetimes, so they get no TTLs of their own, and new writetimes";
                     self.design.changed(model, "table", model.name(), reason);
                     pairs::whole_table(&self.source.link, &model.table, None, &self.options.read_options()).await
                 }

@@ -47,7 +47,8 @@ impl Existing {
 
     /// The foreign keys from one of these tables to one of them.
     pub fn foreign_keys_among(&self, place: &Place, names: &[String]) -> Vec<ForeignKey> {
-        let keys = self.dependents.iter().filter_map(|dependent| dependent.foreign_key.as_ref());
+        let keys =
+            self.dependents.iter().filter_map(|it| it.foreign_key.as_ref().filter(|key| key.parent.name == it.table));
         let is_among =
             |key: &&ForeignKey| key.table.database.as_ref() == Some(&place.database) && names.contains(&key.table.name);
         keys.filter(is_among).filter(|key| names.contains(&key.parent.name)).cloned().collect()
@@ -65,12 +66,18 @@ impl Existing {
         let is_outside = |it: &&Dependent| {
             it.user.database.as_ref() != Some(&place.database) || !own.contains(it.user.name.as_str())
         };
-        let matters = |it: &&Dependent| it.foreign_key.is_some() || is_dropped || table.has_inheritance_children;
+        let matters = |it: &&Dependent| {
+            it.foreign_key.is_some() || it.shares_rows || is_dropped || table.has_inheritance_children
+        };
         let mut users =
             self.dependents.iter().filter(|it| it.table == table.path.name).filter(is_outside).filter(matters);
-        let Some(Dependent { user, foreign_key, .. }) = users.next() else { return Ok(()) };
+        let Some(Dependent { user, foreign_key, shares_rows, .. }) = users.next() else { return Ok(()) };
         let verb = if is_dropped { "replace" } else { "empty" };
-        let tie = if foreign_key.is_some() { "has a foreign key to it" } else { "depends on it" };
+        let tie = match (foreign_key, shares_rows) {
+            (Some(_), _) => "has a foreign key to it",
+            (None, true) => "shares its rows",
+            (None, false) => "depends on it",
+        };
         let error = Error::failed(format_args!(
             "cannot {verb} {}, because {user} {tie}, and is not a part of the copy",
             table.path

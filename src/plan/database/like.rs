@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::copy::Chosen;
 use super::{DatabaseCopy, Place};
-use crate::connector::model::{Expr, Finding, NativeSchema, Outcome, TableModel};
+use crate::connector::model::{
+    ColumnModel, Expr, Finding, NativeSchema, Outcome, SchemaObject, TableModel, relation_id,
+};
 use crate::connector::{IndexKind, Link, Table, TableKind, TablePath};
 use crate::error::{Error, Result};
 use crate::plan::{Content, DatabaseOptions, Options, Planner};
@@ -36,16 +38,22 @@ impl Planner<'_> {
         let database =
             DatabaseOptions { content: Content::Schema, lower_names, keeps_flags, ..DatabaseOptions::default() };
         let planner = self.copy_planner(source, destination, Options { database, ..Options::default() })?;
-        let (mut table, triggers) = read(model_link, model).await?;
+        let (mut table, _) = read(model_link, model).await?;
+        let database = model.path.database.as_deref().unwrap_or_default();
+        let others = model_link.extra().await?.read_objects(database, &[]).await?.objects.into_iter();
+        let is_part = |it: &SchemaObject| {
+            !it.is_modelled && it.part_of == Some(relation_id(&model.path.name)) && it.kind != "privileges"
+        };
+        let others: Vec<_> = others.filter(is_part).collect();
         let keys = std::mem::take(&mut table.foreign_keys).into_iter().map(|key| ("foreign key", key.name()));
-        let left_out = keys.chain(triggers.into_iter().map(|name| ("trigger", name)));
+        let left_out = keys.chain(others.iter().map(|it| (it.kind.as_str(), it.name.clone())));
         let finding = |(kind, name): (&str, String)| {
             Finding::new(
                 Outcome::LeftOut,
                 Some(&model.path.name),
                 kind,
                 &name,
-                "LIKE copies nothing that ties a table to others",
+                "LIKE copies only columns, indexes and checks",
             )
         };
         let native = NativeSchema { hidden: left_out.map(finding).collect(), ..NativeSchema::default() };
@@ -59,9 +67,7 @@ impl Planner<'_> {
 /// Counts what a plain `LIKE` does not copy. It says nothing if the account may not read that.
 pub async fn describe_left_behind(link: &Arc<Link>, table: &Table) -> Option<String> {
     let (model, triggers) = read(link, table).await.ok()?;
-    let columns = |has: fn(&crate::connector::model::ColumnModel) -> bool| {
-        model.columns.iter().filter(|column| has(column)).count()
-    };
+    let columns = |has: fn(&ColumnModel) -> bool| model.columns.iter().filter(|column| has(column)).count();
     let counts = [
         (model.indexes.iter().filter(|index| index.kind != IndexKind::Primary).count(), "index", "indexes"),
         (model.foreign_keys.len(), "foreign key", "foreign keys"),

@@ -8,8 +8,12 @@ use crate::connector::model::{Design, Finding, Outcome, Phase, SchemaObject};
 pub type Refusal<'a> = &'a dyn Fn(&SchemaObject) -> Option<String>;
 
 /// Returns the objects that the statement chose, with their parts and whatever they need. A table or a view that was
-/// not chosen is never added.
-pub fn chosen(all: Vec<SchemaObject>, is_chosen: impl Fn(&SchemaObject) -> bool) -> Vec<SchemaObject> {
+/// not chosen is never added, nor anything that the statement leaves out by name.
+pub fn chosen(
+    all: Vec<SchemaObject>,
+    is_chosen: impl Fn(&SchemaObject) -> bool,
+    is_excepted: impl Fn(&str) -> bool,
+) -> Vec<SchemaObject> {
     let mut parts = HashMap::<&str, Vec<usize>>::new();
     let mut by_id = HashMap::new();
     for (index, object) in all.iter().enumerate() {
@@ -27,7 +31,9 @@ pub fn chosen(all: Vec<SchemaObject>, is_chosen: impl Fn(&SchemaObject) -> bool)
         }
         waiting.extend(parts.get(all[index].id.as_str()).into_iter().flatten());
         let needed = all[index].needs.iter().filter_map(|id| by_id.get(id.as_str()).copied());
-        waiting.extend(needed.filter(|other| all[*other].part_of.is_none() && !all[*other].is_relation()));
+        waiting.extend(needed.filter(|other| {
+            all[*other].part_of.is_none() && !all[*other].is_relation() && !is_excepted(&all[*other].name)
+        }));
     }
     all.into_iter().zip(taken).filter_map(|(object, is_taken)| is_taken.then_some(object)).collect()
 }
@@ -106,14 +112,6 @@ pub fn outermost(objects: &[SchemaObject]) -> HashMap<String, String> {
     wholes.keys().filter_map(|id| Some(((*id).clone(), top(*id)?.clone()))).collect()
 }
 
-/// Whether the text has `database.` or a quoted form of that, in a string or a body too.
-pub fn names_database(text: &str, database: &str) -> bool {
-    text.match_indices(database).any(|(start, _)| {
-        let is_own_word = !text[..start].ends_with(|before: char| before.is_alphanumeric() || before == '_');
-        is_own_word && text[start + database.len()..].trim_start_matches(['`', '"']).starts_with('.')
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -139,7 +137,7 @@ mod tests {
             object(Phase::Tables, "type", "mood", &[]),
         ];
         let mut design = Design::default();
-        let objects = chosen(all, |object| !["b", "mood"].contains(&object.name.as_str()));
+        let objects = chosen(all, |object| !["b", "mood"].contains(&object.name.as_str()), |_| false);
         let objects = carried(objects, &HashSet::from([relation_id("other")]), &|_| None, &mut design);
         let order: Vec<_> = objects.iter().map(|object| (object.name.as_str(), object.phase)).collect();
         assert_eq!(
@@ -148,11 +146,5 @@ mod tests {
         );
         let reported: Vec<_> = design.findings.iter().map(|finding| finding.object.as_str()).collect();
         assert_eq!(reported, ["bad", "worse"]);
-    }
-
-    #[test]
-    fn a_database_is_named_only_by_a_whole_word_before_a_dot() {
-        assert!(names_database("FROM `shop`.`t`", "shop") && names_database("'shop.t'", "shop"));
-        assert!(!names_database("FROM workshop.t JOIN shop s", "shop"));
     }
 }

@@ -17,7 +17,8 @@ pub enum TablePair {
 }
 
 impl TablePair {
-    pub async fn all(statement: &DatabasePair, places: [&Place; 2]) -> Result<Vec<Self>> {
+    /// It refuses a table of which the account would see only a part.
+    pub async fn all(statement: &DatabasePair, places: [&Place; 2], notices: &mut Vec<String>) -> Result<Vec<Self>> {
         let [left, right] = places;
         let ours = left.link.extra().await?.stored_tables(&left.database).await?;
         let mut theirs = right.link.extra().await?.stored_tables(&right.database).await?;
@@ -44,6 +45,21 @@ impl TablePair {
         if pairs.is_empty() {
             return Err(Error::failed(format_args!("{left} has no table to compare"))
                 .with_hint("check the database's name, and ONLY and EXCEPT"));
+        }
+        for (side, place) in places.into_iter().enumerate() {
+            let name =
+                |pair: &Self| if let Self::Both(tables) = pair { Some(tables[side].path.name.clone()) } else { None };
+            place
+                .link
+                .extra()
+                .await?
+                .read_tables(&place.database, &pairs.iter().filter_map(name).collect::<Vec<_>>())
+                .await?;
+        }
+        if statement.only.is_empty() && left.link.extra().await?.may_hide_tables(&left.database).await? {
+            notices.push(format!(
+                "the account lacks SELECT on the whole of {left}, so the server may hide some of its tables"
+            ));
         }
         pairs.extend(theirs.into_iter().filter(|name| selection.includes(name)).map(Self::OnlyRight));
         Ok(pairs)

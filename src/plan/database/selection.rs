@@ -34,6 +34,10 @@ impl Selection {
         self.only.as_ref().is_none_or(|only| only.contains(name)) && !self.except.contains(name)
     }
 
+    pub fn excepts(&self, name: &str) -> bool {
+        self.except.contains(name)
+    }
+
     pub fn is_everything_but_exceptions(&self) -> bool {
         self.only.is_none()
     }

@@ -12,6 +12,7 @@ pub struct DatabaseVerification {
     pub places: [Place; 2],
     pub tables: Vec<TablePair>,
     pub options: Options,
+    pub notices: Vec<String>,
 }
 
 impl Planner<'_> {
@@ -19,10 +20,12 @@ impl Planner<'_> {
         let options = self.options.for_verify(&statement.options, Scope::VerifyDatabase)?;
         let left = Place::find(&statement.source, self.links).await?.fork();
         let right = Place::find(&statement.destination, self.links).await?.fork();
+        let mut notices = Vec::new();
         Ok(DatabaseVerification {
-            tables: TablePair::all(statement, [&left, &right]).await?,
+            tables: TablePair::all(statement, [&left, &right], &mut notices).await?,
             places: [left, right],
             options,
+            notices,
         })
     }
 }

@@ -216,7 +216,7 @@ fn what_a_designed_table_lacks_is_reported() {
     let report = super::Report::of(&pair.xdb.sql(like).args(["--format", "jsonl"]).run().ok());
     assert_eq!(report.left_out(), ["foreign key t_p_fkey", "trigger calls", "rule keep", "counter c"]);
     report.has("changed", "collation", "s");
-    report.has("changed", "unique key", "by_s");
+    report.has("changed", "unique index", "by_s");
     pair.to.exec("INSERT INTO alike (id, c) VALUES (1, NULL)");
     assert_eq!(pair.copy("ONLY (t) EXCEPT (f)").left_out(), ["trigger calls"]);
 

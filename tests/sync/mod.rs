@@ -143,7 +143,7 @@ fn another_key_no_key_and_the_destinations_own_columns() {
     assert_eq!(changes(sync(&pair, "")), [2, 0, 0]);
     pair.from.exec("DELETE FROM t WHERE rowid = 3");
     assert_eq!(changes(sync(&pair, "")), [0, 0, 1]);
-    pair.to.exec("INSERT INTO t VALUES ('a', 7); UPDATE t SET n = 9 WHERE code = 'b'");
+    pair.to.exec("UPDATE t SET n = n + 7");
     assert_eq!(changes(sync(&pair, "KEY (code)")), [0, 2, 0]);
     assert_eq!(sorted(&pair.to, "SELECT * FROM t"), ["a|1", "b|2"]);
 

@@ -80,7 +80,7 @@ fn in_database(sql: &str, database: &str) -> String {
     let list = crate::syntax::TokenList::new(sql, &DIALECT);
     let tokens = list.tokens();
     let first = match tokens.keyword(0).as_str() {
-        "ANALYZE" | "PRAGMA" => 1,
+        "ANALYZE" | "PRAGMA" | "UPDATE" => 1,
         "DROP" => 4,
         _ if tokens.is(1, "UNIQUE") => 3,
         _ => 2,

@@ -11,6 +11,7 @@ mod flows;
 mod limits;
 mod logins;
 mod manual;
+mod parquet_links;
 mod queries;
 mod released;
 mod resume;

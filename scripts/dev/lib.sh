@@ -2,7 +2,7 @@
 # Sourced by the development scripts.
 
 # shellcheck disable=SC2034 # The scripts that source this file use it.
-all_servers=(mariadb mysql postgres cassandra mysql57 mysql80 postgres11 postgres18)
+all_servers=(mariadb mysql postgres cassandra minio mysql57 mysql80 postgres11 postgres18)
 
 die() {
     echo "${0##*/}: $*" >&2

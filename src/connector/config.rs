@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::SqlLog;
+use super::lake::StoreLogin;
 use super::login::{PasswordCommand, Ssh};
 
 /// Text that must never be shown or stored.
@@ -36,6 +37,7 @@ pub struct LinkConfig {
     /// A connector asks it for each new connection. It wins over `password`.
     pub password_command: Option<PasswordCommand>,
     pub ssh: Option<Ssh>,
+    pub store_login: StoreLogin,
     pub read_only: bool,
     /// Connecting must leave no trace, such as a new database file.
     pub dry_run: bool,

@@ -29,6 +29,8 @@ pub struct Capabilities {
     pub writes: WriteBehavior,
     /// Several connections can write to one database at once.
     pub parallel_writes: bool,
+    /// A stored row can be updated or deleted.
+    pub changes_rows: bool,
     /// `DELETE` reports how many rows it deleted.
     pub counted_deletes: bool,
     /// A written cell can be given a time to live.
@@ -58,6 +60,7 @@ pub struct Capabilities {
 
     /// `CREATE TABLE` can be rolled back, and does not commit an open transaction.
     pub transactional_ddl: bool,
+    pub renames_tables: bool,
     /// The type of an existing column can be changed, so a long statement has to watch for that.
     pub alterable_column_types: bool,
     /// Every table must have a primary key.
@@ -102,6 +105,11 @@ pub trait Connector: Send + Sync {
 
     /// The database's file, if it is a file that a reader and a writer cannot both hold.
     fn exclusive_file(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// The store, if the tables are files that xdb manages itself. It is there once the link has connected.
+    fn file_store(&self) -> Option<Arc<super::lake::Store>> {
         None
     }
 

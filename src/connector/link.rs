@@ -123,6 +123,11 @@ impl Link {
         self.connector().exclusive_file()
     }
 
+    /// See [`Connector::file_store`].
+    pub fn file_store(&self) -> Option<Arc<super::lake::Store>> {
+        self.connector().file_store()
+    }
+
     fn connector(&self) -> Arc<dyn Connector> {
         lock(&self.shared.login).connector.clone()
     }

@@ -3,11 +3,13 @@
 //! All SQL that xdb composes is rendered here. Code outside this module asks a driver's [`Capabilities`], and never
 //! its name.
 
+mod block_file;
 mod cassandra;
 mod config;
 mod connection;
 mod driver;
 mod introspection;
+pub mod lake;
 mod lease;
 mod link;
 mod links;
@@ -29,6 +31,7 @@ mod table;
 mod tls;
 mod watchdog;
 
+pub use block_file::BlockFile;
 pub use config::{LinkConfig, Secret};
 pub use connection::{
     Catalog, Connection, ConsistentReads, Locking, Maintenance, Replication, RowReader, RowWriter, Snapshots,

@@ -175,6 +175,8 @@ pub struct WriteOptions {
     /// As in [`ReadOptions`].
     pub numeric_json: bool,
     pub preserve: Preserve,
+    /// The size of the files, where the rows go to files.
+    pub file_size: Option<u64>,
 }
 
 #[derive(Clone, Debug)]

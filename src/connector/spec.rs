@@ -10,7 +10,7 @@ use super::login::{PasswordCommand, Ssh};
 use super::{DRIVERS, Driver, LinkConfig, Secret, SqlLog};
 use crate::error::{Error, Result};
 
-pub const LINK_OPTIONS: [&str; 8] = [
+pub const LINK_OPTIONS: [&str; 11] = [
     "password_env",
     "password_file",
     "password_command",
@@ -19,6 +19,9 @@ pub const LINK_OPTIONS: [&str; 8] = [
     "time_zone",
     "connect_timeout",
     "stall_timeout",
+    "access_key_env",
+    "secret_key_env",
+    "credentials",
 ];
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,6 +58,7 @@ impl LinkSpec {
             password_origin: None,
             password_command: None,
             ssh: None,
+            store_login: Default::default(),
             read_only: false,
             dry_run: false,
             time_zone: None,
@@ -80,6 +84,13 @@ impl LinkSpec {
                 self.config.read_only =
                     value.to_ascii_lowercase().parse().map_err(|_| invalid("expected true or false".to_owned()))?;
             }
+            "access_key_env" | "secret_key_env" | "credentials" if !self.config.url.starts_with("s3:") => {
+                return Err(invalid("it is only for an s3:// link".to_owned()));
+            }
+            "access_key_env" => self.config.store_login.access_key_env = Some(value.to_owned()),
+            "secret_key_env" => self.config.store_login.secret_key_env = Some(value.to_owned()),
+            "credentials" if value.eq_ignore_ascii_case("instance") => self.config.store_login.asks_instance = true,
+            "credentials" => return Err(invalid("the only value is 'instance'".to_owned())),
             "time_zone" => self.config.time_zone = Some(value.to_owned()),
             "connect_timeout" => self.config.connect_timeout = timeout()?,
             "stall_timeout" => self.config.stall_timeout = timeout()?,

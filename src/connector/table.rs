@@ -162,6 +162,20 @@ pub struct TableDefaults {
 }
 
 impl NewTable {
+    /// A table with the columns of `model`, and its best key.
+    pub fn like(model: &Table, path: TablePath) -> Self {
+        Self {
+            path,
+            if_not_exists: false,
+            columns: model.columns.iter().map(|column| column.column.clone()).collect(),
+            primary_key: model.identifying_keys().next().unwrap_or(&model.primary_key).to_vec(),
+            partition_key_len: model.partition_key_len,
+            table_options: None,
+            invisible_columns: Vec::new(),
+            defaults: TableDefaults::default(),
+        }
+    }
+
     /// What stands between `CREATE TABLE ` and the name.
     pub fn guard(&self) -> &'static str {
         if self.if_not_exists { "IF NOT EXISTS " } else { "" }

@@ -5,10 +5,10 @@ use std::ops::AddAssign;
 
 use async_trait::async_trait;
 
-use super::checksum::{RowEncoder, checksum};
 use crate::connector::RowSink;
 use crate::error::Result;
 use crate::value::Batch;
+use crate::value::checksum::{RowChecksum, RowEncoder, checksum};
 
 /// The checksums are added, so a row that is there twice counts twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +32,10 @@ impl fmt::Display for TableDigest {
 }
 
 impl TableDigest {
+    pub fn add(&mut self, row: RowChecksum) {
+        *self += Self { rows: 1, sum: u128::from_be_bytes(row) };
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let (rows, sum) = text.split_once(' ')?;
         Some(Self { rows: rows.parse().ok()?, sum: u128::from_str_radix(sum, 16).ok()? })

@@ -3,7 +3,7 @@
 mod archive;
 mod bisection;
 mod change;
-mod checksum;
+
 mod chunk_planner;
 mod context;
 mod copy;
@@ -27,7 +27,7 @@ mod throttle;
 mod transfer;
 mod verify;
 
-pub use archive::archive;
+pub use archive::{archive, prepare_archive, rehearse_archive, rehearse_restore, restore};
 pub use change::change;
 pub use context::Context;
 pub use create::{create, create_and_fill};

@@ -8,9 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Journal, from_json, to_json};
 use crate::error::Result;
-
-/// A checksum of a row's content, key included.
-pub type RowChecksum = [u8; 16];
+use crate::value::checksum::RowChecksum;
 
 #[derive(Clone, Debug)]
 pub struct PendingChunk {
@@ -67,7 +65,8 @@ impl Journal {
 
     /// One table has many names: a partition's, its parent's, a cluster peer's. So every other pair is told.
     pub fn protect_copies_of_other_archives(&self, pair: &str) -> Result<()> {
-        let sql = "UPDATE flights SET keys = json_set(keys, '$.may_be_relied_on', json('true')) WHERE pair <> ?1";
+        let sql = "UPDATE flights SET keys = json_set(keys, '$.may_be_relied_on', json('true'))
+                   WHERE substr(pair, 1, length(?1)) <> ?1";
         self.transact(|journal| journal.execute(sql, [pair]).map(drop))
     }
 

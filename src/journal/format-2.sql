@@ -27,3 +27,8 @@ CREATE TABLE step_chunks (
 INSERT INTO step_chunks SELECT run, task, number, '', chunk, record FROM chunks WHERE run IN (SELECT id FROM runs);
 DROP TABLE chunks;
 ALTER TABLE step_chunks RENAME TO chunks;
+
+CREATE TABLE family_progress (
+    family TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) WITHOUT ROWID;

@@ -2,6 +2,7 @@
 //! Every write is synced before it returns, so a checkpoint is on disk before the action that it announces.
 
 mod archive_chunks;
+mod archive_families;
 mod chunks;
 pub mod keys;
 mod lock;
@@ -23,7 +24,8 @@ use rusqlite::{Connection, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use archive_chunks::{ChunkKeys, PendingChunk, RowChecksum};
+pub use archive_chunks::{ChunkKeys, PendingChunk};
+pub use archive_families::FamilyPart;
 pub use chunks::{Chunk, ChunkState};
 pub use keys::digest;
 pub use lock::JobLock;

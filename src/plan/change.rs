@@ -172,6 +172,9 @@ impl ChangeTarget {
                 table.path
             )))
         };
+        if !link.capabilities().changes_rows {
+            return Err(refuse("its rows cannot be updated or deleted"));
+        }
         if link.capabilities().writes != WriteBehavior::Transactional || !table.transactional {
             return Err(refuse("it has no transactions"));
         }

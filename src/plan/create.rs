@@ -92,17 +92,11 @@ impl Planner<'_> {
             return Ok(Plan::Nothing(format!("table {path} already exists on {}", link.name)));
         }
         let dialect = link.main().await?.dialect();
-        let defaults = link.main().await?.table_defaults(&path).await?;
-        let primary_key = model.identifying_keys().next().unwrap_or(&model.primary_key).to_vec();
+        let table_options = create.table_options.as_ref().map(|options| options.render(&dialect)).transpose()?;
         let table = NewTable {
-            path,
             if_not_exists: create.if_not_exists,
-            columns: model.columns.iter().map(|column| column.column.clone()).collect(),
-            invisible_columns: invisible_columns(&model, &primary_key),
-            primary_key,
-            defaults,
-            partition_key_len: model.partition_key_len,
-            table_options: create.table_options.as_ref().map(|options| options.render(&dialect)).transpose()?,
+            table_options,
+            ..new_table_like(&link, &path, &model).await?
         };
         let is_local = Arc::ptr_eq(&link, &model_link) && table.table_options.is_none();
         if is_local && let Some(sql) = link.renderer().clone_table(&table, &model.path) {
@@ -114,14 +108,7 @@ impl Planner<'_> {
             return Ok(Plan::CopyDatabase(Box::new(Box::pin(plan).await?)));
         }
         let notice = Box::pin(super::database::describe_left_behind(&model_link, &model)).await;
-        let general = Creation::new(link.clone(), table.clone())?;
-        let trimmed = Creation::new(link, without_trailing_spaces(table))?;
-        // The two differ only on a server that must give up a text type to keep such keys apart.
-        if general.statements != trimmed.statements && !has_trailing_spaces(&model_link, &model, &trimmed.table).await?
-        {
-            return Ok(Plan::Create(Creation { notice, ..trimmed }));
-        }
-        Ok(Plan::Create(Creation { notice, ..general }))
+        Ok(Plan::Create(Creation { notice, ..like_table(&link, table, (&model_link, &model)).await? }))
     }
 
     pub(super) async fn create_as(&self, create: &CreateAs) -> Result<CreateAndFill> {
@@ -150,7 +137,7 @@ impl Planner<'_> {
             invisible_columns: Vec::new(),
             defaults,
         };
-        let publication = if options.is_chunked(capabilities) {
+        let publication = if options.is_chunked(capabilities) || !capabilities.renames_tables {
             Publication::Marker
         } else if capabilities.transactional_ddl {
             Publication::Transaction
@@ -166,6 +153,21 @@ impl Planner<'_> {
             options,
         })
     }
+}
+
+pub(super) async fn new_table_like(link: &Arc<Link>, path: &TablePath, model: &Table) -> Result<NewTable> {
+    let table = NewTable::like(model, path.clone());
+    let defaults = link.main().await?.table_defaults(path).await?;
+    Ok(NewTable { defaults, invisible_columns: invisible_columns(model, &table.primary_key), ..table })
+}
+
+pub(super) async fn like_table(link: &Arc<Link>, table: NewTable, model: (&Arc<Link>, &Table)) -> Result<Creation> {
+    let general = Creation::new(link.clone(), table.clone())?;
+    let trimmed = Creation::new(link.clone(), without_trailing_spaces(table))?;
+    // The two differ only on a server that must give up a text type to keep such keys apart.
+    let can_trim =
+        general.statements != trimmed.statements && !has_trailing_spaces(model.0, model.1, &trimmed.table).await?;
+    Ok(if can_trim { trimmed } else { general })
 }
 
 /// A column can stay invisible only if an `INSERT` that leaves it out still works. Defaults are not copied.

@@ -24,7 +24,7 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use archive::{Archive, Side};
+pub use archive::{Archive, CASCADE_HINT, Family, Preparation, Restore, Side, Tie};
 pub use change::{Change, ChangeTarget, EngineChange, Method};
 pub use create::{CreateAndFill, Creation, Publication};
 pub use database::{CopyState, DatabaseCopy, DatabaseVerification, Place, Stage, TableCopy, TablePair, whole_table};
@@ -56,7 +56,9 @@ pub enum Plan {
     CreateAndFill(Box<CreateAndFill>),
     Optimize(Vec<Optimize>),
     Change(Box<Change>),
-    Archive(Box<Archive>),
+    Archive(Box<Family>),
+    Prepare(Preparation),
+    Restore(Box<Restore>),
     Verify(Box<Verification>),
     Export(Box<Export>),
     CopyDatabase(Box<DatabaseCopy>),
@@ -113,7 +115,8 @@ impl Planner<'_> {
             }
             Statement::CreateLike(create) => self.create_like(create).await,
             Statement::Optimize(tables) => self.optimize(tables).await.map(Plan::Optimize),
-            Statement::Archive(archive) => Ok(Plan::Archive(Box::new(self.archive(archive).await?))),
+            Statement::Archive(archive) => Box::pin(self.archive(archive)).await,
+            Statement::Restore(restore) => Ok(Plan::Restore(Box::new(Box::pin(self.restore(restore)).await?))),
             Statement::Verify(verify) => Ok(Plan::Verify(Box::new(self.verify(verify).await?))),
             Statement::CopyDatabase(pair) => {
                 Ok(Plan::CopyDatabase(Box::new(Box::pin(self.copy_database(pair)).await?)))
@@ -248,6 +251,8 @@ impl Plan {
             }
             Self::Change(change) => change.explain(),
             Self::Archive(archive) => archive.explain(),
+            Self::Prepare(preparation) => preparation.explain(),
+            Self::Restore(restore) => restore.explain(),
             Self::Verify(verification) => verification.explain(),
             Self::Export(export) => export.explain(),
             Self::CopyDatabase(copy) => copy.explain(),

@@ -45,6 +45,9 @@ pub struct Options {
     pub ttl: Option<u32>,
     pub memory_limit: Option<u64>,
     pub no_pushdown: bool,
+    pub creates_tables: bool,
+    pub adds_columns: bool,
+    pub file_size: Option<u64>,
     pub database: DatabaseOptions,
     pub sync: SyncOptions,
     pub differences: Option<PathBuf>,
@@ -67,6 +70,7 @@ pub enum Allowance {
 pub enum Scope {
     Transfer,
     Archive,
+    Restore,
     Verify,
     Export,
     /// `UPDATE` and `DELETE`.
@@ -84,9 +88,9 @@ pub struct OptionSpec {
     set: fn(&mut Options, &str) -> Result<(), String>,
 }
 
-use Scope::{Archive, Change, Database, Export, Sync, Transfer, Verify, VerifyDatabase};
+use Scope::{Archive, Change, Database, Export, Restore, Sync, Transfer, Verify, VerifyDatabase};
 const WRITES: &[Scope] = &[Transfer, Archive];
-const ALL_WRITES: &[Scope] = &[Transfer, Archive, Database, Sync];
+const ALL_WRITES: &[Scope] = &[Transfer, Archive, Restore, Database, Sync];
 const PACED: &[Scope] = &[Transfer, Archive, Change, Database, Sync];
 const MOVES: &[Scope] = &[Transfer, Archive, Export];
 const QUERIES: &[Scope] = &[Transfer, Verify, Export, Change];
@@ -110,20 +114,24 @@ macro_rules! options {
 options! {
     channels, &[Transfer, Verify, Database, VerifyDatabase, Sync], "parallel reader and writer pairs", |v| channels = Some(count(v, MAX_CHANNELS)? as usize);
     split_by, &[Transfer, Verify], "the columns that work is cut by", |v| split_by = list(v).map(str::to_owned).collect();
-    chunk_rows, &[Transfer, Archive, Verify, Change, Database, VerifyDatabase, Sync], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
+    chunk_rows, &[Transfer, Archive, Restore, Verify, Change, Database, VerifyDatabase, Sync], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
     batch_rows, ALL_WRITES, "rows in each write", |v| batch_rows = Some(count(v, u32::MAX.into())? as usize);
-    on_conflict, WRITES, "'error', 'ignore' or 'update'", |v| on_conflict =
+    on_conflict, &[Transfer, Archive, Restore], "'error', 'ignore' or 'update'", |v| on_conflict =
         choice(v, [("error", OnConflict::Error), ("ignore", OnConflict::Ignore), ("update", OnConflict::Update)])?;
     max_errors, MOVES, "rows that may be rejected: a count, or such as '1%'", |v| max_errors = allowance(v)?;
     reject_file, MOVES, "where rejected rows go, as JSON Lines", |v| reject_file = Some(v.into());
-    max_rows_per_second, &[Transfer, Archive, Export, Change, Database, Sync], "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
+    max_rows_per_second, &[Transfer, Archive, Restore, Export, Change, Database, Sync], "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
     max_bytes_per_second, &[Transfer, Archive, Export, Database, Sync], "for the whole statement, such as '10MB'", |v| max_bytes_per_second = Some(size(v)?);
     max_runtime, PACED, "stop at a chunk boundary after this long", |v| max_runtime = Some(parse_duration(v)?);
-    sleep, PACED, "a pause after each chunk", |v| sleep = parse_duration(v)?;
+    sleep, &[Transfer, Archive, Restore, Change, Database, Sync], "a pause after each chunk", |v| sleep = parse_duration(v)?;
     max_lag, PACED, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
     replica, PACED, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
     cascade, &[Archive, Sync], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
     lock_timeout, &[Archive], "the longest that the source's rows stay locked", |v| lock_timeout = Some(lock_timeout(v)?);
+    create_tables, &[Archive], "create the destinations that are missing", |v| creates_tables = flag(v)?;
+    add_columns, &[Archive], "add the source's new columns to the destinations", |v| adds_columns = flag(v)?;
+    file_size, &[Transfer, Archive, Database], "of a Parquet link's new files, such as '128MB'",
+        |v| file_size = Some(size(v)?);
     round, ALL, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
     zero_dates, &[Transfer, Archive, Export, Verify, Database, VerifyDatabase, Sync], "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
     coerce, &[Transfer, Export], "lenient conversions, such as 'dates, empty'", |v| coerce = coercions(v)?;
@@ -131,7 +139,7 @@ options! {
     transform, &[Transfer, Export], "steps that change or drop rows on their way", |v| transform = Recipe::parse(v)?;
     writetime_column, &[Transfer], "the number of the query's column that holds each row's writetime", |v| writetime_column =
         Some(count(v, u32::MAX.into())? as usize - 1);
-    read_consistency, ALL, "a consistency level", |v| read_consistency = Some(consistency(v)?);
+    read_consistency, &[Transfer, Archive, Restore, Verify, Export, Change, Database, VerifyDatabase, Sync], "a consistency level", |v| read_consistency = Some(consistency(v)?);
     write_consistency, ALL_WRITES, "a consistency level", |v| write_consistency = Some(consistency(v)?);
     nulls, WRITES, "'overwrite' or 'unset'", |v| unset_nulls = choice(v, [("overwrite", false), ("unset", true)])?;
     preserve, &[Transfer, Archive, Database], "'ttl', 'writetime' or both", |v| preserve = preserve(v)?;
@@ -185,11 +193,16 @@ impl Options {
             options.set(setting)?;
         }
         // These statements promise equal values, whatever `SET` has said.
-        if matches!(scope, Archive | Verify | Database | VerifyDatabase | Sync) {
+        if matches!(scope, Archive | Restore | Verify | Database | VerifyDatabase | Sync) {
             options.coerce = CoercionRules::default();
             options.datax = false;
             options.transform = Recipe::default();
             options.writetime_column = None;
+        }
+        if scope == Restore {
+            let on_conflict = options.on_conflict.clone();
+            options.leave_no_row_behind(scope);
+            options = Self { on_conflict, leniency: Leniency::default(), max_runtime: None, ..options };
         }
         if matches!(scope, Database | Sync) {
             options.leave_no_row_behind(scope);
@@ -215,7 +228,7 @@ impl Options {
         self.ttl = None;
         self.unset_nulls = false;
         self.split_by.clear();
-        if scope == Sync {
+        if scope != Database {
             self.preserve = Preserve::default();
         }
     }

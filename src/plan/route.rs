@@ -96,6 +96,7 @@ pub fn links_used(statement: &Statement, links: &Links) -> Result<Vec<Arc<Link>>
         Statement::CreateAs(create) => [of_table(&create.table)?, links_in(&create.query, links)?].concat(),
         Statement::CreateLike(create) => [of_table(&create.table)?, of_table(&create.model)?].concat(),
         Statement::Archive(archive) => [of_table(&archive.source)?, of_table(&archive.destination)?].concat(),
+        Statement::Restore(restore) => [of_table(&restore.destination)?, of_table(&restore.source)?].concat(),
         Statement::Verify(verify) => [of_relation(&verify.left)?, of_relation(&verify.right)?].concat(),
         Statement::CopyDatabase(pair) | Statement::VerifyDatabase(pair) | Statement::SyncDatabase(pair) => {
             vec![links.get(&pair.destination.link)?.clone(), links.get(&pair.source.link)?.clone()]

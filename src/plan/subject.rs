@@ -28,10 +28,8 @@ impl Plan {
             Self::Change(plan) => Some(Subject::table(&plan.target.link, &plan.target.table.path)),
             Self::Create(creation) => Some(Subject::table(&creation.link, &creation.table.path)),
             Self::CreateAndFill(plan) => Some(Subject::table(&plan.creation.link, &plan.creation.table.path)),
-            Self::Archive(plan) => Some(Subject::Archive {
-                source: LinkTable::new(&plan.source.link, &plan.source.table.path),
-                destination: LinkTable::new(&plan.destination.link, &plan.destination.table.path),
-            }),
+            Self::Archive(plan) => Some(Subject::pair(plan.root())),
+            Self::Restore(plan) => Some(Subject::pair(&plan.members[0])),
             Self::Export(plan) => Some(Subject::File(plan.destination.path.clone())),
             Self::CopyDatabase(plan) => Some(Subject::database(&plan.destination)),
             Self::VerifyDatabase(plan) => Some(Subject::database(&plan.places[0])),
@@ -40,7 +38,7 @@ impl Plan {
                 let left = plan.sides[0].source.server()?;
                 Some(Subject::table(&left.link, &left.table.as_ref()?.path))
             }
-            Self::Query(_) | Self::Optimize(_) | Self::Nothing(_) => None,
+            Self::Query(_) | Self::Prepare(_) | Self::Optimize(_) | Self::Nothing(_) => None,
         }
     }
 }
@@ -58,6 +56,12 @@ fn changed_table(server: &ServerStatement) -> Option<TablePath> {
 impl Subject {
     pub fn table(link: &Link, path: &TablePath) -> Self {
         Self::Table(LinkTable::new(link, path))
+    }
+
+    fn pair(plan: &super::Archive) -> Self {
+        let [source, destination] =
+            [&plan.source, &plan.destination].map(|side| LinkTable::new(&side.link, &side.table.path));
+        Self::Archive { source, destination }
     }
 
     pub fn database(place: &super::database::Place) -> Self {

@@ -240,6 +240,11 @@ impl Request<'_> {
 
     fn refuse_unsafe(&self, key: &[usize]) -> Result<()> {
         let path = &self.tables[1].path;
+        if !self.places[1].link.capabilities().changes_rows {
+            return Err(Error::failed(format_args!(
+                "SYNC cannot write {path}, because its rows cannot be updated or deleted"
+            )));
+        }
         // Two servers may read one condition differently, and only a key can show that a row is on both sides.
         if key.is_empty() && self.conditions.is_some() {
             return Err(Error::failed(format_args!("{path} has no key, so SYNC cannot take a WHERE"))

@@ -212,6 +212,7 @@ fn write_options(options: &Options) -> WriteOptions {
         row_writetimes: options.writetime_column.is_some(),
         numeric_json: options.coerce.collections,
         preserve: options.preserve,
+        file_size: options.file_size,
     }
 }
 

@@ -221,6 +221,7 @@ impl Check {
                 (options, Scope::Change)
             }
             Statement::Archive(archive) => (&archive.options, Scope::Archive),
+            Statement::Restore(restore) => (&restore.options, Scope::Restore),
             Statement::CopyDatabase(pair) => (&pair.options, Scope::Database),
             Statement::SyncDatabase(pair) => (&pair.options, Scope::Sync),
             Statement::Sync(sync) => (&sync.options, Scope::Sync),

@@ -206,7 +206,12 @@ impl Recorder {
         if is_chunked_change
             || matches!(
                 plan,
-                Plan::Transfer(_) | Plan::CreateAndFill(_) | Plan::Archive(_) | Plan::CopyDatabase(_) | Plan::Sync(_)
+                Plan::Transfer(_)
+                    | Plan::CreateAndFill(_)
+                    | Plan::Archive(_)
+                    | Plan::Restore(_)
+                    | Plan::CopyDatabase(_)
+                    | Plan::Sync(_)
             )
         {
             self.save(std::slice::from_ref(record))?;
@@ -392,7 +397,7 @@ fn may_write(plan: &Plan) -> bool {
 fn is_atomic(plan: &Plan) -> bool {
     match plan {
         Plan::Server(server) => !server.written.starts_with(&["CALL", "DO", "BEGIN", "EXECUTE", "DROP"]),
-        Plan::Archive(_) | Plan::Export(_) | Plan::CopyDatabase(_) | Plan::Sync(_) => false,
+        Plan::Archive(_) | Plan::Restore(_) | Plan::Export(_) | Plan::CopyDatabase(_) | Plan::Sync(_) => false,
         _ => true,
     }
 }

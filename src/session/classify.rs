@@ -31,7 +31,7 @@ pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
         Statement::Insert(insert) => Some(insert.query.tables()),
         Statement::CreateAs(create) => Some(create.query.tables()),
         Statement::Export { query, .. } => Some(query.tables()),
-        Statement::Archive(archive) => Some(std::slice::from_ref(&archive.source)),
+        Statement::Archive(archive) | Statement::Restore(archive) => Some(std::slice::from_ref(&archive.source)),
         Statement::Sync(sync) => Some(std::slice::from_ref(&sync.source)),
         Statement::CopyDatabase(_) | Statement::SyncDatabase(_) => Some(&[]),
         _ => None,

@@ -48,8 +48,11 @@ impl Session {
         Ok(true)
     }
 
-    pub(super) fn print_dry_run(&mut self, statement: &Statement, plan: &Plan) -> Result<()> {
-        let mut lines = plan.explain();
+    pub(super) fn print_dry_run(&mut self, statement: &Statement, plan: &Plan, findings: &[String]) -> Result<()> {
+        let mut lines = [&plan.explain(), findings].concat();
+        if let (Plan::Prepare(preparation), Some(dry_run)) = (plan, &mut self.dry_run) {
+            dry_run.unready_links.insert(preparation.link.name.clone());
+        }
         if let Plan::Server(server) = plan
             && let Some(copied) = self.copies.emptied_by(&server.written, &server.link, &[])
         {

@@ -10,7 +10,7 @@ use super::status::closing_line;
 use super::{ProgressUpdate, Session, StatusFields};
 use crate::connector::Link;
 use crate::error::{Error, Kind, Result};
-use crate::exec::Context;
+use crate::exec::{self, Context};
 use crate::journal::{Counts, Step};
 use crate::plan::{Plan, Planner, Subject, links_used};
 use crate::sync::lock;
@@ -93,8 +93,12 @@ impl Session {
         outcome: &mut Outcome,
     ) -> Result<()> {
         context.stop.check()?;
+        let mut may_prepare = !self.is_dry_run() && !matches!(statement, Statement::Explain { analyze: false, .. });
         let plan = loop {
             match context.stop.or(Box::pin(self.plan_or_apply(statement, &context.step))).await {
+                Ok(Some(Plan::Prepare(preparation))) if std::mem::take(&mut may_prepare) => {
+                    exec::prepare_archive(&preparation, context).await?
+                }
                 Ok(Some(plan)) => break plan,
                 Ok(None) => return Ok(()),
                 Err(error) if self.ask_for_password(&error)? => {}
@@ -103,7 +107,13 @@ impl Session {
         };
         self.show_link_notices();
         if self.is_dry_run() {
-            self.print_dry_run(statement, &plan)?;
+            let findings = match &plan {
+                Plan::Archive(family) => context.stop.or(Box::pin(exec::rehearse_archive(family))).await,
+                Plan::Restore(restore) => context.stop.or(Box::pin(exec::rehearse_restore(restore))).await,
+                _ => Ok(Vec::new()),
+            };
+            self.print_dry_run(statement, &plan, findings.as_deref().unwrap_or_default())?;
+            findings?;
             return match &plan {
                 Plan::CopyDatabase(copy) => self.list_findings(&copy.design.findings).await,
                 _ => Ok(()),

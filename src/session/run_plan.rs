@@ -40,6 +40,10 @@ impl Session {
                 exec::change(&plan, context, &mut outcome.in_doubt).await
             }
             Plan::Archive(plan) => exec::archive(&plan, context).await,
+            Plan::Prepare(_) => {
+                Err(Error::failed("the destination still lacks tables or columns that were just added"))
+            }
+            Plan::Restore(plan) => Box::pin(exec::restore(&plan, context)).await,
             Plan::Export(plan) => exec::export(*plan, context).await,
             Plan::Verify(plan) => {
                 outcome.has_own_closing_line = true;

@@ -9,10 +9,10 @@ use crate::files::FILE_OPTIONS;
 use crate::plan::OPTIONS;
 
 /// Each statement's name, how it is written, and what it does.
-const STATEMENTS: [(&str, &str, &str); 20] = [
+const STATEMENTS: [(&str, &str, &str); 21] = [
     (
         "ARCHIVE",
-        "ARCHIVE FROM link.db.table WHERE condition INTO link.db.table [OPTIONS (...)];",
+        "ARCHIVE FROM link.db.table WHERE condition INTO link.db.table\n  [WITH CHILDREN | WITH CHILD table (columns), ...] [OPTIONS (...)];",
         "Moves rows. Each is deleted only once its copy is committed and read back equal.",
     ),
     ("ASSERT", "ASSERT condition [, 'message'];", "Fails unless the condition is true."),
@@ -58,6 +58,11 @@ const STATEMENTS: [(&str, &str, &str); 20] = [
     ),
     ("LET", "LET name = expression;", "Sets a variable. Use it as ${name}, '${name}' or ${name:ident}."),
     ("OPTIMIZE", "OPTIMIZE TABLE link.db.table [, ...];", "Reclaims a table's space while it stays in use."),
+    (
+        "RESTORE",
+        "RESTORE FROM link.db.table WHERE condition INTO link.db.table\n  [WITH CHILDREN | WITH CHILD table (columns), ...] [OPTIONS (...)];",
+        "Copies archived rows back, and compares them. The archive stays as it is.",
+    ),
     ("SET", "SET xdb.option = value;", "Sets an option for the statements that follow. \\h OPTIONS lists them."),
     (
         "SHOW",

@@ -3,6 +3,7 @@
 //! The user's SQL is never printed back from a syntax tree: a server gets slices of the original text.
 //! Only [`Lexer`] decides where a string, a comment or a word ends. Ask [`Tokens`] about what it finds.
 
+mod archives;
 mod blocks;
 mod bound;
 mod change;
@@ -48,8 +49,8 @@ pub use secrets::{MASK, SECRET_WORDS, mask_echoes, mask_for_display, mask_passwo
 pub use select::{Select, SelectItem, may_select_star};
 pub use splitter::Splitter;
 pub use statement::{
-    Archive, CreateAs, CreateLike, DatabaseName, DatabasePair, Insert, InsertVerb, Name, Position, Relation, Setting,
-    Show, Statement, Sync, TableName, TablePattern, Task, Verify, flag,
+    Archive, Child, Children, CreateAs, CreateLike, DatabaseName, DatabasePair, Insert, InsertVerb, Name, Position,
+    Relation, Setting, Show, Statement, Sync, TableName, TablePattern, Task, Verify, flag,
 };
 pub use statement_text::StatementText;
 pub use template::{Binding, Variables, escape_variables};

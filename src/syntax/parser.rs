@@ -9,14 +9,14 @@ use super::bound::BoundText;
 use super::cursor::Cursor;
 use super::databases::{self, take_database};
 use super::{
-    Archive, CreateAs, CreateLike, Insert, InsertVerb, Relation, Show, Statement, Task, TokenKind, Verify, template,
+    CreateAs, CreateLike, Insert, InsertVerb, Relation, Show, Statement, Task, TokenKind, Verify, archives, template,
 };
 use crate::error::Result;
 
 /// What may follow xdb's `EXPLAIN`; anything else is a server's option.
-const EXPLAINABLE: [&str; 19] = [
+const EXPLAINABLE: [&str; 20] = [
     "SYNC", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "ARCHIVE", "VERIFY", "ASSERT",
-    "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE", "DESC",
+    "RESTORE", "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE", "DESC",
 ];
 /// After `DESCRIBE`, these words are CQL commands and not the names of tables.
 const DESCRIBED_KINDS: [&str; 8] =
@@ -68,7 +68,10 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
         }
         "COPY" => export(cursor)?,
         "SYNC" => Some(databases::sync(cursor)?),
-        "ARCHIVE" => Some(archive(cursor)?),
+        "ARCHIVE" => Some(Statement::Archive(archives::parse(cursor, "archive")?)),
+        "RESTORE" if cursor.tokens.is(cursor.at, "FROM") => {
+            Some(Statement::Restore(archives::parse(cursor, "restore")?))
+        }
         "VERIFY" if take_database(cursor, &["AGAINST"]) => {
             Some(Statement::VerifyDatabase(databases::pair(cursor, "AGAINST")?))
         }
@@ -212,16 +215,6 @@ fn export(cursor: &mut Cursor) -> Result<Option<Statement>> {
         return Ok(None);
     }
     Ok(Some(Statement::Export { query, path, options: cursor.options()? }))
-}
-
-fn archive(cursor: &mut Cursor) -> Result<Statement> {
-    cursor.expect("FROM")?;
-    let source = cursor.table()?;
-    cursor.expect("WHERE").map_err(|error| error.with_hint("to archive every row, write WHERE 1 = 1"))?;
-    let condition = cursor.part(cursor.find(|at| cursor.tokens.is(at, "INTO")), "a condition")?;
-    cursor.expect("INTO")?;
-    let destination = cursor.table()?;
-    Ok(Statement::Archive(Archive { source, condition, destination, options: cursor.options()? }))
 }
 
 fn relation(cursor: &mut Cursor) -> Result<Relation> {

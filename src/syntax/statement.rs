@@ -48,6 +48,7 @@ pub enum Statement {
         options: Vec<Setting>,
     },
     Archive(Archive),
+    Restore(Archive),
     Verify(Verify),
     CopyDatabase(DatabasePair),
     VerifyDatabase(DatabasePair),
@@ -139,7 +140,32 @@ pub struct Archive {
     pub source: TableName,
     pub condition: Fragment,
     pub destination: TableName,
+    pub children: Children,
     pub options: Vec<Setting>,
+}
+
+/// The `WITH` clause of an `ARCHIVE` or a `RESTORE`.
+#[derive(Clone, Debug, Default)]
+pub struct Children {
+    pub by_foreign_keys: bool,
+    pub named: Vec<Child>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Child {
+    pub table: TableName,
+    pub columns: Vec<Name>,
+    /// `None` is the statement's first table.
+    pub parent: Option<TableName>,
+    /// The table after `INTO` or `FROM`.
+    pub archive: Option<TableName>,
+    pub says_into: bool,
+}
+
+impl Children {
+    pub fn is_none(&self) -> bool {
+        !self.by_foreign_keys && self.named.is_empty()
+    }
 }
 
 #[derive(Clone, Debug)]

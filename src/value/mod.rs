@@ -3,6 +3,7 @@
 mod array;
 mod batch;
 pub mod calendar;
+pub mod checksum;
 mod coerce;
 pub mod compare;
 mod convert;

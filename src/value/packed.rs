@@ -1,4 +1,4 @@
-//! Single values as bytes. Use this only for temporary files, because the layout is not a stored format.
+//! Single values as bytes. Parquet links store this layout, so it must never change.
 
 use super::{Batch, Value};
 
@@ -24,7 +24,7 @@ impl Value<'_> {
             Value::Wire(bytes) => (13, bytes.len() as u64, bytes),
         };
         out.push(tag);
-        out.extend_from_slice(&bits.to_ne_bytes());
+        out.extend_from_slice(&bits.to_le_bytes());
         out.extend_from_slice(tail);
     }
 }
@@ -34,7 +34,7 @@ impl Batch {
     pub fn unpack_row(mut bytes: &[u8]) -> Option<Self> {
         let mut values = Vec::new();
         while let Some(([tag, bits @ ..], rest)) = bytes.split_first_chunk::<HEAD>() {
-            let bits = u64::from_ne_bytes(*bits);
+            let bits = u64::from_le_bytes(*bits);
             let (tail, rest) = rest.split_at_checked(if *tag >= 9 { bits as usize } else { 0 })?;
             bytes = rest;
             values.push(match tag {

@@ -3,11 +3,14 @@
 
 use std::sync::Arc;
 
-use super::ArrayType;
-use super::Spelling;
+use serde::{Deserialize, Serialize};
 
-/// Each variant names the [`Value`](super::Value)s that a writer gets for it after conversion.
-#[derive(Clone, Debug, PartialEq)]
+use super::{ArrayType, Spelling};
+
+/// Each variant names the [`Value`](super::Value)s that a writer gets for it after conversion. Parquet links store
+/// these types under the names of their variants and fields, so none may be renamed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Type {
     /// `Bool`.
     Bool,
@@ -42,9 +45,9 @@ pub enum Type {
     /// `Text`, hyphenated and in lower case.
     Uuid,
     /// `Text` that equals one of the labels.
-    Enum(Arc<[String]>),
+    Enum(#[serde(with = "labels")] Arc<[String]>),
     /// `Text`: some of the labels, in their declared order, joined by commas.
-    Set(Arc<[String]>),
+    Set(#[serde(with = "labels")] Arc<[String]>),
     /// `Text` in the server's own notation, which its connector or server checks: arrays, ranges, addresses.
     Other,
     /// Each cell has its own type: `Int`, `Double`, `Text` or `Bytes`, chosen so that the column's affinity does not
@@ -53,7 +56,8 @@ pub enum Type {
 }
 
 /// What a dynamically typed column turns values into, where it can.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Affinity {
     Integer,
     Real,
@@ -62,7 +66,7 @@ pub enum Affinity {
     None,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TextType {
     pub max_chars: Option<u64>,
     /// Bytes are counted in the column's own character set.
@@ -74,7 +78,8 @@ pub struct TextType {
     pub allows_nul: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Charset {
     Unicode,
     /// The Basic Multilingual Plane only, so no emoji.
@@ -87,7 +92,7 @@ pub enum Charset {
 }
 
 /// The first and last moments that fit, in microseconds since 1970-01-01 00:00.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DateRange {
     pub min: i64,
     pub max: i64,
@@ -198,5 +203,19 @@ impl Column {
     /// The type to give a column that is created to hold this one's values.
     pub fn intended_type(&self) -> &Type {
         self.declared.as_ref().unwrap_or(&self.ty)
+    }
+}
+
+mod labels {
+    use std::sync::Arc;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(labels: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(labels)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<[String]>, D::Error> {
+        Vec::deserialize(deserializer).map(Arc::from)
     }
 }

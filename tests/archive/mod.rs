@@ -1,6 +1,7 @@
 //! `ARCHIVE`: a row is deleted only when its current content is in the destination.
 
 mod conflicts;
+mod families;
 mod interruptions;
 mod moving;
 mod pacing;

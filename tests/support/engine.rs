@@ -77,7 +77,7 @@ pub fn pyarrow_python() -> Option<String> {
     required("XDB_TEST_PYARROW")
 }
 
-fn required(variable: &str) -> Option<String> {
+pub(super) fn required(variable: &str) -> Option<String> {
     let setting = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let value = setting(variable);
     if value.is_none() {

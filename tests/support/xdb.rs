@@ -88,6 +88,9 @@ impl Xdb {
         for (kind, folder) in [("CONFIG", ".config"), ("DATA", ".local/share"), ("STATE", ".local/state")] {
             command.env(format!("XDG_{kind}_HOME"), self.home().join(folder));
         }
+        if self.links.iter().any(|link| link.contains("=s3://")) {
+            command.envs(super::lake::STORE_KEYS);
+        }
         Call { xdb: self.clone(), command, stdin: Vec::new(), capture: TempDir::new().unwrap() }
     }
 

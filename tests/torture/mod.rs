@@ -7,6 +7,7 @@
 mod application;
 mod circumstances;
 mod databases;
+mod families;
 mod faults;
 mod migrations;
 

@@ -7,7 +7,7 @@ mod old_mysql;
 use std::fmt::Write;
 
 use self::cases::{KEPT, Kept, REFUSED};
-use crate::support::{Db, Engine, SQL_ENGINES, Xdb};
+use crate::support::{Db, Engine, Lake, SQL_ENGINES, Xdb};
 
 /// SQLite is listed too, so that every case has a source.
 const OTHER_VERSIONS: &[Engine] = &[Engine::MySql57, Engine::MySql80, Engine::Postgres18, Engine::Sqlite];
@@ -105,6 +105,38 @@ fn values_come_back_exactly_from_each_kind_of_file() {
             for case in cases() {
                 case.check(&db, &format!("{:?} through {format}", db.engine));
             }
+        }
+    }
+}
+
+#[test]
+fn values_come_back_exactly_from_a_parquet_archive() {
+    for (db, lake) in filled_databases(SQL_ENGINES).into_iter().filter_map(|db| Some((db, Lake::folder()?))) {
+        let cases = || KEPT.iter().filter(|case| case.on(&db));
+        let mut script = String::new();
+        for Kept { name, .. } in cases() {
+            // SQLite lets a key of any other type be NULL.
+            let (copy, ty) =
+                (format!("copy_{name}"), KEPT.iter().find(|it| it.name == *name).unwrap().types[family(&db)]);
+            db.exec(&format!("DROP TABLE {copy}; CREATE TABLE {copy} (id int NOT NULL PRIMARY KEY, v {ty})"));
+            db.exec(&format!("INSERT INTO {copy} SELECT * FROM t_{name}"));
+            let (live, stored) = (db.table("a", &copy), format!("lake.old.{copy}"));
+            writeln!(script, "ARCHIVE FROM {live} WHERE 1 = 1 INTO {stored} OPTIONS (create_tables = true);").unwrap();
+            writeln!(
+                script,
+                "ASSERT (SELECT count(*) FROM {live}) = 0; RESTORE FROM {stored} WHERE 1 = 1 INTO {live};"
+            )
+            .unwrap();
+        }
+        Xdb::new()
+            .link("a", &db)
+            .link("lake", &lake)
+            .script(&script)
+            .args(["--time-zone", "Asia/Kathmandu"])
+            .run()
+            .ok();
+        for case in cases() {
+            case.check(&db, &format!("{:?} through a Parquet link", db.engine));
         }
     }
 }

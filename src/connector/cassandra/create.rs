@@ -43,6 +43,10 @@ pub fn statements(table: &NewTable) -> Result<Vec<String>> {
     Ok(statements)
 }
 
+pub fn column_type(column: &crate::value::Column) -> Result<String> {
+    Ok(Definition::of(column)?.ty.spell(Spelling::Cql))
+}
+
 /// Returns the `WITH` clause. A clustering order in the user's options replaces `order`.
 fn with_clause(order: Option<String>, user_options: &str) -> String {
     let list = TokenList::new(user_options, &DIALECT);

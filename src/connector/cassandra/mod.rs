@@ -60,6 +60,7 @@ pub static DRIVER: Driver = Driver {
     capabilities: Capabilities {
         writes: WriteBehavior::Upsert,
         parallel_writes: true,
+        changes_rows: true,
         counted_deletes: false,
         ttls: true,
         writetimes: true,
@@ -74,6 +75,7 @@ pub static DRIVER: Driver = Driver {
         stale_row_estimates: true,
         key_ranges: false,
         transactional_ddl: false,
+        renames_tables: false,
         alterable_column_types: false,
         requires_primary_key: true,
         name_limit: crate::connector::model::NameLimit::None,

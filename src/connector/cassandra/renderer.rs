@@ -28,6 +28,10 @@ impl SqlRenderer for Renderer {
         create::statements(table)
     }
 
+    fn column_type(&self, _table: &NewTable, column: &Column) -> Result<String> {
+        create::column_type(column)
+    }
+
     fn optimize(&self, table: &Table) -> Result<String> {
         let reason = "Cassandra reclaims space by compaction, which CQL cannot start";
         Err(Error::failed(format_args!("cannot optimize {}: {reason}", table.path))

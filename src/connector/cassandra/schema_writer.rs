@@ -2,8 +2,8 @@
 
 use super::create;
 use super::dialect::{DIALECT, quote};
+use crate::connector::ForeignKey;
 use crate::connector::model::{Design, NativeSchema, SchemaObject, SchemaWriter, TableModel};
-use crate::connector::{ForeignKey, IndexKind, NewTable, TableDefaults};
 use crate::error::{Error, Result};
 use crate::syntax::{TokenList, Tokens};
 
@@ -54,19 +54,10 @@ impl SchemaWriter for Writer {
 
     fn design(&self, tables: &[TableModel], design: &mut Design) -> Result<()> {
         for table in tables {
-            let new_table = NewTable {
-                path: table.table.path.clone(),
-                if_not_exists: false,
-                columns: table.table.columns.iter().map(|column| column.column.clone()).collect(),
-                primary_key: table.table.identifying_keys().next().unwrap_or(&table.table.primary_key).to_vec(),
-                partition_key_len: table.table.partition_key_len,
-                table_options: table.table_options.clone(),
-                invisible_columns: Vec::new(),
-                defaults: TableDefaults::default(),
-            };
+            let new_table = table.plain_table();
             let statements = create::statements(&new_table)?;
             design.objects.push(SchemaObject { statements, ..SchemaObject::table(table.name(), "") });
-            report_losses(table, &new_table.primary_key, design);
+            design.keep_only_columns_and_key(table, |column| new_table.primary_key.contains(&column), NO_SUCH_THING);
         }
         Ok(())
     }
@@ -77,36 +68,5 @@ impl SchemaWriter for Writer {
 
     fn empty_tables(&self, names: &[String]) -> Vec<String> {
         names.iter().map(|name| format!("TRUNCATE {}", quote(name))).collect()
-    }
-}
-
-/// A table here has only columns and a primary key.
-fn report_losses(table: &TableModel, key: &[usize], design: &mut Design) {
-    for index in table.indexes.iter().filter(|index| index.kind != IndexKind::Primary) {
-        design.leave_index(table, index, NO_SUCH_THING);
-    }
-    for model in &table.foreign_keys {
-        design.leave_foreign_key(table, model, NO_SUCH_THING);
-    }
-    for check in &table.checks {
-        design.left_out(table, "check", &check.name, NO_SUCH_THING, &check.expression.text);
-    }
-    for (index, facts) in table.columns.iter().enumerate() {
-        let column = table.column(index);
-        let default = facts.default.as_ref().filter(|it| it.tree != Some(crate::connector::model::Expr::Null));
-        let parts = [
-            ("default", default.map(|it| it.text.as_str())),
-            ("generated column", facts.generated.as_ref().map(|it| it.expression.text.as_str())),
-            ("counter", facts.counter.map(|_| "")),
-            ("on update", facts.updates_to_now.then_some("")),
-            ("not null", (!column.nullable && !key.contains(&index)).then_some("")),
-            ("comment", facts.comment.as_deref()),
-        ];
-        for (kind, text) in parts.into_iter().filter_map(|(kind, text)| Some((kind, text?))) {
-            design.left_out(table, kind, &column.name, NO_SUCH_THING, text);
-        }
-    }
-    if let Some(comment) = &table.comment {
-        design.left_out(table, "comment", table.name(), NO_SUCH_THING, comment);
     }
 }

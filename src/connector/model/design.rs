@@ -72,6 +72,42 @@ impl Design {
         self.left_out(table, "foreign key", &key.name(), reason, &key.definition);
     }
 
+    /// Reports all the rest of a table, for a destination that has no more than that.
+    pub fn keep_only_columns_and_key(
+        &mut self,
+        table: &TableModel,
+        keeps_not_null: impl Fn(usize) -> bool,
+        reason: &str,
+    ) {
+        for index in table.indexes.iter().filter(|index| index.kind != crate::connector::IndexKind::Primary) {
+            self.leave_index(table, index, reason);
+        }
+        for model in &table.foreign_keys {
+            self.leave_foreign_key(table, model, reason);
+        }
+        for check in &table.checks {
+            self.left_out(table, "check", &check.name, reason, &check.expression.text);
+        }
+        for (index, facts) in table.columns.iter().enumerate() {
+            let column = table.column(index);
+            let default = facts.default.as_ref().filter(|it| it.tree != Some(super::Expr::Null));
+            let parts = [
+                ("default", default.map(|it| it.text.as_str())),
+                ("generated column", facts.generated.as_ref().map(|it| it.expression.text.as_str())),
+                ("counter", facts.counter.map(|_| "")),
+                ("on update", facts.updates_to_now.then_some("")),
+                ("not null", (!column.nullable && !keeps_not_null(index)).then_some("")),
+                ("comment", facts.comment.as_deref()),
+            ];
+            for (kind, text) in parts.into_iter().filter_map(|(kind, text)| Some((kind, text?))) {
+                self.left_out(table, kind, &column.name, reason, text);
+            }
+        }
+        if let Some(comment) = &table.comment {
+            self.left_out(table, "comment", table.name(), reason, comment);
+        }
+    }
+
     /// Reports a column that gets a type with another meaning or limit.
     pub fn retyped(&mut self, table: &TableModel, column: usize, new_type: &str, consequence: &str) {
         let column = table.column(column);

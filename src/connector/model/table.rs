@@ -1,7 +1,7 @@
 //! What a table means: its columns' defaults and counters, its indexes and its constraints.
 
 use super::{Expression, Finding, Outcome};
-use crate::connector::{ForeignKey, IndexKind, Table};
+use crate::connector::{ForeignKey, IndexKind, NewTable, Table};
 use crate::value::Column;
 
 #[derive(Clone, Debug)]
@@ -124,6 +124,11 @@ impl TableModel {
 
     pub fn name(&self) -> &str {
         &self.table.path.name
+    }
+
+    /// The table with only its columns and a key.
+    pub fn plain_table(&self) -> NewTable {
+        NewTable { table_options: self.table_options.clone(), ..NewTable::like(&self.table, self.table.path.clone()) }
     }
 
     pub fn column(&self, index: usize) -> &Column {

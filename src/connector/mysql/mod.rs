@@ -94,6 +94,7 @@ pub static DRIVER: Driver = Driver {
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: true,
+        changes_rows: true,
         counted_deletes: true,
         ttls: false,
         writetimes: false,
@@ -108,6 +109,7 @@ pub static DRIVER: Driver = Driver {
         stale_row_estimates: false,
         key_ranges: true,
         transactional_ddl: false,
+        renames_tables: true,
         alterable_column_types: true,
         requires_primary_key: false,
         name_limit: schema_writer::NAME_LIMIT,

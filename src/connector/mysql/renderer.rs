@@ -32,6 +32,14 @@ impl SqlRenderer for Renderer {
         Ok(vec![ddl::create_table(table, &self.dialect, self.server.flavor.get().copied())])
     }
 
+    fn column_type(&self, table: &NewTable, column: &Column) -> Result<String> {
+        let mut wider = table.clone();
+        wider.columns.push(column.clone());
+        let declared =
+            ddl::declared_types(&wider, &table.primary_key, &self.dialect, self.server.flavor.get().copied()).pop();
+        Ok(format!("{} NULL", declared.unwrap_or_default()))
+    }
+
     fn optimize(&self, table: &Table) -> Result<String> {
         Ok(format!("OPTIMIZE TABLE {}", table.path.quoted(&self.dialect)))
     }

@@ -153,6 +153,11 @@ impl Locking for Session {
         self.apply_lock_limits(limits).await
     }
 
+    async fn try_named_lock(&mut self, name: &str) -> Result<bool> {
+        self.value(&format!("pg_try_advisory_lock(('x' || left(md5({}), 16))::bit(64)::int8)", literal::quote(name)))
+            .await
+    }
+
     async fn check_deferred(&mut self) -> Result<()> {
         self.execute("SET CONSTRAINTS ALL IMMEDIATE").await.map(drop)
     }

@@ -30,6 +30,16 @@ pub fn statement(table: &NewTable) -> Result<String> {
     Ok(format!("DO {}", quote(&format!("BEGIN EXECUTE format({}, {choices}); END", quote(&template)))))
 }
 
+/// Returns a type that every server has.
+pub fn portable_type(column: &Column) -> String {
+    let NativeNames { declared, base } = native_names(column);
+    match [declared, base].into_iter().find(|name| !name.is_empty() && is_built_in(name)) {
+        Some(name) => name.to_owned(),
+        None if declared.is_empty() => narrowest_type(column),
+        None => if base.ends_with("[]") { "text[]" } else { "text" }.to_owned(),
+    }
+}
+
 fn definition(table: &NewTable, escape: impl Fn(&str) -> String, ty: impl Fn(&Column) -> String) -> String {
     let column = |column: &Column| {
         let required = if column.nullable { "" } else { " NOT NULL" };

@@ -75,6 +75,7 @@ pub static DRIVER: Driver = Driver {
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: true,
+        changes_rows: true,
         counted_deletes: true,
         ttls: false,
         writetimes: false,
@@ -89,6 +90,7 @@ pub static DRIVER: Driver = Driver {
         stale_row_estimates: false,
         key_ranges: true,
         transactional_ddl: true,
+        renames_tables: true,
         alterable_column_types: true,
         requires_primary_key: false,
         name_limit: schema_writer::NAME_LIMIT,

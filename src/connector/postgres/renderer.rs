@@ -28,6 +28,10 @@ impl SqlRenderer for Renderer {
         Ok(vec![create::statement(table)?])
     }
 
+    fn column_type(&self, _table: &NewTable, column: &Column) -> Result<String> {
+        Ok(create::portable_type(column))
+    }
+
     fn optimize(&self, table: &Table) -> Result<String> {
         Ok(format!("VACUUM (ANALYZE) {}", table.path.quoted(&self.dialect)))
     }

@@ -1,7 +1,7 @@
 //! The trait that each driver's renderer implements. The provided methods write the SQL that most servers share.
 
 use super::key_range::null_tests;
-use super::{KeyRange, TableScan, key_set};
+use super::{KeyRange, ScanItem, ScanSource, TableScan, key_set};
 use crate::connector::{Capabilities, ForeignKey, KeyAccess, NewTable, Table, TablePath, Transaction};
 use crate::error::Result;
 use crate::syntax::{Dialect, Select};
@@ -21,6 +21,21 @@ pub trait SqlRenderer: Send + Sync {
 
     /// Writes the statements that create a table which holds these columns' values exactly.
     fn create_table(&self, table: &NewTable) -> Result<Vec<String>>;
+
+    /// Writes the type that a new column of this table needs, to hold that column's values exactly.
+    fn column_type(&self, table: &NewTable, column: &Column) -> Result<String>;
+
+    /// The column takes NULL.
+    fn add_column(&self, table: &NewTable, column: &Column) -> Result<String> {
+        let (path, name) = (table.path.quoted(self.dialect()), self.dialect().quote_name(&column.name));
+        Ok(format!("ALTER TABLE {path} ADD {name} {}", self.column_type(table, column)?))
+    }
+
+    /// Writes an `INSERT` that needs the privileges of a real one.
+    fn insert_no_rows(&self, table: &TablePath, columns: &[&str]) -> String {
+        let (path, names) = (table.quoted(self.dialect()), self.dialect().quote_names(columns));
+        format!("INSERT INTO {path} ({names}) SELECT {names} FROM {path} WHERE 1 = 0")
+    }
 
     /// Writes the statement that reclaims a table's free space, or says why there is none.
     fn optimize(&self, table: &Table) -> Result<String>;
@@ -225,15 +240,33 @@ pub trait SqlRenderer: Send + Sync {
             key.parent.quoted(dialect),
             matches.join(" AND ")
         ));
-        TableScan { filters, ..TableScan::new(super::ScanSource::Aliased(key.table.clone(), "child".to_owned())) }
+        TableScan { filters, ..TableScan::new(ScanSource::Aliased(key.table.clone(), "child".to_owned())) }
     }
 
-    /// Writes a scan of the rows that refer to the parents which `keys` selects.
+    /// Writes a scan of the rows that refer to the parents which `keys` selects, but for those parents themselves. The
+    /// parent's column comes first, because SQLite compares in the collation of the left side.
     fn children(&self, key: &ForeignKey, keys: &str) -> TableScan {
+        let dialect = self.dialect();
+        let renamed = |(at, name): (usize, &String)| {
+            ScanItem::Expression(format!("{} AS xdb_parent_{at}", dialect.quote_name(name)))
+        };
+        let items = key.parent_columns.iter().enumerate().map(renamed).collect();
         let parents =
-            TableScan { keys: Some(keys.to_owned()), ..TableScan::of_table(&key.parent, &key.parent_columns) };
-        let filter = format!("({}) IN ({})", self.dialect().quote_names(&key.columns), self.select(&parents));
-        TableScan { filters: vec![filter], ..TableScan::new(super::ScanSource::Table(key.table.clone())) }
+            TableScan { items, keys: Some(keys.to_owned()), ..TableScan::new(ScanSource::Table(key.parent.clone())) };
+        let matches: Vec<_> = key
+            .columns
+            .iter()
+            .enumerate()
+            .map(|(at, name)| format!("xdb_parent_{at} = {}", dialect.quote_name(name)))
+            .collect();
+        let join = format!(
+            "({}) xdb_parents JOIN {} ON {}",
+            self.select(&parents),
+            key.table.quoted(dialect),
+            matches.join(" AND ")
+        );
+        let filters = Vec::from_iter((key.table == key.parent).then(|| format!("NOT ({keys})")));
+        TableScan { filters, ..TableScan::new(ScanSource::Clause(join)) }
     }
 
     fn without_padding(&self, text: &str) -> String {

@@ -14,10 +14,12 @@ use super::worker::Worker;
 use super::write::Writer;
 use super::{catalog, hazards, sql, state};
 use crate::connector::{
-    Catalog, Connection, Hazards, LinkConfig, Maintenance, QueryShape, Read, ReadOptions, Remote, RowReader, RowSink,
-    RowSource, RowWriter, SessionState, SqlLog, Table, TableKind, TablePath, Transaction, Write, WritePlan, Written,
+    Catalog, Connection, Hazards, LinkConfig, LockLimits, Locking, Maintenance, QueryShape, Read, ReadOptions, Remote,
+    RowReader, RowSink, RowSource, RowWriter, SessionState, SqlLog, Table, TableKind, TablePath, Transaction, Write,
+    WritePlan, Written,
 };
 use crate::error::{Error, Result};
+use crate::sync::FileLock;
 use crate::syntax::Dialect;
 
 /// This many batches can be on their way to or from the thread.
@@ -29,11 +31,14 @@ pub struct SqliteConnection {
     pub(super) worker: Worker,
     /// SQL that is known before its job starts is logged on this side, where the log can name the calling task.
     sql_log: SqlLog,
+    location: Arc<Location>,
+    named_locks: std::collections::HashMap<String, FileLock>,
 }
 
 impl SqliteConnection {
     pub async fn open(location: Arc<Location>, config: &LinkConfig) -> Result<Self> {
-        Ok(Self { worker: Worker::start(location, config).await?, sql_log: config.sql_log.clone() })
+        let worker = Worker::start(location.clone(), config).await?;
+        Ok(Self { worker, sql_log: config.sql_log.clone(), location, named_locks: Default::default() })
     }
 
     async fn stream<T: Send + 'static>(
@@ -124,8 +129,34 @@ impl Connection for SqliteConnection {
         Some(self)
     }
 
+    fn locking(&mut self) -> Option<&mut dyn Locking> {
+        Some(self)
+    }
+
     fn maintenance(&mut self) -> Option<&mut dyn Maintenance> {
         Some(self)
+    }
+}
+
+#[async_trait]
+impl Locking for SqliteConnection {
+    async fn begin_locking(&mut self) -> Result<()> {
+        self.control(Transaction::Begin).await
+    }
+
+    async fn limit_locks(&mut self, _limits: LockLimits) -> Result<()> {
+        Ok(())
+    }
+
+    /// The lock is on a file beside the database. One on the database itself would end SQLite's own locks.
+    async fn try_named_lock(&mut self, name: &str) -> Result<bool> {
+        if !self.named_locks.contains_key(name) {
+            let path = format!("{}-{name}", self.location.identity().display());
+            let lock = FileLock::try_new(path.clone().into())
+                .map_err(|error| Error::failed(format_args!("{path}: {error}")))?;
+            self.named_locks.extend(lock.map(|lock| (name.to_owned(), lock)));
+        }
+        Ok(self.named_locks.contains_key(name))
     }
 }
 

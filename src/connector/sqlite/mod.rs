@@ -46,6 +46,7 @@ pub static DRIVER: Driver = Driver {
     capabilities: Capabilities {
         writes: WriteBehavior::Transactional,
         parallel_writes: false,
+        changes_rows: true,
         counted_deletes: true,
         ttls: false,
         writetimes: false,
@@ -60,6 +61,7 @@ pub static DRIVER: Driver = Driver {
         stale_row_estimates: false,
         key_ranges: true,
         transactional_ddl: true,
+        renames_tables: true,
         alterable_column_types: true,
         requires_primary_key: false,
         name_limit: crate::connector::model::NameLimit::None,

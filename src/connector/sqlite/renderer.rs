@@ -29,6 +29,10 @@ impl SqlRenderer for Renderer {
         Ok(vec![sql::create_table(table)])
     }
 
+    fn column_type(&self, _table: &NewTable, column: &Column) -> Result<String> {
+        Ok(super::types::declaration(column))
+    }
+
     fn optimize(&self, table: &Table) -> Result<String> {
         Ok(format!("VACUUM {}", self.dialect.quote_name(database_of(&table.path))))
     }

@@ -4,18 +4,22 @@ use std::time::Duration;
 
 use super::checkpoint::CheckpointWriter;
 use super::locks::RowLocks;
-use crate::error::Result;
+use super::staged::take_lock;
+use crate::connector::Lease;
+use crate::error::{Error, Kind, Result};
 use crate::exec::context::Context;
 use crate::exec::destination::KeyedDestination;
 use crate::exec::rejects::Rejects;
 use crate::exec::throttle::Throttle;
 use crate::journal::Counts;
-use crate::plan::Archive;
+use crate::plan::{Archive, Family};
 
 /// How long a chunk that is under way may go on after a signal.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Archiver<'a> {
+    pub family: &'a Family,
+    /// One member of that.
     pub plan: &'a Archive,
     pub context: &'a Context,
     pub destination: Box<dyn KeyedDestination>,
@@ -24,6 +28,8 @@ pub struct Archiver<'a> {
     pub checkpoint: CheckpointWriter,
     /// What the statement's earlier attempts moved.
     pub moved_earlier: Counts,
+    /// The connection that keeps staged jobs off these two tables, once this one has relied on rows that it found.
+    pub exclusion: tokio::sync::OnceCell<tokio::sync::Mutex<Lease>>,
 }
 
 impl Archiver<'_> {
@@ -48,6 +54,26 @@ impl Archiver<'_> {
             biased;
             answer = Box::pin(work) => answer,
             reason = overdue => Err(reason),
+        }
+    }
+
+    /// A staged job takes its copies back without asking who has found them, so none may be running.
+    pub async fn exclude_staged_jobs(&self) -> Result<()> {
+        let exclude = || async {
+            let mut connection = self.plan.source.link.extra().await?;
+            match take_lock(&mut connection, self.plan).await {
+                Ok(false) => Err(Error::new(Kind::Transient, "another xdb is archiving these rows too")),
+                // Where no such lock can be had, no staged job can run.
+                Err(error) if error.kind() != Kind::Failed => Err(error),
+                _ => Ok(connection.into()),
+            }
+        };
+        self.exclusion.get_or_try_init(exclude).await.map(drop)
+    }
+
+    pub fn count_cascaded(&self, rows: u64) {
+        if rows > 0 {
+            self.context.meter.add_detail("rows_cascaded", rows);
         }
     }
 

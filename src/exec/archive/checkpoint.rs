@@ -7,13 +7,15 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, ready};
 
 use crate::error::{Error, Result};
-use crate::journal::{Counts, Journal, MOVED_NOTE, PendingChunk, Step};
+use crate::journal::{Counts, FamilyPart, Journal, MOVED_NOTE, PendingChunk, Step};
 use crate::plan::Archive;
 use crate::sync::lock;
 
 pub struct CheckpointWriter {
     journal: Journal,
     pair: Arc<str>,
+    /// The name of the pending chunk: the pair, or a part of a family.
+    name: Mutex<Arc<str>>,
     pending: Mutex<Option<PendingChunk>>,
     /// Ends once every write so far is on disk. After one fails, no later one is tried.
     written: Mutex<Shared<BoxFuture<'static, Result<()>>>>,
@@ -30,7 +32,18 @@ impl CheckpointWriter {
             pending.found.append(&mut pending.inserted);
         }
         let written = ready(Ok(())).boxed().shared().into();
-        Ok(Self { journal: journal.clone(), pair: plan.pair.as_str().into(), pending: pending.into(), written })
+        let pair: Arc<str> = plan.pair.as_str().into();
+        Ok(Self { journal: journal.clone(), name: pair.clone().into(), pair, pending: pending.into(), written })
+    }
+
+    pub fn switch_to(&self, part: &FamilyPart, pending: Option<PendingChunk>) {
+        *lock(&self.name) = part.to_string().into();
+        *lock(&self.pending) = pending;
+    }
+
+    pub fn switch_back(&self) {
+        *lock(&self.name) = self.pair.clone();
+        *lock(&self.pending) = None;
     }
 
     pub fn pending(&self) -> Option<PendingChunk> {
@@ -64,7 +77,8 @@ impl CheckpointWriter {
     /// Another process may have set this at any time, so it is read from the journal.
     pub async fn is_protected(&self) -> Result<bool> {
         self.sync().await?;
-        Ok(self.journal.pending_chunk(&self.pair)?.is_some_and(|chunk| chunk.keys.is_protected))
+        let name = lock(&self.name).clone();
+        Ok(self.journal.pending_chunk(&name)?.is_some_and(|chunk| chunk.keys.is_protected))
     }
 
     /// Without this, `xdb runs` would learn of a statement's rows only when the statement ends.
@@ -89,7 +103,7 @@ impl CheckpointWriter {
         let mut written = lock(&self.written);
         let earlier = written.clone();
         let journal = self.journal.clone();
-        let pair = self.pair.clone();
+        let pair = lock(&self.name).clone();
         let task = tokio::spawn(async move {
             earlier.await?;
             tokio::task::spawn_blocking(move || change(&journal, &pair)).await.map_err(Error::failed)?

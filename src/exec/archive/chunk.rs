@@ -9,10 +9,10 @@ use super::locked_chunk::{LockedChunk, RowAction};
 use super::locks::{DESTINATION, Deadline, RowLocks};
 use crate::connector::WriteBehavior;
 use crate::error::{Error, Kind, Result};
-use crate::exec::checksum::checksum;
 use crate::exec::rejects::Rejected;
-use crate::journal::{ChunkKeys, Counts, RowChecksum};
+use crate::journal::{ChunkKeys, Counts, PendingChunk};
 use crate::value::Batch;
+use crate::value::checksum::{RowChecksum, checksum};
 
 pub enum Outcome {
     Archived(RowsSize),
@@ -58,15 +58,7 @@ impl Archiver<'_> {
         let size = RowsSize::of(&locked);
         let (rows, converted) = self.convert(locked, rejected)?;
         let encoded = EncodedRows::of_source(plan, &rows);
-        let mut chunk = LockedChunk {
-            rows: &rows,
-            converted: &converted,
-            encoded: &encoded,
-            by_key: encoded.index().map_err(|row| self.key_collision(&rows, row))?,
-            actions: vec![RowAction::Insert; rows.len()],
-            keys: ChunkKeys::default(),
-        };
-        chunk.update_keys(plan)?;
+        let mut chunk = self.chunk_of(&rows, &converted, &encoded)?;
         if attempt.copies_unlocked || plan.shares_lock {
             locks.release().await?;
             let copying = self.throttle.within_runtime(self.copy_and_compare(&mut chunk, rejected));
@@ -97,8 +89,24 @@ impl Archiver<'_> {
         Ok(Outcome::Archived(size))
     }
 
+    fn chunk_of<'c>(&self, rows: &'c Batch, converted: &'c Batch, encoded: &'c EncodedRows) -> Result<LockedChunk<'c>> {
+        let by_key = encoded.index().map_err(|row| self.key_collision(rows, row))?;
+        let actions = vec![RowAction::Insert; rows.len()];
+        let mut chunk = LockedChunk { rows, converted, encoded, by_key, actions, keys: ChunkKeys::default() };
+        chunk.update_keys(self.plan).map(|()| chunk)
+    }
+
+    /// Copies rows that are not locked, and reads them back. Returns their checkpoint.
+    pub async fn copy_unlocked(&self, rows: &Batch) -> Result<PendingChunk> {
+        let mut rejected = Rejected::default();
+        let (rows, converted) = self.convert(rows.clone(), &mut rejected)?;
+        let encoded = EncodedRows::of_source(self.plan, &rows);
+        self.copy_and_compare(&mut self.chunk_of(&rows, &converted, &encoded)?, &mut rejected).await?;
+        self.checkpoint.pending().ok_or_else(|| Error::failed("the rows have no checkpoint"))
+    }
+
     /// Returns the rows that fit the destination, as they were read and as they are written.
-    fn convert(&self, rows: Batch, rejected: &mut Rejected) -> Result<(Batch, Batch)> {
+    pub fn convert(&self, rows: Batch, rejected: &mut Rejected) -> Result<(Batch, Batch)> {
         let (converted, refusals) = self.plan.target.mapping.convert(rows.clone());
         if refusals.is_empty() {
             return Ok((rows, converted));
@@ -112,6 +120,9 @@ impl Archiver<'_> {
 
     async fn copy_and_compare(&self, chunk: &mut LockedChunk<'_>, rejected: &mut Rejected) -> Result<()> {
         self.look_before_writing(chunk).await?;
+        if !self.family.is_staged() && chunk.actions.iter().any(|action| *action != RowAction::Insert) {
+            self.exclude_staged_jobs().await?;
+        }
         self.copy(chunk, rejected).await?;
         self.read_back(chunk).await
     }

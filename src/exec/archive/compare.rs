@@ -7,10 +7,10 @@ use async_trait::async_trait;
 
 use crate::connector::RowSink;
 use crate::error::Result;
-use crate::exec::checksum::RowEncoder;
 use crate::exec::row_label::row_label;
 use crate::plan::Archive;
 use crate::value::Batch;
+use crate::value::checksum::RowEncoder;
 
 /// A row's canonical bytes, which start with those of its key.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ pub struct EncodedRows {
 }
 
 /// Returns the source's encoder and the destination's.
-fn encoders(plan: &Archive) -> [RowEncoder; 2] {
+pub fn encoders(plan: &Archive) -> [RowEncoder; 2] {
     RowEncoder::pair(plan.source.read.columns.iter().zip(&plan.destination.read.columns))
 }
 

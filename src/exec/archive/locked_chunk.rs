@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use super::compare::EncodedRows;
 use crate::error::Result;
-use crate::exec::checksum::checksum;
-use crate::journal::{ChunkKeys, PendingChunk, RowChecksum};
+use crate::journal::{ChunkKeys, PendingChunk};
 use crate::plan::Archive;
 use crate::value::Batch;
+use crate::value::checksum::{RowChecksum, checksum};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RowAction {

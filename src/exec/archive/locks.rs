@@ -15,6 +15,7 @@ const SOURCE: &str = "the source";
 pub const DESTINATION: &str = "the destination";
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// A wait for one row keeps the chunk's other rows locked, so it is cut short. MySQL can count no less than this.
 const MAX_ROW_WAIT: Duration = Duration::from_secs(1);
 /// A rollback that takes longer is left to the server, by ending the connection.
@@ -74,12 +75,18 @@ impl RowLocks {
     /// Opens a transaction in which to lock that many rows. From here on, the table's columns stay as planned.
     /// The wait for the table itself, as behind an `ALTER TABLE`, has no limit: no row is held yet.
     pub async fn begin(&mut self, side: &Side, rows: usize) -> Result<()> {
+        self.begin_all(&[side], rows).await
+    }
+
+    pub async fn begin_all(&mut self, sides: &[&Side], rows: usize) -> Result<()> {
         self.connection.begin_locking().await?;
         self.connection.limit_locks(LockLimits { wait: None, silence: self.lock_timeout }).await?;
-        if let Some(sql) = side.link.renderer().hold_table(&side.table.path) {
-            self.connection.execute(&sql).await?;
+        for side in sides {
+            if let Some(sql) = side.link.renderer().hold_table(&side.table.path) {
+                self.connection.execute(&sql).await?;
+            }
+            check_whole_table(&mut self.connection, &side.table).await?;
         }
-        check_whole_table(&mut self.connection, &side.table).await?;
         self.clock = if rows > 1 { Clock::StartsNow } else { Clock::AfterNextStep };
         Ok(())
     }
@@ -146,6 +153,27 @@ impl RowLocks {
             Ok(())
         };
         tokio::try_join!(working, beating)?.0
+    }
+
+    /// Does `work` outside a transaction, and keeps the server from ending the connection as idle meanwhile.
+    pub async fn keep_alive_during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let done = Notify::new();
+        let working = async {
+            let answer = work.await;
+            done.notify_one();
+            Ok::<_, Error>(answer)
+        };
+        let pinging = async {
+            while timeout(KEEP_ALIVE, done.notified()).await.is_err() {
+                self.connection.execute("SELECT 1").await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(working, pinging)?.0
+    }
+
+    pub fn into_connection(self) -> Lease {
+        self.connection
     }
 
     /// A commit frees the locks itself, so it has no deadline.

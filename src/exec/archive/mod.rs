@@ -2,6 +2,8 @@
 //!
 //! The process may die at any point. The journal gets a checkpoint before a copy commits, and another before a delete
 //! commits. From that checkpoint and the two tables, `recovery` works out what happened.
+//!
+//! That is the way of one table into another. Families and Parquet links take that of `staged`.
 
 mod archiver;
 mod checkpoint;
@@ -13,7 +15,14 @@ mod locked_chunk;
 mod locks;
 mod recovery;
 mod recovery_rules;
+mod rehearsal;
+mod relatives;
+mod restore;
+mod restore_rows;
 mod run;
 mod source;
+mod staged;
 
-pub use run::archive;
+pub use rehearsal::{rehearse_archive, rehearse_restore};
+pub use restore::restore;
+pub use run::{archive, prepare_archive};

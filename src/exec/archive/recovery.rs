@@ -12,13 +12,13 @@ use super::compare::{FoundRow, RowVisitor, column_names};
 use super::locks::{DESTINATION, RowLocks};
 use super::recovery_rules::{self, CopyAction, DestinationRow, SourceRows};
 use crate::error::{Error, Kind, Result};
-use crate::exec::checksum::checksum;
 use crate::exec::destination::OneBatch;
 use crate::exec::rejects::row_json;
-use crate::journal::{ChunkKeys, PendingChunk, RowChecksum};
+use crate::journal::{ChunkKeys, PendingChunk};
 use crate::plan::Side;
 use crate::sync::blocking;
 use crate::value::Batch;
+use crate::value::checksum::{RowChecksum, checksum};
 
 /// What to do with the copies that still equal a source row which meets the condition.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +26,10 @@ pub enum EqualCopies {
     /// Keep them, and delete their source rows.
     Keep,
     Remove,
+    /// The same for a part of a family, where it is decided for the whole family whether a copy without a source row stays.
+    Withdraw {
+        keeps_orphans: bool,
+    },
 }
 
 pub enum Recovered {
@@ -123,7 +127,8 @@ impl Archiver<'_> {
             locks.read(&reads, &mut RowVisitor::of_source(plan, list)).await?;
         }
         let locked = to_delete.checksums.iter().copied().collect();
-        let kept = locks.hold_during(DESTINATION, self.remove_stale_copies(pending, &remains, &locked)).await?;
+        let kept =
+            locks.hold_during(DESTINATION, self.remove_stale_copies(pending, &remains, &locked, equal_copies)).await?;
         let kept_checksums: HashSet<_> = kept.checksums.iter().copied().collect();
         to_delete.retain(&kept_checksums);
         let count = to_delete.len();
@@ -173,9 +178,14 @@ impl Archiver<'_> {
         pending: &PendingChunk,
         remains: &Remains,
         locked: &HashSet<RowChecksum>,
+        equal_copies: EqualCopies,
     ) -> Result<RowList<'_>> {
         let side = &self.plan.destination;
-        let keep_orphans = recovery_rules::keep_orphans(remains.rows, self.checkpoint.is_protected().await?);
+        let is_protected = self.checkpoint.is_protected().await?;
+        let keep_orphans = match equal_copies {
+            EqualCopies::Withdraw { keeps_orphans } => keeps_orphans || is_protected,
+            _ => recovery_rules::keep_orphans(remains.rows, is_protected),
+        };
         let inserted: HashSet<&RowChecksum> = pending.inserted.iter().collect();
         let mut kept = RowList::new(side);
         let mut stale = RowList::new(side);

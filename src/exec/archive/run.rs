@@ -7,6 +7,7 @@ use super::checkpoint::CheckpointWriter;
 use super::chunk::{Attempt, Outcome};
 use super::chunk_sizer::ChunkSizer;
 use super::recovery::{EqualCopies, Recovered};
+use super::staged::{Stager, recovery_needs_family};
 use crate::error::{Error, Result};
 use crate::exec::context::Context;
 use crate::exec::destination::ArchiveTable;
@@ -15,8 +16,8 @@ use crate::exec::meter::TimeSpent;
 use crate::exec::rejects::Rejects;
 use crate::exec::retry::{Backoff, is_retryable, retrying};
 use crate::exec::throttle::Throttle;
-use crate::journal::{Counts, MOVED_NOTE};
-use crate::plan::Archive;
+use crate::journal::{Counts, FamilyPart, JobLock, MOVED_NOTE};
+use crate::plan::{Archive, Family, Preparation, Side};
 
 /// How long a statement that is ending waits for its servers, in order to remove the copies of its last chunk.
 const CLEANUP_GRACE: Duration = Duration::from_secs(5);
@@ -29,29 +30,97 @@ enum AfterFailure {
     TryAgain,
 }
 
-pub async fn archive(plan: &Archive, context: &Context) -> Result<()> {
-    let journal = &context.step.journal;
-    let Some(_lock) = journal.lock(&plan.pair)? else {
-        let source = &plan.source.table.path;
-        let destination = &plan.destination.table.path;
-        return Err(Error::failed(format_args!("another xdb is already archiving {source} into {destination}")));
-    };
-    for notice in &plan.notices {
-        context.notice(notice);
+pub async fn prepare_archive(plan: &Preparation, context: &Context) -> Result<()> {
+    let mut connection = plan.link.main().await?;
+    for sql in &plan.statements {
+        context.stop.or(connection.create_table(sql)).await?;
     }
-    let archiver = Archiver {
-        plan,
-        context,
-        destination: Box::new(ArchiveTable::new(plan)),
-        throttle: Throttle::new(&plan.options, plan.replica.as_ref()),
-        rejects: Rejects::new(&plan.options)?,
-        checkpoint: CheckpointWriter::open(journal, plan)?,
-        moved_earlier: context.step.note(MOVED_NOTE)?.unwrap_or_default(),
-    };
+    plan.notices.iter().for_each(|notice| context.notice(notice));
+    Ok(())
+}
+
+pub async fn archive(family: &Family, context: &Context) -> Result<()> {
+    let _locks = lock_pairs(family.members.iter().map(|it| (&it.pair, [&it.source, &*it.destination])), context)?;
+    family.members.iter().flat_map(|member| &member.notices).for_each(|notice| context.notice(notice));
+    let archivers = archivers(family, context)?;
     context.meter.start(None);
-    let outcome = archiver.run().await;
-    let synced = archiver.checkpoint.sync().await;
-    outcome.and(synced)
+    let running = async {
+        if !family.is_staged() {
+            return archivers[0].run().await;
+        }
+        withdraw_single_chunks(&archivers).await?;
+        Box::pin(Stager::new(family, &archivers).run()).await?;
+        for archiver in archivers.iter().filter(|_| context.meter.committed().rows_written > 0) {
+            retrying(context, || archiver.destination.finish_statement()).await?;
+        }
+        Ok(())
+    };
+    let outcome = running.await;
+    if let Some(rows) = context.meter.details().get("rows_cascaded") {
+        context.notice(format!("foreign keys deleted or changed {rows} child rows, which were not archived"));
+    }
+    outcome.and(sync(&archivers).await)
+}
+
+/// Only recovers what an interrupted `ARCHIVE` has left. The caller holds the pairs' locks.
+pub async fn recover(family: &Family, context: &Context) -> Result<()> {
+    let archivers = archivers(family, context)?;
+    withdraw_single_chunks(&archivers).await?;
+    if family.is_staged() {
+        Box::pin(Stager::new(family, &archivers).recover()).await?;
+    }
+    sync(&archivers).await
+}
+
+/// Each pair comes with its source and its destination.
+pub fn lock_pairs<'a>(
+    pairs: impl Iterator<Item = (&'a String, [&'a Side; 2])>,
+    context: &Context,
+) -> Result<Vec<JobLock>> {
+    let lock = |(pair, [source, destination]): (&String, [&Side; 2])| {
+        let (source, destination) = (&source.table.path, &destination.table.path);
+        let taken = || Error::failed(format_args!("another xdb is already archiving {source} into {destination}"));
+        context.step.journal.lock(pair)?.ok_or_else(taken)
+    };
+    pairs.map(lock).collect()
+}
+
+fn archivers<'a>(family: &'a Family, context: &'a Context) -> Result<Vec<Archiver<'a>>> {
+    let journal = &context.step.journal;
+    let is_of_other_family = |part: &FamilyPart| {
+        family.members.iter().any(|member| member.pair == part.pair)
+            && (!family.is_staged() || part.family != family.root().pair)
+    };
+    if journal.family_parts()?.iter().any(is_of_other_family) {
+        return Err(recovery_needs_family());
+    }
+    let archiver = |plan: &'a Archive| {
+        Ok(Archiver {
+            family,
+            plan,
+            context,
+            destination: Box::new(ArchiveTable::new(plan)),
+            throttle: Throttle::new(&plan.options, plan.replica.as_ref()),
+            rejects: Rejects::new(&plan.options)?,
+            checkpoint: CheckpointWriter::open(journal, plan)?,
+            moved_earlier: context.step.note(MOVED_NOTE)?.unwrap_or_default(),
+            exclusion: Default::default(),
+        })
+    };
+    family.members.iter().map(archiver).collect()
+}
+
+/// Recovers the chunk that an `ARCHIVE` of one of these tables alone has left, and deletes no source row.
+async fn withdraw_single_chunks(archivers: &[Archiver<'_>]) -> Result<()> {
+    for archiver in archivers.iter().rev().filter(|archiver| archiver.checkpoint.pending().is_some()) {
+        archiver.announce_recovery();
+        retrying(archiver.context, || async { archiver.recover_chunk(EqualCopies::Remove, &mut 0).await }).await?;
+    }
+    Ok(())
+}
+
+async fn sync(archivers: &[Archiver<'_>]) -> Result<()> {
+    futures::future::try_join_all(archivers.iter().map(|archiver| archiver.checkpoint.sync())).await.map(drop)
 }
 
 impl Archiver<'_> {
@@ -68,12 +137,16 @@ impl Archiver<'_> {
         self.rejects.check_total(committed)
     }
 
+    fn announce_recovery(&self) {
+        let path = &self.plan.source.table.path;
+        self.context.notice(format!("recovering the chunk of {path} that an earlier run left unfinished"));
+    }
+
     async fn recover_earlier_run(&self) -> Result<()> {
         if self.checkpoint.pending().is_none() {
             return Ok(());
         }
-        let path = &self.plan.source.table.path;
-        self.context.notice(format!("recovering the chunk of {path} that an earlier run left unfinished"));
+        self.announce_recovery();
         self.throttle.before_chunk(self.context).await?;
         if let Recovered::DeletedNow(rows) = self.recover_with_retries().await? {
             self.count(Counts { rows_read: rows, rows_skipped: rows, rows_deleted: rows, ..Counts::default() });
@@ -82,7 +155,7 @@ impl Archiver<'_> {
     }
 
     async fn archive_all(&self) -> Result<()> {
-        let mut scan = KeyScan::starting_after(&self.plan.keys, None);
+        let mut scan = KeyScan::starting_after(&self.family.keys, None);
         let mut sizer = ChunkSizer::new(&self.plan.options);
         let mut backoff = Backoff::default();
         let mut follows_chunk = false;

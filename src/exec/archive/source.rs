@@ -9,6 +9,7 @@ use super::locks::{DESTINATION, RowLocks};
 use crate::connector::{Role, RowSink};
 use crate::error::{Error, Kind, Result};
 use crate::exec::destination::delete_exactly;
+use crate::plan::CASCADE_HINT;
 use crate::value::Batch;
 
 /// A row can come to match between the lock and the count that follows it, but hardly this many times in a row.
@@ -52,7 +53,7 @@ impl Archiver<'_> {
                     Err(_) if collector.is_too_large() => return Ok(Err(RowsSize::of(&collector.rows))),
                     read => read?,
                 }
-                self.check_readable(locks, predicate).await?;
+                self.check_readable(locks, predicate, true).await?;
             }
             let locked = collector.rows.len();
             let may_lack_rows = locked < keys.len() && side.hazards.has_row_policies;
@@ -72,13 +73,13 @@ impl Archiver<'_> {
     async fn count_matching(&self, locks: &mut RowLocks, predicates: &[String]) -> Result<usize> {
         let mut found = Vec::<Batch>::new();
         for predicate in predicates {
-            locks.read(&[self.plan.keys.matching_keys(predicate)], &mut found).await?;
+            locks.read(&[self.family.keys.matching_keys(predicate)], &mut found).await?;
         }
         Ok(found.iter().map(Batch::len).sum())
     }
 
-    async fn check_readable(&self, locks: &mut RowLocks, keys: &str) -> Result<()> {
-        for (column, read) in self.plan.find_unreadable(keys) {
+    pub async fn check_readable(&self, locks: &mut RowLocks, keys: &str, only_matching: bool) -> Result<()> {
+        for (column, read) in self.plan.find_unreadable(keys, only_matching) {
             let mut found = Vec::<Batch>::new();
             locks.read(&[read], &mut found).await?;
             if let Some(rows) = found.iter().find(|rows| !rows.is_empty()) {
@@ -94,20 +95,46 @@ impl Archiver<'_> {
         Ok(())
     }
 
+    /// Deletes exactly `count` locked rows, and returns the number of children that foreign keys cascade to.
+    pub async fn delete_rows(&self, locks: &mut RowLocks, keys: &[String], count: usize) -> Result<u64> {
+        let side = &self.plan.source;
+        let mut cascaded = 0;
+        for predicate in keys {
+            for key in &self.plan.guards {
+                let children = side.link.renderer().children(key, predicate);
+                if locks.on_source(|source| source.has_rows(&children)).await? {
+                    let message = format!(
+                        "cannot archive, because rows of {} refer to some of these, and a foreign key would cascade the delete to them",
+                        key.table
+                    );
+                    return Err(side.link.with_link_name(Error::failed(message).with_hint(CASCADE_HINT)));
+                }
+            }
+            for key in &self.plan.reported {
+                let children = side.link.renderer().children(key, predicate);
+                cascaded += locks.on_source(|source| source.count(&children)).await?;
+            }
+        }
+        locks.on_source(|source| delete_exactly(source, side, keys, count)).await.map(|()| cascaded)
+    }
+
+    /// Call it after the delete, because only the delete's own lock keeps a new foreign key out.
+    pub async fn check_source(&self, locks: &mut RowLocks) -> Result<()> {
+        let hazards = locks.on_source(|source| source.current_hazards(&self.plan.source.table, Role::Source)).await?;
+        self.plan.check_source(&hazards)
+    }
+
     /// Deletes the `count` locked rows of the pending chunk, and commits.
     pub async fn delete(&self, locks: &mut RowLocks, keys: &[String], count: usize) -> Result<()> {
         if count == 0 {
             self.checkpoint.clear();
             return locks.release().await;
         }
-        let side = &self.plan.source;
         locks.hold_during(DESTINATION, self.check_destination()).await?;
-        locks.on_source(|source| delete_exactly(source, side, keys, count)).await?;
+        let cascaded = self.delete_rows(locks, keys, count).await?;
         // The commit has no deadline, so nothing slow may be left for it.
         locks.on_source(|source| source.check_deferred()).await?;
-        // This check comes after the delete, because only the delete's own lock keeps a new foreign key out.
-        let hazards = locks.on_source(|source| source.current_hazards(&side.table, Role::Source)).await?;
-        self.plan.check_source(&hazards)?;
+        self.check_source(locks).await?;
         self.checkpoint.delete_may_commit();
         if let Err(error) = locks.hold_during("the journal", self.checkpoint.sync()).await {
             self.checkpoint.delete_did_not_commit();
@@ -115,7 +142,10 @@ impl Archiver<'_> {
         }
         let outcome = locks.commit().await;
         match &outcome {
-            Ok(()) => self.checkpoint.clear(),
+            Ok(()) => {
+                self.checkpoint.clear();
+                self.count_cascaded(cascaded);
+            }
             Err(error) if error.kind() == Kind::Disconnected => {}
             Err(_) => self.checkpoint.delete_did_not_commit(),
         }

@@ -8,10 +8,10 @@ use tokio::sync::OnceCell;
 use super::readers::Readers;
 use crate::connector::{Link, Read, RowSink, ScanSource, TableScan};
 use crate::error::{Error, Kind, Result};
-use crate::exec::checksum::RowEncoder;
 use crate::exec::digest::{Digester, TableDigest};
 use crate::plan::{DatabaseCopy, Options, Pairing, ServerRead, Source, TableCopy, Target, column_named, whole_table};
 use crate::sync::lock;
+use crate::value::checksum::RowEncoder;
 
 pub struct CopiedTable {
     plan: Arc<DatabaseCopy>,

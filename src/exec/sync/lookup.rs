@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use crate::connector::Lease;
 use crate::error::Result;
-use crate::exec::checksum::RowEncoder;
 use crate::exec::row_label::row_label;
 use crate::plan::TableSync;
+use crate::value::checksum::RowEncoder;
 use crate::value::{Batch, Column, Leniency};
 
 #[derive(Clone, Copy)]

@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use super::sorter::{Entry, Store, failure};
 use crate::connector::RowSink;
 use crate::error::Result;
-use crate::exec::checksum::{RowEncoder, checksum};
 use crate::exec::context::Context;
 use crate::plan::{Keep, Verification};
 use crate::sync::blocking;
+use crate::value::checksum::{RowEncoder, checksum};
 use crate::value::{Batch, Value};
 
 /// The readers of one side hold this many entries between them.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::{DifferenceSink, Found, KINDS};
 use crate::connector::{RowSource, Spool};
 use crate::error::Result;
-use crate::exec::checksum::RowEncoder;
 use crate::exec::rejects::row_json;
 use crate::files::{Destination, Direction, FileOptions};
 use crate::plan::Verification;
+use crate::value::checksum::RowEncoder;
 use crate::value::{Batch, Column, Type, Value};
 
 const COLUMNS: [&str; 6] = ["table", "difference", "key", "column", "left", "right"];

@@ -19,13 +19,13 @@ use self::differences::DifferenceFile;
 pub use self::matching::{DifferenceSink, Findings, KINDS};
 pub use self::sorter::Store;
 use self::sorter::failure;
-use super::checksum::RowEncoder;
 use super::chunk_planner::ChunkPlanner;
 use super::context::Context;
 use super::retry::Backoff;
 use super::snapshot::Snapshot;
 use crate::error::{Error, Obstacle, Result};
 use crate::plan::{Chunking, Splits, Verification};
+use crate::value::checksum::RowEncoder;
 
 pub async fn verify(plan: Verification, context: &Context) -> Result<Findings> {
     let mut file = plan.options.differences.as_deref().map(DifferenceFile::new).transpose()?;

@@ -1,20 +1,38 @@
-//! Plans `ARCHIVE`: which columns pair, which keys address a row, and the SQL for each side.
+//! Plans `ARCHIVE` and `RESTORE`: which columns pair, which keys address a row, and the SQL for each side.
 
+mod family;
+mod preparation;
 mod refusals;
+mod relatives;
+mod restore;
 mod side;
 
 use std::sync::Arc;
 
+pub use self::family::Family;
+pub use self::preparation::Preparation;
+pub use self::refusals::CASCADE_HINT;
 use self::refusals::CheckedTable;
+pub use self::restore::Restore;
 pub use self::side::Side;
 use super::pairing::Pairing;
 use super::source::{ServerRead, Source};
-use super::{KeyRanges, KeySearch, Options, Planner, Scope, Target, writable};
-use crate::connector::{Hazards, Link, OnConflict, Read, ScanSource, TableScan, Write};
+use super::{Options, Target};
+use crate::connector::{ForeignKey, Hazards, Link, OnConflict, Read, TableScan, Write};
 use crate::error::Result;
 use crate::journal::keys::archive_pair;
-use crate::syntax::{self, TableName};
 
+/// How the rows of a member of a family refer to those of another, or of itself.
+pub struct Tie {
+    /// The parent's position in the family.
+    pub parent: usize,
+    pub parent_cells: Vec<usize>,
+    pub cells: Vec<usize>,
+    /// A foreign key declares it, so a locked parent gets no new child.
+    pub is_declared: bool,
+}
+
+/// One table's way into another.
 pub struct Archive {
     pub source: Side,
     pub destination: Arc<Side>,
@@ -23,7 +41,11 @@ pub struct Archive {
     /// With `on_conflict = 'update'`, this writes the rows whose keys are taken.
     pub overwrite: Option<Write>,
     condition: String,
-    pub keys: KeySearch,
+    pub ties: Vec<Tie>,
+    /// The cascading foreign keys by which no row may refer to one that is deleted.
+    pub guards: Vec<ForeignKey>,
+    /// Those that `cascade = true` lets fire, and whose rows are counted.
+    pub reported: Vec<ForeignKey>,
     /// Names the two tables, through whatever links they are reached.
     pub pair: String,
     /// Writing to the destination needs the one lock that a transaction on the source holds.
@@ -31,53 +53,6 @@ pub struct Archive {
     pub options: Options,
     pub replica: Option<Arc<Link>>,
     pub notices: Vec<String>,
-}
-
-impl Planner<'_> {
-    pub(super) async fn archive(&self, statement: &syntax::Archive) -> Result<Archive> {
-        let options = self.options.with(&statement.options, Scope::Archive)?;
-        refusals::check_options(&options)?;
-        let from = self.inspect(&statement.source).await?;
-        if let Some(reason) = &from.hazards.as_source {
-            return Err(from.refuse(reason));
-        }
-        let into = self.inspect(&statement.destination).await?;
-        refusals::check_tables(&from, &into, &options)?;
-        let condition =
-            statement.condition.render(&from.link.dialect()).map_err(|error| from.link.with_link_name(error))?;
-        if let Some(other) = statement.condition.tables().iter().find(|table| self.is_elsewhere(table, &from.link)) {
-            let name = &other.table.text;
-            return Err(from.refuse(format_args!("the condition reads {name}, which is not on the source's link")));
-        }
-        let replica = self.replica(&options)?;
-        Archive::plan(from, into, condition, options, replica).await
-    }
-
-    pub(super) fn outline_archive(&self, statement: &syntax::Archive) -> Result<Vec<String>> {
-        let (from, source) = self.links.locate(&statement.source)?;
-        let (into, destination) = self.links.locate(&statement.destination)?;
-        let condition = statement.condition.render(&from.dialect())?;
-        Ok(vec![
-            format!("Archive into {}: {destination}", into.name),
-            format!("  Lock, copy, read back and delete on {}: {source} WHERE {condition}", from.name),
-        ])
-    }
-
-    fn is_elsewhere(&self, table: &TableName, link: &Arc<Link>) -> bool {
-        table.link.is_some() && !self.links.of(table).is_ok_and(|other| Arc::ptr_eq(other, link))
-    }
-
-    async fn inspect(&self, name: &TableName) -> Result<CheckedTable> {
-        let (link, path) = self.links.locate(name)?;
-        writable(&link)?;
-        if link.in_transaction() {
-            let error = refusals::cannot_archive("a transaction is open, and each chunk has to commit by itself");
-            return Err(link.with_link_name(error.with_hint("run COMMIT or ROLLBACK first")));
-        }
-        let table = link.table(&path).await?;
-        let hazards = link.main().await?.hazards(&table).await?;
-        Ok(CheckedTable { link, table, hazards })
-    }
 }
 
 impl Archive {
@@ -109,17 +84,15 @@ impl Archive {
         }
         let target = plan_target(&source, &destination, &options, &mut notices).await?;
         let overwrite = (options.on_conflict == OnConflict::Update).then(|| overwriting(&target.write, &destination));
-
-        let table = ScanSource::Table(source.table.path.clone());
-        let ranges = KeyRanges::new(&source.link, &source.table, &source_key, table, Some(&condition));
-        let keys = KeySearch::prepare(&source.link, ranges).await?;
         Ok(Self {
             source,
             destination: Arc::new(destination),
             target: Arc::new(target),
             overwrite,
             condition,
-            keys,
+            ties: Vec::new(),
+            guards: Vec::new(),
+            reported: Vec::new(),
             pair,
             shares_lock,
             options,
@@ -130,7 +103,11 @@ impl Archive {
 
     /// Locks and reads those of the keys' rows that still match.
     pub fn lock_matching(&self, keys: &str) -> Read {
-        Read { is_strict: true, ..self.source.read_of(self.locking_scan(keys)) }
+        self.read_matching(keys, true)
+    }
+
+    pub fn read_matching(&self, keys: &str, locks_rows: bool) -> Read {
+        Read { is_strict: true, ..self.source.read_of(TableScan { locks_rows, ..self.locking_scan(keys) }) }
     }
 
     fn locking_scan(&self, keys: &str) -> TableScan {
@@ -145,32 +122,33 @@ impl Archive {
         self.source.check_instance(now)?;
         let is_one_server = self.source.hazards.is_same_server(&self.destination.hazards);
         let destination = is_one_server.then_some(&self.destination.table.path);
-        refusals::check_cascades(&now.cascades_to, destination, &self.options)
+        let mut added = now.cascades_to.clone();
+        added.retain(|table| !self.source.hazards.cascades_to.contains(table));
+        refusals::check_cascades(&added, destination, &self.options)
             .map_err(|error| self.source.link.with_link_name(error))
     }
 
     /// Makes a query for each column that can hold content which a read would change. Reading the copy back could
     /// never show such a change, so these look for it among the keys' rows.
-    pub fn find_unreadable(&self, keys: &str) -> Vec<(&str, Read)> {
+    pub fn find_unreadable(&self, keys: &str, only_matching: bool) -> Vec<(&str, Read)> {
         let renderer = self.source.link.renderer();
         let mut reads = Vec::new();
         for column in self.source.table.columns.iter().map(|column| &column.column) {
             if let Some(test) = renderer.unreadable(column) {
                 let scan = TableScan { filters: vec![test], limit: Some(1), ..self.locking_scan(keys) };
+                let scan = TableScan { condition: scan.condition.filter(|_| only_matching), ..scan };
                 reads.push((column.name.as_str(), self.source.read_of(scan)));
             }
         }
         reads
     }
 
-    pub fn explain(&self) -> Vec<String> {
+    fn explain(&self) -> Vec<String> {
         let from = &self.source.link.name;
         let into = &self.destination.link.name;
         let keys = self.source.key_set_outline();
         let copies = self.destination.read_rows(&self.destination.key_set_outline()).sql;
         let mut lines = vec![
-            format!("Archive in chunks, in the order of ({})", self.keys.ranges.names()),
-            format!("  {}", self.keys.explain()),
             format!("  Lock on {from}: {}", self.lock_matching(&keys).sql),
             format!("  Look for rows already there on {into}: {copies}"),
             format!("  Insert into {into}, and commit: {}", self.target.sql),
@@ -180,7 +158,6 @@ impl Archive {
         }
         lines.push(format!("  Read back from {into}, and compare: {copies}"));
         lines.push(format!("  Delete on {from}, and commit: {}", self.source.delete(&keys, None)));
-        lines.extend(self.notices.iter().map(|notice| format!("Note: {notice}")));
         lines
     }
 }

@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 use crate::journal::keys::TableIdentity;
 use crate::plan::Options;
 
+pub const CASCADE_HINT: &str = "add WITH CHILDREN, to archive the child rows too. With OPTIONS (cascade = true), they are \
+    deleted or changed, and not archived";
+
 /// A table and its hazards, before its columns are chosen.
 pub(super) struct CheckedTable {
     pub link: Arc<Link>,
@@ -52,7 +55,21 @@ pub(super) fn check_tables(from: &CheckedTable, into: &CheckedTable, options: &O
     }
     let is_one_server = from.hazards.is_same_server(&into.hazards);
     let destination = is_one_server.then_some(&into.table.path);
-    check_cascades(&from.hazards.cascades_to, destination, options).map_err(|error| from.link.with_link_name(error))
+    refuse_cascade_to(destination, &from.hazards.cascades_to).map_err(|error| from.link.with_link_name(error))
+}
+
+/// No table of a family may be the destination of two members, or one's source and another's destination.
+pub(super) fn check_apart(members: &[(CheckedTable, CheckedTable)]) -> Result<()> {
+    for (position, (_, into)) in members.iter().enumerate() {
+        members.iter().try_for_each(|(from, _)| check_distinct(from, into))?;
+        if members[..position].iter().any(|(_, other)| other.identity() == into.identity()) {
+            let error = into.refuse(format_args!("two tables of the family would go to {}", into.table.path));
+            return Err(
+                error.with_hint("give one of them another, with WITH CHILDREN, CHILD table (columns) INTO other")
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Warns of what the account cannot see in the source.
@@ -98,11 +115,12 @@ fn check_distinct(from: &CheckedTable, into: &CheckedTable) -> Result<()> {
 pub(super) fn check_cascades(children: &[String], destination: Option<&TablePath>, options: &Options) -> Result<()> {
     if !children.is_empty() && !options.cascade {
         let error = cannot_archive(format_args!("a foreign key would cascade the delete to {}", children.join(", ")));
-        return Err(error.with_hint(
-            "archive the child rows first, and then add OPTIONS (cascade = true). Any child rows that remain are \
-             deleted or changed, and not archived",
-        ));
+        return Err(error.with_hint(CASCADE_HINT));
     }
+    refuse_cascade_to(destination, children)
+}
+
+fn refuse_cascade_to(destination: Option<&TablePath>, children: &[String]) -> Result<()> {
     let Some(path) = destination else { return Ok(()) };
     if children.iter().any(|child| [&path.name, &path.to_string()].contains(&&child.replace('"', ""))) {
         return Err(cannot_archive(format_args!("a foreign key would cascade the delete to the destination, {path}")));

@@ -18,7 +18,7 @@ pub struct Side {
     /// The prepared read of `scan`.
     pub read: Read,
     /// For each cell of a row, its index in `table.columns`.
-    pub(super) columns: Vec<usize>,
+    pub columns: Vec<usize>,
     /// The cells that address a row in this table.
     pub key: Vec<usize>,
     /// Reads every row.
@@ -57,6 +57,30 @@ impl Side {
 
     pub(super) fn key_set_outline(&self) -> String {
         self.link.renderer().key_set_outline(&self.key_columns())
+    }
+
+    pub(super) fn outline_of(&self, cells: &[usize]) -> String {
+        self.link.renderer().key_set_outline(&cells.iter().map(|cell| self.column(*cell)).collect::<Vec<_>>())
+    }
+
+    /// Returns predicates for the rows in which these cells have the values of one of the batch's rows.
+    pub fn predicates_for(&self, cells: &[usize], values: &Batch) -> Result<Vec<String>> {
+        let columns: Vec<_> = cells.iter().map(|cell| self.column(*cell)).collect();
+        let values: Vec<_> = (0..values.len()).flat_map(|row| values.row(row)).collect();
+        self.link.renderer().key_sets(&columns, &values).map_err(|error| self.link.with_link_name(error))
+    }
+
+    /// Reads by a predicate from [`Self::predicates_for`], which the key's index would not help.
+    pub fn read_tied(&self, predicate: &str, locks_rows: bool) -> Read {
+        self.read_of(TableScan { access: Default::default(), locks_rows, ..self.scan(predicate) })
+    }
+
+    pub(super) fn select_all(&self) -> String {
+        self.link.renderer().select(&TableScan { access: Default::default(), ..self.scan.clone() })
+    }
+
+    pub fn column(&self, cell: usize) -> &Column {
+        &self.table.columns[self.columns[cell]].column
     }
 
     pub(super) fn scan(&self, keys: &str) -> TableScan {
@@ -98,6 +122,6 @@ impl Side {
     }
 
     fn key_columns(&self) -> Vec<&Column> {
-        self.key.iter().map(|cell| &self.table.columns[self.columns[*cell]].column).collect()
+        self.key.iter().map(|cell| self.column(*cell)).collect()
     }
 }

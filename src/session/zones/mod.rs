@@ -104,7 +104,9 @@ impl Session {
                 let upsert = insert.upsert.iter().map(|clause| condition(clause, &insert.table));
                 upsert.chain([Part { insert: Some(insert), ..query }]).collect()
             }
-            Statement::Archive(archive) => vec![condition(&archive.condition, &archive.source)],
+            Statement::Archive(archive) | Statement::Restore(archive) => {
+                vec![condition(&archive.condition, &archive.source)]
+            }
             Statement::Verify(verify) => [&verify.left, &verify.right]
                 .into_iter()
                 .filter_map(|side| if let Relation::Query(query) = side { Some(self.query(query)) } else { None })

@@ -99,6 +99,7 @@ fn rule_of(statement: &Statement) -> &'static str {
         Statement::CreateLike(_) => "create_like",
         Statement::Export { .. } => "export",
         Statement::Archive(_) => "archive",
+        Statement::Restore(_) => "restore",
         Statement::ChunkedChange { .. } => "change",
         Statement::Verify(_) => "verify",
         Statement::CopyDatabase(_) => "copy_database",
@@ -128,7 +129,7 @@ fn every_sentence_of_the_grammar_parses_as_its_statement() {
     let rules = rules();
     let mut random = fastrand::Rng::with_seed(1);
     let names = statement_rules("statement", &rules);
-    assert_eq!(names.len(), 22);
+    assert_eq!(names.len(), 23);
     for name in names.iter().cycle().take(3000) {
         let gap = random.choice([" ", "\n", " /* ; */ "]).unwrap();
         let sentence = generate(&rules[*name], name, &rules, &mut random).join(gap);

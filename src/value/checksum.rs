@@ -3,9 +3,11 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::journal::RowChecksum;
-use crate::value::compare::Canonicaliser;
-use crate::value::{Column, Leniency, Value};
+use super::compare::Canonicaliser;
+use super::{Column, Leniency, Value};
+
+/// A checksum of a row's content, key included.
+pub type RowChecksum = [u8; 16];
 
 /// Encodes the rows of one side.
 pub struct RowEncoder {
@@ -60,7 +62,7 @@ impl<'a> CanonicalRow<'a> {
     }
 }
 
-/// The journal stores these checksums, and plan files share out keys by them, so the function must never change.
+/// The journal and Parquet links store these checksums, and plan files share out keys by them, so the function must never change.
 pub fn checksum(canonical: &[u8]) -> RowChecksum {
     let digest = Sha256::digest(canonical);
     std::array::from_fn(|at| digest[at])

@@ -142,7 +142,7 @@ fn keys_come_from_the_environment_and_are_never_shown() {
     );
     let xdb = Xdb::new();
     let with = |secret: &str| xdb.sql(&script).env("K", "xdb-tests").env("S", secret).run();
-    with("").fails(2, &["S is not set"]);
+    with("").fails(1, &["S is not set"]);
     with("wrong-secret").fails(1, &["link lake", "SignatureDoesNotMatch"]).never_says("wrong-secret");
     with("xdb-secret-key").ok();
     let missing = lake.as_ref().replace("s3://xdb/", "s3://missing/");

@@ -17,6 +17,9 @@ const DEFAULT_FAULTS: u64 = 48;
 const FAULTS_PER_ROUND: usize = 6;
 const ORDERS_PER_RUN: u32 = 24;
 
+/// Sets a proxy to strike at the nth request that has a text.
+type Arm = fn(&Proxy, &str, usize);
+
 enum Archive {
     Tables(Db),
     Parquet(Lake),
@@ -137,7 +140,7 @@ impl Lane {
             _ => &["COMMIT"],
         };
         let (proxy, request) = (self.proxies[side].as_ref().unwrap(), random.choice(requests).unwrap());
-        let faults: [(_, fn(&Proxy, &str, usize)); 7] = [
+        let faults: [(_, Arm); 7] = [
             ("cut before", Proxy::cut_before),
             ("cut after", Proxy::cut_after),
             ("kill before", Proxy::freeze_before),

@@ -276,13 +276,9 @@ def small_join(lab: Lab) -> list[Contender]:
 def parquet(lab: Lab) -> list[Contender]:
     orders = lab.source("mariadb", ORDERS)
     sql = f"COPY (SELECT * FROM a.{orders}) TO 'out/orders.parquet'"
-    text = ", ".join(f"coalesce({name}::text, '~')" for name, _ in ORDERS.columns)
-    read_back = tools.duckdb(
-        f"SELECT count(*), sum(('0x' || left(md5(concat_ws('|', {text})), 8))::bigint) FROM 'out/orders.parquet'"
-    )
 
     def check(_: str) -> None:
-        expect(tuple(map(int, shell(read_back).split(","))), lab.generated(ORDERS).fingerprints["md5"])
+        expect(tools.parquet_fingerprint(ORDERS, "out/orders.parquet"), lab.generated(ORDERS).fingerprints["md5"])
 
     return [
         Contender("xdb", tools.xdb(lab, sql, a=orders.store.url), check),

@@ -4,8 +4,10 @@ import json
 import sys
 from shlex import join, quote
 
+from .datasets import Dataset
 from .lab import Lab, Table
-from .stores import Cassandra, MySql, Sqlite, Store
+from .process import shell
+from .stores import Cassandra, Fingerprint, MySql, Sqlite, Store
 
 
 def xdb(lab: Lab, sql: str, **links: str) -> str:
@@ -22,6 +24,14 @@ def duckdb(sql: str, **stores: Store) -> str:
         else:
             attach += f"ATTACH '{login} dbname={it.database} sslmode=disable' AS {name} (TYPE postgres); "
     return join([sys.executable, "-m", "xdb_bench.duck", attach + sql])
+
+
+def parquet_fingerprint(dataset: Dataset, files: str) -> Fingerprint:
+    """DuckDB reads the files, and sums them as PostgreSQL sums a table."""
+    text = ", ".join(f"coalesce({name}::text, '~')" for name, _ in dataset.columns)
+    query = f"SELECT count(*), sum(('0x' || left(md5(concat_ws('|', {text})), 8))::bigint) FROM '{files}'"
+    count, total = shell(duckdb(query)).split(",")
+    return int(count), int(total)
 
 
 def mysql(table: Table) -> MySql:

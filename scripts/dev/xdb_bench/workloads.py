@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from . import archives, databases
 from . import contenders as of
-from . import databases
 from .contenders import Copy
 from .datasets import BLOBS, ORDERS, WIDE, Dataset
 from .lab import Lab
@@ -63,6 +63,24 @@ WORKLOADS = [
         [Target(ONE, 0.75, "pt-archiver, bulk"), *frugal(ONE, share_of_rows=0.2)],
     ),
     Workload(
+        "archive-family",
+        "The same, with three items for each order. pt-archiver runs once for each table",
+        archives.families,
+        [Target(ONE, 0.6, "pt-archiver, bulk"), memory()],
+    ),
+    Workload(
+        "archive-minio",
+        "Move the oldest fifth of `orders` to Parquet on MinIO. The floor is xdb's export to a file, and `DELETE`",
+        archives.into_minio,
+        [Target(ONE, 2, "floor"), memory(megabytes=200)],
+    ),
+    Workload(
+        "parquet-key",
+        "Find one key in a Parquet table with ten times the rows of `orders`",
+        archives.one_key,
+        [Target(ONE, 1, "DuckDB"), memory(megabytes=200)],
+    ),
+    Workload(
         "purge",
         "Delete the oldest fifth of `orders` in MariaDB, in chunks of 5,000 rows",
         of.purge,
@@ -96,7 +114,7 @@ WORKLOADS = [
     ),
     Workload("parquet", "Export `orders` from MariaDB", of.parquet, [Target(ONE, 1, "DuckDB")]),
     Workload("verify", "Compare `orders` on MariaDB and PostgreSQL", of.verify, [memory()]),
-        Workload(
+    Workload(
         "database-mariadb",
         "Copy 20 tables with twice the rows of `orders`, 60 indexes and 20 foreign keys, from MariaDB to PostgreSQL",
         databases.from_mariadb,
@@ -120,7 +138,7 @@ WORKLOADS = [
         databases.sync,
         [Target(ONE, 1, "pt-table-sync"), Target(ONE, 1.2, "xdb, VERIFY"), memory()],
     ),
-Workload("datax", "Copy `orders` within MariaDB, as a job and in SQL", of.datax, [Target("xdb datax", 1.1, TWO)]),
+    Workload("datax", "Copy `orders` within MariaDB, as a job and in SQL", of.datax, [Target("xdb datax", 1.1, TWO)]),
     Workload(
         "wide",
         "Copy 200 columns within MariaDB, with a twentieth of the rows",

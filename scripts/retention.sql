@@ -17,6 +17,6 @@ CREATE TABLE IF NOT EXISTS lake.${database:ident}.orders LIKE hot.${database:ide
 ARCHIVE FROM hot.${database:ident}.orders WHERE trx_time < '${cutoff}' INTO lake.${database:ident}.orders
 WITH CHILDREN OPTIONS (create_tables = true, add_columns = true);
 
--- Each night adds small files, and this merges them.
+-- Each night adds small files, and this merges them. Add a line for each child.
 TASK merge_files WHEN extract(day FROM current_date) = 1;
 OPTIMIZE TABLE lake.${database:ident}.orders;

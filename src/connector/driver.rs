@@ -33,6 +33,8 @@ pub struct Capabilities {
     pub changes_rows: bool,
     /// `DELETE` reports how many rows it deleted.
     pub counted_deletes: bool,
+    /// A table may declare a foreign key that a connection does not check.
+    pub unchecked_foreign_keys: bool,
     /// A written cell can be given a time to live.
     pub ttls: bool,
     /// Each cell has a writetime, which a write can set.

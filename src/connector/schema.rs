@@ -10,6 +10,8 @@ pub struct TableSchema {
     /// The foreign keys that refer to this table.
     pub referenced_by: Vec<ForeignKey>,
     pub triggers: Vec<Trigger>,
+    /// If the table is a partition: the table at the top, and the number of that table's partitions that store rows.
+    pub partition_of: Option<(TablePath, usize)>,
     /// Each notice names something that the server may be hiding from this account.
     pub notices: Vec<String>,
 }

@@ -27,7 +27,7 @@ mod throttle;
 mod transfer;
 mod verify;
 
-pub use archive::{archive, prepare_archive, rehearse_archive, rehearse_restore, restore};
+pub use archive::{archive, prepare_archive, rehearse_archive, rehearse_preparation, rehearse_restore, restore};
 pub use change::change;
 pub use context::Context;
 pub use create::{create, create_and_fill};

@@ -24,7 +24,7 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use archive::{Archive, CASCADE_HINT, Family, Preparation, Restore, Side, Tie};
+pub use archive::{Archive, CASCADE_HINT, Family, Preparation, Restore, Side, Tie, cascades};
 pub use change::{Change, ChangeTarget, EngineChange, Method};
 pub use create::{CreateAndFill, Creation, Publication};
 pub use database::{CopyState, DatabaseCopy, DatabaseVerification, Place, Stage, TableCopy, TablePair, whole_table};

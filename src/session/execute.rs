@@ -109,6 +109,7 @@ impl Session {
         if self.is_dry_run() {
             let findings = match &plan {
                 Plan::Archive(family) => context.stop.or(Box::pin(exec::rehearse_archive(family))).await,
+                Plan::Prepare(changes) => context.stop.or(Box::pin(exec::rehearse_preparation(changes))).await,
                 Plan::Restore(restore) => context.stop.or(Box::pin(exec::rehearse_restore(restore))).await,
                 _ => Ok(Vec::new()),
             };

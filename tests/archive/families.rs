@@ -17,15 +17,15 @@ const SHOP: &str = "CREATE TABLE orders (id int NOT NULL PRIMARY KEY, age int);
 const TABLES: [&str; 4] = ["orders", "items", "payments", "notes"];
 const EVERYTHING: &str = "WITH CHILDREN, CHILD notes (o)";
 
-struct Shop {
+pub struct Shop {
     proxy: Option<Proxy>,
-    hot: Db,
-    cold: Db,
-    xdb: Xdb,
+    pub hot: Db,
+    pub cold: Db,
+    pub xdb: Xdb,
 }
 
 impl Shop {
-    fn new(hot: Engine, cold: Engine, setup: &str) -> Option<Self> {
+    pub fn new(hot: Engine, cold: Engine, setup: &str) -> Option<Self> {
         let (hot, cold) = Db::pair(hot, cold)?;
         hot.exec(setup);
         let proxy = (hot.engine != Sqlite).then(|| Proxy::new(&hot));
@@ -33,16 +33,16 @@ impl Shop {
         Some(Self { proxy, hot, cold, xdb })
     }
 
-    fn statement(&self, condition: &str, with: &str, options: &str) -> String {
+    pub fn statement(&self, condition: &str, with: &str, options: &str) -> String {
         let (hot, cold) = (self.hot.table("hot", "orders"), self.cold.table("cold", "orders"));
         format!("ARCHIVE FROM {hot} WHERE {condition} INTO {cold} {with} OPTIONS (create_tables = true{options})")
     }
 
-    fn archive(&self, condition: &str, with: &str, options: &str) -> Outcome {
+    pub fn archive(&self, condition: &str, with: &str, options: &str) -> Outcome {
         self.xdb.run(&self.statement(condition, with, options))
     }
 
-    fn restore(&self, condition: &str, rest: &str) -> Outcome {
+    pub fn restore(&self, condition: &str, rest: &str) -> Outcome {
         let (hot, cold) = (self.hot.table("hot", "orders"), self.cold.table("cold", "orders"));
         self.xdb.run(&format!("RESTORE FROM {cold} WHERE {condition} INTO {hot} {rest}"))
     }

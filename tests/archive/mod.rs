@@ -2,6 +2,7 @@
 
 mod conflicts;
 mod families;
+mod family_hazards;
 mod interruptions;
 mod moving;
 mod pacing;

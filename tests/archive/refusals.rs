@@ -63,6 +63,7 @@ fn a_cascading_foreign_key_needs_consent() {
             "CREATE TABLE child (id int NOT NULL PRIMARY KEY, age int, body varchar(40),
                FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)",
         );
+        insert(&rig.hot, "child", 2..=2);
         rig.archive("t", "").fails(1, &["cascade", "child"]);
         let into_child = statement(&rig.hot.table("hot", "t"), &rig.hot.table("hot", "child"), "cascade = true");
         rig.xdb.run(&into_child).fails(1, &["to the destination"]);

@@ -69,6 +69,8 @@ fn a_new_column_is_added_and_its_default_stands_in_for_older_rows() {
     let restore = format!("RESTORE FROM lake.shop.orders WHERE 1 = 1 INTO {}", db.table("hot", "orders"));
     xdb.run(&restore).ok().stderr_has("get its default");
     assert_eq!(db.rows("SELECT size FROM orders WHERE id <= 2 ORDER BY id"), ["7", "8"]);
+    xdb.run(&archive(&db, "id <= 2", "add_columns = true")).ok();
+    assert_eq!(lake.rows("shop/orders:id,size"), ["1|7", "2|8"]);
 }
 
 #[test]

@@ -64,6 +64,18 @@ fn an_archive_is_recovered_from_the_store_wherever_it_was_killed() {
 }
 
 #[test]
+fn rows_that_are_put_back_after_a_crash_cost_no_other_row_its_only_copy() {
+    let Some(rig) = Rig::new(Postgres) else { return };
+    rig.db.exec("CREATE TABLE kept AS SELECT * FROM orders WHERE id <= 2");
+    rig.kill(rig.frozen(&archive(&rig.db, "id <= 3", ""), (0, Proxy::freeze_after, "COMMIT", 1)));
+    rig.db.wait_for("SELECT count(*) FROM orders", "57");
+    rig.db.exec("INSERT INTO orders SELECT * FROM kept");
+    let outcome = rig.direct.run(&archive(&rig.db, "id = 4", "")).ok();
+    let saved = outcome.stderr.split_whitespace().find(|word| word.contains("withdrawn-")).unwrap();
+    assert!(std::fs::read_to_string(rig.direct.path(saved)).unwrap().contains("note 3"));
+}
+
+#[test]
 fn a_restore_first_recovers_what_an_archive_left() {
     let Some(rig) = Rig::new(Postgres) else { return };
     rig.kill(rig.frozen(&archive(&rig.db, "id <= 20", "chunk_rows = 10"), (0, Proxy::freeze_after, "COMMIT", 1)));

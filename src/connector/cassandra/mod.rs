@@ -62,6 +62,7 @@ pub static DRIVER: Driver = Driver {
         parallel_writes: true,
         changes_rows: true,
         counted_deletes: false,
+        unchecked_foreign_keys: false,
         ttls: true,
         writetimes: true,
         null_tombstones: true,

@@ -126,8 +126,8 @@ pub struct FilterBuilder<'a> {
 
 fn too_complex(expr: &Expr) -> Error {
     let text: String = expr.to_string().chars().take(60).collect();
-    Error::failed(format_args!("a Parquet link cannot test {text} by itself")).with_hint(
-        "compare plain columns with constants, by =, <>, <, <=, >, >=, IN, BETWEEN, LIKE and IS NULL. \
+    Error::failed(format_args!("a Parquet link cannot use `{text}` in this condition")).with_hint(
+        "write a plain column first, and compare it with constants by =, <>, <, <=, >, >=, IN, BETWEEN, LIKE and IS NULL. \
          LET can compute the constants",
     )
 }

@@ -56,6 +56,7 @@ pub static DRIVER: Driver = Driver {
         parallel_writes: false,
         changes_rows: false,
         counted_deletes: false,
+        unchecked_foreign_keys: false,
         ttls: false,
         writetimes: false,
         null_tombstones: false,

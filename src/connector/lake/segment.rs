@@ -1,7 +1,7 @@
 //! New rows on their way into a table. They wait on this machine, by partition, until there are enough for large files.
 //! Their keys are then looked for in the whole table at once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::cells::Storage;
 use super::file_writer::FileWriter;
@@ -12,8 +12,8 @@ use super::writer::Writer;
 use crate::connector::BlockFile;
 use crate::error::{Error, Kind, Result};
 use crate::sync::blocking;
-use crate::value::Batch;
 use crate::value::checksum::{RowChecksum, RowEncoder, checksum};
+use crate::value::{Batch, Value};
 
 pub const DEFAULT_FILE_SIZE: u64 = 128_000_000;
 /// This bounds the memory for the keys.
@@ -39,6 +39,10 @@ pub struct Segment {
     /// The table's column for each cell of a row.
     columns: Vec<usize>,
     file_size: u64,
+    /// A row replaces one that differs only by NULLs in these cells.
+    fillable: Vec<usize>,
+    /// Each set of those cells that some stored row has as NULL.
+    null_sets: BTreeSet<Vec<usize>>,
     hasher: KeyHasher,
     keys: KeySet,
     /// By label: the rows that are still in memory, and the blocks that have the others.
@@ -64,6 +68,8 @@ impl Segment {
             table: table.clone(),
             columns: columns.to_vec(),
             file_size,
+            fillable: Vec::new(),
+            null_sets: BTreeSet::new(),
             hasher: KeyHasher::new(table, columns),
             keys: KeySet::default(),
             partitions: BTreeMap::new(),
@@ -71,6 +77,10 @@ impl Segment {
             buffered_bytes: 0,
             payload: 0,
         }
+    }
+
+    pub fn filling(self, cells: &[usize]) -> Self {
+        Self { fillable: cells.to_vec(), ..self }
     }
 
     pub fn is_full(&self) -> bool {
@@ -85,7 +95,7 @@ impl Segment {
         let storage = column.map(|column| Storage::of(&self.table.table.columns[column].column));
         let cell = self.columns.iter().position(|it| Some(*it) == column);
         for row in 0..batch.len() {
-            let value = cell.map_or(crate::value::Value::Null, |cell| batch.get(row, cell));
+            let value = cell.map_or(Value::Null, |cell| batch.get(row, cell));
             let label = partitioning.zip(storage).map(|(it, storage)| it.label(value, storage)).unwrap_or_default();
             let (rows, blocks) =
                 self.partitions.entry(label).or_insert_with(|| (Batch::new(batch.width()), Vec::new()));
@@ -120,7 +130,8 @@ impl Segment {
         skip: &mut (dyn FnMut(RowChecksum) + Send),
     ) -> Result<Vec<DataFile>> {
         self.empty_buffers()?;
-        let mut full = std::mem::replace(self, Self::new(&self.table, &self.columns, self.file_size));
+        let empty = Self::new(&self.table, &self.columns, self.file_size).filling(&self.fillable);
+        let mut full = std::mem::replace(self, empty);
         let mut taken = full.find_taken_keys(writer, id, on_duplicate, encoder).await?;
         let mut files = Vec::new();
         for (label, (_, blocks)) in std::mem::take(&mut full.partitions) {
@@ -168,6 +179,8 @@ impl Segment {
                 for row in 0..batch.len() {
                     let key = self.hasher.hash(&batch, row);
                     if self.keys.contains(&key) {
+                        let is_null = |cell: &usize| batch.get(row, *cell).is_null();
+                        self.null_sets.insert(self.fillable.iter().copied().filter(is_null).collect());
                         let whole = checksum(encoder.encode(batch.row(row)).bytes);
                         taken.insert(key, if is_unfinished { Taken::ByUnfinishedArchive } else { Taken::ByRow(whole) });
                     }
@@ -204,10 +217,21 @@ impl Segment {
                     skip(whole)
                 }
                 (Taken::ByRow(_), OnDuplicate::Overwrite) => kept.push(row),
+                (Taken::ByRow(stored), OnDuplicate::SkipEqual) if self.fills(&batch, row, stored, encoder) => {
+                    kept.push(row)
+                }
                 (other, _) => return Err(self.conflict(&batch, row, other, on_duplicate)),
             }
         }
         Ok(batch.select_rows(kept))
+    }
+
+    fn fills(&self, batch: &Batch, row: usize, stored: RowChecksum, encoder: &mut RowEncoder) -> bool {
+        self.null_sets.iter().any(|nulls| {
+            let older =
+                batch.row(row).enumerate().map(|(cell, it)| if nulls.contains(&cell) { Value::Null } else { it });
+            checksum(encoder.encode(older).bytes) == stored
+        })
     }
 
     fn conflict(&self, batch: &Batch, row: usize, other: Taken, on_duplicate: OnDuplicate) -> Error {

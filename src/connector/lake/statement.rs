@@ -88,8 +88,8 @@ impl Reader<'_> {
             Token::EOF => "the end of the statement".to_owned(),
             token => token.to_string().chars().take(40).collect(),
         };
-        Error::failed(format_args!("a Parquet link does not take this statement, from {found} on")).with_hint(
-            "it takes queries, INSERT … SELECT, CREATE TABLE, ALTER TABLE … ADD COLUMN, TRUNCATE, OPTIMIZE TABLE and DROP TABLE",
+        Error::failed(format_args!("a Parquet link cannot run this statement: it does not expect {found} here")).with_hint(
+            "it takes queries, SHOW TABLES, DESCRIBE, INSERT … SELECT, CREATE TABLE, ALTER TABLE … ADD COLUMN, TRUNCATE, OPTIMIZE TABLE and DROP TABLE",
         )
     }
 

@@ -96,6 +96,7 @@ pub static DRIVER: Driver = Driver {
         parallel_writes: true,
         changes_rows: true,
         counted_deletes: true,
+        unchecked_foreign_keys: false,
         ttls: false,
         writetimes: false,
         null_tombstones: false,

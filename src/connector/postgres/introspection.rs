@@ -44,6 +44,13 @@ struct KeySide {
 }
 
 #[derive(Deserialize)]
+struct PartitionedRow {
+    schema: String,
+    table: String,
+    leaves: usize,
+}
+
+#[derive(Deserialize)]
 struct TriggerRow {
     quoted_name: String,
     name: String,
@@ -68,6 +75,7 @@ impl Introspection for Session {
             foreign_keys: foreign_keys(self, "conrelid", &table).await?,
             referenced_by: foreign_keys(self, "confrelid", &table).await?,
             triggers: triggers(self, &table).await?,
+            partition_of: partition_of(self, &table).await?,
             notices: Vec::new(),
         })
     }
@@ -183,6 +191,20 @@ pub async fn foreign_keys_where(session: &mut Session, condition: &str) -> Resul
         definition: Some(row.definition),
     };
     Ok(session.records(&query).await?.into_iter().map(key).collect())
+}
+
+async fn partition_of(session: &mut Session, table: &str) -> Result<Option<(TablePath, usize)>> {
+    let query = format!(
+        "WITH RECURSIVE up (id) AS (SELECT {table}::oid UNION SELECT inhparent FROM pg_inherits JOIN up ON inhrelid = id),
+           top AS (SELECT c.oid, relname, relnamespace FROM pg_class c JOIN up ON id = c.oid
+             WHERE relkind = 'p' AND NOT relispartition AND c.oid <> {table}),
+           down (id) AS (SELECT oid FROM top UNION SELECT inhrelid FROM pg_inherits JOIN down ON inhparent = id)
+         SELECT nspname AS schema, relname AS table,
+           (SELECT count(*) FROM down JOIN pg_class c ON c.oid = id WHERE relkind <> 'p') AS leaves
+         FROM top JOIN pg_namespace n ON n.oid = relnamespace"
+    );
+    let top = session.records::<PartitionedRow>(&query).await?.pop();
+    Ok(top.map(|row| (TablePath::of(&row.schema, &row.table), row.leaves)))
 }
 
 fn action(code: char) -> ReferentialAction {

@@ -5,7 +5,7 @@ use super::{KeyRange, ScanItem, ScanSource, TableScan, key_set};
 use crate::connector::{Capabilities, ForeignKey, KeyAccess, NewTable, Table, TablePath, Transaction};
 use crate::error::Result;
 use crate::syntax::{Dialect, Select};
-use crate::value::{Column, Value};
+use crate::value::{Batch, Column, Value};
 
 /// This fits the smallest packets that servers allow.
 const BATCH_BYTES: usize = 128 << 10;
@@ -35,6 +35,11 @@ pub trait SqlRenderer: Send + Sync {
     fn insert_no_rows(&self, table: &TablePath, columns: &[&str]) -> String {
         let (path, names) = (table.quoted(self.dialect()), self.dialect().quote_names(columns));
         format!("INSERT INTO {path} ({names}) SELECT {names} FROM {path} WHERE 1 = 0")
+    }
+
+    fn update_no_rows(&self, table: &TablePath, column: &str) -> String {
+        let (path, name) = (table.quoted(self.dialect()), self.dialect().quote_name(column));
+        format!("UPDATE {path} SET {name} = {name} WHERE 1 = 0")
     }
 
     /// Writes the statement that reclaims a table's free space, or says why there is none.
@@ -183,6 +188,25 @@ pub trait SqlRenderer: Send + Sync {
     fn key_sets(&self, key: &[&Column], values: &[Value<'_>]) -> Result<Vec<String>> {
         let literal = |value: Value<'_>, column: &Column| self.literal(value, column);
         key_set::render(key, values, self.dialect(), self.capabilities().or_in_filters, &literal)
+    }
+
+    /// Writes a query for the positions of those `values` that would meet the predicate in these columns of the table. The
+    /// union gives them the columns' types and collations.
+    fn matching_values(
+        &self,
+        table: &TablePath,
+        columns: &[&Column],
+        values: &Batch,
+        predicate: &str,
+    ) -> Result<String> {
+        let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        let (path, names) = (table.quoted(self.dialect()), self.dialect().quote_names(&names));
+        let mut parts = vec![format!("SELECT 0 AS xdb_position, {names} FROM {path} WHERE 1 = 0")];
+        for row in 0..values.len() {
+            let literals = values.row(row).zip(columns).map(|(value, column)| self.literal(value, column));
+            parts.push(format!("SELECT {row}, {}", literals.collect::<Result<Vec<_>>>()?.join(", ")));
+        }
+        Ok(format!("SELECT xdb_position FROM ({}) candidates WHERE {predicate}", parts.join(" UNION ALL ")))
     }
 
     /// Shows the form of [`Self::key_sets`] in a plan.

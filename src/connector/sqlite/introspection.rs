@@ -67,6 +67,7 @@ fn table_schema(db: &Db, table: &Table) -> Result<TableSchema> {
     }
     referenced_by.retain(|key| key.parent.name.eq_ignore_ascii_case(&path.name));
     Ok(TableSchema {
+        partition_of: None,
         indexes,
         foreign_keys: foreign_keys(db, path)?,
         referenced_by,

@@ -48,6 +48,7 @@ pub static DRIVER: Driver = Driver {
         parallel_writes: false,
         changes_rows: true,
         counted_deletes: true,
+        unchecked_foreign_keys: true,
         ttls: false,
         writetimes: false,
         null_tombstones: false,

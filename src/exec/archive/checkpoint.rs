@@ -26,7 +26,7 @@ impl CheckpointWriter {
         let mut pending = journal.pending_chunk(&plan.pair)?;
         // In a checkpoint of the first release, any of the inserted rows may have taken the place of an older one.
         if let Some(pending) = &mut pending
-            && plan.overwrite.is_some()
+            && plan.overwrites_different_rows()
             && pending.keys.overwritten.is_none()
         {
             pending.found.append(&mut pending.inserted);

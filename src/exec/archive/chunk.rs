@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::archiver::Archiver;
 use super::chunk_sizer::RowsSize;
-use super::compare::{EncodedRows, FoundRow, RowVisitor, difference, label};
+use super::compare::{EncodedRows, FoundRow, RowVisitor, difference, label, lacks_only_new_columns};
 use super::locked_chunk::{LockedChunk, RowAction};
 use super::locks::{DESTINATION, Deadline, RowLocks};
 use crate::connector::WriteBehavior;
@@ -136,7 +136,7 @@ impl Archiver<'_> {
                 *chunk.by_key.get(found.encoded.key).ok_or_else(|| self.key_collision(found.batch, found.index))?;
             chunk.actions[row] = if found.encoded.whole == chunk.encoded.get(row).whole {
                 RowAction::Skip
-            } else if plan.overwrite.is_some() {
+            } else if plan.overwrites_different_rows() || lacks_only_new_columns(plan, chunk.rows, row, found) {
                 RowAction::Overwrite
             } else {
                 let path = self.destination.name();

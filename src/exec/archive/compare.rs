@@ -9,8 +9,8 @@ use crate::connector::RowSink;
 use crate::error::Result;
 use crate::exec::row_label::row_label;
 use crate::plan::Archive;
-use crate::value::Batch;
 use crate::value::checksum::RowEncoder;
+use crate::value::{Batch, Value};
 
 /// A row's canonical bytes, which start with those of its key.
 #[derive(Clone, Copy)]
@@ -116,6 +116,13 @@ pub fn difference(plan: &Archive, rows: &Batch, row: usize, found: FoundRow<'_>)
         rows.get(row, cell).excerpt(),
         found.batch.get(found.index, cell).excerpt()
     )
+}
+
+pub fn lacks_only_new_columns(plan: &Archive, rows: &Batch, row: usize, found: FoundRow<'_>) -> bool {
+    let [mut source, _] = encoders(plan);
+    let is_lacking = |cell: usize| plan.fillable.contains(&cell) && found.batch.get(found.index, cell).is_null();
+    let older = rows.row(row).enumerate().map(|(cell, value)| if is_lacking(cell) { Value::Null } else { value });
+    source.encode(older).bytes == found.encoded.whole
 }
 
 pub fn column_names(plan: &Archive) -> Vec<String> {

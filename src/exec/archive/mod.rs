@@ -5,6 +5,7 @@
 //!
 //! That is the way of one table into another. Families and Parquet links take that of `staged`.
 
+mod archived_children;
 mod archiver;
 mod checkpoint;
 mod chunk;
@@ -21,8 +22,9 @@ mod restore;
 mod restore_rows;
 mod run;
 mod source;
+mod spellings;
 mod staged;
 
-pub use rehearsal::{rehearse_archive, rehearse_restore};
+pub use rehearsal::{rehearse_archive, rehearse_preparation, rehearse_restore};
 pub use restore::restore;
 pub use run::{archive, prepare_archive};

@@ -227,7 +227,7 @@ impl Archiver<'_> {
     }
 
     /// The application has probably deleted these rows, but that is not certain, and these may be their only copies.
-    fn save_to_file(&self, rows: &Batch) -> Result<PathBuf> {
+    pub fn save_to_file(&self, rows: &Batch) -> Result<PathBuf> {
         let path = self.context.step.journal.folder()?.join(format!("withdrawn-{}.jsonl", self.plan.pair));
         let names = column_names(self.plan);
         let lines: String = (0..rows.len()).map(|row| format!("{}\n", row_json(&names, rows, row))).collect();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::connector::{Link, RowSink};
+use crate::connector::{Link, RowSink, TablePath};
 use crate::error::{Kind, Result};
-use crate::plan::{Archive, Family, Restore};
+use crate::plan::{Archive, Family, Preparation, Restore};
 use crate::value::Batch;
 
 const NO_ROWS: &str = "1 = 0";
@@ -25,7 +25,8 @@ impl RowSink for Counter {
 /// Returns lines for the plan.
 pub async fn rehearse_archive(family: &Family) -> Result<Vec<String>> {
     let root = &family.root().source;
-    let mut lines = vec![matching(root.link.main().await?.count(&family.keys.ranges.all_keys()).await?, family.root())];
+    let mut lines =
+        vec![matching(root.link.main().await?.count(&family.keys.ranges.all_keys()).await?, &root.table.path)];
     for member in &family.members {
         let (source, destination) = (&member.source, &member.destination);
         explain(&source.link, &source.lock_rows(NO_ROWS).sql, "lock").await?;
@@ -45,11 +46,16 @@ pub async fn rehearse_restore(plan: &Restore) -> Result<Vec<String>> {
     for member in &plan.members {
         check_insert(member).await?;
     }
-    Ok(vec![matching(counter.0, &plan.members[0])])
+    Ok(vec![matching(counter.0, &plan.members[0].source.table.path)])
 }
 
-fn matching(count: u64, root: &Archive) -> String {
-    format!("Rows of {} that match now: {count}", root.source.table.path)
+pub async fn rehearse_preparation(plan: &Preparation) -> Result<Vec<String>> {
+    let (link, path, scan) = &plan.matching;
+    Ok(vec![matching(link.main().await?.count(scan).await?, path)])
+}
+
+fn matching(count: u64, path: &TablePath) -> String {
+    format!("Rows of {path} that match now: {count}")
 }
 
 async fn check_insert(member: &Archive) -> Result<()> {
@@ -60,7 +66,11 @@ async fn check_insert(member: &Archive) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    explain(&side.link, &side.link.renderer().insert_no_rows(&side.table.path, &names), "insert").await
+    let (renderer, path) = (side.link.renderer(), &side.table.path);
+    if member.overwrites_different_rows() && side.link.capabilities().counted_deletes {
+        explain(&side.link, &renderer.update_no_rows(path, names[0]), "overwrite").await?;
+    }
+    explain(&side.link, &renderer.insert_no_rows(path, &names), "insert").await
 }
 
 async fn explain(link: &Arc<Link>, sql: &str, verb: &str) -> Result<()> {

@@ -137,6 +137,10 @@ impl<'a> Relatives<'a> {
     }
 }
 
+pub fn has_children(members: &[Archive], member: usize) -> bool {
+    members.iter().flat_map(|child| &child.ties).any(|tie| tie.parent == member)
+}
+
 /// Whether two different first rows can lead to one of this member's rows.
 pub fn is_shared(members: &[Archive], member: usize) -> bool {
     let is_key = |tie: &Tie| {

@@ -1,24 +1,22 @@
 //! Runs `RESTORE`. Each group of families is written, read back and compared in one transaction, so the application never
 //! sees half of one, nor a row that a trigger has changed. Running it again skips what is there.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use async_trait::async_trait;
-
-use super::relatives::{ChildReader, KeyReader, Relatives};
+use super::archived_children::ArchivedChildren;
+use super::relatives::{Relatives, has_children};
 use super::restore_rows::RowRestorer;
 use super::run::{lock_pairs, recover};
 use crate::connector::lake::{LakeTable, MarkerKind};
-use crate::connector::{BlockFile, Filters, RowSink, Transaction};
+use crate::connector::{BlockFile, RowSink, Transaction};
 use crate::error::Result;
 use crate::exec::context::Context;
 use crate::exec::destination::check_written_columns;
 use crate::exec::retry::retrying;
 use crate::exec::throttle::Throttle;
 use crate::journal::Counts;
-use crate::plan::{Archive, Restore, Tie};
+use crate::plan::{Archive, Restore};
 use crate::value::Batch;
-use crate::value::checksum::RowChecksum;
 
 const DEFAULT_GROUP_ROWS: u64 = 10_000;
 
@@ -46,14 +44,23 @@ pub async fn restore(plan: &Restore, context: &Context) -> Result<()> {
     let group_rows =
         if root.ties.is_empty() { root.options.chunk_rows.unwrap_or(DEFAULT_GROUP_ROWS) as usize } else { usize::MAX };
     let mut groups = Groups::of(&mut roots, group_rows)?;
+    let mut written = vec![0; plan.members.len()];
     for group in 0..groups.ends.len() {
         let blocks = groups.blocks_of(group);
         throttle.await_turn(groups.ends[group].1, 0, context).await?;
         let shared = std::sync::Mutex::new(&mut groups.blocks);
         let counts = retrying(context, || restore_group(plan, &shared, blocks.clone(), context)).await?;
-        context.meter.advance(counts.rows_read);
-        context.meter.commit(counts);
+        for (counts, written) in counts.into_iter().zip(&mut written) {
+            *written += counts.rows_written;
+            context.meter.advance(counts.rows_read);
+            context.meter.commit(counts);
+        }
         throttle.sleep_between_chunks(context).await?;
+    }
+    if plan.members.len() > 1 {
+        let count = |(member, rows): (&Archive, u64)| format!("{rows} of {}", member.destination.table.path.name);
+        let counts: Vec<_> = plan.members.iter().zip(written).map(count).collect();
+        context.notice(format!("rows restored: {}", counts.join(", ")));
     }
     for member in plan.members.iter().filter(|_| context.meter.committed().rows_written > 0) {
         retrying(context, || async { member.destination.link.main().await?.finish_write(&member.target.write).await })
@@ -107,12 +114,13 @@ impl Groups {
     }
 }
 
+/// Returns the counts of each member.
 async fn restore_group(
     plan: &Restore,
     roots: &std::sync::Mutex<&mut BlockFile>,
     blocks: std::ops::Range<usize>,
     context: &Context,
-) -> Result<Counts> {
+) -> Result<Vec<Counts>> {
     let mut relatives = Relatives::new(&plan.members, usize::MAX);
     for block in blocks {
         let batch = crate::sync::lock(roots).batch(block)?;
@@ -122,14 +130,22 @@ async fn restore_group(
     let mut connection = plan.members[0].destination.link.main().await?;
     connection.control(Transaction::Begin).await?;
     let writing = async {
-        let mut counts = Counts::default();
+        let mut counts = vec![Counts::default(); plan.members.len()];
+        let (mut parents, mut blocks) = (Vec::new(), BlockFile::default());
         let mut parts = relatives.into_parts();
-        while let Some((member, rows)) = parts.next()? {
-            let member = &plan.members[member];
+        while let Some((position, rows)) = parts.next()? {
+            let member = &plan.members[position];
             for (cells, rows) in by_known_cells(member, &rows, context) {
-                counts += RowRestorer::new(member, cells).restore(&rows, &mut connection).await?;
+                counts[position] += RowRestorer::new(member, cells.clone()).restore(&rows, &mut connection).await?;
+                if has_children(&plan.members, position) {
+                    parents.push((member, cells, blocks.push_batch(&rows)?));
+                }
             }
             check_written_columns(&mut connection, &member.target).await?;
+        }
+        // A child's trigger may change its parent, as one that keeps a total does.
+        for (member, cells, block) in parents {
+            RowRestorer::new(member, cells).check(&blocks.batch(block)?, &plan.members, &mut connection).await?;
         }
         Ok(counts)
     };
@@ -165,41 +181,4 @@ fn by_known_cells(plan: &Archive, rows: &Batch, context: &Context) -> BTreeMap<V
         ));
     }
     groups
-}
-
-struct ArchivedChildren<'a>(&'a Restore);
-
-#[async_trait]
-impl ChildReader for ArchivedChildren<'_> {
-    async fn read_children(&mut self, member: usize, tie: &Tie, parents: &Batch, out: &mut dyn RowSink) -> Result<()> {
-        let side = &self.0.members[member].source;
-        let mut connection = side.link.main().await?;
-        if side.link.capabilities().filters == Filters::AnyColumn {
-            for predicate in side.predicates_for(&tie.cells, parents)? {
-                connection.read(&side.read_tied(&predicate, false), out).await?;
-            }
-            return Ok(());
-        }
-        let columns: Vec<_> = tie.cells.iter().map(|cell| side.read.columns[*cell].clone()).collect();
-        let all: Vec<_> = (0..columns.len()).collect();
-        let [mut of_parent, of_child] = KeyReader::pair([&columns, &side.read.columns], [&all, &tie.cells]);
-        let wanted = (0..parents.len()).map(|row| of_parent.read(parents, row)).collect();
-        connection.read(&side.read, &mut Sieve { reader: of_child, wanted, out }).await
-    }
-}
-
-/// Passes on the children of some parents, from a server that cannot search by their tie.
-struct Sieve<'a> {
-    reader: KeyReader,
-    wanted: HashSet<RowChecksum>,
-    out: &'a mut dyn RowSink,
-}
-
-#[async_trait]
-impl RowSink for Sieve<'_> {
-    async fn rows(&mut self, batch: Batch) -> Result<()> {
-        let children =
-            batch.select_rows((0..batch.len()).filter(|row| self.wanted.contains(&self.reader.read(&batch, *row))));
-        self.out.rows(children).await
-    }
 }

@@ -32,7 +32,8 @@ impl<'a> RowRestorer<'a> {
         Self { plan, encoders: RowEncoder::pair(pairs), cells }
     }
 
-    pub async fn restore(mut self, rows: &Batch, connection: &mut Lease) -> Result<Counts> {
+    /// Returns the cells that are written, and their values in the table's types.
+    fn convert(&self, rows: &Batch) -> Result<(Vec<usize>, Batch)> {
         let (plan, side) = (self.plan, &self.plan.destination);
         let is_written = |cell: &usize| !side.table.columns[side.columns[*cell]].generated;
         let written: Vec<_> = self.cells.iter().copied().filter(is_written).collect();
@@ -44,6 +45,24 @@ impl<'a> RowRestorer<'a> {
                 format!("table {}: row ({}): {}", side.table.path, label(plan, rows, refusal.row), refusal.reason);
             return Err(side.link.with_link_name(Error::failed(message)));
         }
+        Ok((written, converted))
+    }
+
+    /// Fails unless the table has these rows. `writers` are the members whose triggers could have changed one.
+    pub async fn check(&mut self, rows: &Batch, writers: &[Archive], connection: &mut Lease) -> Result<()> {
+        let (plan, side) = (self.plan, &self.plan.destination);
+        let keys = side.key_sets(&self.convert(rows)?.1, &side.key, 0..rows.len())?;
+        let after = self.compare(rows, &keys, connection).await?;
+        let absent = after.missing.first().map(|row| format!("{}: it is not there", label(plan, rows, *row)));
+        match after.example.or(absent) {
+            Some(example) => Err(self.not_as_written(&example, writers, connection).await),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn restore(mut self, rows: &Batch, connection: &mut Lease) -> Result<Counts> {
+        let (plan, side) = (self.plan, &self.plan.destination);
+        let (written, converted) = self.convert(rows)?;
         let keys = side.key_sets(&converted, &side.key, 0..rows.len())?;
         let before = self.compare(rows, &keys, connection).await?;
         if let Some(example) = before.example.filter(|_| plan.overwrite.is_none()) {
@@ -68,11 +87,7 @@ impl<'a> RowRestorer<'a> {
         }
         let (rows_read, rows_written) = (rows.len() as u64, (before.missing.len() + before.different.len()) as u64);
         if rows_written > 0 {
-            let after = self.compare(rows, &keys, connection).await?;
-            let absent = after.missing.first().map(|row| format!("{}: it is not there", label(plan, rows, *row)));
-            if let Some(example) = after.example.or(absent) {
-                return Err(self.not_as_written(&example, connection).await);
-            }
+            self.check(rows, std::slice::from_ref(plan), connection).await?;
         }
         Ok(Counts { rows_read, rows_written, rows_skipped: rows_read - rows_written, ..Counts::default() })
     }
@@ -117,13 +132,19 @@ impl<'a> RowRestorer<'a> {
         Ok(differences)
     }
 
-    async fn not_as_written(&self, example: &str, connection: &mut Lease) -> Error {
-        let (plan, side) = (self.plan, &self.plan.destination);
-        let triggers =
-            connection.write_triggers(plan.overwrite.as_ref().unwrap_or(&plan.target.write)).await.unwrap_or_default();
+    async fn not_as_written(&self, example: &str, writers: &[Archive], connection: &mut Lease) -> Error {
+        let side = &self.plan.destination;
+        let mut triggers = Vec::new();
+        for plan in writers {
+            let names = connection.write_triggers(plan.overwrite.as_ref().unwrap_or(&plan.target.write)).await;
+            let table = &plan.destination.table.path.name;
+            triggers.extend(names.unwrap_or_default().iter().map(|name| format!("{name} on {table}")));
+        }
         let hint = match triggers.as_slice() {
             [] => "a trigger that this account cannot see may be changing it".to_owned(),
-            names => format!("a trigger changes it: {}. Turn that off while RESTORE runs", names.join(", ")),
+            names => {
+                format!("a trigger changes it: {}. Disable or drop the trigger while RESTORE runs", names.join(", "))
+            }
         };
         let message = format!("{} did not keep the row with {example}. Its family was rolled back", side.table.path);
         side.link.with_link_name(Error::new(Kind::CheckFailed, message).with_hint(hint))

@@ -6,10 +6,10 @@ use super::archiver::Archiver;
 use super::chunk_sizer::{MAX_BYTES, RowsSize};
 use super::compare::label;
 use super::locks::{DESTINATION, RowLocks};
-use crate::connector::{Role, RowSink};
+use crate::connector::{ForeignKey, Role, RowSink};
 use crate::error::{Error, Kind, Result};
 use crate::exec::destination::delete_exactly;
-use crate::plan::CASCADE_HINT;
+use crate::plan::{Archive, CASCADE_HINT, Tie, cascades};
 use crate::value::Batch;
 
 /// A row can come to match between the lock and the count that follows it, but hardly this many times in a row.
@@ -103,11 +103,16 @@ impl Archiver<'_> {
             for key in &self.plan.guards {
                 let children = side.link.renderer().children(key, predicate);
                 if locks.on_source(|source| source.has_rows(&children)).await? {
-                    let message = format!(
-                        "cannot archive, because rows of {} refer to some of these, and a foreign key would cascade the delete to them",
+                    return Err(side.link.with_link_name(self.children_in_the_way(key)));
+                }
+            }
+            for key in &self.plan.unchecked {
+                let children = side.link.renderer().children(key, predicate);
+                if locks.on_source(|source| source.has_rows(&children)).await? {
+                    self.context.notice(format!(
+                        "rows of {} refer to archived rows, and are left without their parents. WITH CHILDREN takes them along",
                         key.table
-                    );
-                    return Err(side.link.with_link_name(Error::failed(message).with_hint(CASCADE_HINT)));
+                    ));
                 }
             }
             for key in &self.plan.reported {
@@ -116,6 +121,23 @@ impl Archiver<'_> {
             }
         }
         locks.on_source(|source| delete_exactly(source, side, keys, count)).await.map(|()| cascaded)
+    }
+
+    fn children_in_the_way(&self, key: &ForeignKey) -> Error {
+        let start = format!("cannot archive, because rows of {} refer to some of these", key.table);
+        let is_tied = |child: &&Archive| child.source.table.path == key.table;
+        let has_columns =
+            |child: &Archive, tie: &Tie| tie.cells.iter().map(|cell| &child.source.column(*cell).name).eq(&key.columns);
+        if self.family.members.iter().filter(is_tied).any(|child| child.ties.iter().any(|tie| has_columns(child, tie)))
+        {
+            Error::failed(format_args!("{start}, by values that their own column does not take as equal"))
+                .with_hint("give the foreign key the type and collation of its parent, or correct those values")
+        } else if cascades(key) {
+            Error::failed(format_args!("{start}, and a foreign key would cascade the delete to them"))
+                .with_hint(CASCADE_HINT)
+        } else {
+            Error::failed(start).with_hint("add WITH CHILDREN, or name that table in WITH CHILD")
+        }
     }
 
     /// Call it after the delete, because only the delete's own lock keeps a new foreign key out.

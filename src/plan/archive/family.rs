@@ -30,7 +30,7 @@ impl Planner<'_> {
         let (link, path) = self.links.locate(&statement.destination)?;
         let condition = self.condition(statement, &from.link)?;
         let relatives = self.relatives(&from, (&link, &path), &statement.children).await?;
-        if let Some(preparation) = Preparation::plan(&from.link, &relatives, &link, &options).await? {
+        if let Some(preparation) = Preparation::plan(&from.link, &relatives, &link, &condition, &options).await? {
             return Ok(Plan::Prepare(preparation));
         }
         Ok(Plan::Archive(Box::new(self.family(&from.link, relatives, &link, condition, &options).await?)))
@@ -69,7 +69,8 @@ impl Planner<'_> {
         archive: (&Arc<Link>, &TablePath),
         children: &Children,
     ) -> Result<Vec<Relative>> {
-        let mut relatives = if children.is_none() && live.hazards.cascades_to.is_empty() {
+        let needs_referrers = !live.hazards.cascades_to.is_empty() || live.link.capabilities().unchecked_foreign_keys;
+        let mut relatives = if children.is_none() && !needs_referrers {
             vec![Relative { table: live.table.clone(), archive: None, ties: Vec::new(), referrers: Vec::new() }]
         } else {
             Roots { links: self.links, live: (&live.link, &live.table), archive }.family(children).await?
@@ -104,10 +105,16 @@ impl Planner<'_> {
         refusals::check_apart(&sides)?;
         let mut members = Vec::new();
         for (relative, (from, into)) in relatives.iter().zip(sides) {
-            let (guards, reported) = guards(relative, &relatives, &from, options).await?;
+            let (mut guards, reported) = guards(relative, &relatives, &from, options).await?;
+            let mut unchecked = relative.referrers.clone();
+            unchecked.retain(|key| source.capabilities().unchecked_foreign_keys && !cascades(key));
+            // One table may be archived before its children, but a family promises that there is no orphan.
+            if relatives.iter().any(|it| !it.ties.is_empty()) {
+                guards.append(&mut unchecked);
+            }
             let condition = if members.is_empty() { condition.clone() } else { ALL_ROWS.to_owned() };
             let member = Archive::plan(from, into, condition, options.clone(), self.replica(options)?).await?;
-            members.push(Archive { guards, reported, ..member });
+            members.push(Archive { guards, reported, unchecked, ..member });
         }
         tie_together(&mut members, &relatives)?;
         let root = &members[0];

@@ -13,6 +13,7 @@ pub use self::family::Family;
 pub use self::preparation::Preparation;
 pub use self::refusals::CASCADE_HINT;
 use self::refusals::CheckedTable;
+pub use self::relatives::cascades;
 pub use self::restore::Restore;
 pub use self::side::Side;
 use super::pairing::Pairing;
@@ -38,14 +39,19 @@ pub struct Archive {
     pub destination: Arc<Side>,
     /// Inserts the rows whose keys are free.
     pub target: Arc<Target>,
-    /// With `on_conflict = 'update'`, this writes the rows whose keys are taken.
+    /// Writes the rows whose keys are taken, with `on_conflict = 'update'` or `fillable` cells.
     pub overwrite: Option<Write>,
+    /// With `add_columns`, the cells that cannot be NULL in the source. A copy that has NULL there is older than the column,
+    /// so filling it in loses nothing.
+    pub fillable: Vec<usize>,
     condition: String,
     pub ties: Vec<Tie>,
     /// The cascading foreign keys by which no row may refer to one that is deleted.
     pub guards: Vec<ForeignKey>,
     /// Those that `cascade = true` lets fire, and whose rows are counted.
     pub reported: Vec<ForeignKey>,
+    /// The other keys, where the server may not check them. A child gets a notice.
+    pub unchecked: Vec<ForeignKey>,
     /// Names the two tables, through whatever links they are reached.
     pub pair: String,
     /// Writing to the destination needs the one lock that a transaction on the source holds.
@@ -83,22 +89,32 @@ impl Archive {
             destination.has_clone = source.has_clone;
         }
         let target = plan_target(&source, &destination, &options, &mut notices).await?;
-        let overwrite = (options.on_conflict == OnConflict::Update).then(|| overwriting(&target.write, &destination));
+        let is_fillable =
+            |cell: &usize| options.adds_columns && !source.column(*cell).nullable && destination.column(*cell).nullable;
+        let fillable: Vec<_> = (destination.key.len()..order.len()).filter(is_fillable).collect();
+        let may_overwrite = options.on_conflict == OnConflict::Update || !fillable.is_empty();
+        let overwrite = may_overwrite.then(|| overwriting(&target.write, &destination));
         Ok(Self {
             source,
             destination: Arc::new(destination),
             target: Arc::new(target),
             overwrite,
+            fillable,
             condition,
             ties: Vec::new(),
             guards: Vec::new(),
             reported: Vec::new(),
+            unchecked: Vec::new(),
             pair,
             shares_lock,
             options,
             replica,
             notices,
         })
+    }
+
+    pub fn overwrites_different_rows(&self) -> bool {
+        self.options.on_conflict == OnConflict::Update
     }
 
     /// Locks and reads those of the keys' rows that still match.
@@ -153,7 +169,7 @@ impl Archive {
             format!("  Look for rows already there on {into}: {copies}"),
             format!("  Insert into {into}, and commit: {}", self.target.sql),
         ];
-        if self.overwrite.is_some() {
+        if self.overwrites_different_rows() {
             lines.push("  Overwrite a different row that has exactly the same key".to_owned());
         }
         lines.push(format!("  Read back from {into}, and compare: {copies}"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::refusals::cannot_archive;
 use super::relatives::Relative;
-use crate::connector::{Link, NewTable, Table};
+use crate::connector::{Link, NewTable, Table, TablePath, TableScan};
 use crate::error::Result;
 use crate::plan::create::{like_table, new_table_like};
 use crate::plan::{Options, writable};
@@ -15,6 +15,8 @@ pub struct Preparation {
     pub statements: Vec<String>,
     /// Says what each change was.
     pub notices: Vec<String>,
+    /// The rows that the statement would archive, for a dry run.
+    pub matching: (Arc<Link>, TablePath, TableScan),
 }
 
 impl Preparation {
@@ -22,10 +24,15 @@ impl Preparation {
         source: &Arc<Link>,
         relatives: &[Relative],
         link: &Arc<Link>,
+        condition: &str,
         options: &Options,
     ) -> Result<Option<Self>> {
         writable(link)?;
-        let mut plan = Self { link: link.clone(), statements: Vec::new(), notices: Vec::new() };
+        let root = &relatives[0].table;
+        let columns = root.columns.iter().take(1).map(|column| column.column.name.as_str());
+        let scan = TableScan { condition: Some(condition.to_owned()), ..TableScan::of_table(&root.path, columns) };
+        let matching = (source.clone(), root.path.clone(), scan);
+        let mut plan = Self { link: link.clone(), statements: Vec::new(), notices: Vec::new(), matching };
         for relative in relatives {
             let path = relative.archive_path();
             let existing = link.main().await?.table(path).await?;
@@ -74,6 +81,9 @@ impl Preparation {
 
     pub fn explain(&self) -> Vec<String> {
         let run = self.statements.iter().map(|sql| format!("Run on {}: {sql}", self.link.name));
-        run.chain(["Then plan the ARCHIVE, and run it".to_owned()]).collect()
+        run.chain([
+            "Then plan the ARCHIVE, and run it. A dry run can check its privileges only after these changes".to_owned()
+        ])
+        .collect()
     }
 }

@@ -52,7 +52,10 @@ impl Roots<'_> {
         for child in children.named.iter().map(Some).chain([None]) {
             while children.by_foreign_keys && followed < family.len() {
                 for key in family[followed].referrers.clone() {
-                    let position = self.add(&mut family, self.live.0.table(&key.table).await?).await?;
+                    let Some(table) = self.child_by(&key, &family[followed].referrers, children).await? else {
+                        continue;
+                    };
+                    let position = self.add(&mut family, table).await?;
                     let parent = family[followed].table.path.clone();
                     let tie = NamedTie {
                         parent,
@@ -60,7 +63,9 @@ impl Roots<'_> {
                         columns: key.columns,
                         is_declared: true,
                     };
-                    family[position].ties.push(tie);
+                    if !family[position].ties.contains(&tie) {
+                        family[position].ties.push(tie);
+                    }
                 }
                 followed += 1;
             }
@@ -69,6 +74,40 @@ impl Roots<'_> {
             }
         }
         parents_first(family).map_err(|error| self.live.0.with_link_name(error))
+    }
+
+    /// A key on each partition stands for one on the whole table. Returns `None` if the statement names that table itself.
+    async fn child_by(&self, key: &ForeignKey, referrers: &[ForeignKey], children: &Children) -> Result<Option<Table>> {
+        let link = self.live.0;
+        let table = link.table(&key.table).await?;
+        let Some((whole, partitions)) = self.partition_of(&table).await?.filter(|_| key.table != key.parent) else {
+            return Ok(Some(table));
+        };
+        for child in &children.named {
+            match link.table(&self.beside(&child.table, (link, &self.live.1.path))?).await?.path {
+                path if path == whole => return Ok(None),
+                path if path == table.path => return Ok(Some(table)),
+                _ => {}
+            }
+        }
+        let mut with_key = 0;
+        for other in referrers.iter().filter(|other| other.columns == key.columns) {
+            let top = self.partition_of(&link.table(&other.table).await?).await?;
+            with_key += usize::from(top.is_some_and(|(top, _)| top == whole));
+        }
+        if with_key != partitions {
+            let message = format!("only some partitions of {whole} have a foreign key to {}", key.parent);
+            let (name, columns, parent) = (&whole.name, key.columns.join(", "), &key.parent.name);
+            return Err(link.with_link_name(Error::failed(message).with_hint(format_args!(
+                "add CHILD {name} ({columns}) OF {parent} to take the rows of all its partitions, or name each wanted \
+                 partition in that way"
+            ))));
+        }
+        link.table(&whole).await.map(Some)
+    }
+
+    async fn partition_of(&self, table: &Table) -> Result<Option<(TablePath, usize)>> {
+        Ok(self.live.0.main().await?.table_schema(table).await?.partition_of)
     }
 
     async fn add(&self, family: &mut Vec<Relative>, table: Table) -> Result<usize> {

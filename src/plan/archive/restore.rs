@@ -24,7 +24,7 @@ pub struct Restore {
 
 impl Planner<'_> {
     pub(in crate::plan) async fn restore(&self, statement: &syntax::Archive) -> Result<Restore> {
-        let options = self.options.with(&statement.options, Scope::Restore)?;
+        let options = Options { adds_columns: false, ..self.options.with(&statement.options, Scope::Restore)? };
         if options.on_conflict == OnConflict::Ignore {
             return Err(Error::usage("RESTORE takes on_conflict = 'error' or 'update'"));
         }

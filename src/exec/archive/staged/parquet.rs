@@ -96,8 +96,8 @@ impl<'a> ParquetStaging<'a> {
         if self.header.is_none() {
             let plans = self.members.iter().map(|member| member.archiver.plan);
             let members = plans.map(|plan| (plan.pair.clone(), column_names(plan))).collect();
-            let header =
-                Header { format: lake::FORMAT, members, overwrites: self.members[0].archiver.plan.overwrite.is_some() };
+            let overwrites = self.members.iter().any(|member| member.archiver.plan.overwrite.is_some());
+            let header = Header { format: lake::FORMAT, members, overwrites };
             let json = serde_json::to_vec(&header).map_err(Error::failed)?;
             self.header = Some(header);
             for Member { writer, .. } in &self.members {
@@ -253,7 +253,8 @@ impl<'a> Member<'a> {
         if table.table != side.table || side.hazards.table_ids.first().map(String::as_str) != Some(table.id()) {
             return Err(Error::failed(format_args!("table {} was changed during the archive", side.table.path)));
         }
-        let segment = Segment::new(&table, &side.columns, plan.options.file_size.unwrap_or(lake::DEFAULT_FILE_SIZE));
+        let file_size = plan.options.file_size.unwrap_or(lake::DEFAULT_FILE_SIZE);
+        let segment = Segment::new(&table, &side.columns, file_size).filling(&plan.fillable);
         let writer = Writer::claim(table, Some(&lock_name(plan))).await?;
         let (staged, stored) = Default::default();
         Ok(Self { archiver, writer, segment, seen: None, staged, stored, cells: Vec::new() })
@@ -261,7 +262,8 @@ impl<'a> Member<'a> {
 
     async fn upload(&mut self, id: &str, found: &mut HashSet<RowChecksum>) -> Result<()> {
         let plan = self.archiver.plan;
-        let on_duplicate = if plan.overwrite.is_some() { OnDuplicate::Overwrite } else { OnDuplicate::SkipEqual };
+        let on_duplicate =
+            if plan.overwrites_different_rows() { OnDuplicate::Overwrite } else { OnDuplicate::SkipEqual };
         let [_, mut encoder] = encoders(plan);
         let mut skip = |row| {
             found.insert(row);
@@ -275,13 +277,39 @@ impl<'a> Member<'a> {
         Ok(())
     }
 
+    fn checksum_reader(&self) -> KeyReader {
+        let plan = self.archiver.plan;
+        let [_, reader] =
+            KeyReader::pair([&plan.source.read.columns, &plan.destination.read.columns], [&self.cells; 2]);
+        reader
+    }
+
+    async fn save(&self, id: &str, wanted: &HashSet<RowChecksum>) -> Result<()> {
+        let (archiver, mut reader, listing) = (self.archiver, self.checksum_reader(), self.writer.list().await?);
+        let mut rows = self.writer.table.all_rows(listing.files_of(id), &archiver.plan.destination.columns);
+        let mut copies = Batch::new(archiver.plan.destination.columns.len());
+        while let Some(batch) = rows.next().await? {
+            for row in (0..batch.len()).filter(|row| wanted.contains(&reader.read(&batch, *row))) {
+                copies.push_row(batch.row(row));
+            }
+        }
+        if !copies.is_empty() {
+            archiver.context.notice(format!(
+                "{} of the interrupted chunk's rows have changed or are no longer in the source, so xdb moves their \
+                 copies out of {}, into {}",
+                copies.len(),
+                archiver.destination.name(),
+                archiver.save_to_file(&copies)?.display()
+            ));
+        }
+        Ok(())
+    }
+
     async fn take_back(&self, id: &str, rows: &HashSet<RowChecksum>) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
-        let plan = self.archiver.plan;
-        let [_, mut reader] =
-            KeyReader::pair([&plan.source.read.columns, &plan.destination.read.columns], [&self.cells; 2]);
+        let (plan, mut reader) = (self.archiver.plan, self.checksum_reader());
         for file in self.writer.list().await?.files_of(id) {
             let mut is_removed = |batch: &Batch, row| rows.contains(&reader.read(batch, row));
             self.writer.remove_rows(file, &plan.destination.columns, &mut is_removed).await?;
@@ -351,6 +379,13 @@ impl Staging for ParquetStaging<'_> {
     }
 
     async fn check_copies(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn save_doubtful(&mut self, rows: &[HashSet<RowChecksum>]) -> Result<()> {
+        for (member, rows) in self.members.iter().zip(rows).filter(|(_, rows)| !rows.is_empty()) {
+            self.on_link(member.save(&self.id, rows).await)?;
+        }
         Ok(())
     }
 

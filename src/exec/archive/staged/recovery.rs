@@ -20,18 +20,26 @@ use crate::value::checksum::RowChecksum;
 /// Counts the rows that the source still has of one part.
 struct Remains {
     reader: KeyReader,
-    recorded: HashSet<RowChecksum>,
-    spared: usize,
+    /// The recorded rows that have not been found unchanged.
+    not_found: HashSet<RowChecksum>,
     present: usize,
-    unchanged: usize,
+}
+
+/// What the source still has of one group.
+struct GroupRemains {
+    rows: SourceRows,
+    has_first_rows: bool,
+    /// For each member, the rows that have changed or are gone.
+    not_found: Vec<HashSet<RowChecksum>>,
 }
 
 #[async_trait]
 impl RowSink for Remains {
     async fn rows(&mut self, batch: Batch) -> Result<()> {
         self.present += batch.len();
-        self.unchanged +=
-            (0..batch.len()).filter(|row| self.recorded.contains(&self.reader.read(&batch, *row))).count();
+        for row in 0..batch.len() {
+            self.not_found.remove(&self.reader.read(&batch, row));
+        }
         Ok(())
     }
 }
@@ -80,9 +88,14 @@ impl<'a> Stager<'a> {
             if old.progress.is_in_doubt || (turn.staging.records_under_lock() && !old.progress.has_deleted_any()) {
                 let group = if old.progress.is_in_doubt { group } else { 0 };
                 let remains = self.count_remains(turn, &mut old, group).await?;
-                let is_deleted = recovery_rules::assume_deleted(old.progress.is_in_doubt, remains);
-                keeps_orphans = !is_deleted && recovery_rules::keep_orphans(remains, false);
+                // Children that somebody has put back do not outweigh parents that are all gone.
+                let is_deleted = recovery_rules::assume_deleted(old.progress.is_in_doubt, remains.rows)
+                    || (old.progress.is_in_doubt && !remains.has_first_rows);
+                keeps_orphans = !is_deleted && recovery_rules::keep_orphans(remains.rows, false);
                 if old.progress.is_in_doubt {
+                    if !is_deleted {
+                        turn.locks.keep_alive_during(turn.staging.save_doubtful(&remains.not_found)).await?;
+                    }
                     if is_own && is_deleted {
                         self.count_deleted(turn)?;
                     }
@@ -106,23 +119,27 @@ impl<'a> Stager<'a> {
     }
 
     /// The named lock shows that the old connection has ended, so its commit has either happened or never will.
-    async fn count_remains(&self, turn: &mut Turn<'a>, old: &mut Unfinished, group: usize) -> Result<SourceRows> {
+    async fn count_remains(&self, turn: &mut Turn<'a>, old: &mut Unfinished, group: usize) -> Result<GroupRemains> {
         let spared = old.progress.spared_in(group);
-        let mut total = SourceRows::default();
+        let not_found = vec![HashSet::new(); self.family.members.len()];
+        let mut total = GroupRemains { rows: SourceRows::default(), has_first_rows: false, not_found };
         for number in old.ledger.parts_of(group) {
             let part = old.ledger.part(number)?;
             let (member, cells) = (&self.family.members[part.member], &old.cells[part.member]);
             let [reader, _] =
                 KeyReader::pair([&member.source.read.columns, &member.destination.read.columns], [cells; 2]);
-            let recorded: HashSet<_> = part.rows.0.iter().filter(|row| !spared.contains(*row)).copied().collect();
-            let mut remains =
-                Remains { reader, spared: part.rows.0.len() - recorded.len(), recorded, present: 0, unchanged: 0 };
+            let not_found: HashSet<_> = part.rows.0.iter().filter(|row| !spared.contains(*row)).copied().collect();
+            let recorded = not_found.len();
+            let mut remains = Remains { reader, not_found, present: 0 };
             let reads: Vec<_> = part.keys.iter().map(|keys| member.source.read_rows(keys)).collect();
             turn.locks.read(&reads, &mut remains).await?;
+            let unchanged = recorded - remains.not_found.len();
             // A spared row may be there or not, whatever became of the delete.
-            total.present += remains.present.saturating_sub(remains.spared).max(remains.unchanged);
-            total.unchanged += remains.unchanged;
-            total.gone += remains.recorded.len().saturating_sub(remains.present);
+            total.rows.present += remains.present.saturating_sub(part.rows.0.len() - recorded).max(unchanged);
+            total.rows.unchanged += unchanged;
+            total.rows.gone += recorded.saturating_sub(remains.present);
+            total.has_first_rows |= part.member == 0 && remains.present > 0;
+            total.not_found[part.member].extend(remains.not_found);
         }
         Ok(total)
     }

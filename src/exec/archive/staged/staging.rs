@@ -1,5 +1,7 @@
 //! What a staged `ARCHIVE` needs from its destination.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 
 use super::ledger::{Ledger, Part, Progress};
@@ -31,6 +33,11 @@ pub trait Staging: Send + Sync {
 
     /// Is called while the rows are locked. It fails unless the copies are still safe.
     async fn check_copies(&mut self) -> Result<()>;
+
+    /// Saves the copies of these rows of each member, unless [`Staging::finish`] does. They may be the only copies.
+    async fn save_doubtful(&mut self, _rows: &[HashSet<RowChecksum>]) -> Result<()> {
+        Ok(())
+    }
 
     /// Takes back the copies of the rows that were not deleted, and ends the batch. With `keeps_orphans`, another job may
     /// have deleted rows because it found those copies.

@@ -11,6 +11,7 @@ use crate::error::{Error, Kind, Result};
 use crate::exec::archive::archiver::Archiver;
 use crate::exec::archive::compare::{FoundRow, RowVisitor};
 use crate::exec::archive::recovery::EqualCopies;
+use crate::exec::archive::relatives::has_children;
 use crate::journal::{FamilyPart, Journal, PendingChunk};
 use crate::value::Batch;
 use crate::value::checksum::{RowChecksum, checksum};
@@ -39,6 +40,20 @@ impl<'a> TableStaging<'a> {
 
     async fn sync(&self) -> Result<()> {
         futures::future::try_join_all(self.archivers.iter().map(|archiver| archiver.checkpoint.sync())).await.map(drop)
+    }
+
+    /// Whether the destination still has the rows that were found for this part, and if asked, those that were inserted.
+    async fn is_intact(&self, archiver: &Archiver<'_>, name: &FamilyPart, with_inserted: bool) -> Result<bool> {
+        let Some(pending) = self.journal().pending_chunk(&name.to_string())? else { return Ok(true) };
+        let inserted = pending.inserted.iter().filter(|_| with_inserted);
+        let mut missing: HashSet<_> = pending.found.iter().chain(inserted).collect();
+        let note = |found: FoundRow<'_>| {
+            missing.remove(&checksum(found.encoded.whole));
+            Ok(())
+        };
+        let mut visitor = RowVisitor::of_destination(archiver.plan, note);
+        archiver.destination.read_back(&pending.keys.destination, &mut visitor).await?;
+        Ok(missing.is_empty())
     }
 
     fn note_found(&mut self, pending: &PendingChunk, overwritten: usize) {
@@ -80,7 +95,19 @@ impl Staging for TableStaging<'_> {
         if !self.parts_with_found_rows.is_empty() {
             self.journal().protect_copies_of_other_archives(self.family())?;
         }
-        self.sync().await
+        self.sync().await?;
+        // A child's trigger in the archive may have changed its parent since that was read back.
+        for (member, name) in &self.parts[..self.parts.len().saturating_sub(1)] {
+            let archiver = &self.archivers[*member];
+            if has_children(&archiver.family.members, *member) && !self.is_intact(archiver, name, true).await? {
+                let message =
+                    format!("a row of {} changed while its children were copied", archiver.destination.name());
+                return Err(archiver.mismatch(message).with_hint(
+                    "its family was not deleted. Remove the archive's trigger that changes the row, and then the row",
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn was_found(&self, row: &RowChecksum) -> bool {
@@ -98,16 +125,7 @@ impl Staging for TableStaging<'_> {
     /// A row that was found may be a copy that another job has since taken back.
     async fn check_copies(&mut self) -> Result<()> {
         for (member, name) in self.parts_with_found_rows.iter().map(|position| &self.parts[*position]) {
-            let archiver = &self.archivers[*member];
-            let Some(pending) = self.journal().pending_chunk(&name.to_string())? else { continue };
-            let mut missing: HashSet<_> = pending.found.iter().collect();
-            let note = |found: FoundRow<'_>| {
-                missing.remove(&checksum(found.encoded.whole));
-                Ok(())
-            };
-            let mut visitor = RowVisitor::of_destination(archiver.plan, note);
-            archiver.destination.read_back(&pending.keys.destination, &mut visitor).await?;
-            if !missing.is_empty() {
+            if !self.is_intact(&self.archivers[*member], name, false).await? {
                 return Err(Error::new(Kind::Transient, "an archived row changed meanwhile"));
             }
         }

@@ -79,7 +79,7 @@ fn a_copy_that_is_older_than_a_required_column_is_filled_in() {
     for cold in [MariaDb, Postgres, Sqlite, Cassandra] {
         let Some(shop) = Shop::new(Postgres, cold, setup) else { continue };
         shop.archive("1 = 1", "", "").ok();
-        shop.restore("1 = 1", "").ok();
+        shop.restore("id > 0", "").ok();
         shop.hot.exec("ALTER TABLE orders ADD size int NOT NULL DEFAULT 7; UPDATE orders SET n = 5 WHERE id = 2");
         shop.archive("id = 1", "", ", add_columns = true").ok();
         assert_eq!(shop.cold.rows("SELECT size FROM orders WHERE id = 1"), ["7"]);

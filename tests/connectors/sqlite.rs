@@ -208,7 +208,7 @@ fn archive_refuses_what_could_lose_rows() {
     let archive = |link| format!("ARCHIVE FROM a.main.t WHERE id > 0 INTO {link}.main.t");
     xdb.run(&archive("same")).fails(1, &["cannot archive"]);
     xdb.run(&format!("USE m; {table} {}", archive("m"))).fails(1, &["in-memory"]);
-    source.exec("CREATE TABLE child (id REFERENCES T ON DELETE CASCADE)");
+    source.exec("CREATE TABLE child (id REFERENCES T ON DELETE CASCADE); INSERT INTO child VALUES (1)");
     xdb.run(&archive("b")).fails(1, &["child"]);
     source.exec("DROP TABLE child");
     xdb.run(&archive("b")).ok();

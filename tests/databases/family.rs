@@ -217,7 +217,7 @@ fn what_a_designed_table_lacks_is_reported() {
     assert_eq!(report.left_out(), ["foreign key t_p_fkey", "trigger calls", "rule keep", "counter c"]);
     report.has("changed", "collation", "s");
     report.has("changed", "unique index", "by_s");
-    pair.to.exec("INSERT INTO alike (id, c) VALUES (1, NULL)");
+    pair.to.exec("INSERT INTO alike (id, c) VALUES (1, NULL); DROP TABLE alike");
     assert_eq!(pair.copy("ONLY (t) EXCEPT (f)").left_out(), ["trigger calls"]);
 
     let Some(pair) = Pair::new(Postgres, Sqlite, setup) else { return };

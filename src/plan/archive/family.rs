@@ -224,8 +224,10 @@ async fn reached_by(link: &Arc<Link>, keys: &[ForeignKey]) -> Result<HashSet<Tab
         if reached.insert(path.clone())
             && let Some(table) = connection.table(&path).await?
         {
-            let referrers = connection.table_schema(&table).await?.referenced_by;
-            waiting.extend(referrers.into_iter().filter(cascades).map(|key| key.table));
+            let schema = connection.table_schema(&table).await?;
+            // The hazards name a partition by its whole table.
+            waiting.extend(schema.partition_of.map(|(whole, _)| whole));
+            waiting.extend(schema.referenced_by.into_iter().filter(cascades).map(|key| key.table));
         }
     }
     Ok(reached)

@@ -37,12 +37,12 @@ fn partitions_are_seen_on_postgres_11() {
     );
     let xdb = Xdb::new().link("a", &db).link("b", &cold);
     let archive = "ARCHIVE FROM a.public.t WHERE true INTO b.public.t";
-    xdb.run(archive).fails(1, &["cascade the delete to child\n"]);
     xdb.run(&copy_sql(&db, &cold, "")).ok().stderr_has("on_leaf");
     cold.exec("TRUNCATE t");
     xdb.run("INSERT INTO a.public.child SELECT id FROM a.public.t").ok();
     xdb.run("INSERT INTO b.public.t (id) SELECT id FROM a.public.child OPTIONS (channels = 2, split_by = 'id')").ok();
     assert_eq!(cold.rows("DELETE FROM t RETURNING id").len(), 10);
+    xdb.run(archive).fails(1, &["rows of public.child refer", "cascade the delete"]);
     xdb.run(&format!("{archive} OPTIONS (cascade = true)")).ok();
     cold.assert_numbered(10);
 }

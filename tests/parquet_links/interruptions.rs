@@ -76,6 +76,19 @@ fn rows_that_are_put_back_after_a_crash_cost_no_other_row_its_only_copy() {
 }
 
 #[test]
+fn a_changed_row_is_stored_once_although_the_next_chunk_fails() {
+    let Some(rig) = Rig::new(Postgres) else { return };
+    let running =
+        rig.frozen(&archive(&rig.db, "id <= 20", "chunk_rows = 10"), (0, Proxy::freeze_before, "FOR UPDATE", 1));
+    rig.db.exec("UPDATE orders SET note = 'changed' WHERE id = 1");
+    rig.proxies[0].cut_before("DELETE FROM", 2);
+    rig.proxies[0].thaw();
+    running.wait().ok();
+    assert!(rig.proxies[0].sprung());
+    assert_eq!((rig.lake.rows(NOTES).len(), rig.db.count("orders")), (20, 40));
+}
+
+#[test]
 fn a_restore_first_recovers_what_an_archive_left() {
     let Some(rig) = Rig::new(Postgres) else { return };
     rig.kill(rig.frozen(&archive(&rig.db, "id <= 20", "chunk_rows = 10"), (0, Proxy::freeze_after, "COMMIT", 1)));

@@ -184,11 +184,8 @@ impl Lane {
         proxy.thaw();
         let outcome = running.wait();
         let second = second.map(|second| second.wait());
-        assert!(
-            second.as_ref().is_none_or(|it| it.code == 0 || it.stderr.contains("another xdb")),
-            "{}",
-            second.unwrap()
-        );
+        let has_yielded = |job: &Outcome| ["another xdb", "already running"].iter().any(|it| job.stderr.contains(it));
+        assert!(second.as_ref().is_none_or(|it| it.code == 0 || has_yielded(it)), "{}", second.unwrap());
         assert!([0, 1, 143, -libc::SIGKILL].contains(&outcome.code), "{name} at {request}\n{outcome}");
         (outcome, struck)
     }

@@ -67,6 +67,7 @@ impl<'a> Stager<'a> {
             self.sizer.failed(all_keys.len());
         }
         self.roots.try_again_later(&left)?;
+        self.batch.handed_back = group + 1;
         if is_deleted {
             self.count_deleted(turn)?;
         }

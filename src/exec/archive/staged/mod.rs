@@ -58,6 +58,8 @@ struct OpenBatch {
     progress: Progress,
     /// The keys of each group's first rows.
     keys: BlockFile,
+    /// The groups whose undeleted rows are back in `roots`. A key that waited there twice would be copied twice.
+    handed_back: usize,
 }
 
 impl<'a> Stager<'a> {

@@ -110,7 +110,7 @@ impl<'a> Stager<'a> {
             turn.locks.keep_alive_during(turn.staging.finish(&mut old.ledger, &old.progress, keeps_orphans)).await?;
         }
         // A key whose row has been deleted simply finds nothing.
-        for group in self.batch.progress.settled.saturating_sub(1)..self.batch.keys.len() {
+        for group in self.batch.handed_back..self.batch.keys.len() {
             let keys = self.group_keys(group)?;
             self.roots.try_again_now(&keys)?;
         }

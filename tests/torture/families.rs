@@ -63,18 +63,30 @@ impl Ledger {
             return;
         };
         client.exec("BEGIN");
-        if !client.rows(&format!("SELECT 1 FROM orders WHERE id = {id} FOR UPDATE")).is_empty() {
-            let (version, items) = self.orders.remove(&id.parse().unwrap()).unwrap();
-            let (version, items) = (version + 1, items + u32::from(random.bool()));
-            client.exec(&format!("DELETE FROM items WHERE o = {id} AND line > 1"));
-            if random.u8(..8) == 0 {
-                client.exec(&format!("DELETE FROM items WHERE o = {id}; DELETE FROM orders WHERE id = {id}"));
-            } else {
-                client.exec(&format!("UPDATE orders SET version = {version} WHERE id = {id}; INSERT INTO items VALUES ({id}, {items}, {version})"));
-                self.orders.insert(id.parse().unwrap(), (version, items));
-            }
+        match self.change(client, id.parse().unwrap(), random) {
+            Ok(()) => client.exec("COMMIT"),
+            // In a table this small, InnoDB may scan and lock other rows, for either side's statement.
+            Err(error) if error.contains("Deadlock") => client.exec("ROLLBACK"),
+            Err(error) => panic!("{error}"),
         }
-        client.exec("COMMIT");
+    }
+
+    fn change(&mut self, client: &Client, id: u32, random: &mut Rng) -> Result<(), String> {
+        if client.try_exec(&format!("SELECT 1 FROM orders WHERE id = {id} FOR UPDATE"))?.is_empty() {
+            return Ok(());
+        }
+        let (version, items) = self.orders[&id];
+        let (version, items) = (version + 1, items + u32::from(random.bool()));
+        client.try_exec(&format!("DELETE FROM items WHERE o = {id} AND line > 1"))?;
+        if random.u8(..8) == 0 {
+            client.try_exec(&format!("DELETE FROM items WHERE o = {id}; DELETE FROM orders WHERE id = {id}"))?;
+            self.orders.remove(&id);
+        } else {
+            client.try_exec(&format!("UPDATE orders SET version = {version} WHERE id = {id}"))?;
+            client.try_exec(&format!("INSERT INTO items VALUES ({id}, {items}, {version})"))?;
+            self.orders.insert(id, (version, items));
+        }
+        Ok(())
     }
 
     fn rows(&self) -> [Vec<String>; 2] {

@@ -57,7 +57,7 @@ pub enum Plan {
     Optimize(Vec<Optimize>),
     Change(Box<Change>),
     Archive(Box<Family>),
-    Prepare(Preparation),
+    Prepare(Box<Preparation>),
     Restore(Box<Restore>),
     Verify(Box<Verification>),
     Export(Box<Export>),

@@ -31,7 +31,7 @@ impl Planner<'_> {
         let condition = self.condition(statement, &from.link)?;
         let relatives = self.relatives(&from, (&link, &path), &statement.children).await?;
         if let Some(preparation) = Preparation::plan(&from.link, &relatives, &link, &condition, &options).await? {
-            return Ok(Plan::Prepare(preparation));
+            return Ok(Plan::Prepare(Box::new(preparation)));
         }
         Ok(Plan::Archive(Box::new(self.family(&from.link, relatives, &link, condition, &options).await?)))
     }

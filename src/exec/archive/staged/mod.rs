@@ -9,6 +9,7 @@
 mod deletion;
 mod ledger;
 mod parquet;
+mod parquet_member;
 mod recovery;
 mod root_keys;
 mod staging;
@@ -126,7 +127,9 @@ impl<'a> Stager<'a> {
                     turn.end(true).await;
                 }
                 self.take_back_copies().await;
-                self.report();
+                if self.deleted[0] > 0 {
+                    self.report();
+                }
                 return Err(error);
             }
         }

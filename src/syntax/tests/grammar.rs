@@ -142,10 +142,14 @@ fn every_sentence_of_the_grammar_parses_as_its_statement() {
 fn the_grammar_and_the_parser_have_the_same_keywords() {
     let keyword = Regex::new(r#""([A-Z]{2,})""#).unwrap();
     let keywords = |text| keyword.captures_iter(text).map(|found| found[1].to_owned()).collect::<BTreeSet<_>>();
-    let mut parser =
-        keywords(concat!(include_str!("../parser.rs"), include_str!("../cursor.rs"), include_str!("../databases.rs")));
+    let mut parser = keywords(concat!(
+        include_str!("../parser.rs"),
+        include_str!("../cursor.rs"),
+        include_str!("../databases.rs"),
+        include_str!("../archives.rs")
+    ));
     // The parser knows these only to leave their statements to a server.
-    let servers = "AGGREGATES AND CLUSTER DATA FUNCTIONS JOIN KEYSPACE KEYSPACES NO PROGRAM RETURNING SCHEMA STDOUT TYPES USING VALUES WITH";
+    let servers = "AGGREGATES AND CLUSTER DATA FUNCTIONS JOIN KEYSPACE KEYSPACES NO PROGRAM RETURNING SCHEMA STDOUT TYPES USING VALUES";
     parser.retain(|word| !servers.split(' ').any(|other| other == word));
     assert_eq!(parser, keywords(GRAMMAR));
 }

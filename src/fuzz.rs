@@ -1,11 +1,16 @@
-//! What `scripts/dev/fuzz` feeds with arbitrary text. Each target may refuse its input, and must not panic.
+//! What `scripts/dev/fuzz` feeds with arbitrary input. Each target may refuse its input, and must not panic.
 
-use crate::connector::DRIVERS;
+use crate::connector::{DRIVERS, fuzz_binlog, fuzz_pgoutput};
 use crate::datax::{Job, Parameters};
 use crate::syntax::{Binding, Dialect, Lexer, Script, Select, Statement, StatementText, Variables, mask_passwords};
 
-/// Runs the target of this name. The first two bytes choose the quoting rules of the script and of the server.
+/// Runs the target of this name. Before a text, two bytes choose the quoting rules of the script and of the server.
 pub fn run(target: &str, input: &[u8]) {
+    match target {
+        "binlog" => return fuzz_binlog(input),
+        "pgoutput" => return fuzz_pgoutput(input),
+        _ => {}
+    }
     let [script, server, text @ ..] = input else { return };
     let Ok(text) = str::from_utf8(text) else { return };
     let rules =

@@ -14,6 +14,7 @@ mod manual;
 mod parquet_links;
 mod queries;
 mod released;
+mod replication;
 mod resume;
 mod safety;
 mod scale_out;

@@ -10,7 +10,7 @@ use super::args::{Cli, Settings};
 use super::config;
 use crate::connector::LinkSpec;
 use crate::error::{Error, Result};
-use crate::flow::{Announcer, time_zone};
+use crate::flow::{Announcer, lag_watcher, time_zone};
 use crate::front::console::Console;
 use crate::front::messages::Messages;
 use crate::front::sql_log;
@@ -26,6 +26,7 @@ pub fn announcer(settings: &Settings) -> Announcer {
 
 pub fn session(settings: &Settings, schedule_zone: Option<&TimeZone>, messages: Messages) -> Result<Session> {
     let clock = clock(settings, schedule_zone)?;
+    let messages = messages.watched_by(settings.metrics_file.clone().map(lag_watcher));
     let mut console = Console::new(settings.format, clock.time_zone().clone(), messages.clone());
     console.style.has_header = !settings.no_header;
     let mut session = Session::new(Arc::new(console), Journal::new(settings.state_dir.clone()), clock);

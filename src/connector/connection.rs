@@ -1,4 +1,4 @@
-//! The contract of a connection: six traits that every driver implements, and five that it may.
+//! The contract of a connection: six traits that every driver implements, and six that it may.
 //!
 //! After an error of kind `Disconnected`, or a call that was dropped before it finished, a connection is discarded.
 //! After any other error, a sink's or a source's too, it is ready for the next call: a statement that was still
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::change_log::ChangeLog;
 use super::model::Schemas;
 use super::script::{PlainLoader, ScriptLoader};
 use super::{
@@ -99,6 +100,10 @@ pub trait Connection: Catalog + Introspection + Schemas + RowReader + RowWriter 
     }
 
     fn replication(&mut self) -> Option<&mut dyn Replication> {
+        None
+    }
+
+    fn change_log(&mut self) -> Option<&mut dyn ChangeLog> {
         None
     }
 }

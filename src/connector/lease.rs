@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedMutexGuard;
 
+use super::change_log::{ChangeStream, Follower, LogFacts, LogPosition, LoggedTable};
 use super::link::Slot;
 use super::model::{Defined, Dependent, NativeSchema, SchemaWriter, TableModel};
 use super::script::{PlainLoader, ScriptLoader};
@@ -49,6 +50,16 @@ macro_rules! forward_optional {
             self.end(answer)
         }
     )*};
+}
+
+/// Forwards a call to [`super::change_log::ChangeLog`].
+macro_rules! forward_to_log {
+    ($(fn $name:ident($($argument:ident: $ty:ty),*) -> $answer:ty;)*) => {
+        forward_optional! {$(
+            change_log fn $name($($argument: $ty),*) -> $answer,
+                else Err(Error::failed("only MySQL, MariaDB and PostgreSQL can be the source of a replication"));
+        )*}
+    };
 }
 
 impl Lease {
@@ -115,6 +126,7 @@ impl Lease {
         fn read(read: &Read, out: &mut dyn RowSink) -> ();
         fn native_splits(select: &Select, table: &Table, count: usize) -> NativeSplits;
 
+        fn ping() -> ();
         fn prepare_write(write: &Write) -> WritePlan;
         fn write(write: &Write, rows: &mut dyn RowSource) -> Written;
         fn write_limits(table: &Table) -> WriteLimits;
@@ -134,6 +146,43 @@ impl Lease {
             else Err(Error::failed("this kind of link cannot optimize a table"));
         replication fn replica_lag() -> Option<Duration>,
             else Err(Error::failed("this kind of link has no replication lag to read"));
+    }
+
+    forward_to_log! {
+        fn inspect_log(follower: &Follower, tables: &[TableModel]) -> LogFacts;
+        fn logged_definitions(follower: &Follower) -> BTreeMap<String, String>;
+        fn hold_log(follower: &Follower, tables: &[String], earlier: Option<&LogPosition>) -> LogPosition;
+        fn release_log(follower: &Follower, position: Option<&LogPosition>) -> Vec<String>;
+        fn snapshot_mark() -> LogPosition;
+        fn log_end(is_exact: bool) -> LogPosition;
+        fn needed_bytes(follower: &Follower, position: &LogPosition) -> Option<u64>;
+        fn has_open_writes(follower: &Follower, tables: &[String]) -> bool;
+        fn open_log(follower: &Follower, tables: &[LoggedTable], from: &LogPosition) -> Box<dyn ChangeStream>;
+    }
+
+    pub fn marks_need_a_lock(&mut self) -> bool {
+        self.connection
+            .as_mut()
+            .and_then(|connection| connection.change_log())
+            .is_some_and(|log| log.marks_need_a_lock())
+    }
+
+    pub fn lacks_generated_columns(&mut self) -> bool {
+        self.connection
+            .as_mut()
+            .and_then(|connection| connection.change_log())
+            .is_some_and(|log| log.lacks_generated_columns())
+    }
+
+    pub fn has_same_storage(&mut self, earlier: &str, later: &str) -> bool {
+        self.connection
+            .as_mut()
+            .and_then(|connection| connection.change_log())
+            .is_some_and(|log| log.has_same_storage(earlier, later))
+    }
+
+    pub fn has_named_locks(&mut self) -> bool {
+        self.connection.as_mut().is_some_and(|connection| connection.locking().is_some())
     }
 
     pub async fn control(&mut self, step: Transaction) -> Result<()> {

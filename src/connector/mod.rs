@@ -5,6 +5,7 @@
 
 mod block_file;
 mod cassandra;
+pub mod change_log;
 mod config;
 mod connection;
 mod driver;
@@ -52,3 +53,5 @@ pub use sql::{ALL_ROWS, KeyRange, ScanItem, ScanSource, SortKey, SqlRenderer, Ta
 pub use sql_log::{SQL_LOG_TARGET, SqlLog};
 pub use table::*;
 pub use watchdog::{Activity, Remote, Watchdog};
+#[cfg(feature = "fuzz")]
+pub use {mysql::fuzz as fuzz_binlog, postgres::fuzz as fuzz_pgoutput};

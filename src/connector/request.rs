@@ -202,6 +202,8 @@ pub struct WritePlan {
     /// The statement that the server gets, shown for one row.
     pub sql: String,
     pub notices: Vec<String>,
+    /// What would make this write faster, for the closing line of a slow one.
+    pub speed_advice: Option<&'static str>,
 }
 
 /// How a session writes one instant.

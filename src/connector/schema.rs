@@ -93,6 +93,11 @@ impl ReferentialAction {
         }
     }
 
+    /// Whether the server changes or deletes a child, and does not refuse the change to its parent.
+    pub fn changes_children(self) -> bool {
+        !matches!(self, Self::NoAction | Self::Restrict)
+    }
+
     /// Reads the action that `text` starts with.
     pub fn parse(text: &str) -> Self {
         let actions = [Self::Restrict, Self::Cascade, Self::SetNull, Self::SetDefault];

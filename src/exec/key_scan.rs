@@ -12,7 +12,7 @@ use crate::value::Batch;
 
 /// A server that finds the rows through another index sorts all that are left each time, so it is asked seldom.
 const CHUNKS_AHEAD: usize = 16;
-const MAX_KEYS: usize = 200_000;
+pub const MAX_KEYS: usize = 200_000;
 const MAX_BYTES: usize = 8 << 20;
 const MAX_UNSORTED_BYTES: usize = 4 * MAX_BYTES;
 

@@ -28,8 +28,21 @@ struct State {
     has_uncommitted_writes: bool,
     time: TimeSpent,
     is_advice_off: bool,
+    destination_advice: Option<&'static str>,
     traffic: Traffic,
     details: BTreeMap<&'static str, u64>,
+    lag: Option<Lag>,
+}
+
+/// How far a replication is behind its source.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lag {
+    pub position: String,
+    /// The offset of the position, and the number of its file where the log has files.
+    pub coordinates: (u64, u64),
+    pub seconds: Option<f64>,
+    /// The size of the log that the replication still needs.
+    pub log_bytes: Option<u64>,
 }
 
 /// What this process has read for a statement, beyond what the journal counts.
@@ -68,6 +81,7 @@ pub struct Progress {
     pub elapsed: Duration,
     /// Why nothing is moving.
     pub pause: Option<String>,
+    pub lag: Option<Lag>,
 }
 
 impl Progress {
@@ -147,6 +161,10 @@ impl Meter {
         lock(&self.state).details.clone()
     }
 
+    pub fn set_lag(&self, lag: Option<Lag>) {
+        lock(&self.state).lag = lag;
+    }
+
     pub fn add_traffic(&self, traffic: Traffic) {
         lock(&self.state).traffic += traffic;
     }
@@ -182,6 +200,7 @@ impl Meter {
             rows_per_second: state.rows as f64 / elapsed.as_secs_f64(),
             elapsed,
             pause: state.pause.clone(),
+            lag: state.lag.clone(),
         })
     }
 
@@ -190,9 +209,14 @@ impl Meter {
         lock(&self.state).is_advice_off = true;
     }
 
+    pub fn note_destination_advice(&self, advice: Option<&'static str>) {
+        let mut state = lock(&self.state);
+        state.destination_advice = advice.or(state.destination_advice);
+    }
+
     /// Says what held a slow transfer back, and what to try.
     pub fn bottleneck(&self) -> Option<&'static str> {
-        let State { time, is_advice_off, .. } = *lock(&self.state);
+        let State { time, is_advice_off, destination_advice, .. } = *lock(&self.state);
         if is_advice_off || self.elapsed() < SLOW || time.total.is_zero() {
             return None;
         }
@@ -204,7 +228,9 @@ impl Meter {
         } else if dominates(time.converting) {
             "xdb's conversions were the bottleneck: try more channels, or the same column types on both sides"
         } else {
-            "the destination was the bottleneck: try more channels, or adding its indexes after the copy"
+            destination_advice.unwrap_or(
+                "the destination was the bottleneck: try more channels, or adding its indexes after the copy",
+            )
         })
     }
 }

@@ -58,6 +58,11 @@ impl Backoff {
         Ok(())
     }
 
+    /// Like [`Self::after`], for work that has no end, and so never gives up.
+    pub async fn without_limit(&mut self, error: Error, context: &Context) -> Result<()> {
+        self.wait(error, context).await
+    }
+
     async fn wait(&mut self, error: Error, context: &Context) -> Result<()> {
         if !is_retryable(&error) {
             return Err(error);

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 /// Cheap to clone. The first reason given is the one that everybody sees.
 #[derive(Clone, Default)]
@@ -45,6 +46,19 @@ impl Stop {
     pub async fn stopped(&self) -> Error {
         self.0.token.cancelled().await;
         self.check().err().unwrap_or_else(|| Error::failed("stopped"))
+    }
+
+    /// Waits for every task. At `max_runtime` the others finish their chunks. After any other error they stop at once.
+    pub async fn join_all(&self, mut running: JoinSet<Result<()>>) -> Result<()> {
+        let mut outcome = Ok(());
+        while let Some(ended) = running.join_next().await {
+            let Err(error) = ended.unwrap_or_else(|panic| Err(Error::failed(panic))) else { continue };
+            if error.kind() != Kind::OutOfTime {
+                self.trigger(error.clone());
+            }
+            outcome = self.check().and(Err(error));
+        }
+        outcome
     }
 
     /// Drops `work` if a stop comes first. Never wrap a commit in this: its outcome would be unknown.

@@ -15,6 +15,7 @@ mod worker;
 pub use announce::Announcer;
 pub use backfill::{Backfill, backfill};
 pub use launch::Launcher;
+pub use metrics::lag_watcher;
 pub use run::{Tasks, run};
 pub use schedule::time_zone;
 pub use scheduler::{Scheduling, schedule};

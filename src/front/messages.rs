@@ -44,7 +44,11 @@ pub struct Messages {
     task: Option<String>,
     /// The id of the current run. It is shared by the clones, but each flow of a scheduler has its own.
     run: Arc<Mutex<Option<i64>>>,
+    watcher: Option<ProgressWatcher>,
 }
+
+/// Sees every update, even where none is shown.
+pub type ProgressWatcher = Arc<dyn Fn(&ProgressUpdate) + Send + Sync>;
 
 #[derive(Default)]
 struct ProgressState {
@@ -62,6 +66,10 @@ impl Messages {
     /// The same stream, with only errors, notices and the SQL log.
     pub fn quiet(self) -> Self {
         Self { is_quiet: true, ..self }
+    }
+
+    pub fn watched_by(self, watcher: Option<ProgressWatcher>) -> Self {
+        Self { watcher, ..self }
     }
 
     /// The same stream, where every message names this flow.
@@ -147,6 +155,9 @@ impl Messages {
     ///
     /// Drawing can block, so it is never done while `self.progress` is locked.
     pub fn progress(&self, update: Option<&ProgressUpdate>) {
+        if let Some((watcher, update)) = self.watcher.as_ref().zip(update) {
+            watcher(update);
+        }
         if self.is_quiet {
             return;
         }
@@ -240,7 +251,12 @@ fn describe(progress: &Progress) -> String {
     let rate = grouped(progress.rows_per_second as u64);
     let left = progress.remaining().map(|left| format!(", ETA {}", FormattedDuration(left))).unwrap_or_default();
     let pause = progress.pause.as_ref().map(|why| format!(", paused: {}", printable(why))).unwrap_or_default();
-    format!("{rows}, {rate} rows/s, {}{left}{pause}", FormattedDuration(progress.elapsed))
+    let elapsed = FormattedDuration(progress.elapsed);
+    let Some(lag) = &progress.lag else { return format!("{rows}, {rate} rows/s, {elapsed}{left}{pause}") };
+    let seconds = lag.seconds.map_or("unknown".to_owned(), |seconds| format!("{seconds:.1} s"));
+    let log =
+        lag.log_bytes.map(|bytes| format!(", {} of log", bytesize::ByteSize(bytes).display().si())).unwrap_or_default();
+    format!("{rows}, {elapsed}, lag {seconds}{log}, at {}{pause}", printable(&lag.position))
 }
 
 /// Masks passwords, and escapes every control character except line breaks.

@@ -34,7 +34,19 @@ pub struct ChunkKeys {
     pub is_protected: bool,
 }
 
+/// Where several chunks of a pair are under way at once, each lane's has a name of its own.
+pub fn lane_name(pair: &str, lane: usize) -> String {
+    format!("{pair}+{lane}")
+}
+
 impl Journal {
+    pub fn pending_lanes(&self, pair: &str) -> Result<Vec<usize>> {
+        let sql = "SELECT pair FROM flights WHERE pair LIKE ?1 || '+%' ORDER BY pair";
+        let names: Vec<String> =
+            self.transact(|journal| journal.prepare(sql)?.query_map([pair], |row| row.get(0))?.collect())?;
+        Ok(names.iter().filter_map(|name| name.rsplit_once('+')?.1.parse().ok()).collect())
+    }
+
     pub fn pending_chunk(&self, pair: &str) -> Result<Option<PendingChunk>> {
         let read = |row: &rusqlite::Row<'_>| {
             let checksums = |at| row.get::<_, Vec<u8>>(at).map(|bytes| bytes.as_chunks().0.to_vec());

@@ -24,7 +24,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use archive_chunks::{ChunkKeys, PendingChunk};
+pub use archive_chunks::{ChunkKeys, PendingChunk, lane_name};
 pub use archive_families::FamilyPart;
 pub use chunks::{Chunk, ChunkState};
 pub use keys::digest;

@@ -1,4 +1,4 @@
-//! The options of `COPY DATABASE` and `SYNC`. Each field's default is the option's.
+//! The options of `COPY DATABASE`, `SYNC` and `REPLICATE`. Each field's default is the option's.
 
 use std::path::PathBuf;
 
@@ -38,4 +38,19 @@ pub enum IfExists {
 pub struct SyncOptions {
     pub keeps_extra_rows: bool,
     pub max_deletes: Option<Allowance>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReplicationOptions {
+    pub on_ddl: OnDdl,
+    pub recopy: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnDdl {
+    #[default]
+    Stop,
+    Recopy,
+    /// The user has made the same change in the destination.
+    Accept,
 }

@@ -13,6 +13,7 @@ mod key_ranges;
 mod key_search;
 mod options;
 mod pairing;
+pub mod replication;
 mod route;
 mod source;
 mod split;
@@ -28,7 +29,7 @@ pub use archive::{Archive, CASCADE_HINT, Family, Preparation, Restore, Side, Tie
 pub use change::{Change, ChangeTarget, EngineChange, Method};
 pub use create::{CreateAndFill, Creation, Publication};
 pub use database::{CopyState, DatabaseCopy, DatabaseVerification, Place, Stage, TableCopy, TablePair, whole_table};
-pub use database_options::{Content, DatabaseOptions, IfExists, SyncOptions};
+pub use database_options::{Content, DatabaseOptions, IfExists, OnDdl, ReplicationOptions, SyncOptions};
 pub use export::Export;
 pub use key_ranges::KeyRanges;
 pub use key_search::KeySearch;
@@ -43,10 +44,11 @@ pub use target::{RowMapping, Target};
 pub use transfer::Transfer;
 pub use verify::{Keep, Verification};
 
+use self::replication::{Goal, Replication};
 use crate::connector::{Link, Links, Table};
 use crate::error::{Error, Result};
 use crate::query;
-use crate::syntax::{Effect, Fragment, Statement, TableName};
+use crate::syntax::{DatabasePair, Effect, Fragment, Statement, TableName};
 
 pub enum Plan {
     Server(ServerStatement),
@@ -64,6 +66,7 @@ pub enum Plan {
     CopyDatabase(Box<DatabaseCopy>),
     VerifyDatabase(Box<DatabaseVerification>),
     Sync(Box<Synchronization>),
+    Replication(Box<Replication>),
     /// There is nothing to do, for this reason.
     Nothing(String),
 }
@@ -124,6 +127,10 @@ impl Planner<'_> {
             Statement::VerifyDatabase(pair) => Ok(Plan::VerifyDatabase(Box::new(self.verify_database(pair).await?))),
             Statement::SyncDatabase(pair) => Ok(Plan::Sync(Box::new(Box::pin(self.sync_database(pair)).await?))),
             Statement::Sync(sync) => Ok(Plan::Sync(Box::new(Box::pin(self.sync(sync)).await?))),
+            Statement::Replicate { pair, until_caught_up: false } => self.replicate(pair, Goal::Follow).await,
+            Statement::Replicate { pair, until_caught_up: true } => self.replicate(pair, Goal::CatchUp).await,
+            Statement::CutOver(pair) => self.replicate(pair, Goal::CutOver).await,
+            Statement::DropReplication(pair) => self.replicate(pair, Goal::Drop).await,
             Statement::Export { query, path, options } => {
                 Ok(Plan::Export(Box::new(self.export(query, path, options).await?)))
             }
@@ -196,6 +203,10 @@ impl Planner<'_> {
         options.replica.as_ref().map(|name| self.links.named(name).cloned()).transpose()
     }
 
+    async fn replicate(&self, pair: &DatabasePair, goal: Goal) -> Result<Plan> {
+        Ok(Plan::Replication(Box::new(Box::pin(self.replication(pair, goal)).await?)))
+    }
+
     async fn optimize(&self, tables: &[TableName]) -> Result<Vec<Optimize>> {
         let mut plans = Vec::new();
         for name in tables {
@@ -228,9 +239,18 @@ impl ServerStatement {
 }
 
 impl Plan {
-    /// Lists what a copy of a schema would change or leave out.
+    /// The copy of a schema that it makes, if any.
+    pub fn database_copy(&self) -> Option<&DatabaseCopy> {
+        match self {
+            Self::CopyDatabase(copy) => Some(copy),
+            Self::Replication(plan) => plan.first_copy.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Lists what that copy would change or leave out.
     pub fn explain_findings(&self) -> Vec<String> {
-        let Self::CopyDatabase(copy) = self else { return Vec::new() };
+        let Some(copy) = self.database_copy() else { return Vec::new() };
         let describe = |it: &crate::connector::model::Finding| {
             let table = it.table.as_ref().map(|table| format!(" of {table}")).unwrap_or_default();
             format!("Note: {} {}{table} is {}: {}", it.kind, it.object, it.outcome.name(), it.reason)
@@ -258,6 +278,7 @@ impl Plan {
             Self::CopyDatabase(copy) => copy.explain(),
             Self::VerifyDatabase(plan) => plan.explain(),
             Self::Sync(plan) => plan.explain(),
+            Self::Replication(plan) => plan.explain(),
             Self::Nothing(why) => vec![format!("No work for xdb: {why}")],
         }
     }

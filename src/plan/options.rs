@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Content, DatabaseOptions, IfExists, SyncOptions};
+use super::{Content, DatabaseOptions, IfExists, OnDdl, ReplicationOptions, SyncOptions};
 use crate::connector::{
     CONSISTENCY_LEVELS, Capabilities, OnConflict, Preserve, ReadOptions, WriteBehavior, parse_duration,
 };
@@ -50,6 +50,7 @@ pub struct Options {
     pub file_size: Option<u64>,
     pub database: DatabaseOptions,
     pub sync: SyncOptions,
+    pub replication: ReplicationOptions,
     pub differences: Option<PathBuf>,
     /// Each option that was set, as its text.
     pub written: std::collections::BTreeMap<String, String>,
@@ -79,6 +80,8 @@ pub enum Scope {
     Database,
     VerifyDatabase,
     Sync,
+    Replicate,
+    CutOver,
 }
 
 pub struct OptionSpec {
@@ -88,14 +91,14 @@ pub struct OptionSpec {
     set: fn(&mut Options, &str) -> Result<(), String>,
 }
 
-use Scope::{Archive, Change, Database, Export, Restore, Sync, Transfer, Verify, VerifyDatabase};
+use Scope::{Archive, Change, CutOver, Database, Export, Replicate, Restore, Sync, Transfer, Verify, VerifyDatabase};
 const WRITES: &[Scope] = &[Transfer, Archive];
-const ALL_WRITES: &[Scope] = &[Transfer, Archive, Restore, Database, Sync];
-const PACED: &[Scope] = &[Transfer, Archive, Change, Database, Sync];
+const ALL_WRITES: &[Scope] = &[Transfer, Archive, Restore, Database, Sync, Replicate];
+const PACED: &[Scope] = &[Transfer, Archive, Change, Database, Sync, Replicate];
 const MOVES: &[Scope] = &[Transfer, Archive, Export];
 const QUERIES: &[Scope] = &[Transfer, Verify, Export, Change];
-const ALL: &[Scope] = &[Transfer, Archive, Verify, Export, Change, Database, VerifyDatabase, Sync];
-const DATABASE: &[Scope] = &[Database];
+const ALL: &[Scope] = &[Transfer, Archive, Verify, Export, Change, Database, VerifyDatabase, Sync, Replicate];
+const DATABASE: &[Scope] = &[Database, Replicate];
 
 macro_rules! options {
     ($($name:ident, $scopes:expr, $help:literal, |$value:ident| $($field:ident).+ = $parsed:expr;)*) => {
@@ -112,18 +115,18 @@ macro_rules! options {
 }
 
 options! {
-    channels, &[Transfer, Verify, Database, VerifyDatabase, Sync], "parallel reader and writer pairs", |v| channels = Some(count(v, MAX_CHANNELS)? as usize);
+    channels, &[Transfer, Archive, Verify, Database, VerifyDatabase, Sync, Replicate, CutOver], "parallel reader and writer pairs", |v| channels = Some(count(v, MAX_CHANNELS)? as usize);
     split_by, &[Transfer, Verify], "the columns that work is cut by", |v| split_by = list(v).map(str::to_owned).collect();
-    chunk_rows, &[Transfer, Archive, Restore, Verify, Change, Database, VerifyDatabase, Sync], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
+    chunk_rows, &[Transfer, Archive, Restore, Verify, Change, Database, VerifyDatabase, Sync, Replicate, CutOver], "rows in each chunk", |v| chunk_rows = Some(count(v, i64::MAX as u64)?);
     batch_rows, ALL_WRITES, "rows in each write", |v| batch_rows = Some(count(v, u32::MAX.into())? as usize);
     on_conflict, &[Transfer, Archive, Restore], "'error', 'ignore' or 'update'", |v| on_conflict =
         choice(v, [("error", OnConflict::Error), ("ignore", OnConflict::Ignore), ("update", OnConflict::Update)])?;
     max_errors, MOVES, "rows that may be rejected: a count, or such as '1%'", |v| max_errors = allowance(v)?;
     reject_file, MOVES, "where rejected rows go, as JSON Lines", |v| reject_file = Some(v.into());
-    max_rows_per_second, &[Transfer, Archive, Restore, Export, Change, Database, Sync], "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
-    max_bytes_per_second, &[Transfer, Archive, Export, Database, Sync], "for the whole statement, such as '10MB'", |v| max_bytes_per_second = Some(size(v)?);
+    max_rows_per_second, &[Transfer, Archive, Restore, Export, Change, Database, Sync, Replicate], "for the whole statement", |v| max_rows_per_second = Some(count(v, u64::MAX)?);
+    max_bytes_per_second, &[Transfer, Archive, Export, Database, Sync, Replicate], "for the whole statement, such as '10MB'", |v| max_bytes_per_second = Some(size(v)?);
     max_runtime, PACED, "stop at a chunk boundary after this long", |v| max_runtime = Some(parse_duration(v)?);
-    sleep, &[Transfer, Archive, Restore, Change, Database, Sync], "a pause after each chunk", |v| sleep = parse_duration(v)?;
+    sleep, &[Transfer, Archive, Restore, Change, Database, Sync, Replicate], "a pause after each chunk", |v| sleep = parse_duration(v)?;
     max_lag, PACED, "pause while the replica is further behind", |v| max_lag = Some(parse_duration(v)?);
     replica, PACED, "the link whose lag max_lag watches", |v| replica = Some(v.to_owned());
     cascade, &[Archive, Sync], "let foreign keys cascade the delete", |v| cascade = flag(v)?;
@@ -133,13 +136,13 @@ options! {
     file_size, &[Transfer, Archive, Database], "of a Parquet link's new files, such as '128MB'",
         |v| file_size = Some(size(v)?);
     round, ALL, "round decimals and fractional seconds to fit", |v| leniency.round = flag(v)?;
-    zero_dates, &[Transfer, Archive, Export, Verify, Database, VerifyDatabase, Sync], "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
+    zero_dates, &[Transfer, Archive, Export, Verify, Database, VerifyDatabase, Sync, Replicate], "'error' or 'null'", |v| leniency.zero_dates_as_null = choice(v, [("error", false), ("null", true)])?;
     coerce, &[Transfer, Export], "lenient conversions, such as 'dates, empty'", |v| coerce = coercions(v)?;
     datax, &[Transfer, Export], "with coerce, store values as DataX and its drivers would", |v| datax = flag(v)?;
     transform, &[Transfer, Export], "steps that change or drop rows on their way", |v| transform = Recipe::parse(v)?;
     writetime_column, &[Transfer], "the number of the query's column that holds each row's writetime", |v| writetime_column =
         Some(count(v, u32::MAX.into())? as usize - 1);
-    read_consistency, &[Transfer, Archive, Restore, Verify, Export, Change, Database, VerifyDatabase, Sync], "a consistency level", |v| read_consistency = Some(consistency(v)?);
+    read_consistency, &[Transfer, Archive, Restore, Verify, Export, Change, Database, VerifyDatabase, Sync, Replicate, CutOver], "a consistency level", |v| read_consistency = Some(consistency(v)?);
     write_consistency, ALL_WRITES, "a consistency level", |v| write_consistency = Some(consistency(v)?);
     nulls, WRITES, "'overwrite' or 'unset'", |v| unset_nulls = choice(v, [("overwrite", false), ("unset", true)])?;
     preserve, &[Transfer, Archive, Database], "'ttl', 'writetime' or both", |v| preserve = preserve(v)?;
@@ -153,16 +156,19 @@ options! {
     names, DATABASE, "'lower' or 'keep', for tables and columns",
         |v| database.lower_names = Some(choice(v, [("lower", true), ("keep", false)])?);
     booleans, DATABASE, "make tinyint(1) a boolean in another engine", |v| database.keeps_flags = !flag(v)?;
-    strict, DATABASE, "fail if anything would be left out", |v| database.is_strict = flag(v)?;
+    strict, &[Database, Replicate, CutOver], "fail if anything would be left out", |v| database.is_strict = flag(v)?;
     verify, DATABASE, "read every table back, and compare it", |v| database.skips_verification = !flag(v)?;
-    source, DATABASE, "'live', or 'idle' if nothing writes to it",
+    source, &[Database], "'live', or 'idle' if nothing writes to it",
         |v| database.is_source_idle = choice(v, [("live", false), ("idle", true)])?;
-    leftovers, DATABASE, "a file for the text of what is left out", |v| database.leftovers = Some(v.into());
-    differences, &[Verify, VerifyDatabase], "a file for every difference, with both values",
+    leftovers, &[Database, Replicate, CutOver], "a file for the text of what is left out", |v| database.leftovers = Some(v.into());
+    differences, &[Verify, VerifyDatabase, CutOver], "a file for every difference, with both values",
         |v| differences = Some(v.into());
-    deletes, &[Sync], "delete the rows that the source lacks", |v| sync.keeps_extra_rows = !flag(v)?;
+    deletes, &[Sync, Replicate], "delete the rows that the source lacks", |v| sync.keeps_extra_rows = !flag(v)?;
     max_deletes, &[Sync], "rows that may be deleted: a count, or such as '5%'",
         |v| sync.max_deletes = Some(allowance(v)?);
+    on_ddl, &[Replicate], "'stop', 'recopy' or 'accept', when a table is altered",
+        |v| replication.on_ddl = choice(v, [("stop", OnDdl::Stop), ("recopy", OnDdl::Recopy), ("accept", OnDdl::Accept)])?;
+    recopy, &[Replicate], "the tables to copy afresh now, or '*'", |v| replication.recopy = list(v).map(str::to_owned).collect();
 }
 
 impl Options {
@@ -193,7 +199,7 @@ impl Options {
             options.set(setting)?;
         }
         // These statements promise equal values, whatever `SET` has said.
-        if matches!(scope, Archive | Restore | Verify | Database | VerifyDatabase | Sync) {
+        if matches!(scope, Archive | Restore | Verify | Database | VerifyDatabase | Sync | Replicate | CutOver) {
             options.coerce = CoercionRules::default();
             options.datax = false;
             options.transform = Recipe::default();
@@ -204,10 +210,10 @@ impl Options {
             options.leave_no_row_behind(scope);
             options = Self { on_conflict, leniency: Leniency::default(), max_runtime: None, ..options };
         }
-        if matches!(scope, Database | Sync) {
+        if matches!(scope, Database | Sync | Replicate | CutOver) {
             options.leave_no_row_behind(scope);
         }
-        if scope == Database
+        if DATABASE.contains(&scope)
             && options.database.content == Content::Rows
             && options.database.if_exists == IfExists::Replace
         {
@@ -243,6 +249,12 @@ impl Options {
         destination.writes != WriteBehavior::Transactional
             || self.channels.unwrap_or(destination.default_channels) > 1
             || self.chunk_rows.is_some()
+    }
+
+    /// Whether a statement may have to wait between its chunks.
+    pub fn is_paced(&self) -> bool {
+        let has_rate = self.max_rows_per_second.is_some() || self.max_bytes_per_second.is_some();
+        has_rate || !self.sleep.is_zero() || self.max_lag.is_some()
     }
 
     pub fn lock_timeout_or_default(&self) -> Duration {

@@ -98,9 +98,18 @@ pub fn links_used(statement: &Statement, links: &Links) -> Result<Vec<Arc<Link>>
         Statement::Archive(archive) => [of_table(&archive.source)?, of_table(&archive.destination)?].concat(),
         Statement::Restore(restore) => [of_table(&restore.destination)?, of_table(&restore.source)?].concat(),
         Statement::Verify(verify) => [of_relation(&verify.left)?, of_relation(&verify.right)?].concat(),
-        Statement::CopyDatabase(pair) | Statement::VerifyDatabase(pair) | Statement::SyncDatabase(pair) => {
+        Statement::CopyDatabase(pair)
+        | Statement::VerifyDatabase(pair)
+        | Statement::SyncDatabase(pair)
+        | Statement::Replicate { pair, .. }
+        | Statement::CutOver(pair) => {
             vec![links.get(&pair.destination.link)?.clone(), links.get(&pair.source.link)?.clone()]
         }
+        // The source may be gone by now.
+        Statement::DropReplication(pair) => {
+            links.get(&pair.source.link).and(links.get(&pair.destination.link)).map(|link| vec![link.clone()])?
+        }
+        Statement::Show(Show::Replication(name)) => vec![links.get(&name.link)?.clone()],
         Statement::Sync(sync) => [of_table(&sync.destination)?, of_table(&sync.source)?].concat(),
         Statement::Export { query: sql, .. }
         | Statement::Let { expression: sql, .. }

@@ -33,6 +33,7 @@ impl Plan {
             Self::Export(plan) => Some(Subject::File(plan.destination.path.clone())),
             Self::CopyDatabase(plan) => Some(Subject::database(&plan.destination)),
             Self::VerifyDatabase(plan) => Some(Subject::database(&plan.places[0])),
+            Self::Replication(plan) => Some(Subject::databases(&plan.source, &plan.destination)),
             Self::Sync(plan) => Some(plan.subject.clone()),
             Self::Verify(plan) => {
                 let left = plan.sides[0].source.server()?;
@@ -66,6 +67,12 @@ impl Subject {
 
     pub fn database(place: &super::database::Place) -> Self {
         Self::Table(LinkTable { link: place.link.name.clone(), table: place.database.clone() })
+    }
+
+    pub fn databases(source: &super::database::Place, destination: &super::database::Place) -> Self {
+        let [source, destination] = [source, destination]
+            .map(|place| LinkTable { link: place.link.name.clone(), table: place.database.clone() });
+        Self::Archive { source, destination }
     }
 
     /// Rewrites every name in it.

@@ -15,6 +15,7 @@ pub struct Target {
     pub write: Write,
     /// The statement that the server gets.
     pub sql: String,
+    pub speed_advice: Option<&'static str>,
     pub mapping: Arc<RowMapping>,
     /// A trigger or a rule may store a row under another key than the one that was sent.
     pub has_triggers: bool,
@@ -109,7 +110,14 @@ impl Target {
             key,
             link_name: Some(link.name.clone()),
         };
-        Ok(Self { link, write, sql: plan.sql, mapping: Arc::new(mapping), has_triggers: false })
+        Ok(Self {
+            link,
+            write,
+            sql: plan.sql,
+            speed_advice: plan.speed_advice,
+            mapping: Arc::new(mapping),
+            has_triggers: false,
+        })
     }
 
     /// Returns a notice if there are any: values are checked before they are sent, so xdb does not see what a trigger

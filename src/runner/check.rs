@@ -224,6 +224,8 @@ impl Check {
             Statement::Restore(restore) => (&restore.options, Scope::Restore),
             Statement::CopyDatabase(pair) => (&pair.options, Scope::Database),
             Statement::SyncDatabase(pair) => (&pair.options, Scope::Sync),
+            Statement::Replicate { pair, .. } => (&pair.options, Scope::Replicate),
+            Statement::CutOver(pair) => (&pair.options, Scope::CutOver),
             Statement::Sync(sync) => (&sync.options, Scope::Sync),
             Statement::VerifyDatabase(pair) => {
                 return self.session.options.with(&pair.options, Scope::VerifyDatabase).map(drop);
@@ -250,7 +252,7 @@ impl Check {
                     _ => Ok(()),
                 };
             }
-            Statement::CreateLike(_) | Statement::Optimize(_) => {
+            Statement::CreateLike(_) | Statement::Optimize(_) | Statement::DropReplication(_) => {
                 self.outline.writes = true;
                 return Ok(());
             }

@@ -14,6 +14,7 @@ use crate::journal::{
     Counts, Journal, Run, SaltedDigest, StatementId, StatementRecord, StatementState, Step, Verdict, digest,
 };
 use crate::plan::Plan;
+use crate::plan::replication::Goal;
 use crate::session::classify::{ends_transaction, executed, is_read_only, may_have_chunks};
 use crate::session::{Outcome, Session};
 use crate::syntax::{Binding, Effect, Statement, StatementText, Variables, mask_passwords};
@@ -212,6 +213,7 @@ impl Recorder {
                     | Plan::Restore(_)
                     | Plan::CopyDatabase(_)
                     | Plan::Sync(_)
+                    | Plan::Replication(_)
             )
         {
             self.save(std::slice::from_ref(record))?;
@@ -389,6 +391,8 @@ fn may_write(plan: &Plan) -> bool {
             effect => !is_read_only(effect) && !ends_transaction(effect),
         },
         Plan::Query(_) | Plan::Verify(_) | Plan::VerifyDatabase(_) | Plan::Optimize(_) | Plan::Nothing(_) => false,
+        // It goes on from the state in its destination, however often it runs.
+        Plan::Replication(plan) if plan.goal != Goal::Drop => false,
         _ => true,
     }
 }
@@ -397,7 +401,12 @@ fn may_write(plan: &Plan) -> bool {
 fn is_atomic(plan: &Plan) -> bool {
     match plan {
         Plan::Server(server) => !server.written.starts_with(&["CALL", "DO", "BEGIN", "EXECUTE", "DROP"]),
-        Plan::Archive(_) | Plan::Restore(_) | Plan::Export(_) | Plan::CopyDatabase(_) | Plan::Sync(_) => false,
+        Plan::Archive(_)
+        | Plan::Restore(_)
+        | Plan::Export(_)
+        | Plan::CopyDatabase(_)
+        | Plan::Sync(_)
+        | Plan::Replication(_) => false,
         _ => true,
     }
 }

@@ -33,7 +33,10 @@ pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
         Statement::Export { query, .. } => Some(query.tables()),
         Statement::Archive(archive) | Statement::Restore(archive) => Some(std::slice::from_ref(&archive.source)),
         Statement::Sync(sync) => Some(std::slice::from_ref(&sync.source)),
-        Statement::CopyDatabase(_) | Statement::SyncDatabase(_) => Some(&[]),
+        Statement::CopyDatabase(_)
+        | Statement::SyncDatabase(_)
+        | Statement::Replicate { .. }
+        | Statement::CutOver(_) => Some(&[]),
         _ => None,
     }
 }
@@ -42,9 +45,13 @@ pub fn source_tables(statement: &Statement) -> Option<&[TableName]> {
 pub fn effect(statement: &Statement) -> Option<Effect> {
     match executed(statement) {
         Statement::Sql(sql) | Statement::ChunkedChange { sql, .. } => Some(sql.effect()),
-        Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::CopyDatabase(_) | Statement::Optimize(_) => {
-            Some(Effect::Define)
-        }
+        Statement::CreateAs(_)
+        | Statement::CreateLike(_)
+        | Statement::CopyDatabase(_)
+        | Statement::Optimize(_)
+        | Statement::Replicate { .. }
+        | Statement::CutOver(_)
+        | Statement::DropReplication(_) => Some(Effect::Define),
         other if moves_rows(other) => Some(Effect::Other),
         _ => None,
     }

@@ -36,10 +36,20 @@ impl Session {
         subject: Option<Subject>,
         context: &Context,
     ) -> Result<()> {
+        self.list_verified(exec::verify_database(plan, context).await?, subject, context).await
+    }
+
+    /// It is an error if a table differs.
+    pub(super) async fn list_verified(
+        &self,
+        tables: Vec<(String, TableResult)>,
+        subject: Option<Subject>,
+        context: &Context,
+    ) -> Result<()> {
         let mut total = Findings::default();
         let mut listed = Vec::new();
         let mut differing = 0;
-        for (name, result) in exec::verify_database(plan, context).await? {
+        for (name, result) in tables {
             differing += usize::from(result.differs());
             listed.push(match result {
                 TableResult::Compared(found) => {
@@ -143,7 +153,7 @@ impl Session {
         results.finish()
     }
 
-    fn report_status(&self, subject: Option<Subject>, text: &str, context: &Context) {
+    pub(super) fn report_status(&self, subject: Option<Subject>, text: &str, context: &Context) {
         self.frontend.progress(None);
         let fields = StatusFields::new(subject, &context.meter);
         self.frontend.status_with_fields(&fields.with_subject(&format!("{text}, in {:.2} s", fields.seconds)), &fields);

@@ -102,7 +102,11 @@ impl Session {
                 false
             }
             Statement::Sql(sql) => matches!(sql.effect(), Effect::Define | Effect::Drop) || sql.may_change_session(),
-            Statement::CreateAs(_) | Statement::CreateLike(_) | Statement::CopyDatabase(_) => true,
+            Statement::CreateAs(_)
+            | Statement::CreateLike(_)
+            | Statement::CopyDatabase(_)
+            | Statement::Replicate { .. }
+            | Statement::DropReplication(_) => true,
             Statement::Export { .. } => {
                 dry_run.lacks_files = true;
                 false

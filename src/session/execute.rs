@@ -115,9 +115,9 @@ impl Session {
             };
             self.print_dry_run(statement, &plan, findings.as_deref().unwrap_or_default())?;
             findings?;
-            return match &plan {
-                Plan::CopyDatabase(copy) => self.list_findings(&copy.design.findings).await,
-                _ => Ok(()),
+            return match plan.database_copy() {
+                Some(copy) => self.list_findings(&copy.design.findings).await,
+                None => Ok(()),
             };
         }
         before_running(&plan)?;

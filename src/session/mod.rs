@@ -8,6 +8,7 @@ mod execute;
 mod frontend;
 mod masked;
 mod redaction;
+mod replication;
 mod restore;
 mod run_plan;
 mod secrets;

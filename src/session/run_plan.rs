@@ -63,6 +63,10 @@ impl Session {
                 outcome.has_own_closing_line = true;
                 Box::pin(self.sync(&plan, context)).await
             }
+            Plan::Replication(plan) => {
+                outcome.has_own_closing_line = true;
+                Box::pin(self.replicate(&plan, context)).await
+            }
             Plan::Nothing(why) => {
                 self.frontend.status(&why);
                 Ok(())
@@ -180,7 +184,7 @@ impl Session {
         danger.map_or(Ok(()), |danger| self.confirm(&format!("{danger} on link {}", link.name)))
     }
 
-    fn confirm(&self, danger: &str) -> Result<()> {
+    pub(super) fn confirm(&self, danger: &str) -> Result<()> {
         if self.frontend.confirm(danger) { Ok(()) } else { Err(Error::failed("not confirmed, so nothing was run")) }
     }
 }

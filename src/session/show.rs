@@ -56,6 +56,7 @@ impl Session {
                 let rows = tables.into_iter().map(|(name, kind)| [Some(name), Some(kind.name().to_owned())]).collect();
                 self.list(["table", "kind"], rows).await
             }
+            Show::Replication(name) => Box::pin(self.show_replication(name)).await,
             Show::Columns(table) => {
                 let (link, path) = self.links.locate(table)?;
                 let table = link.table(&path).await?;

@@ -9,7 +9,7 @@ use crate::files::FILE_OPTIONS;
 use crate::plan::OPTIONS;
 
 /// Each statement's name, how it is written, and what it does.
-const STATEMENTS: [(&str, &str, &str); 21] = [
+const STATEMENTS: [(&str, &str, &str); 23] = [
     (
         "ARCHIVE",
         "ARCHIVE FROM link.db.table WHERE condition INTO link.db.table\n  [WITH CHILDREN | WITH CHILD table (columns), ...] [OPTIONS (...)];",
@@ -35,6 +35,11 @@ const STATEMENTS: [(&str, &str, &str); 21] = [
         "Makes a table from a query or another table, on any link.",
     ),
     (
+        "CUT OVER",
+        "CUT OVER DATABASE link.db TO link.db [OPTIONS (...)];",
+        "Ends a replication: verifies it, and adds foreign keys, triggers and views.",
+    ),
+    (
         "DELETE",
         "DELETE FROM link.db.table [USING tables] [WHERE condition] [OPTIONS (...)];",
         "May read other links and files. With OPTIONS, it runs in paced chunks.",
@@ -58,6 +63,12 @@ const STATEMENTS: [(&str, &str, &str); 21] = [
     ),
     ("LET", "LET name = expression;", "Sets a variable. Use it as ${name}, '${name}' or ${name:ident}."),
     ("OPTIMIZE", "OPTIMIZE TABLE link.db.table [, ...];", "Reclaims a table's space while it stays in use."),
+    (
+        "REPLICATE",
+        "REPLICATE DATABASE link.db TO link.db [ONLY (tables)] [EXCEPT (tables)]\n  [UNTIL CAUGHT UP] [OPTIONS (...)];\n\
+         SHOW REPLICATION TO link.db;\nDROP REPLICATION link.db TO link.db;",
+        "Copies a live database, and then applies each later change exactly once.",
+    ),
     (
         "RESTORE",
         "RESTORE FROM link.db.table WHERE condition INTO link.db.table\n  [WITH CHILDREN | WITH CHILD table (columns), ...] [OPTIONS (...)];",

@@ -135,6 +135,8 @@ impl Shell {
             | Statement::CreateLink { .. }
             | Statement::CreateAs(_)
             | Statement::CopyDatabase(_)
+            | Statement::Replicate { .. }
+            | Statement::CutOver(_)
             | Statement::CreateLike(_) => true,
             _ => false,
         };

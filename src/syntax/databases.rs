@@ -1,4 +1,4 @@
-//! Parses the statements about whole databases, and `SYNC`.
+//! Parses the statements about whole databases, `SYNC` and replication.
 
 use super::cursor::Cursor;
 use super::{DatabaseName, DatabasePair, Statement, Sync, TablePattern};
@@ -13,12 +13,45 @@ pub(super) fn take_database(cursor: &mut Cursor, after_table: &[&str]) -> bool {
 
 /// The cursor is just past `DATABASE`. `joint` is the keyword between the two sides.
 pub(super) fn pair(cursor: &mut Cursor, joint: &str) -> Result<DatabasePair> {
+    let pair = selection(cursor, joint)?;
+    Ok(DatabasePair { options: cursor.options()?, ..pair })
+}
+
+pub(super) fn replicate(cursor: &mut Cursor) -> Result<Statement> {
+    cursor.expect("DATABASE")?;
+    let pair = selection(cursor, "TO")?;
+    let until_caught_up = cursor.take(&["UNTIL"]);
+    if until_caught_up {
+        cursor.expect("CAUGHT")?;
+        cursor.expect("UP")?;
+    }
+    Ok(Statement::Replicate { pair: DatabasePair { options: cursor.options()?, ..pair }, until_caught_up })
+}
+
+pub(super) fn cut_over(cursor: &mut Cursor) -> Result<Statement> {
+    cursor.expect("OVER")?;
+    cursor.expect("DATABASE")?;
+    let pair = two_databases(cursor, "TO")?;
+    Ok(Statement::CutOver(DatabasePair { options: cursor.options()?, ..pair }))
+}
+
+pub(super) fn two_databases(cursor: &mut Cursor, joint: &str) -> Result<DatabasePair> {
     let source = database(cursor)?;
     cursor.expect(joint)?;
-    let destination = database(cursor)?;
+    Ok(DatabasePair {
+        source,
+        destination: database(cursor)?,
+        only: Vec::new(),
+        except: Vec::new(),
+        options: Vec::new(),
+    })
+}
+
+fn selection(cursor: &mut Cursor, joint: &str) -> Result<DatabasePair> {
+    let pair = two_databases(cursor, joint)?;
     let only = if cursor.take(&["ONLY"]) { patterns(cursor)? } else { Vec::new() };
     let except = if cursor.take(&["EXCEPT"]) { patterns(cursor)? } else { Vec::new() };
-    Ok(DatabasePair { source, destination, only, except, options: cursor.options()? })
+    Ok(DatabasePair { only, except, ..pair })
 }
 
 pub(super) fn sync(cursor: &mut Cursor) -> Result<Statement> {
@@ -39,7 +72,7 @@ pub(super) fn sync(cursor: &mut Cursor) -> Result<Statement> {
     Ok(Statement::Sync(Box::new(Sync { source, destination, conditions, key, options: cursor.options()? })))
 }
 
-fn database(cursor: &mut Cursor) -> Result<DatabaseName> {
+pub(super) fn database(cursor: &mut Cursor) -> Result<DatabaseName> {
     let (link, database) = cursor.link_and_database()?;
     Ok(DatabaseName { link, database })
 }

@@ -14,9 +14,29 @@ use super::{
 use crate::error::Result;
 
 /// What may follow xdb's `EXPLAIN`; anything else is a server's option.
-const EXPLAINABLE: [&str; 20] = [
-    "SYNC", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "DROP", "COPY", "ARCHIVE", "VERIFY", "ASSERT",
-    "RESTORE", "OPTIMIZE", "LET", "SET", "USE", "SHOW", "DESCRIBE", "DESC",
+const EXPLAINABLE: [&str; 22] = [
+    "REPLICATE",
+    "CUT",
+    "SYNC",
+    "VALUES",
+    "INSERT",
+    "REPLACE",
+    "UPDATE",
+    "DELETE",
+    "CREATE",
+    "DROP",
+    "COPY",
+    "ARCHIVE",
+    "VERIFY",
+    "ASSERT",
+    "RESTORE",
+    "OPTIMIZE",
+    "LET",
+    "SET",
+    "USE",
+    "SHOW",
+    "DESCRIBE",
+    "DESC",
 ];
 /// After `DESCRIBE`, these words are CQL commands and not the names of tables.
 const DESCRIBED_KINDS: [&str; 8] =
@@ -49,10 +69,16 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
             let if_exists = cursor.take(&["IF", "EXISTS"]);
             Some(Statement::DropLink { name: cursor.name("a link's name")?, if_exists })
         }
+        "DROP" if cursor.take(&["REPLICATION"]) => {
+            Some(Statement::DropReplication(databases::two_databases(cursor, "TO")?))
+        }
         "USE" => Some(cursor.link_and_database().map(|(link, database)| Statement::Use { link, database })?),
         "LET" => Some(assignment(cursor)?),
         "SET" if cursor.take(&["XDB"]) && cursor.take_symbol(b'.') => Some(Statement::Set(cursor.setting()?)),
         "SHOW" if cursor.take(&["LINKS"]) => Some(Statement::Show(Show::Links)),
+        "SHOW" if cursor.take(&["REPLICATION", "TO"]) => {
+            Some(Statement::Show(Show::Replication(databases::database(cursor)?)))
+        }
         "SHOW" => show(cursor).map(Statement::Show),
         "DESCRIBE" | "DESC" => describe(cursor).map(Statement::Show),
         "OPTIMIZE" if cursor.take(&["TABLE"]) => {
@@ -68,6 +94,8 @@ fn statement(cursor: &mut Cursor) -> Result<Statement> {
         }
         "COPY" => export(cursor)?,
         "SYNC" => Some(databases::sync(cursor)?),
+        "REPLICATE" => Some(databases::replicate(cursor)?),
+        "CUT" => Some(databases::cut_over(cursor)?),
         "ARCHIVE" => Some(Statement::Archive(archives::parse(cursor, "archive")?)),
         "RESTORE" if cursor.tokens.is(cursor.at, "FROM") => {
             Some(Statement::Restore(archives::parse(cursor, "restore")?))

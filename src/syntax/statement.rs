@@ -54,6 +54,13 @@ pub enum Statement {
     VerifyDatabase(DatabasePair),
     SyncDatabase(DatabasePair),
     Sync(Box<Sync>),
+    Replicate {
+        pair: DatabasePair,
+        until_caught_up: bool,
+    },
+    /// These two name only the databases, and `CUT OVER` has options too.
+    CutOver(DatabasePair),
+    DropReplication(DatabasePair),
     Assert {
         condition: Fragment,
         message: Option<String>,
@@ -79,6 +86,8 @@ pub enum Show {
         link: Option<Name>,
         database: Option<Name>,
     },
+    /// The replications into this database.
+    Replication(DatabaseName),
     /// `DESCRIBE table`.
     Columns(TableName),
     /// `DESCRIBE 'path'`, or `DESCRIBE read_csv(…)`.

@@ -4,6 +4,7 @@ mod conflicts;
 mod families;
 mod family_hazards;
 mod interruptions;
+mod lanes;
 mod moving;
 mod pacing;
 mod refusals;

@@ -106,10 +106,13 @@ fn names_definitions_and_routines_may_be_in_the_scripts_character_set() {
 }
 
 #[test]
-fn a_routine_that_cannot_be_sent_exactly_is_refused() {
-    let Some(db) = Db::new(Engine::MySql) else { return };
-    let script = b"SET NAMES latin1;\nCREATE FUNCTION f() RETURNS blob DETERMINISTIC RETURN _binary '\xe9';";
-    load_verbatim(&db, script).run().fails(1, &["dump.sql:2:", "cannot send this statement exactly"]);
+fn a_routine_keeps_its_bytes_and_its_character_set() {
+    for db in Db::each(MYSQLS) {
+        let script = b"SET NAMES latin1;\nCREATE FUNCTION f() RETURNS blob DETERMINISTIC RETURN _binary '\xe9';";
+        load_verbatim(&db, script).run().ok();
+        let routine = "information_schema.routines WHERE routine_schema = database()";
+        assert_eq!(db.rows(&format!("SELECT hex(f()), character_set_client FROM {routine}")), ["E9|latin1"]);
+    }
 }
 
 #[test]

@@ -42,6 +42,8 @@ fn dates_come_from_the_frozen_clock() {
             ("now() BETWEEN current_date AND '9999-12-31'", "true"),
             ("CAST(TIMESTAMPTZ '2026-01-01 20:00:00+00' AS TIMESTAMP)", "2026-01-02 04:00:00"),
             ("now() - TIMESTAMP '2026-12-25 00:00:00' > INTERVAL '2' DAY", "true"),
+            ("DATE '2026-01-01' + greatest(INTERVAL '96' HOUR, NULL, INTERVAL '3' DAY) = DATE '2026-01-05'", "true"),
+            ("DATE '2026-01-01' + least(INTERVAL '96' HOUR, INTERVAL '3' DAY) = DATE '2026-01-04'", "true"),
         ],
     );
 }

@@ -14,7 +14,7 @@ fn rows_that_another_session_has_not_committed_are_no_copies() {
         xdb.run(&format!("VERIFY a.main.t AGAINST {}", to.table("b", "t"))).fails(3, &["2 missing"]);
 
         let mut running = xdb.sql(&archive_sql(&from, &to, "id > 0", "")).spawn();
-        let inserts = "information_schema.PROCESSLIST WHERE INFO LIKE 'INSERT INTO%'";
+        let inserts = "information_schema.PROCESSLIST WHERE INFO LIKE 'INSERT INTO%' OR INFO LIKE 'LOAD DATA%'";
         wait_until("it waits for those rows, or ends", || to.count(inserts) > 0 || !running.is_running());
         other.exec("ROLLBACK");
         running.wait().ok();

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 use url::Url;
 
@@ -26,6 +27,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     frozen: bool,
+    delay: Duration,
     refusing: bool,
     closed: bool,
     sprung: bool,
@@ -85,6 +87,11 @@ impl Proxy {
     /// Forwards nothing more, and keeps every socket open.
     pub fn freeze(&self) {
         self.shared.lock().frozen = true;
+    }
+
+    /// Each request waits this long.
+    pub fn delay(&self, delay: Duration) {
+        self.shared.lock().delay = delay;
     }
 
     pub fn thaw(&self) {
@@ -202,6 +209,8 @@ impl Shared {
     fn forward_requests(&self, mut client: &TcpStream, mut server: &TcpStream, forged: &Forged) {
         let (mut buffer, mut recent) = (vec![0; 1 << 16], Vec::new());
         while let Ok(len @ 1..) = client.read(&mut buffer) {
+            let delay = self.lock().delay;
+            thread::sleep(delay);
             let fault = self.when_thawed().inspect(&mut recent, &buffer[..len]);
             match fault {
                 Some(Fault::CutBefore) => break,

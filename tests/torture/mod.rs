@@ -10,6 +10,7 @@ mod databases;
 mod families;
 mod faults;
 mod migrations;
+mod replication;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -170,7 +171,8 @@ impl Lane {
         let (hot, cold) = self.tables();
         // SQLite's text has no zone.
         let condition = if self.sides[0].db.engine == Engine::Sqlite { "is_old = 1" } else { "at < '${cutoff}'" };
-        let options = format!("chunk_rows = {CHUNK_ROWS}, lock_timeout = {}", LOCK_TIMEOUT.as_secs());
+        let (seconds, channels) = (LOCK_TIMEOUT.as_secs(), deck.random.u8(..4).max(1));
+        let options = format!("chunk_rows = {CHUNK_ROWS}, lock_timeout = {seconds}, channels = {channels}");
         let sql =
             format!("LET cutoff = {CUTOFF}; ARCHIVE FROM {hot} WHERE {condition} INTO {cold} OPTIONS ({options})");
         for _ in 0..FAULTS_PER_ARCHIVE {

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cases;
+mod logs;
 mod old_mysql;
 
 use std::fmt::Write;

@@ -42,6 +42,10 @@ impl SqlRenderer for Renderer {
         ""
     }
 
+    fn empty_table(&self, table: &Table) -> String {
+        format!("TRUNCATE {}", table.path.quoted(&self.dialect))
+    }
+
     fn filter_any_column(&self, query: &str, condition: &str) -> String {
         format!("{query} WHERE {condition}\nALLOW FILTERING")
     }

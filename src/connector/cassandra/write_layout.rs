@@ -136,7 +136,7 @@ impl WriteLayout {
                 non_frozen_lists.join(", ")
             ));
         }
-        WritePlan { sql: self.statement(StatementKind::Insert).cql, notices }
+        WritePlan { sql: self.statement(StatementKind::Insert).cql, notices, speed_advice: None }
     }
 
     /// The signature is the same for tables whose statements are interchangeable.

@@ -283,7 +283,7 @@ impl RowWriter for LakeConnection {
             )));
         }
         let names = DIALECT.quote_names(write.targets().map(|column| &column.name));
-        Ok(WritePlan { sql: format!("new Parquet files of {} ({names})", table.path), notices: Vec::new() })
+        Ok(WritePlan { sql: format!("new Parquet files of {} ({names})", table.path), ..WritePlan::default() })
     }
 
     async fn write(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {

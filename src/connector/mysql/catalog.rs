@@ -80,6 +80,7 @@ impl Session {
             || transactional.iter().any(|record| record.text("ENGINE").eq_ignore_ascii_case(&engine));
         let estimated_rows = status.and_then(|status| status.number("TABLE_ROWS"));
         self.engines.insert(path.clone(), StorageEngine::named(&engine));
+        self.methods.suits_table.remove(&path);
         let table = Table {
             path,
             kind,

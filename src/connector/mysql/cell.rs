@@ -1,15 +1,10 @@
 //! Finds a result column's encoding, and decodes its cells.
 
-use sqlx::mysql::MySqlColumn;
-use sqlx::{Column as _, MySql, TypeInfo};
-
 use super::record::Protocol;
 use super::temporal::{DateTimeParts, decode_time, parse_time, time_text};
 use super::types;
+use super::wire::{Field, code};
 use crate::value::{Type, Value};
-
-/// This is far below the 16 MiB at which sqlx mistakes a row of text for the end of the result.
-const LONGEST_FIRST_TEXT: u32 = 1 << 20;
 
 /// It is chosen from what the server says about the result, never from the catalog, so a cell cannot be misread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,48 +27,53 @@ pub enum Encoding {
 
 pub struct ResultColumn {
     pub encoding: Encoding,
-    /// sqlx's name for the type.
-    name: String,
-    /// The most bytes in a cell.
-    width: Option<u32>,
+    code: u8,
     pub nullable: bool,
 }
 
 impl ResultColumn {
-    pub fn new(column: &MySqlColumn) -> Self {
-        let info = column.type_info();
-        // sqlx shows a column's flags and width nowhere else.
-        let details = format!("{info:?}");
-        let width = details.split_once("max_size: Some(").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
-        let digits = |whole: u32| width.unwrap_or(0_u32).saturating_sub(whole + 1).min(6) as u8;
-        let name = match info.name() {
-            "BOOLEAN" if details.contains("UNSIGNED") => "TINYINT UNSIGNED",
-            "BOOLEAN" => "TINYINT",
-            name => name,
+    pub fn new(field: &Field) -> Self {
+        let digits = |whole: u32| field.width.saturating_sub(whole + 1).min(6) as u8;
+        let encoding = match field.code {
+            code::TINY | code::SHORT | code::INT24 | code::LONG | code::LONG_LONG if field.is_unsigned => {
+                Encoding::Unsigned
+            }
+            code::TINY | code::SHORT | code::INT24 | code::LONG | code::LONG_LONG => Encoding::Signed,
+            code::YEAR => Encoding::Unsigned,
+            code::BIT => Encoding::Bits,
+            code::FLOAT => Encoding::Float,
+            code::DOUBLE => Encoding::Double,
+            code::DECIMAL | code::OLD_DECIMAL => Encoding::Decimal,
+            code::DATE => Encoding::Date,
+            code::TIME => Encoding::Time(digits(10)),
+            code::DATETIME => Encoding::DateTime(digits(19)),
+            code::TIMESTAMP => Encoding::Timestamp(digits(19)),
+            code::JSON | code::SET | code::NULL => Encoding::Text,
+            code::GEOMETRY | code::VECTOR => Encoding::Bytes,
+            // The field's binary flag would not do, because `_bin` text has it too.
+            _ if field.has_binary_collation => Encoding::Bytes,
+            _ => Encoding::Text,
         };
-        let encoding = match name {
-            "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" => Encoding::Signed,
-            _ if name == "YEAR" || name.ends_with("INT UNSIGNED") => Encoding::Unsigned,
-            "BIT" => Encoding::Bits,
-            "FLOAT" => Encoding::Float,
-            "DOUBLE" => Encoding::Double,
-            "DECIMAL" => Encoding::Decimal,
-            "DATE" => Encoding::Date,
-            "TIME" => Encoding::Time(digits(10)),
-            "DATETIME" => Encoding::DateTime(digits(19)),
-            "TIMESTAMP" => Encoding::Timestamp(digits(19)),
-            "JSON" | "SET" | "NULL" => Encoding::Text,
-            // This test uses the collation. The type's name comes from the binary flag, which `_bin` text has too.
-            _ if <str as sqlx::Type<MySql>>::compatible(info) => Encoding::Text,
-            _ => Encoding::Bytes,
+        Self { encoding, code: field.code, nullable: field.is_nullable }
+    }
+
+    fn integer_type(&self, sign: &str) -> Type {
+        let name = match self.code {
+            code::YEAR => return Type::Year,
+            code::TINY => "tinyint",
+            code::SHORT => "smallint",
+            code::INT24 => "mediumint",
+            code::LONG => "int",
+            _ => "bigint",
         };
-        Self { encoding, name: name.to_owned(), width, nullable: !details.contains("NOT_NULL") }
+        types::parse(&format!("{name}{sign}"), None)
     }
 
     /// Returns a type that holds every value, for a column that no catalog describes.
     pub fn ty(&self) -> Type {
         match self.encoding {
-            Encoding::Signed | Encoding::Unsigned => types::parse(&self.name.to_ascii_lowercase(), None),
+            Encoding::Signed => self.integer_type(""),
+            Encoding::Unsigned => self.integer_type(" unsigned"),
             Encoding::Bits => Type::Bits(64),
             Encoding::Float => Type::Float { non_finite: false, fixed: None },
             Encoding::Double => Type::Double { non_finite: false, fixed: None },
@@ -82,7 +82,7 @@ impl ResultColumn {
             Encoding::Time(_) => types::time_type(6),
             Encoding::DateTime(_) => Type::DateTime { digits: 6, range: types::DATES },
             Encoding::Timestamp(_) => Type::Instant { digits: 6, range: types::INSTANTS },
-            Encoding::Text if self.name == "JSON" => Type::Json,
+            Encoding::Text if self.code == code::JSON => Type::Json,
             Encoding::Text => Type::TEXT,
             Encoding::Bytes => Type::BYTES,
         }
@@ -93,14 +93,13 @@ impl ResultColumn {
     }
 }
 
-/// Whether the text protocol gives every row of these stored columns, and every value as it is.
+/// Whether the text protocol gives every value of these stored columns as it is.
 pub fn is_exact_as_text(result_columns: &[ResultColumn]) -> bool {
     let is_exact = |result_column: &ResultColumn| {
         !matches!(result_column.encoding, Encoding::Float | Encoding::Double | Encoding::Bits)
-            && result_column.name != "YEAR"
+            && result_column.code != code::YEAR
     };
-    let is_short = |result_column: &ResultColumn| result_column.width.is_some_and(|width| width < LONGEST_FIRST_TEXT);
-    result_columns.first().is_some_and(is_short) && result_columns.iter().all(is_exact)
+    result_columns.iter().all(is_exact)
 }
 
 impl Encoding {

@@ -1,41 +1,40 @@
 //! Sends statements to the server and reads its replies. Each statement is logged, and each wait is under the watchdog.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use futures::StreamExt;
-use futures::stream::BoxStream;
-use sqlx::mysql::{MySqlArguments, MySqlConnection, MySqlQueryResult, MySqlRow, MySqlStatement};
-use sqlx::{AssertSqlSafe, Connection, Either, Executor, SqlSafeStr};
-
-use super::failure::{MySqlError, MySqlResult, none_if_refused};
+use super::failure::{MySqlResult, none_if_refused};
 use super::record::{Protocol, Record, Warning};
+use super::wire::{Done, Event, Prepared, Row, Wire, unexpected_reply};
 use crate::connector::{SqlLog, Watchdog};
 use crate::error::{Error, Kind, Result};
 
+/// This is enough for every size of `INSERT` that one writer uses.
+const PREPARED_STATEMENTS: usize = 24;
+/// The SQL log shows less than this of a statement.
+const LOGGED_BYTES: usize = 16 << 10;
+
 pub struct Client {
-    connection: MySqlConnection,
+    wire: Wire,
     watchdog: Watchdog,
     sql_log: SqlLog,
     /// A query could not be stopped, so its rows may still arrive in place of the next reply.
     is_out_of_sync: bool,
-    describe_count: u64,
+    /// The statements that are on the server, the last used first.
+    prepared: VecDeque<(Arc<str>, Prepared)>,
 }
 
-pub enum Reply {
-    Row(MySqlRow),
+pub enum Reply<'a> {
+    Row(&'a Row),
     /// The end of a result set, or of a statement that has none, with the number of rows changed.
     Done(u64),
 }
 
-pub struct Replies<'a> {
-    stream: BoxStream<'a, sqlx::Result<Either<MySqlQueryResult, MySqlRow>>>,
-    watchdog: &'a Watchdog,
-    is_out_of_sync: &'a mut bool,
-}
+pub struct Replies<'a>(&'a mut Client);
 
 impl Client {
-    pub fn new(connection: MySqlConnection, watchdog: Watchdog, sql_log: SqlLog) -> Self {
-        Self { connection, watchdog, sql_log, is_out_of_sync: false, describe_count: 0 }
+    pub fn new(wire: Wire, watchdog: Watchdog, sql_log: SqlLog) -> Self {
+        Self { wire, watchdog, sql_log, is_out_of_sync: false, prepared: VecDeque::new() }
     }
 
     pub fn watchdog(&self) -> &Watchdog {
@@ -44,26 +43,40 @@ impl Client {
 
     pub async fn ping(&mut self) -> MySqlResult<()> {
         self.check_usable()?;
-        Ok(self.watchdog.watch(self.connection.ping()).await??)
+        self.watchdog.watch(self.wire.ping()).await?
     }
 
-    pub fn send(&mut self, sql: &str, protocol: Protocol) -> MySqlResult<Replies<'_>> {
-        self.check_usable()?;
-        // `prepare` has logged such a statement, and its text is not sent again.
-        if protocol != Protocol::Prepared {
-            self.sql_log.record(sql);
-        }
-        let sql = AssertSqlSafe(sql.to_owned());
-        let stream = match protocol {
-            Protocol::Text => self.connection.fetch_many(sqlx::raw_sql(sql)),
-            _ => self.connection.fetch_many(sqlx::query(sql).persistent(protocol == Protocol::Prepared)),
+    pub async fn send(&mut self, sql: &str, protocol: Protocol) -> MySqlResult<Replies<'_>> {
+        let statement = match protocol {
+            Protocol::Text => {
+                self.sql_log.record(sql);
+                return self.start_query(sql.as_bytes()).await;
+            }
+            Protocol::Binary => self.prepare_afresh(sql).await?,
+            Protocol::Prepared => self.find_or_prepare(&sql.into()).await?,
         };
-        Ok(Replies { stream, watchdog: &self.watchdog, is_out_of_sync: &mut self.is_out_of_sync })
+        self.watchdog.watch(self.wire.execute(&statement, &[])).await??;
+        if protocol == Protocol::Binary {
+            self.wire.queue_close(&statement);
+        }
+        Ok(Replies(self))
+    }
+
+    /// The server reads the bytes in the session's character set.
+    pub async fn send_bytes(&mut self, sql: &[u8]) -> MySqlResult<Replies<'_>> {
+        self.sql_log.record(&String::from_utf8_lossy(&sql[..sql.len().min(LOGGED_BYTES)]));
+        self.start_query(sql).await
+    }
+
+    async fn start_query(&mut self, sql: &[u8]) -> MySqlResult<Replies<'_>> {
+        self.check_usable()?;
+        self.watchdog.watch(self.wire.query(sql)).await??;
+        Ok(Replies(self))
     }
 
     /// Returns the number of rows changed.
     pub async fn execute(&mut self, sql: &str) -> MySqlResult<u64> {
-        let mut replies = self.send(sql, Protocol::Text)?;
+        let mut replies = self.send(sql, Protocol::Text).await?;
         let mut changed = 0_u64;
         while let Some(reply) = replies.next().await? {
             if let Reply::Done(rows) = reply {
@@ -74,16 +87,45 @@ impl Client {
     }
 
     /// Runs a statement that stays prepared for the next call with the same text.
-    pub async fn execute_with(&mut self, sql: Arc<str>, arguments: MySqlArguments) -> MySqlResult<u64> {
-        self.check_usable()?;
-        self.sql_log.record(&sql);
-        let execution = self.connection.execute(sqlx::query_with(AssertSqlSafe(sql), arguments));
-        Ok(self.watchdog.watch(execution).await??.rows_affected())
+    pub async fn execute_with(&mut self, sql: &Arc<str>, parameters: [Vec<u8>; 3]) -> MySqlResult<Done> {
+        self.sql_log.record(sql);
+        let statement = self.find_or_prepare(sql).await?;
+        self.watchdog.watch(self.wire.execute(&statement, &parameters.each_ref().map(Vec::as_slice))).await??;
+        drop(parameters);
+        self.finish(Vec::new()).await
+    }
+
+    /// The same, once for each of the rows.
+    pub async fn execute_bulk(&mut self, sql: &Arc<str>, rows: Vec<u8>) -> MySqlResult<Done> {
+        self.sql_log.record(sql);
+        let statement = self.find_or_prepare(sql).await?;
+        self.watchdog.watch(self.wire.execute_bulk(&statement, &rows)).await??;
+        drop(rows);
+        self.finish(Vec::new()).await
+    }
+
+    /// Runs statements that end with `LOAD DATA LOCAL`.
+    pub async fn load(&mut self, sql: &str, file: Vec<u8>) -> MySqlResult<Done> {
+        self.send(sql, Protocol::Text).await?;
+        self.finish(file).await
+    }
+
+    /// Returns the outcome of the last statement.
+    async fn finish(&mut self, mut file: Vec<u8>) -> MySqlResult<Done> {
+        let mut last = Done::default();
+        while let Some(event) = self.watchdog.watch(self.wire.next()).await?? {
+            match event {
+                Event::Done(done) => last = done,
+                Event::FileRequest => self.wire.queue_file(&std::mem::take(&mut file)),
+                Event::Row => {}
+            }
+        }
+        Ok(last)
     }
 
     /// Runs several statements in one round trip, and returns the rows of each.
     pub async fn query_all(&mut self, sql: &str) -> MySqlResult<Vec<Vec<Record>>> {
-        let mut replies = self.send(sql, Protocol::Text)?;
+        let mut replies = self.send(sql, Protocol::Text).await?;
         let mut results = Vec::new();
         let mut records = Vec::new();
         while let Some(reply) = replies.next().await? {
@@ -100,7 +142,7 @@ impl Client {
     }
 
     pub async fn query_row(&mut self, sql: &str) -> MySqlResult<Record> {
-        Ok(self.query(sql).await?.pop().ok_or_else(unexpected_reply)?)
+        self.query(sql).await?.pop().ok_or_else(unexpected_reply)
     }
 
     /// Returns no rows if the server or the account cannot answer.
@@ -118,39 +160,52 @@ impl Client {
     }
 
     /// The statement stays on the server, with the current database, `sql_mode` and columns, until it is closed.
-    pub async fn prepare(&mut self, sql: &str) -> MySqlResult<MySqlStatement> {
-        self.check_usable()?;
+    pub async fn prepare(&mut self, sql: &str) -> MySqlResult<Prepared> {
         self.sql_log.record(sql);
-        Ok(self.watchdog.watch(self.connection.prepare(AssertSqlSafe(sql.to_owned()).into_sql_str())).await??)
+        self.find_or_prepare(&sql.into()).await
     }
 
-    /// sqlx remembers each text that it has prepared, so a numbered comment makes it ask the server again.
-    pub async fn describe(&mut self, sql: &str) -> MySqlResult<MySqlStatement> {
-        self.describe_count += 1;
-        self.prepare(&format!("/* {} */ {sql}", self.describe_count)).await
+    /// Asks the server for a statement's columns as they are now.
+    pub async fn describe(&mut self, sql: &str) -> MySqlResult<Prepared> {
+        let statement = self.prepare_afresh(sql).await?;
+        self.wire.queue_close(&statement);
+        Ok(statement)
+    }
+
+    async fn prepare_afresh(&mut self, sql: &str) -> MySqlResult<Prepared> {
+        self.check_usable()?;
+        self.sql_log.record(sql);
+        self.watchdog.watch(self.wire.prepare(sql)).await?
+    }
+
+    async fn find_or_prepare(&mut self, sql: &Arc<str>) -> MySqlResult<Prepared> {
+        self.check_usable()?;
+        let found = self.prepared.iter().position(|(other, _)| other == sql).and_then(|at| self.prepared.remove(at));
+        let statement = match found {
+            Some((_, statement)) => statement,
+            None => self.watchdog.watch(self.wire.prepare(sql)).await??,
+        };
+        self.prepared.push_front((sql.clone(), statement.clone()));
+        self.close_prepared_after(PREPARED_STATEMENTS);
+        Ok(statement)
+    }
+
+    fn close_prepared_after(&mut self, kept: usize) {
+        for (_, statement) in self.prepared.drain(kept.min(self.prepared.len())..) {
+            self.wire.queue_close(&statement);
+        }
     }
 
     /// This takes no round trip.
     pub async fn close_prepared_statements(&mut self) -> MySqlResult<()> {
         self.check_usable()?;
-        Ok(self.watchdog.watch(self.connection.clear_cached_statements()).await??)
+        self.close_prepared_after(0);
+        self.watchdog.watch(self.wire.flush()).await?
     }
 
     /// A `KILL QUERY` that arrived after its statement had ended would stop the next one. An empty statement takes it.
     pub async fn clear_pending_kill(&mut self) {
         self.is_out_of_sync |= none_if_refused(self.execute("DO 0").await).is_err();
-    }
-
-    /// sqlx can mistake a huge row of text for the end of the result. The rest of the result then arrives in place of
-    /// the reply to this query.
-    pub async fn check_end_of_text(&mut self) -> MySqlResult<()> {
-        if self.query("SHOW COUNT(*) WARNINGS").await.is_ok_and(|records| records.len() == 1) {
-            return Ok(());
-        }
-        let error = Error::new(Kind::Disconnected, "the result may be incomplete: the connection was lost at its end");
-        Err(error
-            .with_hint("if a value in the first column has 16 MiB or more, read it with a SELECT statement")
-            .into())
     }
 
     fn check_usable(&self) -> Result<()> {
@@ -166,49 +221,44 @@ impl Client {
 
 impl Replies<'_> {
     #[inline]
-    pub async fn next(&mut self) -> MySqlResult<Option<Reply>> {
-        Ok(match self.watchdog.watch(self.stream.next()).await?.transpose().map_err(MySqlError::from)? {
-            Some(Either::Right(row)) => Some(Reply::Row(row)),
-            Some(Either::Left(done)) => Some(Reply::Done(done.rows_affected())),
+    pub async fn next(&mut self) -> MySqlResult<Option<Reply<'_>>> {
+        let client = &mut *self.0;
+        Ok(match client.watchdog.watch(client.wire.next()).await?? {
+            Some(Event::Row) => Some(Reply::Row(client.wire.row())),
+            Some(Event::Done(done)) => Some(Reply::Done(done.changed)),
+            Some(Event::FileRequest) => {
+                client.wire.queue_file(&[]);
+                Box::pin(client.finish(Vec::new())).await?;
+                let error = Error::failed("the server asked for a file of this machine, and xdb never sends one");
+                return Err(error.with_hint("use INSERT INTO … SELECT * FROM 'file.csv'").into());
+            }
             None => None,
         })
     }
 
     /// Stops the statement on the server, and skips the rows that were already sent.
-    pub async fn cancel_and_drain(mut self) {
-        *self.is_out_of_sync = true;
-        if self.watchdog.remote().cancel().await.is_err() {
-            return;
+    pub async fn cancel_and_drain(self) {
+        let client = self.0;
+        client.is_out_of_sync = true;
+        if client.watchdog.remote().cancel().await.is_ok() {
+            client.is_out_of_sync = none_if_refused(client.finish(Vec::new()).await).is_err();
         }
-        *self.is_out_of_sync = loop {
-            match self.next().await {
-                Ok(Some(_)) => {}
-                Ok(None) => break false,
-                Err(failure) => break !failure.is_refusal(),
-            }
-        };
     }
 }
 
 /// Runs a query on a connection that has no [`Client`], and so no watchdog. Returns its last row.
-pub async fn query_unwatched(
-    connection: &mut MySqlConnection,
-    sql_log: &SqlLog,
-    sql: &str,
-) -> MySqlResult<Option<Record>> {
-    Ok(query_all_unwatched(connection, sql_log, sql).await?.pop())
+pub async fn query_unwatched(wire: &mut Wire, sql_log: &SqlLog, sql: &str) -> MySqlResult<Option<Record>> {
+    Ok(query_all_unwatched(wire, sql_log, sql).await?.pop())
 }
 
-pub async fn query_all_unwatched(
-    connection: &mut MySqlConnection,
-    sql_log: &SqlLog,
-    sql: &str,
-) -> MySqlResult<Vec<Record>> {
+pub async fn query_all_unwatched(wire: &mut Wire, sql_log: &SqlLog, sql: &str) -> MySqlResult<Vec<Record>> {
     sql_log.record(sql);
-    let rows = connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(sql.to_owned()))).await?;
-    Ok(rows.into_iter().map(Record::new).collect())
-}
-
-fn unexpected_reply() -> Error {
-    Error::new(Kind::Disconnected, "the connection was lost: the server sent an unexpected reply")
+    wire.query(sql.as_bytes()).await?;
+    let mut records = Vec::new();
+    while let Some(event) = wire.next().await? {
+        if let Event::Row = event {
+            records.push(Record::new(wire.row()));
+        }
+    }
+    Ok(records)
 }

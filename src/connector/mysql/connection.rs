@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::insert::Undo;
 use super::session::{Purpose, Session};
 use super::{statement, types};
+use crate::connector::change_log::ChangeLog;
 use crate::connector::{
     Catalog, Connection, ConsistentReads, Hazards, KeyAccess, LockLimits, Locking, Maintenance, PartialWrite, Read,
     ReadOptions, Remote, Replication, Role, RowReader, RowSink, RowSource, RowWriter, SessionState, SessionTime, Table,
@@ -121,6 +122,10 @@ impl Connection for Session {
     }
 
     fn replication(&mut self) -> Option<&mut dyn Replication> {
+        Some(self)
+    }
+
+    fn change_log(&mut self) -> Option<&mut dyn ChangeLog> {
         Some(self)
     }
 }

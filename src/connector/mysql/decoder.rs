@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use sqlx::mysql::MySqlRow;
-use sqlx::{Column as _, Row as _};
-
 use super::cell::{Encoding, ResultColumn, is_exact_as_text};
-use super::record::{Protocol, cell};
+use super::record::Protocol;
+use super::wire::Row;
 use super::zone::Zone;
 use crate::connector::{Read, columns_changed};
 use crate::error::{Error, Result};
@@ -21,7 +19,7 @@ pub struct Decoder<'a> {
     pub protocol: Protocol,
     scratch: String,
     helper_scratch: String,
-    pub rows: u64,
+    rows: u64,
     pub saw_zero_date: bool,
 }
 
@@ -40,15 +38,15 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    fn check_columns(&mut self, row: &MySqlRow) -> Result<()> {
-        let result_columns: Vec<_> = row.columns().iter().map(ResultColumn::new).collect();
+    fn check_columns(&mut self, row: &Row) -> Result<()> {
+        let result_columns: Vec<_> = row.fields.iter().map(ResultColumn::new).collect();
         self.encodings = result_columns.iter().map(|column| column.encoding).collect();
         let width = self.read.columns.len() + self.read.helpers.iter().flatten().count();
         let same =
             |(column, encoding): (&Column, &Encoding)| !column.has_native_type() || encoding.decodes_to(&column.ty);
         let is_exact = !self.read.as_text || is_exact_as_text(&result_columns);
         let names = self.read.shape.iter().flat_map(|shape| &shape.columns);
-        let has_names = names.zip(row.columns()).all(|(name, column)| name == column.name());
+        let has_names = names.zip(&*row.fields).all(|(name, field)| *name == field.name);
         let has_types = self.read.columns.iter().zip(&self.encodings).all(same);
         if self.encodings.len() != width || !is_exact || !has_names || !has_types {
             return Err(columns_changed());
@@ -57,14 +55,14 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline]
-    pub fn push(&mut self, row: &MySqlRow, batch: &mut Batch) -> Result<()> {
+    pub fn push(&mut self, row: &Row, batch: &mut Batch) -> Result<()> {
         if self.encodings.is_empty() {
             self.check_columns(row)?;
         }
         self.rows += 1;
         let helpers = Helpers { row, encodings: &self.encodings, protocol: self.protocol };
         for (index, (column, encoding)) in self.read.columns.iter().zip(&self.encodings).enumerate() {
-            let Some(bytes) = cell(row, index) else {
+            let Some(bytes) = row.cell(index) else {
                 batch.push(Value::Null);
                 continue;
             };
@@ -110,14 +108,14 @@ impl<'a> Decoder<'a> {
 
 /// Reads a row's helper cells, which xdb added to the select list.
 struct Helpers<'a> {
-    row: &'a MySqlRow,
+    row: &'a Row,
     encodings: &'a [Encoding],
     protocol: Protocol,
 }
 
 impl<'a> Helpers<'a> {
     fn get(&self, at: usize, scratch: &'a mut String) -> Option<Value<'a>> {
-        self.encodings.get(at)?.decode(cell(self.row, at)?, self.protocol, scratch)
+        self.encodings.get(at)?.decode(self.row.cell(at)?, self.protocol, scratch)
     }
 
     fn is_true(&self, at: usize, scratch: &'a mut String) -> bool {

@@ -1,26 +1,28 @@
 //! Turns a link's URL into sqlx's options, and logs in with them.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use sqlx::ConnectOptions;
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
+use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 use url::Url;
 
-use super::encryption::{Encryption, Negotiated};
 use super::failure;
-use crate::connector::login::{PasswordCommand, Ssh};
-use crate::connector::tls::{self, Address, Files, Tunnel};
+use super::wire::Wire;
+use crate::connector::login::PasswordCommand;
+use crate::connector::tls::{self, Address, Encrypt, Files, Tunnel};
 use crate::connector::{LinkConfig, Secret};
 use crate::error::{Error, Kind, Result};
+use crate::sync::lock;
 
 const PARAMETERS: [&str; 5] = ["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket"];
 const SSL_MODES: &str = "disabled, preferred, required, verify_ca and verify_identity";
 
-/// This is enough for every size of `INSERT` that one writer uses.
-const PREPARED_STATEMENTS: usize = 24;
+const OUTDATED_TLS: &str = "the connection is not encrypted, because the server does not offer TLS 1.2 or later with ECDHE; \
+    ssl-mode=required refuses such a server, and ssl-mode=disabled hides this notice";
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -28,12 +30,18 @@ pub struct Endpoint {
     options: MySqlConnectOptions,
     database: Option<String>,
     negotiated: Arc<Negotiated>,
-    tls_files: Vec<PathBuf>,
-    tunnel: Option<Arc<Tunnel>>,
+    tls_files: Files,
+    tunnel: Arc<Tunnel>,
     password: Option<Secret>,
     password_command: Option<PasswordCommand>,
-    ssh: Option<Ssh>,
     timeout: Duration,
+}
+
+/// What the first connection has found out. Later ones do not repeat its failed handshake, which the server logs.
+#[derive(Default)]
+struct Negotiated {
+    has_outdated_tls: AtomicBool,
+    notices: Mutex<Vec<String>>,
 }
 
 impl Endpoint {
@@ -46,7 +54,6 @@ impl Endpoint {
             .no_engine_substitution(false)
             .timezone(None)
             .found_rows(false)
-            .statement_cache_capacity(PREPARED_STATEMENTS)
             .disable_statement_logging()
             .host(host);
         if let Some(port) = url.port() {
@@ -62,11 +69,10 @@ impl Endpoint {
         let mut files = Files::default();
         let options = with_parameters(options, &url, &mut files)?;
         Ok(Self {
-            tls_files: [&files.authority, &files.certificate, &files.key].into_iter().flatten().cloned().collect(),
-            tunnel: tls_tunnel(&options, files).map(|tunnel| Arc::new(tunnel.through(config.ssh.clone()))),
+            tls_files: files.clone(),
+            tunnel: Arc::new(tls_tunnel(&options, files).through(config.ssh.clone())),
             password: config.password.clone(),
             password_command: config.password_command.clone(),
-            ssh: config.ssh.clone(),
             options,
             database,
             negotiated: Arc::default(),
@@ -74,9 +80,10 @@ impl Endpoint {
         })
     }
 
-    pub async fn log_in(&self) -> Result<MySqlConnection> {
-        // sqlx's error would not name the file.
-        for file in &self.tls_files {
+    pub async fn log_in(&self) -> Result<Wire> {
+        // A wrong name is an error even where the server does not use the file.
+        let Files { authority, certificate, key } = &self.tls_files;
+        for file in [authority, certificate, key].into_iter().flatten() {
             std::fs::File::open(file)
                 .map_err(|error| Error::failed(format_args!("cannot read {}: {error}", file.display())))?;
         }
@@ -86,7 +93,7 @@ impl Endpoint {
         }
     }
 
-    pub async fn log_in_without_database(&self) -> Result<MySqlConnection> {
+    pub async fn log_in_without_database(&self) -> Result<Wire> {
         self.with_connect_timeout(self.connect(&self.options)).await
     }
 
@@ -99,60 +106,42 @@ impl Endpoint {
     }
 
     pub fn take_notices(&self) -> Vec<String> {
-        self.negotiated.take_notices()
+        std::mem::take(&mut lock(&self.negotiated.notices))
     }
 
-    async fn connect(&self, options: &MySqlConnectOptions) -> Result<MySqlConnection> {
-        let mut password = self.password.clone();
-        let mut options = options.clone();
-        if let Some(command) = &self.password_command {
-            options = options.password(password.insert(command.ask(self.timeout).await?).expose());
+    async fn with_password(&self, options: &MySqlConnectOptions) -> Result<(MySqlConnectOptions, Option<Secret>)> {
+        let Some(command) = &self.password_command else { return Ok((options.clone(), self.password.clone())) };
+        let password = command.ask(self.timeout).await?;
+        Ok((options.clone().password(password.expose()), Some(password)))
+    }
+
+    async fn connect(&self, options: &MySqlConnectOptions) -> Result<Wire> {
+        let (options, password) = self.with_password(options).await?;
+        let password = password.as_ref().map_or("", Secret::expose);
+        let Negotiated { has_outdated_tls, notices } = &*self.negotiated;
+        let mut falls_back = has_outdated_tls.load(Ordering::Relaxed);
+        let encrypt = match options.get_ssl_mode() {
+            _ if falls_back => Encrypt::Never,
+            MySqlSslMode::Disabled => Encrypt::Never,
+            MySqlSslMode::Preferred => Encrypt::IfOffered,
+            _ => Encrypt::Always,
+        };
+        let dial = |encrypt| Box::pin(self.tunnel.take_over_mysql(&options, password, encrypt));
+        let mut outcome = dial(encrypt).await;
+        if encrypt == Encrypt::IfOffered && outcome.as_ref().is_err_and(tls::is_outdated_server) {
+            falls_back = true;
+            outcome = dial(Encrypt::Never).await;
+            if outcome.is_ok() && !has_outdated_tls.swap(true, Ordering::Relaxed) {
+                lock(notices).push(OUTDATED_TLS.to_owned());
+            }
         }
-        let options = &options;
-        let password = password.as_ref().map_or("", |password| password.expose());
-        let mode = options.get_ssl_mode();
-        let is_checked = matches!(mode, MySqlSslMode::VerifyCa | MySqlSslMode::VerifyIdentity);
-        let usual = if is_checked { Encryption::Tunnel } else { Encryption::Driver };
-        let mut encryption = self.negotiated.fallback().unwrap_or(usual);
-        let mut outcome = self.dial(options, password, encryption).await;
-        if encryption == Encryption::Driver && outcome.as_ref().is_err_and(tls::is_unreadable_certificate) {
-            encryption = Encryption::Tunnel;
-            outcome = self.dial(options, password, encryption).await;
-        }
-        if matches!(mode, MySqlSslMode::Preferred) && outcome.as_ref().is_err_and(tls::is_outdated_server) {
-            encryption = Encryption::Off;
-            outcome = self.dial(options, password, encryption).await;
-        }
-        if outcome.is_ok() && encryption != usual {
-            self.negotiated.remember(encryption);
-        }
-        outcome.map_err(|error| {
+        outcome.map(|(socket, offers)| Wire::new(socket, offers)).map_err(|error| {
             let mut error = self.with_address(failure::login_error(error));
-            if encryption == Encryption::Off && error.kind() != Kind::Disconnected {
+            if falls_back && error.kind() != Kind::Disconnected {
                 error = error.with_hint("xdb tried without TLS, because the server does not offer TLS 1.2 with ECDHE");
             }
             error
         })
-    }
-
-    /// Makes one attempt to log in.
-    async fn dial(
-        &self,
-        options: &MySqlConnectOptions,
-        password: &str,
-        encryption: Encryption,
-    ) -> sqlx::Result<MySqlConnection> {
-        let mut options = options.clone();
-        if encryption == Encryption::Off {
-            options = options.ssl_mode(MySqlSslMode::Disabled);
-        }
-        match &self.tunnel {
-            Some(tunnel) if encryption == Encryption::Tunnel => {
-                Box::pin(tunnel.connect_mysql(&options, password)).await
-            }
-            _ if let Some(ssh) = &self.ssh => Box::pin(ssh.connect_mysql(&options)).await,
-            _ => Box::pin(options.connect()).await,
-        }
     }
 
     fn with_address(&self, error: Error) -> Error {
@@ -171,8 +160,8 @@ fn with_parameters(mut options: MySqlConnectOptions, url: &Url, files: &mut File
         match name.to_ascii_lowercase().replace(['-', '_'], "").as_str() {
             "sslmode" => mode = Some(ssl_mode(&value)?),
             "sslca" => files.authority = Some(PathBuf::from(&*value)),
-            "sslcert" => options = options.ssl_client_cert(files.certificate.insert(PathBuf::from(&*value))),
-            "sslkey" => options = options.ssl_client_key(files.key.insert(PathBuf::from(&*value))),
+            "sslcert" => files.certificate = Some(PathBuf::from(&*value)),
+            "sslkey" => files.key = Some(PathBuf::from(&*value)),
             "socket" => options = options.socket(&*value),
             _ => {
                 return Err(Error::usage(format_args!("unknown URL parameter {name}"))
@@ -186,18 +175,19 @@ fn with_parameters(mut options: MySqlConnectOptions, url: &Url, files: &mut File
     Ok(options.ssl_mode(mode.unwrap_or(default)))
 }
 
-/// Returns `None` where only sqlx's own TLS is used: TLS is off, or the system's authorities are trusted.
-fn tls_tunnel(options: &MySqlConnectOptions, files: Files) -> Option<Tunnel> {
-    let address = match options.get_socket() {
+fn tls_tunnel(options: &MySqlConnectOptions, files: Files) -> Tunnel {
+    let (address, host) = (address(options), options.get_host());
+    match options.get_ssl_mode() {
+        MySqlSslMode::VerifyCa => Tunnel::checked(address, host, false, files),
+        MySqlSslMode::VerifyIdentity => Tunnel::checked(address, host, true, files),
+        _ => Tunnel::unchecked(address, host, files),
+    }
+}
+
+fn address(options: &MySqlConnectOptions) -> Address {
+    match options.get_socket() {
         Some(socket) => Address::Unix(socket.clone()),
         None => Address::Tcp(options.get_host().to_owned(), options.get_port()),
-    };
-    let host = options.get_host();
-    match options.get_ssl_mode() {
-        MySqlSslMode::Disabled => None,
-        MySqlSslMode::Preferred | MySqlSslMode::Required => Some(Tunnel::unchecked(address, host, files)),
-        MySqlSslMode::VerifyCa => Tunnel::new(address, host, false, files),
-        MySqlSslMode::VerifyIdentity => Tunnel::new(address, host, true, files),
     }
 }
 

@@ -1,6 +1,6 @@
-//! Turns sqlx's errors into xdb's. The server's error number decides the kind.
+//! Turns the server's and the network's errors into xdb's. The server's error number decides the kind.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 
 use sqlx::mysql::MySqlDatabaseError;
 
@@ -22,6 +22,8 @@ pub const NOT_PREPARABLE: u16 = 1295;
 pub const UNKNOWN_SAVEPOINT: u16 = 1305;
 pub const TOO_MANY_PREPARED: u16 = 1461;
 pub const TRANSACTION_IN_PROGRESS: u16 = 1568;
+pub const BULK_NEEDS_ROW_LOGGING: u16 = 4033;
+pub const INTERRUPTED: u16 = 1317;
 const READ_ONLY_MODE: u16 = 1836;
 const TIDB_TRANSACTION_TOO_LARGE: u16 = 8004;
 
@@ -34,6 +36,14 @@ pub struct MySqlError {
 pub type MySqlResult<T> = Result<T, MySqlError>;
 
 impl MySqlError {
+    pub fn sent(number: u16, state: Option<&str>, message: &str) -> Self {
+        let mut error = Error::new(kind(number, state), describe(number, message));
+        if is_connection_limit(number, message) {
+            error = error.with_obstacle(Obstacle::ConnectionLimit);
+        }
+        Self { number: Some(number), error }
+    }
+
     pub fn has_number(&self, numbers: &[u16]) -> bool {
         self.number.is_some_and(|number| numbers.contains(&number))
     }
@@ -90,20 +100,11 @@ impl From<MySqlError> for Error {
     }
 }
 
-impl From<sqlx::Error> for MySqlError {
-    fn from(error: sqlx::Error) -> Self {
-        if let Some(server) = server_error(&error) {
-            let mut error =
-                Error::new(kind(server.number(), server.code()), describe(server.number(), server.message()));
-            if is_connection_limit(server) {
-                error = error.with_obstacle(Obstacle::ConnectionLimit);
-            }
-            return Self { number: Some(server.number()), error };
-        }
-        let cause = match error {
-            sqlx::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => "the server closed it".to_owned(),
-            sqlx::Error::Io(error) => error.to_string(),
-            other => other.to_string(),
+impl From<io::Error> for MySqlError {
+    fn from(error: io::Error) -> Self {
+        let cause = match error.kind() {
+            ErrorKind::UnexpectedEof => "the server closed it".to_owned(),
+            _ => error.to_string(),
         };
         Error::new(Kind::Disconnected, format_args!("the connection was lost: {cause}")).into()
     }
@@ -116,7 +117,7 @@ pub fn describe(number: u16, message: &str) -> String {
 /// Only a server that could not be reached is worth another try. A bad certificate or file stays bad.
 pub fn login_error(error: sqlx::Error) -> Error {
     match error {
-        sqlx::Error::Database(_) => MySqlError::from(error).error,
+        _ if let Some(it) = server_error(&error) => MySqlError::sent(it.number(), it.code(), it.message()).error,
         sqlx::Error::Io(error) if tls::is_unknown_issuer(&error) => {
             Error::failed(error).with_hint(tls::authority_hint("ssl-ca"))
         }
@@ -135,10 +136,10 @@ fn server_error(error: &sqlx::Error) -> Option<&MySqlDatabaseError> {
 }
 
 /// The limits are the server's, every account's, and one account's. The last shares its number with hourly quotas.
-fn is_connection_limit(error: &MySqlDatabaseError) -> bool {
-    match error.number() {
+fn is_connection_limit(number: u16, message: &str) -> bool {
+    match number {
         1040 | 1203 => true,
-        USER_LIMIT_REACHED => error.message().contains("'max_user_connections'"),
+        USER_LIMIT_REACHED => message.contains("'max_user_connections'"),
         _ => false,
     }
 }
@@ -150,6 +151,8 @@ fn kind(number: u16, state: Option<&str>) -> Kind {
         // These are a lock timeout, a deadlock, a row changed since the snapshot, a cluster conflict, and a table
         // rebuilt since the snapshot.
         LOCK_WAIT_TIMEOUT | 1213 | 1020 | 3101 | 1412 => Kind::Transient,
+        // MySQL does not describe a table to a transaction while an ALTER waits for that transaction.
+        1684 => Kind::Transient,
         // TiDB has rolled the transaction back after a write conflict, a failed commit or a change of the schema.
         8002 | 8005 | 8022 | 8028 | 9007 => Kind::Transient,
         // TiDB could not reach its storage in time, so a commit may have gone through.

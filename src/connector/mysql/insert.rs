@@ -28,7 +28,7 @@ pub enum Undo {
 
 pub struct Insert<'a> {
     pub write: &'a Write,
-    undo: Undo,
+    pub undo: Undo,
     head: String,
     row: String,
     tail: String,
@@ -76,6 +76,11 @@ impl<'a> Insert<'a> {
             self.cached_rows = rows;
         }
         self.cached_sql.clone()
+    }
+
+    /// Whether the server's count of changed rows, with its warnings, shows that it has taken every row.
+    pub fn is_counted(&self) -> bool {
+        self.tail.is_empty()
     }
 
     /// Whether a value could be changed with only a warning. For other columns, conversion has checked all that

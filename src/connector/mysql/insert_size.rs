@@ -8,8 +8,15 @@ use std::time::Duration;
 const BASE_PLACEHOLDERS: usize = 3_500;
 pub const MAX_PLACEHOLDERS: usize = 65_535;
 
+/// Larger statements with placeholders gain nothing, and take memory.
+pub const PLACEHOLDER_BYTES: usize = 4 << 20;
+
+/// A bulk statement or a loaded file starts at this size. Four copies of the largest are in memory at once.
+const BASE_BULK_BYTES: usize = 3 << 19;
+const MAX_BULK_BYTES: usize = 12 << 20;
+
 /// Statements grow until they take this many round trips' time.
-const WORK_PER_ROUND_TRIP: u32 = 8;
+const WORK_PER_ROUND_TRIP: u32 = 16;
 /// Below this, a slow answer says more about a busy machine than about the network.
 const NOTICEABLE_LATENCY: Duration = Duration::from_micros(500);
 
@@ -21,6 +28,7 @@ pub struct InsertSizer {
     /// The connection measures it after its first full statement.
     pub round_trip: Option<Duration>,
     doublings: u8,
+    bulk_doublings: u8,
     /// The numbers of rows that were left over at the end of recent writes.
     recent_tails: VecDeque<usize>,
 }
@@ -30,14 +38,23 @@ impl InsertSizer {
         BASE_PLACEHOLDERS << self.doublings
     }
 
+    pub fn bulk_bytes(&self) -> usize {
+        BASE_BULK_BYTES << self.bulk_doublings
+    }
+
     /// Makes later statements larger if the round trip was a large part of the time that a full one `took`.
-    pub fn adjust(&mut self, took: Duration) {
+    pub fn adjust(&mut self, took: Duration, is_bulk: bool) {
         let Some(round_trip) = self.round_trip.filter(|round_trip| *round_trip > NOTICEABLE_LATENCY) else { return };
+        let (doublings, base, most) = if is_bulk {
+            (&mut self.bulk_doublings, BASE_BULK_BYTES, MAX_BULK_BYTES)
+        } else {
+            (&mut self.doublings, BASE_PLACEHOLDERS, MAX_PLACEHOLDERS)
+        };
         // The size doubles several times at once, since each size on the way would have to be prepared.
         let mut work = took.saturating_sub(round_trip).max(round_trip / WORK_PER_ROUND_TRIP);
-        while work < round_trip * WORK_PER_ROUND_TRIP && self.placeholders() < MAX_PLACEHOLDERS {
+        while work < round_trip * WORK_PER_ROUND_TRIP && base << *doublings < most {
             work *= 2;
-            self.doublings += 1;
+            *doublings += 1;
         }
     }
 

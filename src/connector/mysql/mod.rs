@@ -9,7 +9,6 @@ mod ddl;
 mod decoder;
 mod definition;
 mod dialect;
-mod encryption;
 mod engine;
 mod expression_style;
 mod failure;
@@ -19,6 +18,9 @@ mod insert;
 mod insert_size;
 mod json;
 mod literal;
+mod load_file;
+mod method;
+mod parameters;
 mod record;
 mod row_size;
 mod session_changes;
@@ -40,8 +42,10 @@ mod renderer;
 mod result_sets;
 mod row_buffer;
 mod server;
+mod wire;
 
 // `session` defines a connection's state, and each of the others adds one job to it.
+mod binlog;
 mod cascades;
 mod catalog;
 mod create;
@@ -61,7 +65,6 @@ mod schema_check;
 mod schema_writer;
 mod schemas;
 mod script;
-mod script_bytes;
 mod session;
 mod session_zone;
 mod snapshot;
@@ -77,6 +80,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+#[cfg(feature = "fuzz")]
+pub use self::binlog::fuzz;
 use self::dialect::{DIALECT, DRIVER_NAME};
 use self::renderer::Renderer;
 use self::server::Server;

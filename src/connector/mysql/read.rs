@@ -15,11 +15,10 @@ impl Session {
         let zone = if read.columns.iter().any(is_timestamp) { Some(self.zone().await?) } else { None };
         let mut decoder = Decoder::new(read, zone);
         let mut batch = Batch::new(read.columns.len());
-        let mut replies = self.client.send(&read.sql, decoder.protocol)?;
+        let mut replies = self.client.send(&read.sql, decoder.protocol).await?;
         while let Some(reply) = replies.next().await? {
             let Reply::Row(row) = reply else { continue };
-            let mut passed = decoder.push(&row, &mut batch);
-            drop(row);
+            let mut passed = decoder.push(row, &mut batch);
             if passed.is_ok() && batch.is_full() {
                 passed = out.rows(batch.take()).await;
             }
@@ -28,11 +27,6 @@ impl Session {
                 self.client.clear_pending_kill().await;
                 return Err(error.into());
             }
-        }
-        drop(replies);
-        // With no row, the decoder has not seen whether the first column is still a short one.
-        if read.as_text && decoder.rows == 0 {
-            self.client.check_end_of_text().await?;
         }
         self.report_warnings(read, decoder.saw_zero_date, out).await?;
         if !batch.is_empty() {

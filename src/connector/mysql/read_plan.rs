@@ -1,7 +1,6 @@
 //! Works out how to read a query exactly.
 //!
-//! A read uses the binary protocol, except for stored dates and times where text is exact too: for each such cell of a
-//! binary row, sqlx formats an error that it does not use, which takes a third of a copy's CPU time.
+//! A read uses the text protocol where that is exact, because it saves the round trip that prepares the query.
 //!
 //! The server sends a TIMESTAMP as the session's wall clock, which cannot tell the two halves of a repeated hour
 //! apart. In a zone that may have one, `UNIX_TIMESTAMP(column)` is added to the select list, and `Read::helpers`
@@ -11,9 +10,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sqlx::mysql::MySqlColumn;
-use sqlx::{Column as _, Statement as _};
-
 use super::cell::{ResultColumn, is_exact_as_text};
 use super::failure::none_if_refused;
 use super::schema_check::input_column;
@@ -21,6 +17,7 @@ use super::session::{Purpose, Session};
 use super::settings::READ_UNCOMMITTED;
 use super::statement::Statement;
 use super::types::{self, is_timestamp};
+use super::wire::Field;
 use crate::connector::{QueryShape, Read, ReadOptions, Table, TableKind, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::syntax::{Select, SelectItem};
@@ -30,7 +27,7 @@ impl Session {
     pub async fn plan_read(&mut self, sql: &str, options: &ReadOptions) -> Result<Read> {
         self.apply_settings(Purpose::Internal).await?;
         let described = self.client.describe(sql).await?;
-        if described.columns().is_empty() {
+        if described.fields.is_empty() {
             return Err(Error::failed(
                 "cannot read rows from this statement: the server reports no result columns for it",
             ));
@@ -39,8 +36,8 @@ impl Session {
         let mut columns = Vec::new();
         let mut stored = Vec::new();
         let mut inputs = Vec::new();
-        let result_columns: Vec<_> = described.columns().iter().map(ResultColumn::new).collect();
-        for (result, result_column) in described.columns().iter().zip(&result_columns) {
+        let result_columns: Vec<_> = described.fields.iter().map(ResultColumn::new).collect();
+        for (result, result_column) in described.fields.iter().zip(&result_columns) {
             let origin = self
                 .origin(result, &mut tables)
                 .await?
@@ -50,7 +47,7 @@ impl Session {
             // The catalog does not know that an outer join makes a column nullable.
             let column = origin.map_or_else(|| Column::new("", result_column.ty()).computed(), |(column, _)| column);
             columns.push(Column {
-                name: result.name().to_owned(),
+                name: result.name.clone(),
                 nullable: result_column.nullable || column.nullable,
                 ..column
             });
@@ -62,9 +59,7 @@ impl Session {
             read.notices.push("the open transaction is READ UNCOMMITTED, so it may read rows that never commit".into());
         }
         read.is_computed = stored.contains(&false);
-        read.as_text = !read.is_computed
-            && result_columns.iter().any(|result_column| result_column.encoding.is_temporal())
-            && is_exact_as_text(&result_columns);
+        read.as_text = !read.is_computed && is_exact_as_text(&result_columns);
         self.add_helpers(&mut read, &stored).await?;
         Ok(read)
     }
@@ -72,31 +67,21 @@ impl Session {
     /// Finds the table's column that a result column shows.
     async fn origin<'a>(
         &mut self,
-        result: &MySqlColumn,
-        tables: &'a mut HashMap<Arc<str>, Option<Table>>,
+        field: &Field,
+        tables: &'a mut HashMap<TablePath, Option<Table>>,
     ) -> Result<Option<(Column, &'a Table)>> {
-        let origin = result.origin();
-        let Some(origin) = origin.table_column() else { return Ok(None) };
-        if !tables.contains_key(&origin.table) {
-            tables.insert(origin.table.clone(), self.table_named(&origin.table).await?);
+        let Some((path, name)) = &field.origin else { return Ok(None) };
+        if !tables.contains_key(path) {
+            let table = match self.find_table(path).await {
+                Err(error) if error.kind() == Kind::Failed => None,
+                found => found?.map(|(table, _)| table),
+            };
+            tables.insert(path.clone(), table);
         }
         Ok(tables
-            .get(&origin.table)
+            .get(path)
             .and_then(Option::as_ref)
-            .and_then(|table| Some((table.columns.get(table.column_index(&origin.name)?)?.column.clone(), table))))
-    }
-
-    /// sqlx joins the database and the table with a dot, which either may hold too.
-    async fn table_named(&mut self, joined: &str) -> Result<Option<Table>> {
-        for (at, _) in joined.match_indices('.') {
-            let path = TablePath { database: Some(joined[..at].to_owned()), name: joined[at + 1..].to_owned() };
-            match self.find_table(&path).await {
-                Ok(Some((table, _))) => return Ok(Some(table)),
-                Err(error) if error.kind() != Kind::Failed => return Err(error),
-                _ => {}
-            }
-        }
-        Ok(None)
+            .and_then(|table| Some((table.columns.get(table.column_index(name)?)?.column.clone(), table))))
     }
 
     async fn add_helpers(&mut self, read: &mut Read, stored: &[bool]) -> Result<()> {

@@ -2,12 +2,11 @@
 
 use std::str::FromStr;
 
-use sqlx::mysql::MySqlRow;
-use sqlx::{Column, Decode, MySql, Row};
+use super::wire::Row;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
-    /// It takes any statement. But it rounds FLOAT, and sqlx mistakes a row whose first value has 16 MiB for the end.
+    /// It takes any statement, in one round trip. But it rounds FLOAT.
     Text,
     /// The statement is prepared for this one use.
     Binary,
@@ -16,7 +15,7 @@ pub enum Protocol {
 }
 
 /// A row of a small result in the text protocol.
-pub struct Record(MySqlRow);
+pub struct Record(Row);
 
 /// A row of `SHOW WARNINGS`.
 #[derive(Clone)]
@@ -27,18 +26,18 @@ pub struct Warning {
 }
 
 impl Record {
-    pub fn new(row: MySqlRow) -> Self {
-        Self(row)
+    pub fn new(row: &Row) -> Self {
+        Self(row.clone())
     }
 
     /// Returns `None` for NULL, and for a column that this server does not have.
     pub fn get(&self, column: &str) -> Option<String> {
-        let index = self.0.columns().iter().position(|other| other.name().eq_ignore_ascii_case(column))?;
+        let index = self.0.fields.iter().position(|other| other.name.eq_ignore_ascii_case(column))?;
         self.at(index)
     }
 
     pub fn at(&self, index: usize) -> Option<String> {
-        cell(&self.0, index).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+        self.0.cell(index).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
     }
 
     pub fn text(&self, column: &str) -> String {
@@ -58,12 +57,6 @@ impl Record {
 pub fn variable_value(records: &[Record], name: &str) -> Option<String> {
     let record = records.iter().find(|record| record.at(0).is_some_and(|other| other == name))?;
     record.at(1).filter(|value| !value.is_empty())
-}
-
-/// Returns a cell's raw bytes, or `None` for NULL. sqlx's own test for NULL is also true for a zero date.
-#[inline]
-pub fn cell(row: &MySqlRow, index: usize) -> Option<&[u8]> {
-    <&[u8] as Decode<MySql>>::decode(row.try_get_raw(index).ok()?).ok()
 }
 
 impl std::fmt::Display for Warning {

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use sqlx::Connection;
-use sqlx::mysql::MySqlConnection;
 
 use super::client::{query_all_unwatched, query_unwatched};
 use super::endpoint::Endpoint;
 use super::failure::{CANNOT_CONVERT_STRING, MySqlResult, UNKNOWN_THREAD, none_if_refused};
 use super::record::Record;
+use super::wire::Wire;
 use crate::connector::{Activity, Remote, SqlLog};
 use crate::error::{Error, Kind, Obstacle, Result};
 
@@ -39,12 +38,7 @@ pub struct ServerThread {
 }
 
 impl ServerThread {
-    pub async fn identify(
-        connection: &mut MySqlConnection,
-        endpoint: &Endpoint,
-        sql_log: &SqlLog,
-        id: u64,
-    ) -> Result<Self> {
+    pub async fn identify(connection: &mut Wire, endpoint: &Endpoint, sql_log: &SqlLog, id: u64) -> Result<Self> {
         let server = server_name(connection, sql_log).await?;
         let mut thread = Self {
             endpoint: endpoint.clone(),
@@ -62,7 +56,7 @@ impl ServerThread {
 
     /// Logs in until it reaches the thread's server. Returns `None` if the address now leads only to one other server,
     /// as it does after a failover.
-    async fn reach_server(&self) -> Result<Option<MySqlConnection>> {
+    async fn reach_server(&self) -> Result<Option<Wire>> {
         // These stay open meanwhile, so that a balancer which counts connections moves on too.
         let mut strays = Vec::new();
         let mut others = BTreeSet::new();
@@ -78,7 +72,7 @@ impl ServerThread {
             }
         }
         for stray in strays {
-            close(stray).await;
+            stray.quit().await;
         }
         if found.is_none() && others.len() > 1 {
             let message = format!("{MAX_LOGINS} new connections all reached other servers than the statement's");
@@ -87,7 +81,7 @@ impl ServerThread {
         Ok(found)
     }
 
-    async fn process_list_entry(&self, connection: &mut MySqlConnection) -> MySqlResult<Option<Record>> {
+    async fn process_list_entry(&self, connection: &mut Wire) -> MySqlResult<Option<Record>> {
         let sql = format!(
             "SELECT HOST `Host`, COMMAND `Command`, STATE `State` FROM information_schema.PROCESSLIST WHERE ID = {}",
             self.id
@@ -104,7 +98,7 @@ impl ServerThread {
     }
 
     /// Returns the thread's entry in the process list, unless the server has restarted since it was opened.
-    async fn find(&self, connection: &mut MySqlConnection) -> MySqlResult<Option<Record>> {
+    async fn find(&self, connection: &mut Wire) -> MySqlResult<Option<Record>> {
         let age = self.opened.elapsed().as_secs();
         let uptime = query_unwatched(connection, &self.sql_log, "SHOW GLOBAL STATUS LIKE 'Uptime'")
             .await?
@@ -115,7 +109,7 @@ impl ServerThread {
     }
 
     /// Returns whether the thread was there.
-    async fn kill(&self, connection: &mut MySqlConnection, what: &str) -> Result<bool> {
+    async fn kill(&self, connection: &mut Wire, what: &str) -> Result<bool> {
         if self.find(connection).await?.is_none() {
             return Ok(false);
         }
@@ -127,14 +121,9 @@ impl ServerThread {
 }
 
 /// The name is empty where the server will not say.
-async fn server_name(connection: &mut MySqlConnection, sql_log: &SqlLog) -> Result<Vec<String>> {
+async fn server_name(connection: &mut Wire, sql_log: &SqlLog) -> Result<Vec<String>> {
     let records = none_if_refused(query_all_unwatched(connection, sql_log, SERVER_NAME).await)?.unwrap_or_default();
     Ok(records.iter().filter_map(|record| record.at(1)).collect())
-}
-
-/// A proper close keeps an "aborted connection" out of the server's log. Its failure does not change the answer.
-async fn close(connection: MySqlConnection) {
-    connection.close().await.ok();
 }
 
 #[async_trait]
@@ -142,7 +131,7 @@ impl Remote for ServerThread {
     async fn cancel(&self) -> Result<()> {
         let Some(mut connection) = self.reach_server().await? else { return Ok(()) };
         self.endpoint.with_connect_timeout(self.kill(&mut connection, "QUERY")).await?;
-        close(connection).await;
+        connection.quit().await;
         Ok(())
     }
 
@@ -153,7 +142,7 @@ impl Remote for ServerThread {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
         }
-        close(connection).await;
+        connection.quit().await;
         Ok(())
     }
 
@@ -168,7 +157,7 @@ impl Remote for ServerThread {
         let working = self.find(&mut connection).await?.is_some_and(|process| {
             process.text("Command") != "Sleep" && !NETWORK_STATES.contains(&process.text("State").as_str())
         });
-        close(connection).await;
+        connection.quit().await;
         Ok(if working { Activity::Working } else { Activity::NotWorking })
     }
 }

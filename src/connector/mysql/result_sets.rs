@@ -1,10 +1,8 @@
 //! Passes the result sets of a user's statement on for display.
 
-use sqlx::mysql::{MySqlColumn, MySqlRow};
-use sqlx::{Column as _, Row as _};
-
 use super::cell::{Encoding, ResultColumn};
-use super::record::{Protocol, cell};
+use super::record::Protocol;
+use super::wire::{Field, Row};
 use crate::connector::RowSink;
 use crate::error::Result;
 use crate::value::{Batch, Column, Value};
@@ -12,8 +10,8 @@ use crate::value::{Batch, Column, Value};
 pub struct ResultSets<'a> {
     out: &'a mut dyn RowSink,
     protocol: Protocol,
-    /// The columns of the first result set, which sqlx reports only with a row.
-    prepared_columns: Vec<MySqlColumn>,
+    /// The columns of the first result set, for when it has no row.
+    prepared_columns: Vec<Field>,
     /// The text that replaced `ROW_COUNT()` in the statement, and so in the names of its columns.
     row_count: &'a str,
     current: Option<(Vec<Encoding>, Batch)>,
@@ -23,12 +21,7 @@ pub struct ResultSets<'a> {
 }
 
 impl<'a> ResultSets<'a> {
-    pub fn new(
-        out: &'a mut dyn RowSink,
-        protocol: Protocol,
-        prepared_columns: Vec<MySqlColumn>,
-        row_count: &'a str,
-    ) -> Self {
+    pub fn new(out: &'a mut dyn RowSink, protocol: Protocol, prepared_columns: Vec<Field>, row_count: &'a str) -> Self {
         Self {
             out,
             protocol,
@@ -41,10 +34,10 @@ impl<'a> ResultSets<'a> {
         }
     }
 
-    async fn begin(&mut self, columns: &[MySqlColumn]) -> Result<()> {
+    async fn begin(&mut self, columns: &[Field]) -> Result<()> {
         let result_columns: Vec<ResultColumn> = columns.iter().map(ResultColumn::new).collect();
         let shown = columns.iter().zip(&result_columns).map(|(column, result_column)| {
-            Column::new(column.name().replace(self.row_count, "ROW_COUNT()"), result_column.display_type())
+            Column::new(column.name.replace(self.row_count, "ROW_COUNT()"), result_column.display_type())
         });
         self.out.begin(&shown.collect::<Vec<_>>()).await?;
         self.current = Some((
@@ -55,14 +48,14 @@ impl<'a> ResultSets<'a> {
         Ok(())
     }
 
-    pub async fn push_row(&mut self, row: &MySqlRow) -> Result<()> {
+    pub async fn push_row(&mut self, row: &Row) -> Result<()> {
         if self.current.is_none() {
-            self.begin(row.columns()).await?;
+            self.begin(&row.fields).await?;
         }
         let Some((encodings, batch)) = &mut self.current else { return Ok(()) };
         for (index, encoding) in encodings.iter().enumerate() {
             let value =
-                cell(row, index).map(|bytes| encoding.decode_for_display(bytes, self.protocol, &mut self.scratch));
+                row.cell(index).map(|bytes| encoding.decode_for_display(bytes, self.protocol, &mut self.scratch));
             batch.push(value.unwrap_or(Value::Null));
         }
         if batch.is_full() { self.out.rows(batch.take()).await } else { Ok(()) }

@@ -1,21 +1,16 @@
-//! Gathers rows across batches, and cuts them into the parameters of one statement at a time.
+//! Gathers rows across batches, and cuts them into the rows of one statement at a time.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
 
-use sqlx::Arguments;
-use sqlx::mysql::MySqlArguments;
-
-use super::flavor::Flavor;
 use super::insert_size::{InsertSizer, round_down};
 use super::json::{self, Parser};
-use super::temporal::{DateTimeParts, time_text};
 use crate::connector::{RowSource, Write};
 use crate::error::{Error, Kind, Result};
-use crate::value::{Batch, Charset, Type, Value};
+use crate::value::{Batch, Type, Value};
 
-/// Larger statements gain nothing and take memory. A single row may still be as large as the server allows.
-const MAX_BYTES: usize = 4 << 20;
 const PACKET_HEADER: usize = 64;
 
 pub struct RowBuffer<'a> {
@@ -24,9 +19,7 @@ pub struct RowBuffer<'a> {
     source: Option<&'a mut dyn RowSource>,
     max_packet: usize,
     checks: ValueChecks,
-    /// For each column, whether its ASCII text goes as bytes.
-    as_bytes: Vec<bool>,
-    batches: VecDeque<Batch>,
+    batches: VecDeque<Arc<Batch>>,
     /// How many rows of the first batch are already taken.
     offset: usize,
     /// Each waiting row's share of a packet.
@@ -36,6 +29,7 @@ pub struct RowBuffer<'a> {
 }
 
 /// The ways in which this server could change a value that fits its column.
+#[derive(Default)]
 pub struct ValueChecks {
     /// It is `None` where the server keeps the text of JSON, or no JSON is written.
     pub json_parser: Option<Parser>,
@@ -43,37 +37,62 @@ pub struct ValueChecks {
     pub padded_keys: Vec<usize>,
 }
 
-pub struct BoundRows {
+/// The most that a statement takes. A single row may still be as large as the server allows.
+#[derive(Clone, Copy)]
+pub struct Limit {
     pub rows: usize,
-    pub arguments: MySqlArguments,
+    pub bytes: usize,
+    /// Each number of rows needs a prepared statement of its own, so few numbers are used.
+    pub rounds: bool,
+}
+
+/// The rows of one statement.
+pub struct Rows {
+    parts: Vec<(Arc<Batch>, Range<usize>)>,
+    /// The number of the first row within the whole write.
+    pub first: u64,
+    pub count: usize,
+    /// An upper bound on their share of a packet.
+    pub bytes: usize,
+    /// The limit ended it, and not the source.
+    pub is_full: bool,
+}
+
+impl Rows {
+    pub fn iter(&self) -> impl Iterator<Item = impl Iterator<Item = Value<'_>>> {
+        self.parts.iter().flat_map(|(batch, range)| range.clone().map(|row| batch.row(row)))
+    }
+
+    pub fn into_batches(self) -> Vec<Batch> {
+        self.parts.into_iter().map(|(batch, range)| batch.select_rows(range)).collect()
+    }
 }
 
 impl<'a> RowBuffer<'a> {
+    /// The source's first row has the number `first`.
     pub fn new(
         write: &'a Write,
         source: &'a mut dyn RowSource,
+        first: u64,
         max_packet: usize,
-        flavor: Flavor,
         checks: ValueChecks,
     ) -> Self {
-        let as_bytes = write.targets().map(|column| flavor.mariadb && reads_bytes_as_ascii(&column.ty)).collect();
         Self {
             write,
             source: Some(source),
             max_packet,
             checks,
-            as_bytes,
             batches: VecDeque::new(),
             offset: 0,
             sizes: VecDeque::new(),
             bytes: 0,
-            taken: 0,
+            taken: first,
         }
     }
 
-    /// Returns the next statement's rows: `full` of them, unless they are large or the last.
-    pub async fn next(&mut self, full: usize, sizer: &mut InsertSizer) -> Result<Option<BoundRows>> {
-        let room = self.max_packet.saturating_sub(PACKET_HEADER).min(MAX_BYTES);
+    /// Returns the next statement's rows.
+    pub async fn next(&mut self, limit: Limit, sizer: &mut InsertSizer) -> Result<Option<Rows>> {
+        let (full, room) = (limit.rows, self.max_packet.saturating_sub(PACKET_HEADER).min(limit.bytes));
         while self.sizes.len() < full && self.bytes < room {
             let Some(source) = &mut self.source else { break };
             match source.next().await? {
@@ -88,11 +107,12 @@ impl<'a> RowBuffer<'a> {
             return Err(Error::new(Kind::BadRow, reason).in_row(self.taken));
         }
         let rows = match self.rows_that_fit(full, room) {
-            rows if rows == full => rows,
+            rows if rows == full || !limit.rounds => rows,
             rows if rows == self.sizes.len() && self.source.is_none() => sizer.tail_rows(rows),
             rows => round_down(rows),
         };
-        self.take(rows).map(Some)
+        let is_full = rows == full || (!limit.rounds && (rows < self.sizes.len() || self.source.is_some()));
+        Ok(Some(self.take(rows, is_full)))
     }
 
     fn push(&mut self, mut batch: Batch) -> Result<()> {
@@ -103,7 +123,7 @@ impl<'a> RowBuffer<'a> {
             self.bytes += size;
         }
         if !batch.is_empty() {
-            self.batches.push_back(batch);
+            self.batches.push_back(Arc::new(batch));
         }
         Ok(())
     }
@@ -139,29 +159,22 @@ impl<'a> RowBuffer<'a> {
         totals.take_while(|total| *total <= room).count().max(1)
     }
 
-    fn take(&mut self, rows: usize) -> Result<BoundRows> {
-        let bytes: usize = self.sizes.drain(..rows).sum();
-        self.bytes -= bytes;
-        let mut arguments = MySqlArguments::default();
-        let mut scratch = String::new();
-        arguments.reserve(rows * self.write.columns.len(), bytes);
-        for _ in 0..rows {
-            let Some(batch) = self.batches.front() else { break };
-            for ((value, column), as_bytes) in batch.row(self.offset).zip(self.write.targets()).zip(&self.as_bytes) {
-                if let Err(why) = bind(&mut arguments, value, &column.ty, *as_bytes, &mut scratch) {
-                    return Err(
-                        Error::new(Kind::BadRow, format_args!("column {}: {why}", column.name)).in_row(self.taken)
-                    );
-                }
-            }
-            self.taken += 1;
-            self.offset += 1;
+    fn take(&mut self, count: usize, is_full: bool) -> Rows {
+        let bytes = self.sizes.drain(..count).sum();
+        let mut rows = Rows { parts: Vec::new(), first: self.taken, count, bytes, is_full };
+        let mut left = count;
+        while let Some(batch) = self.batches.front().filter(|_| left > 0).cloned() {
+            let range = self.offset..batch.len().min(self.offset + left);
+            (left, self.offset) = (left - range.len(), range.end);
             if self.offset == batch.len() {
                 self.batches.pop_front();
                 self.offset = 0;
             }
+            rows.parts.push((batch, range));
         }
-        Ok(BoundRows { rows, arguments })
+        self.bytes -= bytes;
+        self.taken += count as u64;
+        rows
     }
 }
 
@@ -174,44 +187,4 @@ fn packet_bytes(value: Value<'_>) -> usize {
         Value::Date(_) | Value::Time(_) | Value::DateTime(_) | Value::Instant(_) => 18,
         _ => 0,
     }
-}
-
-/// MariaDB decodes each text parameter just to count its characters, which takes a tenth of an insert's time. It does
-/// not decode bytes, and these columns store the same value for both.
-fn reads_bytes_as_ascii(ty: &Type) -> bool {
-    match ty {
-        Type::Text(text) => text.charset != Charset::ServerChecked,
-        _ => matches!(ty, Type::Decimal { .. } | Type::Date(_) | Type::DateTime { .. } | Type::Instant { .. }),
-    }
-}
-
-#[inline]
-fn bind(
-    arguments: &mut MySqlArguments,
-    value: Value<'_>,
-    ty: &Type,
-    as_bytes: bool,
-    scratch: &mut String,
-) -> Result<(), String> {
-    let mut add_text =
-        |text: &str| if as_bytes && text.is_ascii() { arguments.add(text.as_bytes()) } else { arguments.add(text) };
-    let bound = match value {
-        Value::Null => arguments.add(None::<&str>),
-        Value::Bool(flag) => arguments.add(i64::from(flag)),
-        Value::Int(number) => arguments.add(number),
-        Value::Float(number) => arguments.add(number),
-        Value::Double(number) => arguments.add(number),
-        // A BIT column would store the characters of a string.
-        Value::Decimal(digits) if matches!(ty, Type::Bits(_) | Type::Int { .. }) => {
-            digits.parse::<u64>().map_err(Into::into).and_then(|number| arguments.add(number))
-        }
-        Value::Decimal(text) | Value::Text(text) | Value::ZeroDate(text) => add_text(text),
-        Value::Bytes(bytes) | Value::Wire(bytes) => arguments.add(bytes),
-        Value::Date(days) => add_text(DateTimeParts::from_days(days.into()).text(None, scratch)),
-        Value::Time(nanos) => add_text(time_text(nanos / 1000, 0, scratch)),
-        Value::DateTime(micros) | Value::Instant(micros) => {
-            add_text(DateTimeParts::from_micros(micros).text(Some(0), scratch))
-        }
-    };
-    bound.map_err(|error| error.to_string())
 }

@@ -1,10 +1,7 @@
 //! Runs a user's statement as the mysql client would.
 //!
-//! sqlx hides the warning count and the transaction flag, so xdb asks for them after a statement. Those queries
+//! After a statement, xdb asks for its warnings and for the state of the session. Those queries
 //! overwrite `ROW_COUNT()` and the list of warnings, so xdb remembers both and answers for the server.
-
-use sqlx::Statement as _;
-use sqlx::mysql::MySqlColumn;
 
 use super::client::Reply;
 use super::failure::{MySqlResult, NOT_PREPARABLE, SYNTAX_ERROR, TOO_MANY_PREPARED};
@@ -14,6 +11,7 @@ use super::result_sets::ResultSets;
 use super::session::{Purpose, Session};
 use super::session_changes::Outcome;
 use super::statement::Statement;
+use super::wire::Field;
 use crate::connector::RowSink;
 use crate::error::{Error, Kind, Result};
 
@@ -78,13 +76,13 @@ impl Session {
             if calls_run_now { statement.with_calls_replaced("ROW_COUNT", &row_count) } else { statement.sql.into() };
         let (protocol, prepared_columns) = self.choose_protocol(statement, &sql).await?;
         let mut results = ResultSets::new(out, protocol, prepared_columns, &row_count);
-        let mut replies = self.client.send(&sql, protocol)?;
+        let mut replies = self.client.send(&sql, protocol).await?;
         let mut reported = None;
         let maintenance = statement.is_maintenance();
         while let Some(reply) = replies.next().await? {
             let shown = match reply {
                 Reply::Row(row) => {
-                    let shown = results.push_row(&row).await;
+                    let shown = results.push_row(row).await;
                     if maintenance && reported.is_none() {
                         reported = reported_error(&Record::new(row));
                     }
@@ -98,10 +96,6 @@ impl Session {
                 return Err(error.into());
             }
         }
-        drop(replies);
-        if protocol == Protocol::Text && statement.may_return_rows() {
-            self.client.check_end_of_text().await?;
-        }
         if let Some(error) = reported {
             return Err(error.into());
         }
@@ -109,16 +103,10 @@ impl Session {
         Ok(has_count.then_some(results.changed_rows))
     }
 
-    async fn choose_protocol(
-        &mut self,
-        statement: &Statement<'_>,
-        sql: &str,
-    ) -> MySqlResult<(Protocol, Vec<MySqlColumn>)> {
+    async fn choose_protocol(&mut self, statement: &Statement<'_>, sql: &str) -> MySqlResult<(Protocol, Vec<Field>)> {
         if statement.may_return_rows() {
             match self.client.prepare(sql).await {
-                Ok(prepared) if !matches!(prepared.parameters(), Some(sqlx::Either::Right(1..))) => {
-                    return Ok((Protocol::Prepared, prepared.columns().to_vec()));
-                }
+                Ok(prepared) if prepared.parameters == 0 => return Ok((Protocol::Prepared, prepared.fields)),
                 Err(failure) if !failure.has_number(&[NOT_PREPARABLE, SYNTAX_ERROR, TOO_MANY_PREPARED]) => {
                     return Err(failure);
                 }

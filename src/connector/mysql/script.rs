@@ -5,7 +5,6 @@ use async_trait::async_trait;
 use super::client::Reply;
 use super::record::{Protocol, Record, Warning};
 use super::result_sets::ResultSets;
-use super::script_bytes::statements_for_bytes;
 use super::session::{Purpose, Session};
 use super::statement::Statement;
 use crate::connector::{ScriptLoader, ScriptSink, ScriptStatement};
@@ -15,62 +14,41 @@ use crate::syntax::{DoubleByte, ScriptRules, StatementKind};
 /// Small changes of rows are sent together, up to this size, which saves a round trip for each.
 const BATCH_BYTES: usize = 64 << 10;
 
-/// sqlx hides the number of warnings, and a dump's lax `sql_mode` turns a value that does not fit into a warning.
-const THEN_WARNINGS: &str = ";SHOW WARNINGS;";
+/// A dump's lax `sql_mode` turns a value that does not fit into a warning.
+const THEN_WARNINGS: &[u8] = b";SHOW WARNINGS;";
 
 const SETTINGS: &str = "SELECT @@sql_mode mode, @@character_set_client sent, @@character_set_results received LIMIT 1";
 
 pub struct Loader<'a> {
-    pub(super) session: &'a mut Session,
+    session: &'a mut Session,
     /// The character set in which the server reads the statements.
-    pub(super) charset: String,
+    charset: String,
     /// What `ROW_COUNT()` would give, had xdb not asked for the warnings since.
     row_count: i64,
     last_warnings: Vec<String>,
-    /// A variable of the session holds the bytes of a statement.
-    pub(super) has_stored_statement: bool,
 }
 
 /// Statements for one round trip, each followed by [`THEN_WARNINGS`].
 #[derive(Default)]
 struct Batch {
-    sql: String,
-    /// For each statement, how many of xdb's own come before it.
-    lead_ins: Vec<usize>,
+    sql: Vec<u8>,
+    statements: usize,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(session: &'a mut Session) -> Self {
-        Self { session, charset: String::new(), row_count: 0, last_warnings: Vec::new(), has_stored_statement: false }
-    }
-
-    fn add_to_batch(&mut self, sql: &[u8], batch: &mut Batch) {
-        if let Ok(sql) = str::from_utf8(sql) {
-            batch.sql.push_str(sql);
-            batch.lead_ins.push(0);
-        } else {
-            let [store, prepare, execute] = statements_for_bytes(sql);
-            batch.sql.extend([&store, ";", &prepare, ";", &execute]);
-            batch.lead_ins.push(2);
-            self.has_stored_statement = true;
-        }
-        batch.sql.push_str(THEN_WARNINGS);
+        Self { session, charset: String::new(), row_count: 0, last_warnings: Vec::new() }
     }
 
     /// The server stops at the first statement that fails.
     async fn run_batch(&mut self, batch: Batch, out: &mut dyn ScriptSink) -> Result<()> {
-        if batch.lead_ins.is_empty() {
-            return Ok(());
-        }
-        let mut replies = self.session.client.send(batch.sql.trim_end_matches(';'), Protocol::Text)?;
-        for lead_ins in batch.lead_ins {
-            for _ in 0..lead_ins {
-                replies.next().await?;
-            }
+        let Some(sql) = batch.sql.strip_suffix(b";") else { return Ok(()) };
+        let mut replies = self.session.client.send_bytes(sql).await?;
+        for _ in 0..batch.statements {
             let mut results = ResultSets::new(&mut *out, Protocol::Text, Vec::new(), "ROW_COUNT()");
             let changed_rows = loop {
                 match replies.next().await? {
-                    Some(Reply::Row(row)) => results.push_row(&row).await?,
+                    Some(Reply::Row(row)) => results.push_row(row).await?,
                     Some(Reply::Done(changed_rows)) => break changed_rows,
                     None => return Err(other_statements()),
                 }
@@ -99,8 +77,7 @@ impl<'a> Loader<'a> {
         }
         let changed_rows = match str::from_utf8(statement.sql) {
             Ok(sql) if mentions_row_count(statement.sql) => self.send_with_row_count(sql, out).await?,
-            Ok(sql) => self.send(sql, out).await?,
-            Err(_) => self.send_bytes(statement.sql, out).await?,
+            _ => self.send(statement.sql, out).await?,
         };
         let changes_rows = statement.kind == StatementKind::ChangesRows;
         let warnings: Vec<_> = self.session.client.warnings().await?.iter().map(Warning::to_string).collect();
@@ -119,10 +96,10 @@ impl<'a> Loader<'a> {
         let statement = Statement::new(sql, &self.session.current_dialect());
         // In a routine's body, the call is about another statement.
         if !statement.leaves_session_alone() && !statement.has_verb(&["SET", "DO", "CALL"]) {
-            return self.send(sql, out).await;
+            return self.send(sql.as_bytes(), out).await;
         }
         let sql = statement.with_calls_replaced("ROW_COUNT", &self.row_count_sql());
-        self.send(&sql, out).await
+        self.send(sql.as_bytes(), out).await
     }
 
     fn row_count_sql(&self) -> String {
@@ -130,13 +107,13 @@ impl<'a> Loader<'a> {
     }
 
     /// Returns the number of rows changed.
-    pub(super) async fn send(&mut self, sql: &str, out: &mut dyn ScriptSink) -> Result<u64> {
+    async fn send(&mut self, sql: &[u8], out: &mut dyn ScriptSink) -> Result<u64> {
         let row_count = self.row_count_sql();
         let mut results = ResultSets::new(&mut *out, Protocol::Text, Vec::new(), &row_count);
-        let mut replies = self.session.client.send(sql, Protocol::Text)?;
+        let mut replies = self.session.client.send_bytes(sql).await?;
         while let Some(reply) = replies.next().await? {
             match reply {
-                Reply::Row(row) => results.push_row(&row).await?,
+                Reply::Row(row) => results.push_row(row).await?,
                 Reply::Done(changed_rows) => results.end_result(changed_rows).await?,
             }
         }
@@ -149,7 +126,7 @@ impl<'a> Loader<'a> {
         let settings = self.session.client.query_row(SETTINGS).await?;
         self.session.user_settings.sql_mode = settings.text("mode");
         self.charset = settings.text("sent");
-        // sqlx fails on a message or a column's name that is not UTF-8. This setting affects nothing that is stored.
+        // xdb shows messages and results as UTF-8. This setting affects nothing that is stored.
         if !settings.text("received").starts_with("utf8") {
             self.session.client.execute("SET character_set_results = utf8mb4").await?;
         }
@@ -175,13 +152,13 @@ impl ScriptLoader for Loader<'_> {
     }
 
     async fn run(&mut self, statements: &[ScriptStatement<'_>], out: &mut dyn ScriptSink) -> Result<()> {
-        // A full batch can still get a statement of twice this size, in hex.
         let most = BATCH_BYTES.min(self.session.max_packet / 4);
         let mut batch = Batch::default();
         for statement in statements {
             let is_small_change = statement.kind == StatementKind::ChangesRows && statement.sql.len() < most;
             if is_small_change && !mentions_row_count(statement.sql) {
-                self.add_to_batch(statement.sql, &mut batch);
+                batch.sql.extend([statement.sql, THEN_WARNINGS].concat());
+                batch.statements += 1;
             } else {
                 self.run_batch(std::mem::take(&mut batch), out).await?;
                 self.run_alone(*statement, out).await?;
@@ -194,10 +171,6 @@ impl ScriptLoader for Loader<'_> {
     }
 
     async fn finish(&mut self) -> Result<()> {
-        // xdb copies a session's variables to its other connections, and into the journal.
-        if self.has_stored_statement {
-            self.session.client.execute("SET @xdb_statement = NULL").await?;
-        }
         self.session.client.close_prepared_statements().await?;
         self.session.diagnostics.stale = true;
         self.session.load_settings().await?;

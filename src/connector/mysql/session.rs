@@ -13,6 +13,7 @@ use super::engine::StorageEngine;
 use super::flavor::Flavor;
 use super::insert_size::InsertSizer;
 use super::json::Parser;
+use super::method::Methods;
 use super::remote::ServerThread;
 use super::server::Server;
 use super::session_changes::SessionChanges;
@@ -68,6 +69,7 @@ pub struct Session {
     pub diagnostics: Diagnostics,
     pub changes: SessionChanges,
     pub insert_sizer: InsertSizer,
+    pub methods: Methods,
     /// The first write of JSON to MySQL finds this out.
     pub json_parser: Option<Parser>,
     pub lock_timeouts: LockTimeouts,
@@ -84,7 +86,7 @@ impl Session {
         let sql_log = &server.config.sql_log;
         let mut connection = server.endpoint.log_in().await?;
         let sql = "SELECT CONNECTION_ID() id, VERSION() version, @@max_allowed_packet packet, @@system_time_zone zone, \
-                   @@sql_mode mode, FIND_IN_SET('IGNORE_SPACE', @@global.sql_mode) = 0 ignore_space_added LIMIT 1";
+                   @@local_infile local_infile LIMIT 1";
         let facts = query_unwatched(&mut connection, sql_log, sql)
             .await?
             .ok_or_else(|| Error::failed("the server returned no row when asked for its version"))?;
@@ -94,6 +96,7 @@ impl Session {
         let thread = ServerThread::identify(&mut connection, &server.endpoint, sql_log, id).await?;
         let watchdog = Watchdog::new(Arc::new(thread), server.config.stall_timeout);
         let mut session = Self {
+            methods: Methods::new(flavor, connection.offers, &facts.text("version"), facts.flag("local_infile")),
             client: Client::new(connection, watchdog, sql_log.clone()),
             flavor: *server.flavor.get_or_init(|| flavor),
             max_packet: facts.number("packet").unwrap_or(1 << 20),
@@ -112,12 +115,6 @@ impl Session {
             found_read_only: false,
             server,
         };
-        // sqlx always asks for IGNORE_SPACE, which makes names such as `count` and `position` reserved words.
-        if facts.flag("ignore_space_added") {
-            let modes = facts.text("mode");
-            let modes: Vec<&str> = modes.split(',').filter(|mode| *mode != "IGNORE_SPACE").collect();
-            session.client.execute(&format!("SET sql_mode = {}", DIALECT.quote_text(&modes.join(",")))).await?;
-        }
         if let Some(zone) = &session.server.config.time_zone {
             let zone = if zone.eq_ignore_ascii_case("UTC") { "+00:00" } else { zone };
             let set = session.client.execute(&format!("SET time_zone = {}", DIALECT.quote_text(zone))).await;

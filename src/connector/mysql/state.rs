@@ -2,17 +2,15 @@
 
 use std::collections::HashMap;
 
-use sqlx::Row as _;
-use sqlx::mysql::MySqlRow;
-
 use super::cell::{Encoding, ResultColumn};
 use super::client::Reply;
 use super::dialect::DIALECT;
 use super::failure::none_if_refused;
-use super::record::{Protocol, Record, cell};
+use super::record::{Protocol, Record};
 use super::session::{Purpose, Session};
 use super::session_changes::Outcome;
 use super::statement::{Statement, unquote};
+use super::wire::Row;
 use crate::connector::{SessionState, TablePath};
 use crate::error::{Error, Result};
 use crate::value::Value;
@@ -148,7 +146,7 @@ impl Session {
             let text = |text: &[u8]| text_literal(&String::from_utf8_lossy(text));
             format!(
                 "{name} = {}",
-                number_literal(&row, index).or_else(|| cell(&row, index).map(text)).unwrap_or("NULL".to_owned())
+                number_literal(&row, index).or_else(|| row.cell(index).map(text)).unwrap_or("NULL".to_owned())
             )
         };
         Ok(names.iter().enumerate().map(assignment).collect())
@@ -180,12 +178,12 @@ impl Session {
         Ok(statements)
     }
 
-    async fn binary_row(&mut self, items: &[String]) -> Result<MySqlRow> {
-        let mut replies = self.client.send(&format!("SELECT {} LIMIT 1", items.join(", ")), Protocol::Binary)?;
+    async fn binary_row(&mut self, items: &[String]) -> Result<Row> {
+        let mut replies = self.client.send(&format!("SELECT {} LIMIT 1", items.join(", ")), Protocol::Binary).await?;
         let mut found = None;
         while let Some(reply) = replies.next().await? {
             if let Reply::Row(row) = reply {
-                found = Some(row);
+                found = Some(row.clone());
             }
         }
         found.ok_or_else(|| Error::failed("the server did not return the session's variables"))
@@ -198,9 +196,9 @@ fn text_literal(text: &str) -> String {
 }
 
 /// Returns a literal of the same type, if the cell holds a number.
-fn number_literal(row: &MySqlRow, index: usize) -> Option<String> {
-    match ResultColumn::new(row.columns().get(index)?).encoding.decode(
-        cell(row, index)?,
+fn number_literal(row: &Row, index: usize) -> Option<String> {
+    match ResultColumn::new(row.fields.get(index)?).encoding.decode(
+        row.cell(index)?,
         Protocol::Binary,
         &mut String::new(),
     )? {
@@ -213,15 +211,15 @@ fn number_literal(row: &MySqlRow, index: usize) -> Option<String> {
 
 /// Makes a literal from four cells: a variable's value, bytes, character set and collation. Returns `None` for NULL,
 /// which needs no assignment.
-fn variable_literal(row: &MySqlRow, first: usize) -> Option<String> {
-    let text = |offset: usize| cell(row, first + offset).map(String::from_utf8_lossy);
-    Some(match ResultColumn::new(row.columns().get(first)?).encoding {
+fn variable_literal(row: &Row, first: usize) -> Option<String> {
+    let text = |offset: usize| row.cell(first + offset).map(String::from_utf8_lossy);
+    Some(match ResultColumn::new(row.fields.get(first)?).encoding {
         Encoding::Unsigned => format!("CAST({} AS UNSIGNED)", number_literal(row, first)?),
         Encoding::Signed | Encoding::Double => number_literal(row, first)?,
         Encoding::Decimal => match text(1)? {
             digits if digits.contains('.') => digits.into_owned(),
             digits => format!("CAST({digits} AS DECIMAL(65,0))"),
         },
-        _ => format!("_{} X'{}' COLLATE `{}`", text(2)?, hex::encode(cell(row, first + 1)?), text(3)?),
+        _ => format!("_{} X'{}' COLLATE `{}`", text(2)?, hex::encode(row.cell(first + 1)?), text(3)?),
     })
 }

@@ -13,11 +13,11 @@ pub struct DateTimeParts {
     micros_of_day: i64,
 }
 
-/// A binary value starts with its length, and leaves out the trailing parts that are zero.
+/// A binary value leaves out the trailing parts that are zero.
 #[inline]
 fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
     let mut parts = [0; N];
-    parts.iter_mut().zip(bytes.iter().skip(1)).for_each(|(part, byte)| *part = *byte);
+    parts.iter_mut().zip(bytes).for_each(|(part, byte)| *part = *byte);
     parts
 }
 
@@ -47,6 +47,11 @@ fn parse_clock(text: &[u8]) -> Option<i64> {
 }
 
 impl DateTimeParts {
+    #[inline]
+    pub fn new(year: i64, month: u8, day: u8, micros_of_day: i64) -> Self {
+        Self { year, month, day, micros_of_day }
+    }
+
     /// Reads `2020-00-15`, with or without a time of day.
     #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
@@ -168,11 +173,11 @@ mod tests {
     #[test]
     fn short_encodings_and_fractions_keep_their_value() {
         let mut out = String::new();
-        assert_eq!(DateTimeParts::decode(&[0]).text(Some(0), &mut out), "0000-00-00 00:00:00");
-        assert_eq!(DateTimeParts::decode(&[4, 0xe4, 7, 0, 15]).days(), None);
+        assert_eq!(DateTimeParts::decode(&[]).text(Some(0), &mut out), "0000-00-00 00:00:00");
+        assert_eq!(DateTimeParts::decode(&[0xe4, 7, 0, 15]).days(), None);
         assert_eq!(DateTimeParts::from_micros(-500_000).text(Some(3), &mut out), "1969-12-31 23:59:59.500");
         assert_eq!(DateTimeParts::from_micros(1).text(Some(0), &mut out), "1970-01-01 00:00:00.000001");
-        assert_eq!(time_text(decode_time(&[8, 1, 34, 0, 0, 0, 22, 59, 59]), 0, &mut out), "-838:59:59");
+        assert_eq!(time_text(decode_time(&[1, 34, 0, 0, 0, 22, 59, 59]), 0, &mut out), "-838:59:59");
     }
 
     #[test]

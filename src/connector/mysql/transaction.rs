@@ -6,7 +6,7 @@ use crate::connector::Transaction;
 use crate::error::{Error, Kind, Result};
 
 impl Session {
-    /// Asks whether a transaction is open. sqlx hides the protocol's flag, and MySQL has no variable for it.
+    /// Asks whether a transaction is open. An error comes without the protocol's flag, and MySQL has no variable for it.
     pub async fn refresh_transaction_state(&mut self) -> Result<()> {
         self.in_transaction = if self.flavor.mariadb {
             self.client.query_row("SELECT @@in_transaction inside LIMIT 1").await?.flag("inside")

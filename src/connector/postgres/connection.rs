@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::dialect::DIALECT;
 use super::session::{Session, Status};
 use super::{catalog, hazards, literal, maintenance, read, run, sequences, shape, state, write};
+use crate::connector::change_log::ChangeLog;
 use crate::connector::{
     Catalog, Connection, Hazards, LockLimits, Locking, Maintenance, Read, ReadOptions, Remote, Replication, RowReader,
     RowSink, RowSource, RowWriter, SessionState, SessionTime, Snapshots, Table, TableKind, TablePath, Transaction,
@@ -86,6 +87,10 @@ impl Connection for Session {
     }
 
     fn replication(&mut self) -> Option<&mut dyn Replication> {
+        Some(self)
+    }
+
+    fn change_log(&mut self) -> Option<&mut dyn ChangeLog> {
         Some(self)
     }
 }

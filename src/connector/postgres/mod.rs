@@ -18,6 +18,7 @@ mod introspection;
 mod limits;
 mod link_settings;
 mod literal;
+mod logical;
 mod maintenance;
 mod native_objects;
 mod native_queries;
@@ -63,6 +64,8 @@ use super::{Capabilities, Connection, Connector, Driver, Filters, SqlRenderer, W
 use crate::error::Result;
 use crate::syntax::Dialect;
 use dialect::{DIALECT, NAME};
+#[cfg(feature = "fuzz")]
+pub use logical::fuzz;
 use options::Server;
 use session::Session;
 

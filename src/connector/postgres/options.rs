@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use url::Url;
@@ -12,7 +13,7 @@ use url::Url;
 use super::wire::Wire;
 use super::{failure, notices};
 use crate::connector::login::{PasswordCommand, Ssh};
-use crate::connector::tls::{Address, Files, Tunnel, inline_pem, postgres_hint};
+use crate::connector::tls::{Address, Encrypt, Files, Socket, Tunnel, inline_pem, postgres_hint};
 use crate::connector::{LinkConfig, SqlLog, parse_duration};
 use crate::error::{Error, Kind, Result};
 
@@ -40,11 +41,13 @@ pub struct Server {
     options: Arc<PgConnectOptions>,
     tls_files: Arc<[String]>,
     tunnel: Option<Arc<Tunnel>>,
+    /// The way to the server for a connection that xdb takes over from the driver.
+    takeover: Arc<(Tunnel, Encrypt)>,
     password_command: Option<PasswordCommand>,
     ssh: Option<Ssh>,
     hostaddr: Option<String>,
     connect_timeout: Duration,
-    sql_log: SqlLog,
+    pub sql_log: SqlLog,
     pub stall_timeout: Duration,
     pub read_only: bool,
     /// The zone is spelled as `SET TimeZone` takes it.
@@ -69,10 +72,12 @@ impl Server {
             }
         }
         let tls_files = url.query_pairs().filter(|(name, _)| ["sslrootcert", "sslcert", "sslkey"].contains(&&**name));
-        let (options, tunnel) = with_tls(options(&url, config)?, &url);
+        let (options, tunnel, files) = with_tls(options(&url, config)?, &url);
+        let (takeover, encrypt) = takeover_tunnel(&options, &url, files);
         Ok(Self {
             tls_files: tls_files.map(|(_, file)| file.into_owned()).filter(|file| file != SYSTEM).collect(),
             options: Arc::new(options),
+            takeover: Arc::new((takeover.through(config.ssh.clone()), encrypt)),
             tunnel: tunnel.map(|tunnel| Arc::new(tunnel.through(config.ssh.clone()))),
             password_command: config.password_command.clone(),
             ssh: config.ssh.clone(),
@@ -93,11 +98,7 @@ impl Server {
                 .map_err(|error| Error::failed(format_args!("cannot read the TLS file {file}: {error}")))?;
         }
         notices::prepare();
-        let mut options = self.options.clone();
-        if let Some(command) = &self.password_command {
-            let password = command.ask(self.connect_timeout).await?;
-            options = Arc::new(Arc::unwrap_or_clone(options).password(password.expose()));
-        }
+        let options = self.with_password().await?;
         let connection = match &self.tunnel {
             Some(tunnel) => Box::pin(tunnel.connect_postgres(&options)).await,
             None if let Some(ssh) = &self.ssh => {
@@ -105,7 +106,27 @@ impl Server {
             }
             None => options.connect().await,
         };
-        connection.map(|connection| Wire::new(connection, self.sql_log.clone())).map_err(|error| match error {
+        connection
+            .map(|connection| Wire::new(connection, self.sql_log.clone()))
+            .map_err(|error| self.login_error(error))
+    }
+
+    /// Logs in for logical replication, and returns the socket.
+    pub async fn take_over(&self) -> Result<Box<dyn Socket>> {
+        let (tunnel, encrypt) = &*self.takeover;
+        let options = self.with_password().await?;
+        let login = tunnel.take_over_postgres(&options, *encrypt).map_err(|error| self.login_error(error));
+        self.with_connect_timeout(login).await
+    }
+
+    async fn with_password(&self) -> Result<Arc<PgConnectOptions>> {
+        let Some(command) = &self.password_command else { return Ok(self.options.clone()) };
+        let password = command.ask(self.connect_timeout).await?;
+        Ok(Arc::new(PgConnectOptions::clone(&self.options).password(password.expose())))
+    }
+
+    fn login_error(&self, error: sqlx::Error) -> Error {
+        match error {
             sqlx::Error::Database(_) => failure::translate(error),
             sqlx::Error::Io(cause) => {
                 // A certificate that was refused will be refused again.
@@ -117,7 +138,7 @@ impl Server {
                 }
             }
             other => self.connect_error(Kind::Failed, other),
-        })
+        }
     }
 
     /// The same server and login, for another of its databases.
@@ -153,7 +174,7 @@ fn options(url: &Url, config: &LinkConfig) -> Result<PgConnectOptions> {
 }
 
 /// Chooses the TLS mode as libpq does. There is no tunnel without TLS, or where the system's authorities are trusted.
-fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<Tunnel>) {
+fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<Tunnel>, Files) {
     let file = |name, variable| setting(url, name, variable).map(PathBuf::from);
     let default = || dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
     let authority = file("sslrootcert", "PGSSLROOTCERT").or_else(default);
@@ -173,19 +194,36 @@ fn with_tls(options: PgConnectOptions, url: &Url) -> (PgConnectOptions, Option<T
     };
     // The driver has its own reading of `sslrootcert`, which must not add to the system's authorities.
     let options = options.ssl_mode(mode).ssl_root_cert_from_pem(Vec::new());
-    // The server refuses TLS on a Unix socket, and the driver says so.
-    if is_system || is_local || matches!(mode, PgSslMode::Disable) {
-        return (options, None);
-    }
-    let host = setting(url, "hostaddr", "PGHOSTADDR").unwrap_or_else(|| options.get_host().to_owned());
+    let authority = authority.filter(|_| !is_system);
     let files = Files { authority, certificate: file("sslcert", "PGSSLCERT"), key: file("sslkey", "PGSSLKEY") };
-    if matches!(mode, PgSslMode::Prefer | PgSslMode::Require) {
-        let tunnel = Tunnel::unchecked(Address::Tcp(host, options.get_port()), options.get_host(), files);
-        return (options, Some(tunnel));
+    let (address, host) = (address(&options, url), options.get_host());
+    let tunnel = match mode {
+        // The server refuses TLS on a Unix socket, and the driver says so.
+        _ if is_system || is_local => None,
+        PgSslMode::Disable => None,
+        PgSslMode::Prefer | PgSslMode::Require => Some(Tunnel::unchecked(address, host, files.clone())),
+        _ => Tunnel::new(address, host, matches!(mode, PgSslMode::VerifyFull), files.clone()),
+    };
+    (options, tunnel, files)
+}
+
+fn takeover_tunnel(options: &PgConnectOptions, url: &Url, files: Files) -> (Tunnel, Encrypt) {
+    let (address, host) = (address(options, url), options.get_host());
+    match options.get_ssl_mode() {
+        PgSslMode::Disable => (Tunnel::unchecked(address, host, files), Encrypt::Never),
+        PgSslMode::Allow | PgSslMode::Prefer => (Tunnel::unchecked(address, host, files), Encrypt::IfOffered),
+        PgSslMode::Require => (Tunnel::unchecked(address, host, files), Encrypt::Always),
+        PgSslMode::VerifyCa => (Tunnel::checked(address, host, false, files), Encrypt::Always),
+        PgSslMode::VerifyFull => (Tunnel::checked(address, host, true, files), Encrypt::Always),
     }
-    let checks_host = matches!(mode, PgSslMode::VerifyFull);
-    let tunnel = Tunnel::new(Address::Tcp(host, options.get_port()), options.get_host(), checks_host, files);
-    (options, tunnel)
+}
+
+fn address(options: &PgConnectOptions, url: &Url) -> Address {
+    let (host, port) = (options.get_host(), options.get_port());
+    match options.get_socket().cloned().or_else(|| host.starts_with('/').then(|| host.into())) {
+        Some(folder) => Address::Unix(folder.join(format!(".s.PGSQL.{port}"))),
+        None => Address::Tcp(setting(url, "hostaddr", "PGHOSTADDR").unwrap_or_else(|| host.to_owned()), port),
+    }
 }
 
 /// Returns the URL's parameter, or else the environment variable.

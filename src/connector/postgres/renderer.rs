@@ -52,6 +52,10 @@ impl SqlRenderer for Renderer {
         format!("ONLY {}", table.quoted(&self.dialect))
     }
 
+    fn defer_checks(&self) -> Option<&'static str> {
+        Some("SET CONSTRAINTS ALL DEFERRED")
+    }
+
     fn char_length(&self, column: &str) -> String {
         format!("char_length({}::text)", self.dialect.quote_name(column))
     }

@@ -26,7 +26,7 @@ pub async fn plan(session: &mut Session, write: &Write) -> Result<WritePlan> {
         }
         None => copy_in::statement(&target),
     };
-    Ok(WritePlan { sql, notices: sequences::notices(session, write).await? })
+    Ok(WritePlan { sql, notices: sequences::notices(session, write).await?, speed_advice: None })
 }
 
 pub async fn write(session: &mut Session, write: &Write, rows: &mut dyn RowSource) -> Result<Written> {

@@ -105,6 +105,24 @@ pub trait SqlRenderer: Send + Sync {
         }
     }
 
+    /// Deletes only rows that the table itself stores, and none of a table that inherits from it.
+    fn delete_own(&self, table: &Table, keys: &str) -> String {
+        let path = &table.path;
+        let name =
+            if table.has_inheritance_children { self.without_children(path) } else { path.quoted(self.dialect()) };
+        format!("DELETE FROM {name} WHERE {keys}")
+    }
+
+    /// Deletes all those rows, inside the open transaction if the server has transactions.
+    fn empty_table(&self, table: &Table) -> String {
+        self.delete_own(table, super::ALL_ROWS)
+    }
+
+    /// Writes the statement after which a transaction checks its deferrable constraints only at its commit.
+    fn defer_checks(&self) -> Option<&'static str> {
+        None
+    }
+
     fn update(&self, table: &TablePath, columns: &[&str], literals: &[String], keys: &str) -> String {
         let assign = |(name, literal): (&&str, &String)| format!("{} = {literal}", self.dialect().quote_name(name));
         let assignments: Vec<_> = columns.iter().zip(literals).map(assign).collect();

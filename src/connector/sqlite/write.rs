@@ -68,7 +68,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn plan(&self) -> WritePlan {
-        WritePlan { sql: self.insert.sql(1), notices: Vec::new() }
+        WritePlan { sql: self.insert.sql(1), ..WritePlan::default() }
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {

@@ -5,11 +5,13 @@ mod errors;
 mod mysql;
 mod postgres;
 mod relay;
+mod takeover;
 mod tunnel;
 mod verifier;
 
 pub use self::config::{client_config, inline_pem, named_roots, system_roots};
 pub use self::errors::{authority_hint, is_unknown_issuer};
-pub use self::mysql::{is_outdated_server, is_unreadable_certificate, mysql_hint};
+pub use self::mysql::{MySqlOffers, is_outdated_server, mysql_hint};
 pub use self::postgres::postgres_hint;
-pub use self::tunnel::{Address, Files, Tunnel};
+pub use self::takeover::Encrypt;
+pub use self::tunnel::{Address, Files, Socket, Tunnel};

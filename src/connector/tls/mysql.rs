@@ -1,20 +1,26 @@
-//! Starts TLS in MySQL's protocol, where that happens in the middle of the login.
+//! Stands between sqlx and a MySQL server during the login, to start TLS and to choose the protocol's features.
 
 use std::io;
 
-use futures::TryFutureExt;
 use rustls::AlertDescription;
-use sqlx::ConnectOptions;
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlSslMode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::errors::{permanent_error, rustls_error, tls_not_offered, webpki_error};
-use super::tunnel::{Encrypted, LocalSocket, Socket, Tunnel, forward};
+use super::errors::{permanent_error, rustls_error, webpki_error};
+use super::takeover::Encrypt;
+use super::tunnel::{Encrypted, LocalSocket, Socket, Tunnel};
+use crate::connector::change_log::Unread;
 
-const SOCKET_NAME: &str = "mysql";
-/// `CLIENT_SSL`, within the second byte of the capabilities.
-const SSL_BIT: u8 = 0x08;
+pub(super) const SOCKET_NAME: &str = "mysql";
+const LOCAL_FILES: u32 = 1 << 7;
+/// It would make names such as `count` and `position` reserved words.
+const IGNORE_SPACE: u32 = 1 << 8;
+const SSL: u32 = 1 << 11;
+/// Without it, every server ends a result in the same way.
+const DEPRECATE_EOF: u32 = 1 << 24;
+/// MariaDB clears this bit, and has more capabilities in bytes that MySQL leaves empty.
+const IS_MYSQL: u32 = 1;
+const MARIADB_BULK: u8 = 1 << 2;
 /// The request for TLS is the start of the login packet, up to the user's name.
 const SSL_REQUEST_BYTES: usize = 32;
 const OK: u8 = 0x00;
@@ -28,24 +34,32 @@ struct Packet {
     body: Vec<u8>,
 }
 
-impl Tunnel {
-    pub async fn connect_mysql(&self, options: &MySqlConnectOptions, password: &str) -> sqlx::Result<MySqlConnection> {
-        let local = LocalSocket::listen(SOCKET_NAME)?;
-        let options = options.clone().socket(local.folder.join(SOCKET_NAME)).ssl_mode(MySqlSslMode::Disabled);
-        let ((), connection) = tokio::try_join!(self.start_mysql(local, password).err_into(), options.connect())?;
-        Ok(connection)
-    }
+/// The features that the server, or a proxy in front of it, has agreed to.
+#[derive(Clone, Copy, Default)]
+pub struct MySqlOffers {
+    tls: bool,
+    pub local_files: bool,
+    pub bulk: bool,
+}
 
-    async fn start_mysql(&self, local: LocalSocket, password: &str) -> io::Result<()> {
+impl Tunnel {
+    /// Returns the driver's socket and the server's. Without TLS, the rest of the login is still to come.
+    pub(super) async fn start_mysql(
+        &self,
+        local: LocalSocket,
+        password: &str,
+        encrypt: Encrypt,
+        offers: &mut MySqlOffers,
+    ) -> io::Result<(UnixStream, Box<dyn Socket>)> {
         let mut driver = local.accept().await?;
         let mut server = self.connect_socket().await?;
         let mut greeting = Packet::read(&mut server).await?;
         if greeting.body.first() == Some(&ERROR) {
-            return greeting.write(&mut driver).await;
+            greeting.write(&mut driver).await?;
+            return Ok((driver, server));
         }
-        if !offers_tls(&greeting.body) {
-            return Err(tls_not_offered());
-        }
+        *offers = read_offers(&greeting.body).unwrap_or_default();
+        let is_encrypted = encrypt.applies(offers.tls)?;
         // For this plugin the driver would ask for a key before its login packet. The server switches back if need be.
         if let Some(start) = greeting.body.strip_suffix(b"sha256_password\0") {
             greeting.body = [start, b"mysql_native_password\0"].concat();
@@ -55,26 +69,19 @@ impl Tunnel {
         if login.body.len() < SSL_REQUEST_BYTES {
             return Err(permanent_error("the server asks for an authentication plugin that xdb does not support"));
         }
-        login.body[1] |= SSL_BIT;
+        choose_features(&mut login.body, MySqlOffers { tls: is_encrypted, ..*offers });
+        if !is_encrypted {
+            login.write(&mut server).await?;
+            return Ok((driver, server));
+        }
         Packet { number: login.number, body: login.body[..SSL_REQUEST_BYTES].to_vec() }.write(&mut server).await?;
         let mut server = self.encrypt(server).await?;
         // The driver numbers each later packet after the server's last, so only this one needs a new number.
         login.number = login.number.wrapping_add(1);
         login.write(&mut server).await?;
         authenticate(&mut driver, &mut server, password).await?;
-        forward(driver, server);
-        Ok(())
+        Ok((driver, Box::new(server)))
     }
-}
-
-/// Whether the driver could not read the server's certificate or the client's, such as one of X.509 version 1.
-pub fn is_unreadable_certificate(error: &sqlx::Error) -> bool {
-    let cause = match error {
-        sqlx::Error::Io(error) => rustls_error(error),
-        sqlx::Error::Tls(error) => error.downcast_ref(),
-        _ => None,
-    };
-    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
 }
 
 /// Whether the server offers TLS, but only versions or ciphers that are no longer safe.
@@ -108,10 +115,27 @@ fn shares_no_protocol(error: &rustls::Error) -> bool {
     )
 }
 
-/// The server's version ends with NUL. Then come a thread id, 8 bytes of salt, a filler, and the capabilities.
-fn offers_tls(greeting: &[u8]) -> bool {
-    let capabilities = memchr::memchr(0, greeting).map(|version_end| version_end + 1 + 4 + 8 + 1);
-    capabilities.and_then(|at| greeting.get(at + 1)).is_some_and(|byte| byte & SSL_BIT != 0)
+fn read_offers(greeting: &[u8]) -> Option<MySqlOffers> {
+    let mut rest = Unread(greeting);
+    let (_version, _thread_salt_and_filler) = (rest.terminated()?, rest.take(4 + 8 + 1)?);
+    let capabilities = rest.little(2)? as u32;
+    // The collation, the status, more capabilities, the salt's length and a filler come first.
+    let of_mariadb = rest.take(1 + 2 + 2 + 1 + 6).and(rest.byte()).filter(|_| capabilities & IS_MYSQL == 0);
+    Some(MySqlOffers {
+        tls: capabilities & SSL != 0,
+        local_files: capabilities & LOCAL_FILES != 0,
+        bulk: of_mariadb.is_some_and(|bits| bits & MARIADB_BULK != 0),
+    })
+}
+
+/// The login packet starts with the capabilities. MariaDB's own are in the last four bytes before the user's name.
+fn choose_features(login: &mut [u8], chosen: MySqlOffers) {
+    let asked = u32::from_le_bytes([login[0], login[1], login[2], login[3]]) & !(IGNORE_SPACE | DEPRECATE_EOF);
+    let added = if chosen.tls { SSL } else { 0 } | if chosen.local_files { LOCAL_FILES } else { 0 };
+    login[..4].copy_from_slice(&(asked | added).to_le_bytes());
+    if chosen.bulk {
+        login[SSL_REQUEST_BYTES - 4] |= MARIADB_BULK;
+    }
 }
 
 /// Over TLS, the SHA-256 plugins take the password as it is. The driver sees no TLS, and would ask for a key to encrypt

@@ -8,10 +8,9 @@ use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgSslMode};
 use sqlx::{ConnectOptions, PgConnection};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::errors::{
-    authority_hint, has_no_alternative_names, is_unknown_issuer, rustls_error, tls_not_offered, webpki_error,
-};
-use super::tunnel::{Address, LocalSocket, Tunnel, forward};
+use super::errors::{authority_hint, has_no_alternative_names, is_unknown_issuer, rustls_error, webpki_error};
+use super::takeover::Encrypt;
+use super::tunnel::{Address, LocalSocket, Socket, Tunnel, forward};
 
 /// The request consists of its length and the code 1234.5679.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
@@ -51,13 +50,22 @@ impl Tunnel {
 
     async fn start_postgres(&self, local: LocalSocket) -> io::Result<()> {
         let driver = local.accept().await?;
-        let mut server = self.connect_socket().await?;
-        server.write_all(&SSL_REQUEST).await?;
-        if server.read_u8().await? != b'S' {
-            return Err(tls_not_offered());
-        }
-        forward(driver, self.encrypt(server).await?);
+        forward(driver, self.open_postgres(Encrypt::Always).await?);
         Ok(())
+    }
+
+    /// Returns a socket on which the login is still to come.
+    pub(super) async fn open_postgres(&self, encrypt: Encrypt) -> io::Result<Box<dyn Socket>> {
+        let mut server = self.connect_socket().await?;
+        if encrypt == Encrypt::Never {
+            return Ok(server);
+        }
+        server.write_all(&SSL_REQUEST).await?;
+        Ok(if encrypt.applies(server.read_u8().await? == b'S')? {
+            Box::new(self.encrypt(server).await?)
+        } else {
+            server
+        })
     }
 }
 
@@ -95,7 +103,7 @@ fn is_unreadable_certificate(error: &sqlx::Error) -> bool {
 }
 
 /// Whether `pg_hba.conf` turned the client away. A failed LDAP or PAM login has the same code, but another routine.
-fn is_refused_by_hba(error: &sqlx::Error) -> bool {
+pub(super) fn is_refused_by_hba(error: &sqlx::Error) -> bool {
     let refusal = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
     refusal.is_some_and(|refusal| refusal.code() == "28000" && refusal.routine() == Some("ClientAuthentication"))
 }

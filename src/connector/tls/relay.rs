@@ -4,7 +4,6 @@
 use std::io;
 
 use futures::FutureExt;
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 
@@ -13,7 +12,6 @@ use super::tunnel::{Address, LocalSocket, Socket, Tunnel};
 use crate::connector::login::{Ssh, SshStream};
 
 const BUFFER_BYTES: usize = 64 << 10;
-const MYSQL_SOCKET_NAME: &str = "mysql";
 
 impl Tunnel {
     pub fn through(mut self, ssh: Option<Ssh>) -> Self {
@@ -28,16 +26,6 @@ impl Ssh {
             Address::Tcp(host, port) => Ok(Box::new(self.connect(host, *port).await?)),
             Address::Unix(_) => Err(needs_tcp()),
         }
-    }
-
-    pub async fn connect_mysql(&self, options: &MySqlConnectOptions) -> sqlx::Result<MySqlConnection> {
-        if options.get_socket().is_some() {
-            return Err(needs_tcp().into());
-        }
-        let server = self.connect(options.get_host(), options.get_port()).await?;
-        let local = LocalSocket::listen(MYSQL_SOCKET_NAME)?;
-        let options = options.clone().socket(local.folder.join(MYSQL_SOCKET_NAME));
-        relay(local, server, Box::pin(options.connect())).await
     }
 
     /// `hostaddr` is dialled in place of the host, if it is given.

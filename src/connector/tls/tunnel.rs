@@ -14,14 +14,14 @@ use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::config::{client_config, describe, named_roots};
+use super::config::{client_config, describe, named_roots, system_roots};
 use super::errors::{permanent_error, with_authority};
 use crate::connector::login::Ssh;
 use crate::error::{Error, Result};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
@@ -33,7 +33,7 @@ pub enum Address {
 }
 
 /// The PEM files that a link names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Files {
     pub authority: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
@@ -47,6 +47,8 @@ pub struct Tunnel {
     checks_host: bool,
     /// With `None`, any certificate is accepted.
     authority: Option<PathBuf>,
+    /// Without an `authority`, the system's are trusted.
+    trusts_system: bool,
     certificate: Option<PathBuf>,
     key: Option<PathBuf>,
     /// The files are read once, at the first connection.
@@ -70,9 +72,20 @@ impl Tunnel {
             host,
             checks_host: false,
             authority: None,
+            trusts_system: false,
             certificate,
             key,
             config: OnceLock::new(),
+        }
+    }
+
+    /// Checks the certificate against the authority in `files`, or else against the system's.
+    pub fn checked(address: Address, host: &str, checks_host: bool, files: Files) -> Self {
+        Self {
+            checks_host,
+            authority: files.authority.clone(),
+            trusts_system: true,
+            ..Self::unchecked(address, host, files)
         }
     }
 
@@ -110,6 +123,7 @@ impl Tunnel {
             return Err(Error::usage("the client's certificate and key must be given together"));
         }
         let roots = self.authority.as_deref().map(named_roots).transpose()?;
+        let roots = roots.or_else(|| self.trusts_system.then(system_roots));
         let identity = self.certificate.as_deref().zip(self.key.as_deref());
         let config = client_config(roots, self.checks_host.then(Vec::new), identity)?;
         Ok(self.config.get_or_init(|| config).clone())
@@ -151,7 +165,7 @@ impl LocalSocket {
 }
 
 /// Passes bytes both ways from now on. A failure reaches the driver as a closed connection.
-pub(super) fn forward(mut driver: UnixStream, mut server: Encrypted) {
+pub(super) fn forward(mut driver: UnixStream, mut server: Box<dyn Socket>) {
     tokio::spawn(async move {
         let _ = tokio::io::copy_bidirectional_with_sizes(&mut driver, &mut server, BUFFER_BYTES, BUFFER_BYTES).await;
     });

@@ -1,11 +1,12 @@
 //! The state of one `ARCHIVE`. The files beside this one each add one part of its work.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::checkpoint::CheckpointWriter;
 use super::locks::RowLocks;
 use super::staged::take_lock;
-use crate::connector::Lease;
+use crate::connector::{Lease, Link};
 use crate::error::{Error, Kind, Result};
 use crate::exec::context::Context;
 use crate::exec::destination::KeyedDestination;
@@ -22,19 +23,21 @@ pub struct Archiver<'a> {
     /// One member of that.
     pub plan: &'a Archive,
     pub context: &'a Context,
+    /// The link on which it locks rows.
+    pub source: Arc<Link>,
     pub destination: Box<dyn KeyedDestination>,
-    pub throttle: Throttle,
-    pub rejects: Rejects,
+    pub throttle: Arc<Throttle>,
+    pub rejects: Arc<Rejects>,
     pub checkpoint: CheckpointWriter,
     /// What the statement's earlier attempts moved.
     pub moved_earlier: Counts,
     /// The connection that keeps staged jobs off these two tables, once this one has relied on rows that it found.
-    pub exclusion: tokio::sync::OnceCell<tokio::sync::Mutex<Lease>>,
+    pub exclusion: Arc<tokio::sync::OnceCell<tokio::sync::Mutex<Lease>>>,
 }
 
 impl Archiver<'_> {
     pub async fn connect_source(&self) -> Result<RowLocks> {
-        Ok(RowLocks::new(self.plan.source.link.main().await?, self.plan.options.lock_timeout_or_default()))
+        Ok(RowLocks::new(self.source.main().await?, self.plan.options.lock_timeout_or_default()))
     }
 
     /// If a server cannot be asked to end them, whatever they still hold makes the next statement wait.

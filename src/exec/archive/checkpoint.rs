@@ -7,14 +7,14 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, ready};
 
 use crate::error::{Error, Result};
-use crate::journal::{Counts, FamilyPart, Journal, MOVED_NOTE, PendingChunk, Step};
+use crate::journal::{Counts, FamilyPart, Journal, MOVED_NOTE, PendingChunk, Step, lane_name};
 use crate::plan::Archive;
 use crate::sync::lock;
 
 pub struct CheckpointWriter {
     journal: Journal,
     pair: Arc<str>,
-    /// The name of the pending chunk: the pair, or a part of a family.
+    /// The name of the pending chunk: the pair, one of its lanes, or a part of a family.
     name: Mutex<Arc<str>>,
     pending: Mutex<Option<PendingChunk>>,
     /// Ends once every write so far is on disk. After one fails, no later one is tried.
@@ -22,8 +22,9 @@ pub struct CheckpointWriter {
 }
 
 impl CheckpointWriter {
-    pub fn open(journal: &Journal, plan: &Archive) -> Result<Self> {
-        let mut pending = journal.pending_chunk(&plan.pair)?;
+    pub fn open(journal: &Journal, plan: &Archive, lane: Option<usize>) -> Result<Self> {
+        let name = lane.map_or(plan.pair.clone(), |lane| lane_name(&plan.pair, lane));
+        let mut pending = journal.pending_chunk(&name)?;
         // In a checkpoint of the first release, any of the inserted rows may have taken the place of an older one.
         if let Some(pending) = &mut pending
             && plan.overwrites_different_rows()
@@ -32,8 +33,8 @@ impl CheckpointWriter {
             pending.found.append(&mut pending.inserted);
         }
         let written = ready(Ok(())).boxed().shared().into();
-        let pair: Arc<str> = plan.pair.as_str().into();
-        Ok(Self { journal: journal.clone(), name: pair.clone().into(), pair, pending: pending.into(), written })
+        let (pair, name) = (plan.pair.as_str().into(), Mutex::new(name.into()));
+        Ok(Self { journal: journal.clone(), name, pair, pending: pending.into(), written })
     }
 
     pub fn switch_to(&self, part: &FamilyPart, pending: Option<PendingChunk>) {

@@ -7,11 +7,15 @@ use crate::value::Batch;
 
 /// A chunk whose rows take more memory is given up for a smaller one, unless it is a single row.
 pub const MAX_BYTES: usize = 16 << 20;
-const FIRST_ROWS: usize = 1_000;
+pub const FIRST_ROWS: usize = 1_000;
 const MAX_ROWS: usize = 20_000;
 /// Chunks grow while they take less than half of this, and shrink while they take more. A short `lock_timeout`
 /// lowers it.
 const TARGET_LOCK_TIME: Duration = Duration::from_millis(800);
+/// Lanes together hold this many rows at most.
+const MAX_ROWS_OF_LANES: usize = 36_000;
+/// A chunk of any size takes about this many round trips.
+const ROUND_TRIPS: u32 = 30;
 /// A small chunk says little about one that is far larger.
 const MAX_GROWTH: u32 = 8;
 const CHUNKS_PER_SECOND: u64 = 5;
@@ -38,6 +42,9 @@ pub struct ChunkSizer {
     last: RowsSize,
     rows_per_second: Option<u64>,
     bytes_per_second: Option<u64>,
+    lanes: usize,
+    /// The time that a smaller chunk would take too.
+    network_time: Duration,
 }
 
 impl ChunkSizer {
@@ -50,11 +57,18 @@ impl ChunkSizer {
             last: RowsSize::default(),
             rows_per_second: options.max_rows_per_second,
             bytes_per_second: options.max_bytes_per_second,
+            lanes: 1,
+            network_time: Duration::ZERO,
         }
     }
 
+    pub fn of_lane(options: &Options, lanes: usize, round_trip: Duration) -> Self {
+        Self { lanes, network_time: round_trip * ROUND_TRIPS, ..Self::new(options) }
+    }
+
     pub fn rows(&self) -> usize {
-        let by_memory = (MAX_BYTES / 2 * self.last.rows).checked_div(self.last.memory).unwrap_or(usize::MAX);
+        let by_memory =
+            (MAX_BYTES / self.lanes.max(2) * self.last.rows).checked_div(self.last.memory).unwrap_or(usize::MAX);
         // Until a row has been measured, a limit on bytes allows just one.
         let by_bytes = self.bytes_per_second.map(|limit| limit.checked_div(self.payload(1) as u64).unwrap_or(0));
         let per_second = self.rows_per_second.into_iter().chain(by_bytes).min().unwrap_or(u64::MAX);
@@ -77,12 +91,16 @@ impl ChunkSizer {
         if self.is_set_by_user {
             return;
         }
-        let target = TARGET_LOCK_TIME.min(self.lock_timeout / 2);
+        // Where the network alone takes most of the time, the rows may add half as much again.
+        let target =
+            TARGET_LOCK_TIME.min(self.lock_timeout / 2).saturating_sub(self.network_time).max(self.network_time / 2);
+        let took = took.saturating_sub(self.network_time);
+        let most = (MAX_ROWS_OF_LANES / self.lanes).clamp(FIRST_ROWS, MAX_ROWS);
         if took > target {
             self.wanted = (self.wanted / 2).max(FIRST_ROWS);
         } else if took < target / 2 {
             let growth = (2..=MAX_GROWTH).rfind(|growth| took * *growth <= target / 2).unwrap_or(2);
-            self.wanted = self.wanted.max(size.rows * growth as usize).min(MAX_ROWS);
+            self.wanted = self.wanted.max(size.rows * growth as usize).min(most);
         }
     }
 

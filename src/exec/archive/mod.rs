@@ -12,6 +12,7 @@ mod chunk;
 mod chunk_sizer;
 mod compare;
 mod copy;
+mod lanes;
 mod locked_chunk;
 mod locks;
 mod recovery;

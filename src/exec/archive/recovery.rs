@@ -279,7 +279,7 @@ impl Archiver<'_> {
             Ok(())
         };
         let mut visitor = RowVisitor::of_source(self.plan, choose);
-        let mut source = self.plan.source.link.main().await?;
+        let mut source = self.source.main().await?;
         for keys in &pending.keys.source {
             source.read(&self.plan.source.read_rows(keys), &mut visitor).await?;
         }

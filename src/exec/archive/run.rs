@@ -6,12 +6,12 @@ use super::archiver::Archiver;
 use super::checkpoint::CheckpointWriter;
 use super::chunk::{Attempt, Outcome};
 use super::chunk_sizer::ChunkSizer;
+use super::lanes::Keys;
 use super::recovery::{EqualCopies, Recovered};
 use super::staged::{Stager, recovery_needs_family};
 use crate::error::{Error, Result};
 use crate::exec::context::Context;
 use crate::exec::destination::ArchiveTable;
-use crate::exec::key_scan::KeyScan;
 use crate::exec::meter::TimeSpent;
 use crate::exec::rejects::Rejects;
 use crate::exec::retry::{Backoff, is_retryable, retrying};
@@ -100,9 +100,10 @@ fn archivers<'a>(family: &'a Family, context: &'a Context) -> Result<Vec<Archive
             plan,
             context,
             destination: Box::new(ArchiveTable::new(plan)),
-            throttle: Throttle::new(&plan.options, plan.replica.as_ref()),
-            rejects: Rejects::new(&plan.options)?,
-            checkpoint: CheckpointWriter::open(journal, plan)?,
+            source: plan.source.link.clone(),
+            throttle: Throttle::new(&plan.options, plan.replica.as_ref()).into(),
+            rejects: Rejects::new(&plan.options)?.into(),
+            checkpoint: CheckpointWriter::open(journal, plan, None)?,
             moved_earlier: context.step.note(MOVED_NOTE)?.unwrap_or_default(),
             exclusion: Default::default(),
         })
@@ -112,9 +113,13 @@ fn archivers<'a>(family: &'a Family, context: &'a Context) -> Result<Vec<Archive
 
 /// Recovers the chunk that an `ARCHIVE` of one of these tables alone has left, and deletes no source row.
 async fn withdraw_single_chunks(archivers: &[Archiver<'_>]) -> Result<()> {
-    for archiver in archivers.iter().rev().filter(|archiver| archiver.checkpoint.pending().is_some()) {
-        archiver.announce_recovery();
-        retrying(archiver.context, || async { archiver.recover_chunk(EqualCopies::Remove, &mut 0).await }).await?;
+    for member in archivers.iter().rev() {
+        for archiver in member.unfinished_lanes()?.iter().chain([member]).filter(|it| it.checkpoint.pending().is_some())
+        {
+            archiver.announce_recovery();
+            retrying(archiver.context, || async { archiver.recover_chunk(EqualCopies::Remove, &mut 0).await }).await?;
+            archiver.checkpoint.sync().await?;
+        }
     }
     Ok(())
 }
@@ -125,7 +130,10 @@ async fn sync(archivers: &[Archiver<'_>]) -> Result<()> {
 
 impl Archiver<'_> {
     async fn run(&self) -> Result<()> {
-        self.recover_earlier_run().await?;
+        for archiver in self.unfinished_lanes()?.iter().chain([self]) {
+            archiver.recover_earlier_run().await?;
+            archiver.checkpoint.sync().await?;
+        }
         if let Err(error) = self.archive_all().await {
             self.remove_pending_copies().await;
             return Err(error);
@@ -154,15 +162,13 @@ impl Archiver<'_> {
         Ok(())
     }
 
-    async fn archive_all(&self) -> Result<()> {
-        let mut scan = KeyScan::starting_after(&self.family.keys, None);
-        let mut sizer = ChunkSizer::new(&self.plan.options);
+    pub async fn archive_keys(&self, mut scan: Keys<'_>, sizer: &mut ChunkSizer) -> Result<()> {
         let mut backoff = Backoff::default();
         let mut follows_chunk = false;
         // Set while even one row takes longer to copy than it may stay locked.
         let mut are_rows_slow = false;
         loop {
-            let keys = scan.peek(sizer.rows(), &self.throttle, self.context).await?;
+            let keys = scan.peek(sizer.rows(), self).await?;
             if keys.is_empty() {
                 return Ok(());
             }
@@ -262,7 +268,7 @@ impl Archiver<'_> {
     }
 
     /// Removes the copies of a chunk that will not be deleted, so that no row is left in both tables.
-    async fn remove_pending_copies(&self) {
+    pub async fn remove_pending_copies(&self) {
         let Some(pending) = self.checkpoint.pending() else { return };
         if let Some(count @ 1..) = pending.keys.overwritten {
             let path = self.destination.name();

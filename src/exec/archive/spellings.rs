@@ -20,7 +20,7 @@ const VALUES_AT_ONCE: usize = 200;
 /// Returns further values of the tie's cells that refer to these parents.
 pub async fn other_spellings(plan: &Restore, member: usize, tie: &Tie, parents: &Batch) -> Result<Batch> {
     let (child, live) = (&plan.members[member], &plan.members[tie.parent].destination);
-    let is_text = |cell: usize| matches!(parents.get(0, cell), Value::Text(_));
+    let is_text = |cell: usize| (0..parents.len()).any(|row| matches!(parents.get(row, cell), Value::Text(_)));
     let may_be_loose = |(position, cell): (usize, &usize)| {
         is_text(position) && matches!(live.column(*cell).ty, Type::Text(_) | Type::Dynamic(_) | Type::Other)
     };

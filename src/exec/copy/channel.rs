@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::Mutex;
-use tokio::task::JoinSet;
 
 use super::commit_recovery::{self, Failure, NextStep};
 use super::job::{Commits, CopyJob};
@@ -39,18 +38,7 @@ pub async fn run_in_parallel(job: &CopyJob, channels: Vec<Channel>) -> Result<()
     if let Some(channel) = channels.first() {
         job.start_optimistic(channel.destination.guarantees());
     }
-    let mut running: JoinSet<_> = channels.into_iter().map(Channel::run).collect();
-    let stop = &job.context.stop;
-    let mut outcome = Ok(());
-    while let Some(ended) = running.join_next().await {
-        let Err(error) = ended.unwrap_or_else(|panic| Err(Error::failed(panic))) else { continue };
-        // At `max_runtime` the other channels finish their chunks. After anything else they stop at once.
-        if error.kind() != Kind::OutOfTime {
-            stop.trigger(error.clone());
-        }
-        outcome = stop.check().and(Err(error));
-    }
-    outcome
+    job.context.stop.join_all(channels.into_iter().map(Channel::run).collect()).await
 }
 
 impl Channel {
@@ -147,6 +135,7 @@ impl Channel {
     async fn attempt(&self, work: &mut Work, reached_commit: &mut bool) -> Result<()> {
         let CopyJob { context, rejects, .. } = &*self.job;
         let guarantees = self.destination.guarantees();
+        context.meter.note_destination_advice(self.destination.speed_advice());
         let queue = context.stop.or(self.reader.read_chunk(work, context)).await?;
         let mut transaction = context.stop.or(self.destination.begin()).await?;
         commit_recovery::checkpoint_before_write(&mut work.chunk, guarantees, context)?;

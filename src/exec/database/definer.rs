@@ -87,6 +87,16 @@ impl Definer {
         Ok(())
     }
 
+    /// Creates the types, sequences and functions that are missing.
+    pub async fn create_all_but_tables(&self, link: &Arc<Link>) -> Result<()> {
+        for object in
+            self.plan.design.objects.iter().filter(|it| it.phase == Phase::Tables && it.table_name().is_none())
+        {
+            self.create(object, link).await?;
+        }
+        Ok(())
+    }
+
     /// One table's objects are created in order, and the largest table starts first.
     pub async fn create_by_table(self: &Arc<Self>, phase: Phase, workers: &Workers) -> Result<()> {
         let mut groups = HashMap::<_, Vec<usize>>::new();

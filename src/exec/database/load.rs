@@ -1,6 +1,7 @@
 //! Copies the rows of all the tables, through the one copy loop. A large table is split, and several channels share it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use tokio::sync::{Mutex, OnceCell};
@@ -8,7 +9,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::readers::Readers;
 use super::table::{CopiedTable, Route};
 use super::workers::Workers;
-use crate::connector::{ALL_ROWS, KeyAccess, Link};
+use crate::connector::Link;
 use crate::error::{Error, Result};
 use crate::exec::chunk_planner::{ChunkPlanner, Work};
 use crate::exec::context::Context;
@@ -25,11 +26,18 @@ const SMALL_TABLE: u64 = 4 << 20;
 /// A larger table is always split, so that no transaction is huge.
 const LARGE_TABLE: u64 = 128 << 20;
 
+#[async_trait]
+pub trait LoadObserver: Send + Sync {
+    /// All the table's rows have committed.
+    async fn loaded(&self, table: &TableCopy, digest: String) -> Result<()>;
+}
+
 #[derive(Clone)]
 pub struct Load {
     plan: Arc<DatabaseCopy>,
     readers: Arc<Readers>,
     throttle: Arc<Throttle>,
+    observer: Option<Arc<dyn LoadObserver>>,
     context: Context,
 }
 
@@ -37,6 +45,7 @@ pub struct Load {
 struct Shared {
     table: Arc<CopiedTable>,
     channels: usize,
+    ended_channels: AtomicUsize,
     is_split: bool,
     started: OnceCell<Started>,
 }
@@ -61,9 +70,14 @@ impl ChunkSource for TableReader {
 }
 
 impl Load {
-    pub fn new(plan: &Arc<DatabaseCopy>, readers: &Arc<Readers>, context: &Context) -> Self {
+    pub fn new(
+        plan: &Arc<DatabaseCopy>,
+        readers: &Arc<Readers>,
+        observer: Option<Arc<dyn LoadObserver>>,
+        context: &Context,
+    ) -> Self {
         let throttle = Arc::new(Throttle::new(&plan.options, plan.replica.as_ref()));
-        Self { plan: plan.clone(), readers: readers.clone(), throttle, context: context.clone() }
+        Self { plan: plan.clone(), readers: readers.clone(), throttle, observer, context: context.clone() }
     }
 
     pub async fn run(&self, tables: &[Arc<CopiedTable>], channels: usize) -> Result<()> {
@@ -71,12 +85,19 @@ impl Load {
         let shared = |table: &Arc<CopiedTable>| {
             let is_split = self.is_worth_splitting(table.planned(), total / channels as u64 / 2);
             let channels = if is_split { channels } else { 1 };
-            Arc::new(Shared { table: table.clone(), channels, is_split, started: OnceCell::new() })
+            Arc::new(Shared {
+                table: table.clone(),
+                channels,
+                ended_channels: 0.into(),
+                is_split,
+                started: OnceCell::new(),
+            })
         };
         let tables: Vec<_> = tables.iter().map(shared).collect();
-        let skips_checks = self.skipped_checks();
+        let (link, skips_checks) = (&self.plan.destination.link, self.skips_checks());
+        let link = if skips_checks { without_foreign_key_checks(link, &self.context).await? } else { link.clone() };
         let needed = tables.iter().map(|table| table.channels).sum::<usize>().min(channels);
-        let workers = Workers::open(&self.writing_link(skips_checks).await?, needed, &self.context).await?;
+        let workers = Workers::open(&link, needed, &self.context).await?;
         for wave in tables.chunk_by(|one, next| one.table.planned().wave == next.table.planned().wave) {
             let turns = wave.iter().flat_map(|table| std::iter::repeat_n(table.clone(), table.channels)).collect();
             let load = self.clone();
@@ -86,7 +107,7 @@ impl Load {
         for shared in tables.iter().filter(|shared| shared.started.get().is_some_and(|started| started.is_resumed)) {
             retrying(&self.context, || shared.table.read_again(&self.readers)).await?;
         }
-        if skips_checks.is_some() {
+        if skips_checks {
             self.refuse_orphans(workers.first()).await?;
         }
         Ok(())
@@ -95,30 +116,17 @@ impl Load {
     /// `share` is the size above which one table would keep its channel busy after the others have ended.
     fn is_worth_splitting(&self, table: &TableCopy, share: u64) -> bool {
         let options = &self.plan.options;
-        let is_paced = !options.sleep.is_zero() || options.max_lag.is_some() || options.max_rows_per_second.is_some();
-        let needs_chunks = is_paced || options.database.is_source_idle;
+        let needs_chunks = options.is_paced() || options.database.is_source_idle;
         let is_unmeasured = self.plan.source.link.capabilities().stale_row_estimates;
         let threshold = if needs_chunks { SMALL_TABLE } else { share.clamp(SMALL_TABLE, LARGE_TABLE) };
         is_unmeasured || options.chunk_rows.is_some() || table.bytes > threshold
     }
 
     /// A table that is created with its foreign keys is filled in any order, and so is a cycle of tables.
-    fn skipped_checks(&self) -> Option<&'static str> {
-        let is_needed = self.plan.has_cycle || self.plan.tables.iter().any(|table| !table.is_kept);
-        self.plan.destination.link.renderer().skip_foreign_key_checks().filter(|_| is_needed)
-    }
-
-    /// Returns a link whose forks have the settings for the load.
-    async fn writing_link(&self, setting: Option<&str>) -> Result<Arc<Link>> {
-        let link = self.plan.destination.link.fork();
-        if let Some(sql) = setting {
-            let apply = || async {
-                link.main().await?.run(sql, &mut Vec::new()).await?;
-                link.remember_state().await
-            };
-            retrying(&self.context, apply).await?;
-        }
-        Ok(link.fork())
+    fn skips_checks(&self) -> bool {
+        let is_needed =
+            self.plan.has_cycle || self.plan.tables.iter().any(|table| !table.is_kept) || self.observer.is_some();
+        is_needed && self.plan.destination.link.renderer().skip_foreign_key_checks().is_some()
     }
 
     async fn copy(self, link: Arc<Link>, shared: Arc<Shared>) -> Result<()> {
@@ -135,7 +143,13 @@ impl Load {
                 destination: Box::new(destination),
             }
             .run()
-            .await
+            .await?;
+            match &self.observer {
+                Some(observer) if shared.ended_channels.fetch_add(1, Ordering::SeqCst) + 1 == shared.channels => {
+                    observer.loaded(shared.table.planned(), shared.table.digest().to_string()).await
+                }
+                _ => Ok(()),
+            }
         };
         copy.await.map_err(|error| match self.context.stop.check() {
             Ok(()) => error.context(format_args!("table {}", shared.table.name())),
@@ -199,6 +213,19 @@ impl Load {
     }
 }
 
+/// Returns a fork whose writes are not checked against foreign keys, where a session can ask for that.
+pub async fn without_foreign_key_checks(link: &Arc<Link>, context: &Context) -> Result<Arc<Link>> {
+    let link = link.fork();
+    if let Some(sql) = link.renderer().skip_foreign_key_checks() {
+        let apply = || async {
+            link.main().await?.run(sql, &mut Vec::new()).await?;
+            link.remember_state().await
+        };
+        retrying(context, apply).await?;
+    }
+    Ok(link.fork())
+}
+
 /// Returns the chunks of an earlier process, each either done or still to do. The table had no rows of its own, so its
 /// count shows whether the chunks that are in doubt committed. If it shows anything else, the table starts again.
 async fn recover(table: &CopiedTable, link: &Arc<Link>, context: &Context) -> Result<Vec<Chunk>> {
@@ -214,13 +241,7 @@ async fn recover(table: &CopiedTable, link: &Arc<Link>, context: &Context) -> Re
     } else if count == done + rows_of(&is_in_doubt) {
         ChunkState::Done
     } else {
-        let path = &table.planned().destination;
-        let all_rows = link.renderer().without_children(path);
-        let delete = link.renderer().delete(path, ALL_ROWS, &KeyAccess::default(), None).replacen(
-            &path.quoted(&link.dialect()),
-            &all_rows,
-            1,
-        );
+        let delete = link.renderer().empty_table(&retrying(context, || table.route(link)).await?.target.write.table);
         context.step.forget_chunks()?;
         retrying(context, || async { link.main().await?.execute(&delete).await }).await?;
         return Ok(Vec::new());

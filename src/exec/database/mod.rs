@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use self::definer::Definer;
 use self::load::Load;
+pub use self::load::{LoadObserver, without_foreign_key_checks};
 use self::readers::Readers;
 use self::table::CopiedTable;
 use self::workers::Workers;
@@ -27,7 +28,7 @@ use crate::plan::{DatabaseCopy, Stage, TableCopy};
 /// More channels than this seldom help, and each takes a connection on both sides.
 const MAX_DEFAULT_CHANNELS: usize = 4;
 
-struct Copier {
+pub struct Copier {
     plan: Arc<DatabaseCopy>,
     tables: Vec<Arc<CopiedTable>>,
     definer: Arc<Definer>,
@@ -37,53 +38,71 @@ struct Copier {
 
 /// Returns the report of what was changed or left out.
 pub async fn copy_database(plan: DatabaseCopy, context: &Context) -> Result<Vec<Finding>> {
-    leftovers::write(&plan, &plan.design.findings)?;
-    let plan = Arc::new(plan);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let wanted = plan.options.channels.unwrap_or((cores * 2).min(MAX_DEFAULT_CHANNELS));
-    let channels = if plan.destination.link.capabilities().parallel_writes { wanted } else { 1 };
-    // One channel's error stops the others, and nothing outside this statement.
-    let context = Context { stop: context.stop.child(), ..context.clone() };
-    let tables = (0..plan.tables.len()).map(|index| Arc::new(CopiedTable::new(&plan, index))).collect();
-    let definer = Arc::new(Definer::new(&plan, &context));
-    Copier { plan: plan.clone(), tables, definer: definer.clone(), channels, context }.run().await?;
-
-    let findings = [plan.design.findings.clone(), definer.findings()].concat();
-    leftovers::write(&plan, &findings)?;
-    Ok(findings)
+    let copier = Copier::new(Arc::new(plan), context)?;
+    copier.run().await?;
+    copier.report()
 }
 
 impl Copier {
+    pub fn new(plan: Arc<DatabaseCopy>, context: &Context) -> Result<Self> {
+        leftovers::write(&plan, &plan.design.findings)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let wanted = plan.options.channels.unwrap_or((cores * 2).min(MAX_DEFAULT_CHANNELS));
+        let channels = if plan.destination.link.capabilities().parallel_writes { wanted } else { 1 };
+        // One channel's error stops the others, and nothing outside this statement.
+        let context = Context { stop: context.stop.child(), ..context.clone() };
+        let tables = (0..plan.tables.len()).map(|index| Arc::new(CopiedTable::new(&plan, index))).collect();
+        Ok(Self { definer: Arc::new(Definer::new(&plan, &context)), plan, tables, channels, context })
+    }
+
+    /// Returns what was changed or left out.
+    pub fn report(&self) -> Result<Vec<Finding>> {
+        let findings = [self.plan.design.findings.clone(), self.definer.findings()].concat();
+        leftovers::write(&self.plan, &findings)?;
+        Ok(findings)
+    }
+
     async fn run(&self) -> Result<()> {
         let (plan, meter) = (&self.plan, &self.context.meter);
-        if !plan.tables.is_empty() {
-            meter.turn_advice_off();
-            meter.start(plan.tables.iter().map(|table| table.read.table.as_ref()?.estimated_rows).sum());
-        }
         if plan.state.stage < Stage::Loaded {
-            self.create_and_load().await?;
+            self.create_and_load(self.open_readers(false).await?, None).await?;
         } else {
+            self.start_meter();
             meter.inherit(plan.state.counts);
         }
         if plan.state.stage < Stage::Verified {
-            self.complete_tables().await?;
+            self.complete_tables(true).await?;
             self.definer.update_state(|state| state.stage = Stage::Verified)?;
         }
         let _pause = meter.pause("creating views, triggers and routines");
         self.definer.create_in_order(Phase::Programs, &plan.destination.link.fork()).await
     }
 
-    async fn create_and_load(&self) -> Result<()> {
-        let (plan, context) = (&self.plan, &self.context);
-        let readers = Arc::new(retrying(context, || Readers::open(plan, self.channels, context)).await?);
+    fn start_meter(&self) {
+        if !self.plan.tables.is_empty() {
+            self.context.meter.turn_advice_off();
+            self.context
+                .meter
+                .start(self.plan.tables.iter().map(|table| table.read.table.as_ref()?.estimated_rows).sum());
+        }
+    }
+
+    /// With `is_marked`, the readers know the place of their snapshot in the source's log.
+    pub async fn open_readers(&self, is_marked: bool) -> Result<Readers> {
+        self.start_meter();
+        retrying(&self.context, || Readers::open(&self.plan, self.channels, is_marked, &self.context)).await
+    }
+
+    pub async fn create_and_load(&self, readers: Readers, observer: Option<Arc<dyn LoadObserver>>) -> Result<()> {
+        let (plan, context, readers) = (&self.plan, &self.context, Arc::new(readers));
         if plan.state.starts_afresh(&plan.options) {
-            if plan.state.stage == Stage::Loading && !plan.tables.is_empty() {
+            if plan.state.stage == Stage::Loading && !plan.tables.is_empty() && observer.is_none() {
                 context.notice("the snapshot ended with the earlier process, so the rows are copied afresh; with source = 'idle' they would stay");
             }
             let _pause = context.meter.pause("creating tables");
             self.definer.create_tables().await?;
         }
-        let outcome = Load::new(plan, &readers, context).run(&self.tables, self.channels).await;
+        let outcome = Load::new(plan, &readers, observer, context).run(&self.tables, self.channels).await;
         readers.close().await;
         outcome?;
         let digests = self.tables.iter().map(|table| (table.name().to_owned(), table.digest().to_string())).collect();
@@ -91,24 +110,34 @@ impl Copier {
         self.definer.update_state(|state| (state.stage, state.digests, state.counts) = (Stage::Loaded, digests, counts))
     }
 
-    async fn move_counters_of_kept_tables(&self) -> Result<()> {
-        let plan = &self.plan;
-        let names = |it: &TableCopy| Some([it.read.table.as_ref()?.path.name.clone(), it.destination.name.clone()]);
-        let kept: Vec<_> = plan.tables.iter().filter(|table| table.is_kept).filter_map(names).collect();
-        if kept.is_empty() {
-            return Ok(());
-        }
-        move_counters([&plan.source, &plan.destination], &kept, true, &self.context).await
+    /// Adds what a replication has held back. Its tables' counters are older than their rows.
+    pub async fn add_held_back(&self) -> Result<()> {
+        let link = self.plan.destination.link.fork();
+        let _pause = self.context.meter.pause("adding foreign keys, views, triggers and routines");
+        self.definer.create_all_but_tables(&link).await?;
+        self.definer.create_in_order(Phase::ForeignKeys, &link).await?;
+        self.move_counters_of(|_| true).await?;
+        self.definer.create_in_order(Phase::Programs, &link).await
     }
 
-    async fn complete_tables(&self) -> Result<()> {
+    async fn move_counters_of(&self, is_wanted: fn(&&TableCopy) -> bool) -> Result<()> {
+        let plan = &self.plan;
+        let names = |it: &TableCopy| Some([it.read.table.as_ref()?.path.name.clone(), it.destination.name.clone()]);
+        let tables: Vec<_> = plan.tables.iter().filter(is_wanted).filter_map(names).collect();
+        if tables.is_empty() {
+            return Ok(());
+        }
+        move_counters([&plan.source, &plan.destination], &tables, true, &self.context).await
+    }
+
+    pub async fn complete_tables(&self, adds_foreign_keys: bool) -> Result<()> {
         let (plan, context) = (&self.plan, &self.context);
         let workers = Workers::open(&plan.destination.link, self.channels, context).await?;
         {
             let _pause = context.meter.pause("building indexes");
             self.definer.create_by_table(Phase::Indexes, &workers).await?;
         }
-        {
+        if adds_foreign_keys {
             let _pause = context.meter.pause("adding foreign keys");
             self.definer.attach_keys(workers.first()).await?;
             self.definer.create_in_order(Phase::ForeignKeys, workers.first()).await?;
@@ -117,7 +146,7 @@ impl Copier {
             let _pause = context.meter.pause("gathering statistics");
             self.definer.create_by_table(Phase::Statistics, &workers).await?;
             self.definer.move_sequences(workers.first()).await?;
-            self.move_counters_of_kept_tables().await?;
+            self.move_counters_of(|table| table.is_kept).await?;
         }
         drop(workers);
         let _pause = context.meter.pause("checking the copied rows");

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
 
+use crate::connector::change_log::LogPosition;
 use crate::connector::{Lease, Link, Read, RowSink, Transaction};
 use crate::error::{Error, Kind, Obstacle, Result};
 use crate::exec::context::Context;
@@ -18,6 +19,8 @@ pub struct Readers {
     turns: Semaphore,
     /// The snapshot's name, and the connection whose transaction keeps it.
     exported: Mutex<Option<(String, Lease)>>,
+    /// The snapshot's place in the source's log, if that was asked for.
+    pub mark: Option<LogPosition>,
 }
 
 enum Reader {
@@ -37,7 +40,7 @@ impl Drop for Turn<'_> {
 }
 
 impl Readers {
-    pub async fn open(plan: &DatabaseCopy, channels: usize, context: &Context) -> Result<Self> {
+    pub async fn open(plan: &DatabaseCopy, channels: usize, is_marked: bool, context: &Context) -> Result<Self> {
         let link = &plan.source.link;
         let forks = || (0..channels).map(|_| Reader::Link(link.fork())).collect();
         if plan.tables.is_empty() || plan.options.database.is_source_idle {
@@ -46,11 +49,13 @@ impl Readers {
         let mut first = link.extra().await?;
         let readers = if first.can_share_snapshots() {
             let name = first.export_snapshot().await?;
-            Self::new(forks(), name.map(|name| (name, first)))
+            let mark = if is_marked { Some(first.snapshot_mark().await?) } else { None };
+            Self { mark, ..Self::new(forks(), name.map(|name| (name, first))) }
         } else {
             let is_large = plan.tables.iter().map(|table| table.bytes).sum::<u64>() >= WORTH_A_LOCK;
             let has_one_reader = link.exclusive_file().is_some() || (!is_large && plan.options.channels.is_none());
-            let leases = start_together(first, if has_one_reader { 1 } else { channels }, context).await?;
+            let (leases, mark) =
+                start_together(first, if has_one_reader { 1 } else { channels }, is_marked, context).await?;
             if leases.is_empty() {
                 context.notice(format!(
                     "link {} has no snapshots, so each row is copied as it is when it is read",
@@ -58,14 +63,22 @@ impl Readers {
                 ));
                 return Ok(Self::new(forks(), None));
             }
-            Self::new(leases.into_iter().map(|lease| Reader::InSnapshot(Box::new(lease))).collect(), None)
+            Self {
+                mark,
+                ..Self::new(leases.into_iter().map(|lease| Reader::InSnapshot(Box::new(lease))).collect(), None)
+            }
         };
         check_tables(plan, context).await?;
         Ok(readers)
     }
 
     fn new(readers: Vec<Reader>, exported: Option<(String, Lease)>) -> Self {
-        Self { turns: Semaphore::new(readers.len()), free: Mutex::new(readers), exported: Mutex::new(exported) }
+        Self {
+            turns: Semaphore::new(readers.len()),
+            free: Mutex::new(readers),
+            exported: Mutex::new(exported),
+            mark: None,
+        }
     }
 
     pub async fn read(&self, read: &Read, out: &mut dyn RowSink) -> Result<()> {
@@ -119,14 +132,22 @@ fn explain_lost_snapshot(error: Error) -> Error {
 }
 
 /// Returns connections whose snapshots are the same, or none if the server has no snapshots.
-async fn start_together(first: Lease, count: usize, context: &Context) -> Result<Vec<Lease>> {
+async fn start_together(
+    mut first: Lease,
+    count: usize,
+    is_marked: bool,
+    context: &Context,
+) -> Result<(Vec<Lease>, Option<LogPosition>)> {
+    let needs_lock = is_marked && first.marks_need_a_lock();
     let link = first.link().clone();
     let mut leases = vec![first];
     // The last of these takes the lock. They all connect before it does, so that it is held for only a moment.
-    while count > 1 && leases.len() <= count {
+    while (count > 1 || needs_lock) && leases.len() <= count {
         match link.extra().await {
             Ok(lease) => leases.push(lease),
-            Err(error) if error.obstacle() == Some(Obstacle::ConnectionLimit) => break,
+            Err(error) if error.obstacle() == Some(Obstacle::ConnectionLimit) && !(needs_lock && leases.len() == 1) => {
+                break;
+            }
             Err(error) => return Err(error),
         }
     }
@@ -135,6 +156,11 @@ async fn start_together(first: Lease, count: usize, context: &Context) -> Result
         Some(locker) => locker.hold_commits().await?,
         None => None,
     } {
+        if needs_lock {
+            let error =
+                Error::new(Kind::Transient, format_args!("xdb cannot find its place in the log, because {reason}"));
+            return Err(link.with_link_name(error));
+        }
         context
             .notice(format!("xdb reads link {} on one connection, to get one snapshot, because {reason}", link.name));
         leases.truncate(1);
@@ -142,14 +168,15 @@ async fn start_together(first: Lease, count: usize, context: &Context) -> Result
     }
     for lease in &mut leases {
         if !lease.begin_reading().await? {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), None));
         }
     }
+    let mark = if is_marked { Some(leases[0].snapshot_mark().await?) } else { None };
     // If this fails, the lock may have ended before every snapshot had started.
     if let Some(mut locker) = locker {
         locker.release_commits().await?;
     }
-    Ok(leases)
+    Ok((leases, mark))
 }
 
 /// The plan is older than the snapshot, and a column that was added in between would be left behind.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::task::JoinSet;
 
 use crate::connector::Link;
-use crate::error::{Error, Kind, Obstacle, Result};
+use crate::error::{Obstacle, Result};
 use crate::exec::context::Context;
 use crate::exec::retry::retrying;
 use crate::sync::lock;
@@ -60,16 +60,6 @@ impl Workers {
                 }
             });
         }
-        let stop = &self.context.stop;
-        let mut outcome = Ok(());
-        while let Some(ended) = running.join_next().await {
-            let Err(error) = ended.unwrap_or_else(|panic| Err(Error::failed(panic))) else { continue };
-            // At `max_runtime` the others finish their chunks. After anything else they stop at once.
-            if error.kind() != Kind::OutOfTime {
-                stop.trigger(error.clone());
-            }
-            outcome = stop.check().and(Err(error));
-        }
-        outcome
+        self.context.stop.join_all(running).await
     }
 }

@@ -26,6 +26,11 @@ pub trait Destination: Send + Sync {
         Ok(None)
     }
 
+    /// What would make it faster, for the closing line of a slow statement.
+    fn speed_advice(&self) -> Option<&'static str> {
+        None
+    }
+
     /// What the user should do about a commit whose outcome is unknown, if `--in-doubt` is not the answer.
     fn in_doubt_hint(&self) -> Option<&'static str> {
         None

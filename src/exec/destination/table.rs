@@ -101,6 +101,10 @@ impl Destination for TableDestination {
         Ok(if found == 0 || found == probe_keys.len() { Some(found > 0) } else { None })
     }
 
+    fn speed_advice(&self) -> Option<&'static str> {
+        self.target.speed_advice
+    }
+
     fn in_doubt_hint(&self) -> Option<&'static str> {
         self.in_doubt_hint
     }

@@ -22,7 +22,7 @@ use super::counters::move_counters;
 use super::retry::retrying;
 use super::throttle::Throttle;
 use super::verify::Store;
-use crate::connector::{ReferentialAction, temporary_file_error};
+use crate::connector::temporary_file_error;
 use crate::error::{Error, Kind, Result};
 use crate::journal::Counts;
 use crate::plan::{Synchronization, TableSync};
@@ -101,11 +101,7 @@ fn cascades_updates(parent: &TableSync, child: &TableSync) -> bool {
     let right = &parent.sides[1];
     let is_in_key = |name: &String| parent.key.iter().any(|cell| right.column(*cell).name == *name);
     let mut keys = parent.referrers.iter().filter(|key| key.table == child.sides[1].table.path);
-    keys.any(|key| changes_children(key.on_update) && !key.parent_columns.iter().all(is_in_key))
-}
-
-fn changes_children(action: ReferentialAction) -> bool {
-    !matches!(action, ReferentialAction::NoAction | ReferentialAction::Restrict)
+    keys.any(|key| key.on_update.changes_children() && !key.parent_columns.iter().all(is_in_key))
 }
 
 impl Syncer<'_> {

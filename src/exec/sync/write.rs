@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use super::Changes;
 use super::lookup::{Lookup, Rows};
-use super::{Changes, changes_children};
 use crate::connector::{ForeignKey, KeyAccess, Lease, Transaction, Write};
 use crate::error::{Error, Kind, Result};
 use crate::exec::destination::check_written_columns;
@@ -46,10 +46,10 @@ impl<'a> TableWriter<'a> {
         let plan = &all.tables[index];
         let is_synced = |key: &ForeignKey| all.tables.iter().any(|table| table.sides[1].table.path == key.table);
         let cascades =
-            plan.referrers.iter().filter(|key| changes_children(key.on_delete)).map(|key| (key, is_synced(key)));
+            plan.referrers.iter().filter(|key| key.on_delete.changes_children()).map(|key| (key, is_synced(key)));
         let cascades = cascades.filter(|(_, is_synced)| *is_synced || !all.options.cascade).collect();
         let leaves_statement =
-            |key: &&ForeignKey| changes_children(key.on_update) && !is_synced(key) && !all.options.cascade;
+            |key: &&ForeignKey| key.on_update.changes_children() && !is_synced(key) && !all.options.cascade;
         let outside_updates = plan.referrers.iter().filter(leaves_statement).collect();
         Self {
             lookup: Lookup { plan, leniency: all.options.leniency },

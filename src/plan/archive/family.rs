@@ -9,6 +9,7 @@ use super::relatives::{NamedTie, Relative, Roots, cascades};
 use super::{Archive, Tie};
 use crate::connector::{ALL_ROWS, ForeignKey, Link, ScanSource, TablePath, TableScan};
 use crate::error::{Error, Kind, Result};
+use crate::plan::replication::refuse_replicated;
 use crate::plan::{Allowance, KeyRanges, KeySearch, Options, Plan, Planner, Scope, column_named, writable};
 use crate::syntax::{self, Children, TableName};
 
@@ -100,6 +101,7 @@ impl Planner<'_> {
             }
             let into = CheckedTable::to_write(destination, relative.archive_path()).await?;
             refusals::check_tables(&from, &into, options)?;
+            refuse_replicated(&into.link, &into.table).await?;
             sides.push((from, into));
         }
         refusals::check_apart(&sides)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::connector::{ForeignKey, Link, Links, ReferentialAction, Table, TablePath};
+use crate::connector::{ForeignKey, Link, Links, Table, TablePath};
 use crate::error::{Error, Result};
 use crate::syntax::{Child, Children, TableName};
 
@@ -34,7 +34,7 @@ pub(super) struct Roots<'a> {
 }
 
 pub fn cascades(key: &ForeignKey) -> bool {
-    !matches!(key.on_delete, ReferentialAction::NoAction | ReferentialAction::Restrict)
+    key.on_delete.changes_children()
 }
 
 impl NamedTie {

@@ -1,17 +1,16 @@
 //! Plans `COPY DATABASE`. Whatever can be refused is refused here, before the first write.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::adapt::Adapter;
-use super::existing::{Existing, has_rows, parents_first, refuse_same_table};
+use super::existing::{Existing, parents_first};
 use super::names::Naming;
 use super::selection::Selection;
 use super::{CopyState, Place, Stage, objects, pairs};
 use crate::connector::model::{
-    Design, Finding, NativeSchema, Outcome, Phase, SchemaObject, SchemaWriter, TableModel, names_database, relation_id,
+    Design, NativeSchema, Outcome, Phase, SchemaObject, SchemaWriter, TableModel, relation_id,
 };
-use crate::connector::{ForeignKey, Link, Preserve, Table, TableKind, TablePath};
+use crate::connector::{ForeignKey, Link, Preserve, Table, TablePath};
 use crate::error::{Error, Kind, Result};
 use crate::journal::digest;
 use crate::plan::{Content, IfExists, Options, Planner, Scope, ServerRead, writable};
@@ -19,9 +18,6 @@ use crate::syntax::DatabasePair;
 
 /// An error names this many tables or objects.
 const MAX_NAMED: usize = 5;
-
-const PROGRAMS: [&str; 9] =
-    ["view", "materialized view", "trigger", "function", "procedure", "aggregate", "event", "rule", "policy"];
 
 pub struct DatabaseCopy {
     pub source: Place,
@@ -56,6 +52,8 @@ pub struct TableCopy {
     /// Its rows are copied after those of every table with a lower number.
     pub wave: usize,
     pub is_kept: bool,
+    /// The destination has a table of its name.
+    pub exists: bool,
 }
 
 /// A table of the source, and what becomes of it.
@@ -63,12 +61,12 @@ pub(super) struct Planned {
     pub model: TableModel,
     pub name: String,
     /// The table that has its name in the destination.
-    existing: Option<Table>,
-    is_kept: bool,
+    pub existing: Option<Table>,
+    pub is_kept: bool,
 }
 
 /// What the statement takes from the source.
-pub(super) struct Chosen {
+pub struct Chosen {
     pub tables: Vec<TableModel>,
     /// The name of the only table, if the statement gives it one.
     pub new_name: Option<String>,
@@ -76,12 +74,14 @@ pub(super) struct Chosen {
     pub listing: BTreeMap<String, String>,
 }
 
-pub(super) struct CopyPlanner {
+pub struct CopyPlanner {
     pub source: Place,
     pub destination: Place,
     pub options: Options,
     pub state: CopyState,
     pub design: Design,
+    /// The source's tables that are copied at another time. The others are designed to fit them.
+    pub untouched: BTreeSet<String>,
 }
 
 impl Planner<'_> {
@@ -91,25 +91,25 @@ impl Planner<'_> {
         let destination = Place::find(&statement.destination, self.links).await?;
         let replica = self.replica(&options)?;
         let planner = self.copy_planner(source, destination, options)?;
-        let chosen = planner.read_source(statement).await?;
+        let chosen = planner.read_source(|names| Selection::new(statement, names)).await?;
         Ok(DatabaseCopy { replica, ..planner.plan(chosen).await? })
     }
 
     pub(super) fn copy_planner(&self, source: Place, destination: Place, options: Options) -> Result<CopyPlanner> {
         writable(&destination.link)?;
         let state = CopyState::load(&self.step, &destination)?;
-        Ok(CopyPlanner { source, destination, options, state, design: Design::default() })
+        Ok(CopyPlanner { source, destination, options, state, design: Design::default(), untouched: BTreeSet::new() })
     }
 }
 
-fn some_of<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+pub(super) fn some_of<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     let more = names.len().saturating_sub(MAX_NAMED);
     let shown = names.take(MAX_NAMED).collect::<Vec<_>>().join(", ");
     if more > 0 { format!("{shown} and {more} more") } else { shown }
 }
 
 impl CopyPlanner {
-    async fn read_source(&self, statement: &DatabasePair) -> Result<Chosen> {
+    pub async fn read_source(&self, select: impl FnOnce(&[String]) -> Result<Selection>) -> Result<Chosen> {
         let database = &self.source.database;
         let mut connection = self.source.link.extra().await?;
         let stored = connection.stored_tables(database).await?;
@@ -117,7 +117,7 @@ impl CopyPlanner {
         let others = connection.read_objects(database, &[]).await?.objects.into_iter();
         let others =
             others.filter(|object| object.part_of.is_none() && object.kind != "table").map(|object| object.name);
-        let selection = Selection::new(statement, &stored.iter().cloned().chain(others).collect::<Vec<_>>())?;
+        let selection = select(&stored.iter().cloned().chain(others).collect::<Vec<_>>())?;
         let names: Vec<_> = stored.into_iter().filter(|name| selection.includes(name)).collect();
         listing.retain(|name, _| names.contains(name));
         let tables = connection.read_tables(database, &names).await?;
@@ -139,12 +139,16 @@ impl CopyPlanner {
         Ok(Chosen { tables, new_name: None, native, listing })
     }
 
-    fn is_resumed(&self) -> bool {
+    pub(super) fn touches(&self, table: &Planned) -> bool {
+        !self.untouched.contains(table.model.name())
+    }
+
+    pub(super) fn is_resumed(&self) -> bool {
         self.state.stage != Stage::NotStarted
     }
 
     /// Whether the tables are created or emptied now, and not kept as an earlier process left them.
-    fn starts_afresh(&self) -> bool {
+    pub(super) fn starts_afresh(&self) -> bool {
         self.state.starts_afresh(&self.options)
     }
 
@@ -158,7 +162,7 @@ impl CopyPlanner {
         let names_of = |is_wanted: &dyn Fn(&Planned) -> bool| {
             planned.iter().filter(|it| is_wanted(it)).map(|it| it.name.clone()).collect::<Vec<_>>()
         };
-        let kept = names_of(&|table| table.is_kept);
+        let kept = names_of(&|table| table.is_kept && self.touches(table));
         let dropped = names_of(&|table| !table.is_kept && table.existing.is_some());
         if !kept.is_empty() || !dropped.is_empty() {
             existing.dependents = inspected.link.main().await?.dependents(&inspected.database).await?;
@@ -182,7 +186,9 @@ impl CopyPlanner {
         let mut clearing = Vec::new();
         if self.starts_afresh() {
             let own = own_names.iter().chain(planned.iter().map(|table| &table.name)).map(String::as_str).collect();
-            for table in planned.iter().filter(|table| !table.is_kept || self.empties_kept_tables()) {
+            for table in
+                planned.iter().filter(|table| self.touches(table) && (!table.is_kept || self.empties_kept_tables()))
+            {
                 let Some(found) = &table.existing else { continue };
                 existing.refuse_outside_users(&inspected, found, !table.is_kept, &own)?;
             }
@@ -200,7 +206,7 @@ impl CopyPlanner {
             text.extend(primary_key.iter().map(|column| format!(" {column}")));
         }
         let source = digest(&text);
-        if self.is_resumed() && source != self.state.source {
+        if !self.state.source.is_empty() && self.is_resumed() && source != self.state.source {
             return Err(Error::failed(
                 "cannot resume: the source's tables or columns have changed since this copy started",
             )
@@ -208,189 +214,6 @@ impl CopyPlanner {
         }
         self.state.source = source;
         Ok(())
-    }
-
-    /// Decides for each table whether it is created, replaced or kept.
-    async fn match_tables(
-        &self,
-        models: Vec<TableModel>,
-        new_name: Option<String>,
-        existing: &Existing,
-        inspected: &Place,
-    ) -> Result<Vec<Planned>> {
-        let naming = Naming::new(&self.source, &self.destination, &self.options);
-        let settings = &self.options.database;
-        naming.refuse_clash(models.iter().map(TableModel::name), "two tables")?;
-        let mut planned = Vec::new();
-        let mut is_distinct = new_name.is_some();
-        for model in models {
-            naming.refuse_clash(
-                model.table.columns.iter().map(|it| it.column.name.as_str()),
-                &format!("two columns of {}", model.name()),
-            )?;
-            if !is_distinct && let Some(namesake) = existing.table(inspected, model.name()).await? {
-                refuse_same_table((&self.source.link, &model.table), (&inspected.link, &namesake)).await?;
-                is_distinct = true;
-            }
-            let made_earlier = existing.name_of(naming, model.name()).filter(|_| settings.content == Content::Rows);
-            let name = new_name.clone().or(made_earlier).unwrap_or_else(|| naming.of(model.name()));
-            let found = existing.table(inspected, &name).await?;
-            let name = found.as_ref().map_or(name, |table| table.path.name.clone());
-            let keeps_definition = settings.content == Content::Rows || settings.if_exists == IfExists::Truncate;
-            let is_kept =
-                if self.is_resumed() { self.state.kept.contains(&name) } else { found.is_some() && keeps_definition };
-            planned.push(Planned { model, name, existing: found, is_kept });
-        }
-        self.refuse_obstacles(&planned, inspected)
-            .await
-            .map_err(|error| self.destination.link.with_link_name(error))?;
-        Ok(planned)
-    }
-
-    async fn refuse_obstacles(&self, planned: &[Planned], inspected: &Place) -> Result<()> {
-        let settings = &self.options.database;
-        let refuse = |tables: Vec<&Planned>, fault: &str, hint: &str| {
-            let names = some_of(tables.iter().map(|table| table.name.as_str()));
-            if tables.is_empty() {
-                Ok(())
-            } else {
-                Err(Error::failed(format_args!("{} {fault}: {names}", inspected.database)).with_hint(hint))
-            }
-        };
-        let those =
-            |is_wanted: &dyn Fn(&Planned) -> bool| planned.iter().filter(|table| is_wanted(table)).collect::<Vec<_>>();
-        let is_no_table = |table: &Planned| table.existing.as_ref().is_some_and(|found| found.kind != TableKind::Table);
-        refuse(
-            those(&is_no_table),
-            "has a view or a foreign table under the name of a table",
-            "drop it, or leave the table out with EXCEPT",
-        )?;
-        if settings.content == Content::Rows {
-            refuse(
-                those(&|table| table.existing.is_none()),
-                "lacks tables that content = 'rows' needs",
-                "create them, or leave them out with EXCEPT",
-            )?;
-        }
-        if !self.starts_afresh() {
-            let hint = "run it without --resume, and with if_exists = 'replace'";
-            return refuse(
-                those(&|table| table.existing.is_none()),
-                "has lost tables since this copy created them",
-                hint,
-            );
-        }
-        if settings.if_exists != IfExists::Error || self.state.stage == Stage::Loading {
-            return Ok(());
-        }
-        let hint = "if an earlier run of this statement left them, add --resume. Otherwise add OPTIONS (if_exists = 'replace') or 'truncate'";
-        if !self.is_resumed() && settings.content != Content::Rows {
-            return refuse(
-                those(&|table| table.existing.is_some()),
-                "already has tables that the copy would create",
-                hint,
-            );
-        }
-        let mut filled = Vec::new();
-        for table in planned {
-            if let Some(found) = &table.existing
-                && has_rows(inspected, found).await?
-            {
-                filled.push(table);
-            }
-        }
-        refuse(
-            filled,
-            "already has rows in these tables",
-            "add OPTIONS (if_exists = 'truncate') to delete those rows first",
-        )
-    }
-
-    /// Tables are given their own statements where the destination can run those, and are otherwise designed.
-    async fn design_objects(
-        &mut self,
-        planned: &[Planned],
-        mut native: NativeSchema,
-        writer: &dyn SchemaWriter,
-        is_single: bool,
-    ) -> Result<()> {
-        let naming = Naming::new(&self.source, &self.destination, &self.options);
-        let mut models: Vec<_> = planned.iter().map(|table| table.model.clone()).collect();
-        let is_family = self.source.has_driver_of(&self.destination);
-        let keeps_names = !is_single && !models.iter().any(|model| naming.changes(model));
-        let is_native = is_family && keeps_names && writer.takes_tables_of(&native, &models);
-        let mut objects = std::mem::take(&mut native.objects);
-        let mut design = Design { objects: Vec::new(), findings: std::mem::take(&mut native.hidden) };
-        let mut present = HashSet::new();
-        let partitions: HashSet<_> =
-            objects.iter().filter(|it| it.kind == "partition").map(|it| it.name.clone()).collect();
-        let is_partition = |name: &str| partitions.contains(name);
-        if !is_native {
-            design.findings.retain(|finding| {
-                !["row history", "table"].contains(&finding.kind.as_str()) || finding.table.is_none()
-            });
-            present.extend(objects.iter().filter(|it| it.is_modelled).map(|it| it.id.clone()));
-            present.extend(models.iter().map(|model| relation_id(model.name())));
-            objects.retain(|object| !object.is_modelled);
-            Adapter {
-                source: &self.source,
-                destination: &self.destination,
-                options: &self.options,
-                design: &mut design,
-            }
-            .adapt(&mut models)
-            .await?;
-            for (model, table) in models.iter_mut().zip(planned) {
-                naming.apply(model, &self.destination, &table.name, &mut design);
-            }
-            writer.design(&models, &mut design).map_err(|error| self.destination.link.with_link_name(error))?;
-        }
-        let refusal = |object: &SchemaObject| match (is_family, keeps_names) {
-            (true, true) => None,
-            _ if matches!(object.phase, Phase::Indexes | Phase::ForeignKeys)
-                && object.table_name().is_some_and(is_partition) =>
-            {
-                Some("it is only on one partition, so the table that the partitions became lacks it".to_owned())
-            }
-            (true, false) => Some("its text has the old names of tables or columns".to_owned()),
-            (false, _) if !PROGRAMS.contains(&object.kind.as_str()) => {
-                Some("xdb does not carry this kind of object to another engine".to_owned())
-            }
-            (false, _) => Some("it is in the source's own language, which the destination does not run".to_owned()),
-        };
-        for mut object in objects::carried(objects, &present, &refusal, &mut design) {
-            writer.adopt(&mut object, &native, &mut design);
-            if native.database != self.destination.database && names_database(&object.text(), &native.database) {
-                let reason = format!("its text still names {}, and not the copy", native.database);
-                design.findings.push(Finding::about(&object, Outcome::Changed, reason));
-            }
-            design.objects.push(SchemaObject { is_native: true, ..object });
-        }
-        self.design = design;
-        self.leave_kept_tables_alone(planned);
-        Ok(())
-    }
-
-    /// Also puts the source's names in the report.
-    fn leave_kept_tables_alone(&mut self, planned: &[Planned]) {
-        let wholes = objects::outermost(&self.design.objects);
-        let kept: HashSet<_> =
-            planned.iter().filter(|table| table.is_kept).map(|table| relation_id(&table.name)).collect();
-        for object in &mut self.design.objects {
-            object.part_of = wholes.get(&object.id).cloned();
-        }
-        self.design.objects.retain(|object| !kept.contains(object.part_of.as_ref().unwrap_or(&object.id)));
-        let find = |name: &str| {
-            planned
-                .iter()
-                .find(|table| table.model.name() == name)
-                .or_else(|| planned.iter().find(|table| table.name == name))
-        };
-        self.design.findings.retain_mut(|finding| {
-            let Some(table) = finding.table.as_deref().and_then(find) else { return true };
-            finding.table = Some(table.model.name().to_owned());
-            !table.is_kept
-        });
     }
 
     async fn plan_reads(&mut self, planned: &[Planned]) -> Result<Vec<TableCopy>> {
@@ -402,7 +225,9 @@ impl CopyPlanner {
         let keeps_cells = self.source.has_driver_of(&self.destination) && capabilities.ttls && capabilities.writetimes;
         let preserves_by_default = keeps_cells && !self.options.written.contains_key("preserve");
         let mut tables = Vec::new();
-        for Planned { model, name, existing, is_kept } in planned {
+        for Planned { model, name, existing, is_kept } in
+            planned.iter().filter(|it| !self.untouched.contains(it.model.name()))
+        {
             let mut options = self.options.read_options();
             if preserves_by_default {
                 options.preserve = Preserve { ttl: true, writetime: true };
@@ -431,6 +256,7 @@ impl CopyPlanner {
                 bytes: model.bytes,
                 wave: 0,
                 is_kept: *is_kept,
+                exists: existing.is_some(),
             });
         }
         Ok(tables)
@@ -506,7 +332,7 @@ impl CopyPlanner {
             detaching.push(drop);
             self.state.detached_keys.push(add);
         }
-        let Self { source, destination, options, state, design } = self;
+        let Self { source, destination, options, state, design, .. } = self;
         let has_cycle = !cyclic.is_empty();
         DatabaseCopy {
             source,

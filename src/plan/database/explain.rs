@@ -5,9 +5,19 @@ use crate::connector::model::Phase;
 
 impl DatabaseCopy {
     pub fn explain(&self) -> Vec<String> {
+        self.explain_without(&[])
+    }
+
+    /// A replication holds back whatever would act on its changes.
+    pub fn explain_until_cut_over(&self) -> Vec<String> {
+        self.explain_without(&[Phase::ForeignKeys, Phase::Programs])
+    }
+
+    fn explain_without(&self, held_back: &[Phase]) -> Vec<String> {
         let run = |sql: &String| format!("Run on {}: {sql}", self.destination.link.name);
         let of_phase = |phase: Phase| {
-            let objects = self.design.objects.iter().filter(move |object| object.phase == phase);
+            let objects =
+                self.design.objects.iter().filter(move |object| object.phase == phase && !held_back.contains(&phase));
             objects.flat_map(|object| &object.statements).map(run)
         };
         let mut lines = vec![format!("Copy from {} to {}", self.source, self.destination)];

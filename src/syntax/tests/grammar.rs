@@ -106,6 +106,9 @@ fn rule_of(statement: &Statement) -> &'static str {
         Statement::VerifyDatabase(_) => "verify_database",
         Statement::SyncDatabase(_) => "sync_database",
         Statement::Sync(_) => "sync",
+        Statement::Replicate { .. } => "replicate",
+        Statement::CutOver(_) => "cut_over",
+        Statement::DropReplication(_) => "drop_replication",
         Statement::Assert { .. } => "assert",
         Statement::Schedule { .. } => "schedule",
         Statement::Task(_) => "task",
@@ -129,7 +132,7 @@ fn every_sentence_of_the_grammar_parses_as_its_statement() {
     let rules = rules();
     let mut random = fastrand::Rng::with_seed(1);
     let names = statement_rules("statement", &rules);
-    assert_eq!(names.len(), 23);
+    assert_eq!(names.len(), 26);
     for name in names.iter().cycle().take(3000) {
         let gap = random.choice([" ", "\n", " /* ; */ "]).unwrap();
         let sentence = generate(&rules[*name], name, &rules, &mut random).join(gap);

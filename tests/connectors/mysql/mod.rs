@@ -1,6 +1,7 @@
 //! MySQL and MariaDB.
 
 mod balancer;
+mod bulk;
 mod created_tables;
 mod encryption;
 mod engines;

@@ -213,13 +213,8 @@ fn a_huge_first_column_does_not_end_the_result() {
         let check = "SELECT id, CRC32(body), LENGTH(body) FROM t ORDER BY id";
         assert_eq!(to.rows(check), from.rows(check));
         assert_eq!(xdb.csv("USE a; SELECT CONVERT(body USING ascii), id FROM t").lines().count(), 4);
-        // EXECUTE cannot be prepared, so it either gives every row or fails.
-        let unprepared = xdb.sql("USE a; PREPARE p FROM 'SELECT CONVERT(body USING ascii), id FROM t'; EXECUTE p");
-        let outcome = unprepared.args(["--format", "csv"]).run();
-        assert!(
-            outcome.code == 1 && outcome.stderr.contains("16 MiB") || outcome.stdout.lines().count() == 4,
-            "{outcome}"
-        );
+        let unprepared = "USE a; PREPARE p FROM 'SELECT CONVERT(body USING ascii), id FROM t'; EXECUTE p";
+        assert_eq!(xdb.csv(unprepared).lines().count(), 4);
     }
 }
 

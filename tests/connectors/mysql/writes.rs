@@ -135,7 +135,8 @@ fn block(to: &Db) -> Client {
 
 fn thread_of(db: &Db, condition: &str) -> Option<String> {
     let sql = format!("SELECT ID FROM information_schema.PROCESSLIST WHERE DB = '{}' AND {condition}", db.name);
-    db.rows(&format!("{sql} AND ID <> CONNECTION_ID()")).pop()
+    // MySQL cannot fill that table while any session's statement has a character of four bytes.
+    db.try_exec(&format!("{sql} AND ID <> CONNECTION_ID()")).ok()?.pop()?.pop()?
 }
 
 #[test]
@@ -145,7 +146,7 @@ fn a_killed_query_is_not_the_end_of_the_rows() {
         to.exec(CREATE);
         from.exec("BEGIN; SELECT id FROM t WHERE id = 1900 FOR UPDATE");
         let mut running = linked(&from, &to).sql(&format!("{} FOR UPDATE", copy(&from, &to))).spawn();
-        let reader = || thread_of(&from, "COMMAND = 'Execute' AND INFO LIKE '%FOR UPDATE%'");
+        let reader = || thread_of(&from, "INFO LIKE '%FOR UPDATE%'");
         running.wait_until("it reads", || reader().is_some());
         from.exec(&format!("KILL {}", reader().unwrap()));
         running.wait().fails(1, &["link a"]);
@@ -159,7 +160,7 @@ fn a_frozen_network_is_an_error_after_the_stall_timeout() {
         fill(&from, 10, 10);
         to.exec(CREATE);
         let proxy = Proxy::new(&to);
-        proxy.freeze_before("INSERT INTO", 1);
+        proxy.freeze_before(" INTO ", 1);
         let link = format!("CREATE LINK b AS '{}' OPTIONS (stall_timeout = '1s', connect_timeout = '2s')", proxy.url());
         Xdb::new().link("a", &from).run(&format!("{link}; {}", copy(&from, &to))).fails(1, &["link b", "stalled"]);
         assert_eq!(to.count("t"), 0);
@@ -175,7 +176,7 @@ fn a_locked_destination_outlasts_both_timeouts() {
         let link = format!("CREATE LINK b AS '{}' OPTIONS (stall_timeout = '2s')", to.url());
         let script = format!("{link}; USE a; SET net_write_timeout = 1; {}", copy(&from, &to));
         let mut running = Xdb::new().link("a", &from).sql(&script).spawn();
-        running.wait_until("it has waited", || thread_of(&to, "INFO LIKE 'INSERT%' AND TIME >= 4").is_some());
+        running.wait_until("it has waited", || thread_of(&to, "INFO LIKE '% INTO %' AND TIME >= 4").is_some());
         holder.exec("ROLLBACK");
         running.wait().ok();
         assert_eq!(to.value(SUMMARY), from.value(SUMMARY));

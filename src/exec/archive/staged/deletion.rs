@@ -11,7 +11,6 @@ use crate::exec::archive::locks::DESTINATION;
 use crate::exec::archive::relatives::Relatives;
 use crate::exec::throttle::Throttle;
 use crate::journal::Counts;
-use crate::plan::Options;
 use crate::value::Batch;
 use crate::value::checksum::RowChecksum;
 
@@ -27,18 +26,13 @@ enum Attempt {
     Blocked,
 }
 
-fn may_pause(options: &Options) -> bool {
-    let is_limited = options.max_rows_per_second.or(options.max_bytes_per_second).is_some();
-    is_limited || !options.sleep.is_zero() || options.max_lag.is_some()
-}
-
 impl<'a> Stager<'a> {
     pub(super) async fn delete_group(&mut self, turn: &mut Turn<'a>) -> Result<()> {
         let (root, group) = (self.root(), self.batch.progress.settled);
         let all_keys = self.group_keys(group)?;
         let rows = self.batch.ledger.digest(self.batch.ledger.parts_of(group), &HashSet::new())?.rows as usize;
         // The latest record leaves the last delete in doubt, and should not do so for the length of a pause.
-        if group > 0 && !turn.staging.records_under_lock() && may_pause(&root.plan.options) {
+        if group > 0 && !turn.staging.records_under_lock() && root.plan.options.is_paced() {
             turn.staging.record(&self.batch.progress).await?;
         }
         if self.deleted[0] > 0 {

@@ -9,6 +9,10 @@ install_mysql57() { install_mariadb && conda_install mysql57 mysqld mysql=5.7; }
 install_mysql80() { install_mariadb && conda_install mysql80 mysqld mysql-server=8.0; }
 install_mysql84() { install_mariadb && conda_install mysql84 mysqld mysql-server=8.4; }
 
+# MariaDB and MySQL 5.7 have no binary log unless they are told to.
+binary_log=(--log-bin=binlog --binlog-format=ROW --log-slave-updates --log-bin-trust-function-creators)
+[[ ${XDB_SERVERS_LOGS:-1} != 0 ]] || binary_log=()
+
 root_sql() { mariadb --no-defaults --skip-ssl --user=root --socket="$data/$1.sock" "${@:2}"; }
 
 # A server that starts deletes the temporary tables that it finds, those of other servers too. So each has its own folder.
@@ -65,7 +69,7 @@ start_mariadb() {
     log_size=--innodb-log-file-size=$(sized 1G 16M)
     [[ -d $data/mariadb/mysql ]] || mariadb-install-db --no-defaults --user="$(id -un)" --datadir="$data/mariadb" \
         "$(tmpdir_option mariadb)" --skip-test-db --auth-root-authentication-method=normal "$log_size" >"$data/mariadb.log"
-    launch_mysqld mariadb "$1" /usr/sbin/mariadbd "$log_size" --plugin-load-add=ha_rocksdb ${private:+--log-bin=binlog}
+    launch_mysqld mariadb "$1" /usr/sbin/mariadbd "$log_size" --plugin-load-add=ha_rocksdb "${binary_log[@]}"
 }
 
 # start_conda_mysql NAME PORT ARGUMENTS...
@@ -77,7 +81,8 @@ start_conda_mysql() {
     launch_mysqld "$name" "$2" "$mysqld" "${@:3}"
 }
 
-start_mysql() { start_conda_mysql mysql "$1" --loose-mysqlx=OFF --innodb-redo-log-capacity="$(sized 1G 16M)"; }
+# This server and 5.7 allow LOAD DATA LOCAL. 8.0 and 8.4 keep the default, so the tests write in both ways.
+start_mysql() { start_conda_mysql mysql "$1" --local-infile --loose-mysqlx=OFF --innodb-redo-log-capacity="$(sized 1G 16M)"; }
 start_mysql80() { start_conda_mysql mysql80 "$1" --loose-mysqlx=OFF --innodb-redo-log-capacity=16M; }
 start_mysql84() { start_conda_mysql mysql84 "$1" --loose-mysqlx=OFF --innodb-redo-log-capacity=16M; }
 
@@ -87,5 +92,5 @@ start_mysql57() {
     local key=$tls/mysql57.key
     openssl rsa -traditional -in "$tls/server.key" -out "$key" 2>/dev/null
     start_conda_mysql mysql57 "$1" --lc-messages-dir="$cache/mysql57/share/mysql" --ssl-key="$key" --skip-ssl \
-        --innodb-log-file-size="$(sized 48M 8M)" ${private:+--log-bin=binlog}
+        --innodb-log-file-size="$(sized 48M 8M)" "${binary_log[@]}"
 }

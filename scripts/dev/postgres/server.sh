@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2154 # scripts/dev/servers sets the variables, and sources this file.
 # Installs and starts PostgreSQL.
 
+logical_log=(-c wal_level=logical -c max_replication_slots=40 -c max_wal_senders=40)
+[[ ${XDB_SERVERS_LOGS:-1} != 0 ]] || logical_log=()
+
 install_postgres() { apt_install postgresql; }
 
 # Debian's package makes the account that runs it.
@@ -36,7 +39,8 @@ launch_postgres() {
     fi
     install -m 600 -o "$owner" "$tls/server.key" "$tls/server.pem" "$home"
     launch "$name" "${as_owner[@]}" "$bin/postgres" -D "$home" -h 127.0.0.1 -p "$port" -k '' -c max_connections=500 \
-        -c shared_buffers="$(sized 1GB 32MB)" -c max_wal_size=8GB -c ssl=on -c ssl_cert_file=server.pem "${options[@]}"
+        -c shared_buffers="$(sized 1GB 32MB)" -c max_wal_size=8GB -c ssl=on -c ssl_cert_file=server.pem \
+        "${logical_log[@]}" "${options[@]}"
     await "$name" "$bin/pg_isready" -h 127.0.0.1 -p "$port" -U xdb -d postgres
 }
 

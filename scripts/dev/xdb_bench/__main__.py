@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from shlex import join
@@ -72,7 +73,7 @@ def run_once(contender: Contender, lab: Lab, timeout: float, retries: int = 5) -
         progress(f"{contender.name}: {contender.known_race}; running it again")
         return run_once(contender, lab, timeout, retries - 1)
     contender.check(output)
-    return cost
+    return replace(cost, wall=float(output)) if contender.prints_its_seconds else cost
 
 
 def run(workload: Workload, lab: Lab, options: argparse.Namespace) -> dict[str, Cost | None]:

@@ -13,6 +13,8 @@ from .model import Contender, expect
 from .process import shell
 from .stores import Cassandra, Fingerprint
 
+WITHOUT_FILES = "xdb, local_infile off"
+
 
 class Copy:
     """One table into an empty one."""
@@ -63,6 +65,19 @@ def mariadb_to_mariadb(lab: Lab) -> list[Contender]:
         replace(mydumper, known_race="Deadlock found"),
         copy.peer("DuckDB", tools.duckdb_copy, optional=True),
     ]
+
+
+def into_myrocks(lab: Lab) -> list[Contender]:
+    copy = Copy(lab, "mariadb", "myrocks")
+    return [copy.peer("floor", tools.insert_select), copy.xdb()]
+
+
+def mysql_to_mysql(lab: Lab) -> list[Contender]:
+    copy = Copy(lab, "mysql", "mysql")
+    off, on = (copy.destination.store.command(f"SET GLOBAL local_infile = {it}") for it in ("OFF", "ON"))
+    lab.callback(shell, on)
+    without_files = copy.contender(WITHOUT_FILES, f"{off}; {copy.xdb().command}; {on}")
+    return [*mysql_copy(lab, "mysql"), copy.two_channels(), without_files]
 
 
 def mariadb_to_postgres(lab: Lab) -> list[Contender]:
@@ -164,9 +179,10 @@ def datax(lab: Lab) -> list[Contender]:
     return [copy.two_channels(), copy.contender("xdb datax", job)]
 
 
-def archive(lab: Lab, *settings: str) -> list[Contender]:
+def archive(lab: Lab, *settings: str, destination: str = "mariadb", is_distant: bool = False) -> list[Contender]:
     """With `settings`, xdb meets itself under each of them, and no peer."""
-    whole, hot, cold = lab.source("mariadb", ORDERS), lab.table("mariadb", ORDERS, "hot"), lab.table("mariadb", ORDERS)
+    whole, hot = lab.source("mariadb", ORDERS), lab.table("mariadb", ORDERS, "hot")
+    cold = lab.table(destination, ORDERS)
     old = f"trx_time <= '{order_time(lab.rows // 5)}'"
     expected = whole.fingerprint(f"WHERE {old}"), whole.fingerprint(f"WHERE NOT {old}")
 
@@ -180,10 +196,12 @@ def archive(lab: Lab, *settings: str) -> list[Contender]:
             name, command, lambda _: expect((cold.fingerprint(), hot.fingerprint()), expected), prepare, optional
         )
 
-    def xdb(name: str, options: str = "") -> Contender:
+    def xdb(name: str, options: str = "", route: Callable[[str], str] = str) -> Contender:
         statement = f"ARCHIVE FROM a.{hot} WHERE {old} INTO b.{cold} {options}"
-        return contender(name, tools.xdb(lab, statement, a=hot.store.url, b=cold.store.url))
+        return contender(name, tools.xdb(lab, statement, a=route(hot.store.url), b=route(cold.store.url)))
 
+    if is_distant:
+        return [xdb("xdb"), xdb("xdb, 20 ms away", route=distant)]
     if settings:
         return [xdb("xdb"), *(xdb(setting, f"OPTIONS ({setting})") for setting in settings)]
     in_sql = f"INSERT INTO {cold} SELECT * FROM {hot} WHERE {old}; DELETE FROM {hot} WHERE {old}"

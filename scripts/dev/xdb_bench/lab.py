@@ -10,7 +10,7 @@ from shlex import quote
 
 from .datasets import Dataset
 from .process import Failure, shell
-from .stores import Cassandra, Fingerprint, Generated, MySql, Postgres, Sqlite, Store
+from .stores import Cassandra, Fingerprint, Generated, MyRocks, MySql, Postgres, Sqlite, Store
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -71,6 +71,8 @@ class Lab(contextlib.ExitStack):
     def open(self, engine: str, schema: str) -> Store:
         if engine == "sqlite":
             return Sqlite(self.folder / f"{schema}.db")
+        if engine == "myrocks":
+            return MyRocks(os.environ["XDB_TEST_MARIADB"], f"{schema}_rocks")
         url = os.environ[f"XDB_TEST_{engine.upper()}"]
         if engine == "cassandra":
             return Cassandra(url, schema, self.floor)

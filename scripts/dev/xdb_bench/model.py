@@ -23,6 +23,8 @@ class Contender:
     optional: bool = False
     # A run that fails with this in its message is void, and is made again.
     known_race: str | None = None
+    # Its output is the figure, in place of the time that it ran.
+    prints_its_seconds: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,7 @@ class Target:
     subject: str
     limit: float
     reference: str = ""
-    figure: Literal["wall", "cpu", "megabytes"] = "wall"
-    # The reference's workload, if it is another. Client CPU is compared with the reference's wall time.
-    elsewhere: str = ""
+    figure: Literal["wall", "megabytes"] = "wall"
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,12 @@ BEGIN, END = "<!-- scripts/dev/bench --write replaces what follows -->", "<!-- e
 def verdict(target: Target, cost: Cost, workload: str, results: Results) -> str:
     measured, limit = getattr(cost, target.figure), f"{target.limit:.3g}"
     if not target.reference:
-        text = f"{measured:.0f} MB, at most {limit}"
+        amount = f"{measured:.0f} MB" if target.figure == "megabytes" else f"{measured:.2f} s"
+        text = f"{amount}, at most {limit}"
     else:
-        name = f"{target.elsewhere} {target.reference}".strip()
-        label = {"wall": "", "cpu": "CPU ", "megabytes": "memory "}[target.figure]
-        costs = results.get(target.elsewhere or workload, {})
+        name = target.reference
+        label = {"wall": "", "megabytes": "memory "}[target.figure]
+        costs = results.get(workload, {})
         fastest = min(filter(None, costs.values()), key=lambda it: it.wall, default=None)
         reference = fastest if target.reference == FASTEST else costs.get(target.reference)
         if reference is None:

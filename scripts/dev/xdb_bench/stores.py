@@ -134,6 +134,12 @@ class MySql(Store):
         )
 
 
+class MyRocks(MySql):
+    def create_table(self, dataset: Dataset) -> None:
+        super().create_table(dataset)
+        self.run(f"ALTER TABLE {self.schema}.{dataset.name} ENGINE = ROCKSDB")
+
+
 class Postgres(Store):
     hash = "md5"
 

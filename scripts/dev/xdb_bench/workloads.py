@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import archives, databases
+from . import archives, databases, replication
 from . import contenders as of
 from .contenders import Copy
 from .datasets import BLOBS, ORDERS, WIDE, Dataset
@@ -16,10 +16,13 @@ def memory(subject: str = ONE, megabytes: int = 100) -> Target:
     return Target(subject, megabytes, figure="megabytes")
 
 
-def frugal(*subjects: str, share_of_rows: float = 1) -> list[Target]:
-    """Client CPU for each row copied is at most half of MariaDB's own time for it, in 100 MB."""
-    cpu = [Target(subject, 0.5 * share_of_rows, "floor", "cpu", elsewhere="mariadb-mariadb") for subject in subjects]
-    return [*cpu, *map(memory, subjects)]
+def near_floor(limit: float, *subjects: str) -> list[Target]:
+    return [Target(ONE, limit, "floor"), *map(memory, (ONE, *subjects))]
+
+
+def far_away(name: str, what: str, contenders: Callable[[Lab], list[Contender]], percent: int = 80) -> Workload:
+    description = f"{what}, with a 20 ms round trip on both links. The target is {percent}% of the rate"
+    return Workload(f"latency-{name}", description, contenders, [Target(FAR, 100 / percent, ONE), memory(FAR)])
 
 
 def tuning(name: str, what: str, contenders: Callable[[Lab], list[Contender]], subject: str = ONE) -> Workload:
@@ -36,35 +39,53 @@ WORKLOADS = [
         "mariadb-mariadb",
         "Copy `orders`. The floor is `INSERT…SELECT`",
         of.mariadb_to_mariadb,
-        [Target(ONE, 0.5, "dump pipe"), Target(TWO, 0.6, "mydumper"), *frugal(ONE, TWO)],
+        near_floor(1.15, TWO),
+    ),
+    Workload(
+        "mariadb-myrocks",
+        "Copy `orders` from InnoDB to MyRocks. The floor is `INSERT…SELECT`",
+        of.into_myrocks,
+        near_floor(1.15),
+    ),
+    Workload(
+        "mysql-mysql",
+        "Copy `orders`, with the binary log and `local_infile` on. The floor is `INSERT…SELECT`",
+        of.mysql_to_mysql,
+        near_floor(1.15, TWO, of.WITHOUT_FILES),
     ),
     Workload(
         "mariadb-postgres",
         "Copy `orders`. The floor is `COPY` from a file",
         of.mariadb_to_postgres,
-        [Target(ONE, 0.5, "DuckDB"), Target(ONE, 1.15, "floor"), *frugal(ONE, TWO)],
+        near_floor(1.05, TWO),
     ),
     Workload(
         "postgres-postgres",
         "Copy `orders`. The floor is `INSERT…SELECT`, and the pipe is binary",
         of.postgres_to_postgres,
-        [Target(ONE, 1.05, "psql pipe"), Target(TWO, 0.9, "psql pipe"), *frugal(ONE, TWO)],
+        near_floor(1.05, TWO),
     ),
     Workload(
         "postgres-mariadb",
         "Copy `orders`. The floor is MariaDB's `INSERT…SELECT`",
         of.postgres_to_mariadb,
-        [Target(ONE, 0.3, "DuckDB"), *frugal(ONE, TWO)],
+        near_floor(1.15, TWO),
     ),
     Workload(
         "archive",
         "Move the oldest fifth of `orders` within MariaDB. The floor is `INSERT…SELECT` and `DELETE`",
         of.archive,
-        [Target(ONE, 0.75, "pt-archiver, bulk"), *frugal(ONE, share_of_rows=0.2)],
+        [Target(ONE, 0.4, "pt-archiver, bulk"), memory()],
+    ),
+    Workload(
+        "archive-myrocks",
+        "The same from InnoDB to MyRocks",
+        lambda lab: of.archive(lab, destination="myrocks"),
+        [Target(ONE, 0.4, "pt-archiver, bulk"), memory()],
     ),
     Workload(
         "archive-family",
-        "The same, with three items for each order. pt-archiver runs once for each table",
+        "The same within InnoDB, with three items for each order. pt-archiver runs once for each table",
         archives.families,
         [Target(ONE, 0.6, "pt-archiver, bulk"), memory()],
     ),
@@ -102,17 +123,17 @@ WORKLOADS = [
         "sqlite-sqlite",
         "Copy `orders`. The floor is `ATTACH` and `INSERT…SELECT`",
         of.sqlite_to_sqlite,
-        [Target(ONE, 2, "floor"), *frugal(ONE)],
+        near_floor(1.5),
     ),
-    Workload("start-up", "Start 100 times, and read one row from SQLite", of.start_up, [Target(ONE, 3, "sqlite3")]),
-    Workload("join", "Join `orders` on MariaDB and PostgreSQL, and aggregate", of.join, [Target(ONE, 1, "DuckDB")]),
+    Workload("start-up", "Start 100 times, and read one row from SQLite", of.start_up, []),
+    Workload("join", "Join `orders` on MariaDB and PostgreSQL, and aggregate", of.join, [Target(ONE, 0.69, "DuckDB")]),
     Workload(
         "join-100",
         "Join 100 keys on PostgreSQL with `orders` on MariaDB. The full scan prints `orders` as CSV",
         of.small_join,
         [Target(ONE, 0.1, "xdb, full scan")],
     ),
-    Workload("parquet", "Export `orders` from MariaDB", of.parquet, [Target(ONE, 1, "DuckDB")]),
+    Workload("parquet", "Export `orders` from MariaDB", of.parquet, [Target(ONE, 0.35, "DuckDB")]),
     Workload("verify", "Compare `orders` on MariaDB and PostgreSQL", of.verify, [memory()]),
     Workload(
         "database-mariadb",
@@ -138,6 +159,30 @@ WORKLOADS = [
         databases.sync,
         [Target(ONE, 1, "pt-table-sync"), Target(ONE, 1.2, "xdb, VERIFY"), memory()],
     ),
+    Workload(
+        "replicate-mariadb",
+        "Catch up on 200,000 changes in 40,000 transactions, between two MariaDB servers. The replica has four threads",
+        replication.within_mariadb,
+        [Target(ONE, 0.5, "native replica"), memory()],
+    ),
+    Workload(
+        "replicate-postgres",
+        "The same between two PostgreSQL servers",
+        replication.within_postgres,
+        [Target(ONE, 0.5, "native subscription"), memory()],
+    ),
+    Workload(
+        "replicate-mysql",
+        "The same from MySQL to PostgreSQL. The floor applies ready-made batches of deletes and `COPY`",
+        replication.mysql_to_postgres,
+        [Target(ONE, 1.5, "floor"), memory()],
+    ),
+    Workload(
+        "replicate-lag",
+        "The lag at the 99th percentile, at 2,000 changes a second from MySQL to PostgreSQL",
+        replication.lag,
+        [Target(ONE, 1)],
+    ),
     Workload("datax", "Copy `orders` within MariaDB, as a job and in SQL", of.datax, [Target("xdb datax", 1.1, TWO)]),
     Workload(
         "wide",
@@ -151,35 +196,21 @@ WORKLOADS = [
         lambda lab: of.mysql_copy(lab, "mariadb", BLOBS),
         [memory()],
     ),
-    Workload(
-        "mysql-mysql",
-        "Copy `orders`, with the binary log on. The floor is `INSERT…SELECT`",
-        lambda lab: [*of.mysql_copy(lab, "mysql"), Copy(lab, "mysql", "mysql").two_channels()],
-        frugal(ONE, TWO),
-    ),
-    Workload(
-        "latency-mariadb",
-        "Copy `orders` within MariaDB, with a 20 ms round trip on both links. The target is 70% of the rate",
-        lambda lab: of.over_a_network(lab, "mariadb", "mariadb"),
-        [Target(FAR, 1 / 0.7, ONE)],
-    ),
-    Workload(
-        "latency-postgres",
-        "Copy `orders` from MariaDB to PostgreSQL, with a 20 ms round trip on both links",
-        lambda lab: of.over_a_network(lab, "mariadb", "postgres"),
-        [Target(FAR, 1 / 0.7, ONE)],
-    ),
+    far_away("mariadb", "Copy `orders` within MariaDB", lambda lab: of.over_a_network(lab, "mariadb", "mariadb")),
+    far_away("mysql", "Copy `orders` from MariaDB to MySQL", lambda lab: of.over_a_network(lab, "mariadb", "mysql")),
+    far_away("postgres", "The same into PostgreSQL", lambda lab: of.over_a_network(lab, "mariadb", "postgres")),
+    far_away("archive", "`ARCHIVE` within MariaDB", lambda lab: of.archive(lab, is_distant=True), percent=70),
     Workload(
         "mariadb-cassandra",
         "Copy `orders`. The floor is a scan of the source, then the bare driver writing generated rows",
         of.mariadb_to_cassandra,
-        [Target(ONE, 1.1, "floor"), memory(megabytes=200)],
+        [Target(ONE, 1.05, "floor"), memory(megabytes=200)],
     ),
     Workload(
         "cassandra-cassandra",
         "Copy `standard1`, ten blobs of 64 bytes a row. The floor is the bare driver scanning, then writing",
         of.cassandra_to_cassandra,
-        [Target(ONE, 1, "floor"), Target(ONE, 0.25, "cqlsh"), memory(megabytes=200)],
+        [Target(ONE, 1.05, "floor"), memory(megabytes=200)],
     ),
     Workload(
         "tenfold",

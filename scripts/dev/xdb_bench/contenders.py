@@ -127,11 +127,19 @@ def warmed(*contenders: Contender) -> list[Contender]:
     return list(contenders)
 
 
-def cassandra_to_cassandra(lab: Lab) -> list[Contender]:
-    copy = Copy(lab, "cassandra", "cassandra", STANDARD1)
+def beside_the_driver(copy: Copy) -> list[Contender]:
     floor = tools.cassandra(copy.source).floor
     bare = copy.contender("floor", f"{floor} scan {copy.source} key; {floor} write {copy.destination} {copy.rows}")
-    return [*warmed(bare, copy.xdb()), copy.peer("cqlsh", tools.cqlsh_copy)]
+    return warmed(bare, copy.xdb())
+
+
+def cassandra_to_cassandra(lab: Lab) -> list[Contender]:
+    copy = Copy(lab, "cassandra", "cassandra", STANDARD1)
+    return [*beside_the_driver(copy), copy.peer("cqlsh", tools.cqlsh_copy)]
+
+
+def within_cluster(lab: Lab) -> list[Contender]:
+    return beside_the_driver(Copy(lab, "cluster", "cluster", replace(STANDARD1, share=0.2)))
 
 
 def mariadb_to_cassandra(lab: Lab) -> list[Contender]:
@@ -309,4 +317,4 @@ def verify(lab: Lab) -> list[Contender]:
     left, right = lab.source("mariadb", ORDERS), lab.source("postgres", ORDERS)
     scans = "; ".join(f"{side.store.command(f'SELECT * FROM {side}')} | wc -l" for side in (left, right))
     statement = tools.xdb(lab, f"VERIFY a.{left} AGAINST b.{right}", a=left.store.url, b=right.store.url)
-    return [query("both scans", scans, f"{lab.rows}\n{lab.rows}"), Contender("xdb", statement, lambda _: None)]
+    return [query("floor", scans, f"{lab.rows}\n{lab.rows}"), Contender("xdb", statement, lambda _: None)]

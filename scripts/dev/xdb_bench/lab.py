@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from shlex import quote
+from shlex import join, quote
 
 from .datasets import Dataset
 from .process import Failure, shell
@@ -53,6 +53,21 @@ class Lab(contextlib.ExitStack):
         found = self._floor or self.xdb.parent / "examples/cassandra_floor"
         return found if found.exists() else build("--example", "cassandra_floor") / "examples/cassandra_floor"
 
+    @cached_property
+    def cluster(self) -> str:
+        return self.start_servers("cluster", [f"cassandra_node{number}" for number in (1, 2, 3)])
+
+    def start_servers(self, folder: str, names: list[str], **settings: object) -> str:
+        """They last as long as the lab. Returns the URL of the first."""
+        # PostgreSQL runs under an account of its own.
+        self.folder.chmod(0o755)
+        settings |= {"DIR": self.folder / "servers" / folder}
+        variables = [f"XDB_SERVERS_{key}={value}" for key, value in settings.items()]
+        servers = join(["env", *variables, f"{ROOT}/scripts/dev/servers"])
+        self.callback(shell, f"{servers} crash {join(names)}")
+        shell(f"{servers} up {join(names)}")
+        return shell(f'eval "$({servers} env {names[0]})"; echo "$XDB_TEST_{names[0].upper()}"')
+
     def size(self, dataset: Dataset) -> int:
         return max(2, round(self.rows * dataset.share))
 
@@ -73,6 +88,8 @@ class Lab(contextlib.ExitStack):
             return Sqlite(self.folder / f"{schema}.db")
         if engine == "myrocks":
             return MyRocks(os.environ["XDB_TEST_MARIADB"], f"{schema}_rocks")
+        if engine == "cluster":
+            return Cassandra(self.cluster, schema, self.floor, replicas=3)
         url = os.environ[f"XDB_TEST_{engine.upper()}"]
         if engine == "cassandra":
             return Cassandra(url, schema, self.floor)

@@ -40,10 +40,15 @@ class Target:
 @dataclass(frozen=True)
 class Workload:
     name: str
+    # Its first sentence is the title.
     description: str
     contenders: Callable[[Lab], Sequence[Contender]]
     targets: Sequence[Target]
     optional: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.description.partition(". ")[0]
 
 
 def expect(found: object, expected: object) -> None:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from shlex import join
 
 from . import tools
 from .datasets import ORDERS
-from .lab import ROOT, Lab, Table
+from .lab import Lab, Table
 from .model import Contender, expect
 from .process import shell
 from .stores import MySql, Postgres, Store
@@ -23,19 +22,9 @@ class Server:
 
     def __init__(self, lab: Lab, engine: str, name: str, primary: "Server | None" = None) -> None:
         self.engine, self.folder = engine, lab.folder / "servers" / name
-        # PostgreSQL runs under an account of its own.
-        lab.folder.chmod(0o755)
-        settings = {
-            "XDB_SERVERS_DIR": self.folder,
-            "XDB_SERVERS_PRIVATE": 1,
-            "XDB_SERVERS_LOGS": 1,
-            "XDB_SERVERS_OPTIONS": POSTGRES_OPTIONS if engine == "postgres" else MYSQL_OPTIONS,
-            "XDB_SERVERS_PRIMARY": primary.folder if primary else "",
-        }
-        servers = join(["env", *(f"{key}={value}" for key, value in settings.items()), f"{ROOT}/scripts/dev/servers"])
-        lab.callback(shell, f"{servers} crash {engine}")
-        shell(f"{servers} up {engine}")
-        self.url = shell(f'eval "$({servers} env {engine})"; echo "$XDB_TEST_{engine.upper()}"')
+        options = POSTGRES_OPTIONS if engine == "postgres" else MYSQL_OPTIONS
+        followed = primary.folder if primary else ""
+        self.url = lab.start_servers(name, [engine], PRIVATE=1, LOGS=1, OPTIONS=options, PRIMARY=followed)
 
     def store(self, schema: str = SCHEMA) -> Store:
         return Postgres(self.url, schema) if self.engine == "postgres" else MySql(self.url, schema)

@@ -13,6 +13,7 @@ from .process import Cost
 Results = dict[str, dict[str, Cost | None]]
 
 HEADER = "| Workload | Contender | Wall s | CPU s | Peak MB | Targets |\n|---|---|--:|--:|--:|---|"
+MISSED = "**missed**"
 BEGIN, END = "<!-- scripts/dev/bench --write replaces what follows -->", "<!-- end of the measured part -->"
 
 
@@ -31,7 +32,7 @@ def verdict(target: Target, cost: Cost, workload: str, results: Results) -> str:
             return f"{label}at most {limit} of {name}: not measured"
         measured /= reference.megabytes if target.figure == "megabytes" else reference.wall
         text = f"{label}{measured:.2f} of {name}, at most {limit}"
-    return f"{text}: {'met' if measured <= target.limit else '**missed**'}"
+    return f"{text}: {'met' if measured <= target.limit else MISSED}"
 
 
 def rows(workload: Workload, results: Results) -> str:
@@ -58,32 +59,41 @@ def hardware() -> str:
     )
 
 
-def page(workloads: Sequence[Workload], results: Results, command: str, size: int, runs: int, versions: str) -> str:
-    descriptions = "\n".join(f"| {workload.name} | {workload.description} |" for workload in workloads)
-    return f"""\
-## Results
+def summary(workload: Workload, results: Results) -> str:
+    """xdb beside the floor and the fastest peer. A limit on memory shows only if it is missed."""
+    costs = {name: cost for name, cost in results[workload.name].items() if cost}
+    subject = workload.targets[0].subject if workload.targets else "xdb"
+    if subject not in costs:
+        return f"| {workload.title} | **failed** | | | | |"
+    peers = [(cost.wall, name) for name, cost in costs.items() if not name.startswith(("xdb", "floor"))]
+    peer = "{:.2f}, {}".format(*min(peers)) if peers else ""
+    floor = f"{costs['floor'].wall:.2f}" if "floor" in costs else ""
+    verdicts = [
+        text
+        for it in workload.targets
+        if it.subject in costs
+        and ((text := verdict(it, costs[it.subject], workload.name, results)).endswith(MISSED) or it.figure == "wall")
+    ]
+    ours = f"{costs[subject].wall:.2f} | {costs[subject].megabytes:.0f}"
+    return f"| {workload.title} | {ours} | {floor} | {peer} | {'; '.join(verdicts)} |"
 
-{table(workloads, results)}
+
+def page(workloads: Sequence[Workload], results: Results, command: str, size: int, runs: int, versions: str) -> str:
+    lines = "\n".join(summary(workload, results) for workload in workloads)
+    return f"""\
+| Workload | xdb, s | MB | Floor, s | Best peer, s | Target |
+|---|--:|--:|--:|---|---|
+{lines}
 
 ## Method
 
-Measured by `{command}` on {hardware()}.
-The servers share those cores with the client, over loopback and without TLS. Only ratios within this table carry over
-to another machine.
+`{command}` measured these on {hardware()}.
+The servers share those cores, over loopback and without TLS, so only the ratios carry over to another machine.
+Each figure is the median of {runs} interleaved run{"s" if runs > 1 else ""} of the whole process, and MB is its peak memory.
+After each run, the servers' own checksums must agree. The main table has {size:,} rows of about 130 bytes.
+`scripts/dev/bench --list` describes each workload and its floor, and a run prints every contender's time, CPU and memory.
 
 {versions}.
-
-Each figure is the median of {runs} interleaved run{"s" if runs > 1 else ""} of the whole process, start-up included.
-CPU is the client's user and system time, and peak memory is that of its largest process. DuckDB runs inside Python,
-whose start-up counts. Before each copy the destination is emptied and keeps its primary key; afterwards its row count
-and a checksum of every value are compared with the source's. A floor is the server's own work, with as little client
-as possible.
-
-`orders` has {size:,} rows of about 130 bytes.
-
-| Workload | What it does |
-|---|---|
-{descriptions}
 """
 
 

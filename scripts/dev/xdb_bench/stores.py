@@ -193,8 +193,9 @@ class Sqlite(Store):
 
 
 class Cassandra(Store):
-    def __init__(self, url: str, schema: str, floor: Path) -> None:
+    def __init__(self, url: str, schema: str, floor: Path, replicas: int = 1) -> None:
         super().__init__(url, schema)
+        self.replicas = replicas
         self.floor = f"{quote(str(floor))} {quote(url)}"
 
     def client(self) -> str:
@@ -204,9 +205,8 @@ class Cassandra(Store):
         return shell(f"{self.floor} cql {quote(sql)}")
 
     def create(self) -> None:
-        self.run(
-            f"CREATE KEYSPACE {self.schema} WITH replication = {{'class': 'SimpleStrategy', 'replication_factor': 1}}"
-        )
+        replication = f"{{'class': 'SimpleStrategy', 'replication_factor': {self.replicas}}}"
+        self.run(f"CREATE KEYSPACE {self.schema} WITH replication = {replication}")
 
     def drop(self) -> None:
         self.run(f"DROP KEYSPACE {self.schema}")

@@ -186,6 +186,10 @@ impl Options {
     /// These options, overridden by a statement's own.
     pub fn with(&self, settings: &[Setting], scope: Scope) -> Result<Self> {
         let mut options = self.clone();
+        // Several chunks at once arrive out of key order, so only the statement itself may ask for them.
+        if scope == Archive {
+            options.channels = None;
+        }
         for (index, setting) in settings.iter().enumerate() {
             let spec = find(&setting.name).map_err(|error| error.at(setting.position.place()))?;
             let refuse =

@@ -27,6 +27,20 @@ fn a_slow_network_gets_several_chunks_at_once_unless_their_size_is_set() {
 }
 
 #[test]
+fn channels_that_are_set_for_the_whole_script_do_not_apply() {
+    for rig in Rig::each(SERVERS) {
+        rig.fill("t", 40);
+        rig.hot.exec("UPDATE t SET age = CASE WHEN id = 1 THEN 1 ELSE id - 1 END");
+        rig.cold.exec("ALTER TABLE t ADD FOREIGN KEY (age) REFERENCES t (id)");
+        let xdb = Xdb::new().link("hot", &rig.hot).link("cold", &rig.cold);
+        let statement =
+            format!("ARCHIVE FROM {} WHERE id > 0 INTO {}", rig.hot.table("hot", "t"), rig.cold.table("cold", "t"));
+        xdb.run(&format!("SET xdb.channels = 4; {statement} OPTIONS (chunk_rows = 10)")).ok();
+        assert_eq!((rig.cold.count("t"), rig.hot.count("t")), (40, 0));
+    }
+}
+
+#[test]
 fn a_destination_that_needs_its_rows_in_order_still_gets_them() {
     for rig in Rig::each(SERVERS) {
         rig.fill("t", 3000);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use super::Replicator;
 use super::cascade::{Cascader, Pending};
 use super::claim::Claim;
 use super::net::{Conflict, Net};
@@ -48,26 +49,20 @@ pub struct Applier<'a> {
     /// The destination has no transactions, and may have these changes already.
     pub is_replaying: bool,
     /// Each of the source's transactions is a batch of its own, until the one that reuses a deleted row's key.
-    pub is_stepping: Arc<AtomicBool>,
+    is_stepping: Arc<AtomicBool>,
     ends_stepping: bool,
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(
-        plan: &'a Replication,
-        routes: &'a [TableRoute],
-        link: Arc<Link>,
-        claim: Arc<Claim>,
-        head: &Head,
-        context: &Context,
-    ) -> Self {
+    pub fn new(replicator: &Replicator<'a>, routes: &'a [TableRoute], link: Arc<Link>) -> Self {
+        let Replicator { plan, claim, head, is_stepping, context, .. } = replicator;
         let must_note =
             link.capabilities().writes != WriteBehavior::Transactional && plan.options.sync.keeps_extra_rows;
         Self {
             plan,
             routes,
             link,
-            claim,
+            claim: claim.clone(),
             context: context.clone(),
             connection: None,
             last_statement: Instant::now(),
@@ -81,7 +76,7 @@ impl<'a> Applier<'a> {
             has_changes: false,
             noted: must_note.then(|| head.clone()),
             is_replaying: head.is_ahead,
-            is_stepping: Arc::default(),
+            is_stepping: is_stepping.clone(),
             ends_stepping: false,
         }
     }

@@ -113,10 +113,8 @@ impl Replicator<'_> {
             Ok((Reader::start(stream, position, self.is_stepping.clone()), prober, first))
         };
         let (reader, prober, awaited) = stop.or(opening).await?;
-        let mut applier = Applier::new(self.plan, routes, link.clone(), self.claim.clone(), &self.head, &self.context);
-        applier.is_stepping = self.is_stepping.clone();
         let mut follower = Follower {
-            applier,
+            applier: Applier::new(self, routes, link.clone()),
             next: self.head.clone(),
             replicator: self,
             routes,

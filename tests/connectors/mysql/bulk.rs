@@ -114,6 +114,19 @@ fn triggers_run_once_and_generated_ids_have_no_gaps() {
 }
 
 #[test]
+fn a_slow_copy_says_what_local_infile_would_gain() {
+    let Some((from, to)) = Db::pair(Engine::MySql80, Engine::MySql80) else { return };
+    from.exec("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    to.exec("CREATE TABLE t (n int PRIMARY KEY); BEGIN; INSERT INTO t VALUES (1)");
+    let xdb = linked(&from, &to);
+    let mut running = xdb.sql(&copy(&from, &to)).spawn();
+    let waits = format!("information_schema.processlist WHERE time > 5 AND info LIKE 'INSERT%{}%'", to.schema());
+    running.wait_until("the copy counts as slow", || from.count(&waits) == 1);
+    to.exec("ROLLBACK");
+    running.wait().ok().stderr_has("SET GLOBAL local_infile = ON");
+}
+
+#[test]
 fn the_server_never_gets_a_file_that_it_asks_for() {
     for db in Db::each(&[Engine::MariaDb, Engine::MySql]) {
         db.exec("CREATE TABLE t (line text)");

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::gtid::Gtid;
 use crate::connector::change_log::Unread;
+use crate::connector::mysql::wire::read_length;
 
 pub const QUERY: u8 = 2;
 pub const ROTATE: u8 = 4;
@@ -142,28 +143,17 @@ impl<'a> Event<'a> {
         let mut rest = Unread(self.body);
         let mut is_compressed = true;
         loop {
-            let field = packed(&mut rest)?;
+            let field = read_length(&mut rest)?;
             if field == END {
                 break;
             }
-            let length = packed(&mut rest)?;
+            let length = read_length(&mut rest)?;
             let mut value = Unread(rest.take(length.try_into().ok()?)?);
             if field == COMPRESSION {
-                is_compressed = packed(&mut value)? == ZSTD;
+                is_compressed = read_length(&mut value)? == ZSTD;
             }
         }
         Some(if is_compressed { Box::new(zstd::Decoder::with_buffer(rest.0).ok()?) } else { Box::new(rest.0) })
-    }
-}
-
-/// Reads a number in the protocol's form of variable length.
-pub fn packed(rest: &mut Unread<'_>) -> Option<u64> {
-    match rest.byte()? {
-        small @ ..=250 => Some(small.into()),
-        252 => rest.little(2),
-        253 => rest.little(3),
-        254 => rest.little(8),
-        _ => None,
     }
 }
 

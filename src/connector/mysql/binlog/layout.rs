@@ -1,8 +1,8 @@
 //! How the log stores each column of a table, and whether that fits the column that was copied.
 
 use super::super::types;
-use super::event::packed;
 use crate::connector::change_log::Unread;
+use crate::connector::mysql::wire::read_length;
 use crate::value::{Column, Type};
 
 /// Each number is a count of bytes, unless it has a name.
@@ -83,9 +83,9 @@ impl<'a> TableMap<'a> {
     /// Returns `None` if a column is of a type that xdb does not know.
     pub fn layouts(&self) -> Option<Vec<Layout>> {
         let mut rest = self.columns;
-        let count = packed(&mut rest)?;
+        let count = read_length(&mut rest)?;
         let types = rest.take(count.try_into().ok()?)?;
-        let length = packed(&mut rest)?;
+        let length = read_length(&mut rest)?;
         let mut details = Unread(rest.take(length.try_into().ok()?)?);
         types.iter().map(|ty| Layout::parse(*ty, &mut details)).collect()
     }

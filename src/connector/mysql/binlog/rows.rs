@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::event::{Event, PARTIAL_UPDATE, inflate, packed};
+use super::event::{Event, PARTIAL_UPDATE, inflate};
 use super::json::JsonWriter;
 use super::layout::{Content, Layout, TableMap};
 use crate::connector::change_log::{LogError, LoggedTable, RowChanges, RowKind, Unread, needs_recopy};
+use crate::connector::mysql::wire::read_length;
 use crate::error::Error;
 use crate::value::{Batch, Column, Type, Value};
 
@@ -204,7 +205,7 @@ fn split(body: &[u8], format: RowsFormat, width: usize) -> Option<EventParts<'_>
         let length = rest.little(2)?.checked_sub(2)?;
         rest.take(length as usize)?;
     }
-    (packed(&mut rest)? == width as u64).then_some(())?;
+    (read_length(&mut rest)? == width as u64).then_some(())?;
     let first = rest.take(width.div_ceil(8))?;
     let second = if format.kind == RowKind::Update { rest.take(first.len())? } else { first };
     Some((flags, [first, second], rest.0))

@@ -6,8 +6,8 @@ mod row;
 
 use bytes::BytesMut;
 
-pub use self::packets::{Joiner, LARGEST_PACKET, push_counted};
-use self::packets::{Packets, read_length};
+use self::packets::Packets;
+pub use self::packets::{Joiner, LARGEST_PACKET, push_counted, read_length};
 pub use self::row::{Field, Row, code};
 use super::failure::{MySqlError, MySqlResult};
 use crate::connector::change_log::Unread;

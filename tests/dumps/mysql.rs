@@ -138,6 +138,15 @@ fn the_script_is_split_by_the_sql_mode_of_the_moment() {
 }
 
 #[test]
+fn an_error_of_xdbs_own_is_no_warning_of_the_next_statement() {
+    for db in Db::each(MYSQLS) {
+        let script = "CREATE TABLE t (n int);\nDELIMITER $$\nCREATE FUNCTION f() RETURNS int READS SQL DATA BEGIN
+            DECLARE v int; DECLARE EXIT HANDLER FOR NOT FOUND RETURN NULL; SELECT n INTO v FROM t; RETURN v; END $$";
+        load_verbatim(&db, script).run().ok().never_says("xdb_probe");
+    }
+}
+
+#[test]
 fn repeated_warnings_are_counted() {
     for db in Db::each(MYSQLS) {
         let inserts: String = (0..1500).map(|id| format!("INSERT INTO t VALUES ('abc{id}');\n")).collect();

@@ -75,9 +75,12 @@ impl Session {
         };
         let columns: Vec<TableColumn> = columns.iter().map(|record| column(record, &definition)).collect();
         let (primary_key, unique_keys) = keys(indexes, &columns);
-        // A view has no engine of its own, and most views read InnoDB tables.
-        let transactional = kind == TableKind::View
-            || transactional.iter().any(|record| record.text("ENGINE").eq_ignore_ascii_case(&engine));
+        let has_transactions =
+            |engine: &str| transactional.iter().any(|record| record.text("ENGINE").eq_ignore_ascii_case(engine));
+        let transactional = match kind {
+            TableKind::View => self.engines_under_view(&path).await?.iter().all(|engine| has_transactions(engine)),
+            _ => has_transactions(&engine),
+        };
         let estimated_rows = status.and_then(|status| status.number("TABLE_ROWS"));
         self.engines.insert(path.clone(), StorageEngine::named(&engine));
         self.methods.suits_table.remove(&path);

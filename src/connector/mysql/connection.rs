@@ -198,7 +198,8 @@ impl RowWriter for Session {
     }
 
     async fn write_limits(&mut self, table: &Table) -> Result<WriteLimits> {
-        Ok(self.known_engine(table).await?.write_limits())
+        let limits = self.known_engine(table).await?.write_limits();
+        Ok(WriteLimits { lacks_savepoints: limits.lacks_savepoints || !table.transactional, ..limits })
     }
 
     async fn write_until_refused(&mut self, write: &Write, rows: &mut dyn RowSource) -> Result<PartialWrite> {

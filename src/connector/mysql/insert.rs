@@ -29,6 +29,8 @@ pub enum Undo {
 pub struct Insert<'a> {
     pub write: &'a Write,
     pub undo: Undo,
+    /// A refusal that names no row is followed by a search for it.
+    pub finds_refused_row: bool,
     head: String,
     row: String,
     tail: String,
@@ -61,6 +63,7 @@ impl<'a> Insert<'a> {
         Ok(Self {
             write,
             undo,
+            finds_refused_row: false,
             head: format!("{verb} INTO {} ({}) VALUES ", write.table.path.quoted(dialect), names.join(", ")),
             row: format!("({})", vec!["?"; names.len()].join(",")),
             tail,

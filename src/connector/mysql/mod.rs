@@ -42,6 +42,7 @@ mod renderer;
 mod result_sets;
 mod row_buffer;
 mod server;
+mod views;
 mod wire;
 
 // `session` defines a connection's state, and each of the others adds one job to it.

@@ -63,6 +63,18 @@ impl Rows {
         self.parts.iter().flat_map(|(batch, range)| range.clone().map(|row| batch.row(row)))
     }
 
+    /// The rows at these positions within this statement.
+    pub fn slice(&self, wanted: Range<usize>) -> Self {
+        let mut before = 0;
+        let cut = |(batch, range): &(Arc<Batch>, Range<usize>)| {
+            let [start, end] = [wanted.start, wanted.end].map(|at| at.saturating_sub(before).min(range.len()));
+            before += range.len();
+            (batch.clone(), range.start + start..range.start + end)
+        };
+        let parts = self.parts.iter().map(cut).collect();
+        Self { parts, first: self.first + wanted.start as u64, count: wanted.len(), ..*self }
+    }
+
     pub fn into_batches(self) -> Vec<Batch> {
         self.parts.into_iter().map(|(batch, range)| batch.select_rows(range)).collect()
     }

@@ -66,6 +66,8 @@ pub struct Session {
     pub in_transaction: bool,
     /// The server ended the transaction after an error, and the caller has not yet rolled back.
     pub rolled_back: bool,
+    /// The last write went to a view, whose tables the account may not be able to see.
+    pub wrote_to_view: bool,
     pub diagnostics: Diagnostics,
     pub changes: SessionChanges,
     pub insert_sizer: InsertSizer,
@@ -105,6 +107,7 @@ impl Session {
             applied_settings: Settings::default(),
             in_transaction: false,
             rolled_back: false,
+            wrote_to_view: false,
             diagnostics: Diagnostics::default(),
             changes: SessionChanges::default(),
             insert_sizer: InsertSizer::default(),
@@ -196,6 +199,8 @@ impl Session {
         if let Purpose::Write { has_timestamps } = purpose {
             let kept = SYNTAX_MODES.into_iter().filter(|mode| self.user_settings.has_mode(mode));
             settings.sql_mode = kept.chain([WRITE_MODE]).collect::<Vec<_>>().join(",");
+            // Without it, MariaDB answers one duplicate in a new table by dropping the earlier rows, with no warning.
+            settings.unique_checks = true;
             // The zone changes only where it must, since defaults and triggers take their NOW() from it too.
             if has_timestamps {
                 settings.time_zone = "+00:00".to_owned();

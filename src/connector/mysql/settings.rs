@@ -24,6 +24,7 @@ pub struct Settings {
     pub sql_mode: String,
     pub time_zone: String,
     pub autocommit: bool,
+    pub unique_checks: bool,
     pub max_error_count: u64,
     pub net_write_timeout: u64,
     pub wait_timeout: u64,
@@ -46,6 +47,7 @@ impl Settings {
         format!(
             "SELECT {idle_limits}@@{isolation} isolation_level, @@sql_mode mode, @@time_zone zone, \
              @@autocommit autocommit, @@max_error_count warnings, @@net_write_timeout timeout, \
+             @@unique_checks unique_checks, \
              @@wait_timeout idle, @@sql_select_limit most, @@{time_limit} time_limit, \
              @@character_set_client sent, @@character_set_connection parsed, @@character_set_results received LIMIT 1"
         )
@@ -56,6 +58,7 @@ impl Settings {
             sql_mode: record.text("mode"),
             time_zone: record.text("zone"),
             autocommit: record.flag("autocommit"),
+            unique_checks: record.flag("unique_checks"),
             max_error_count: record.number("warnings").unwrap_or(0),
             net_write_timeout: record.number("timeout").unwrap_or(LONGEST_TIMEOUT),
             wait_timeout: record.number("idle").unwrap_or(SHORTEST_IDLE_TIMEOUT),
@@ -86,6 +89,7 @@ impl Settings {
             format!("sql_mode = {}", DIALECT.quote_text(&self.sql_mode)),
             format!("time_zone = {}", DIALECT.quote_text(&self.time_zone)),
             format!("autocommit = {}", u8::from(self.autocommit)),
+            format!("unique_checks = {}", u8::from(self.unique_checks)),
             format!("max_error_count = {}", self.max_error_count),
             format!("net_write_timeout = {}", self.net_write_timeout),
             format!("wait_timeout = {}", self.wait_timeout),

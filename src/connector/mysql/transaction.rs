@@ -1,6 +1,6 @@
 //! Starts and ends transactions, and keeps track of whether one is open.
 
-use super::failure::{self, MySqlError, MySqlResult, TRANSACTION_IN_PROGRESS, UNKNOWN_SAVEPOINT};
+use super::failure::{self, INCOMPLETE_ROLLBACK, MySqlError, MySqlResult, TRANSACTION_IN_PROGRESS, UNKNOWN_SAVEPOINT};
 use super::session::{LockTimeouts, Purpose, Session};
 use crate::connector::Transaction;
 use crate::error::{Error, Kind, Result};
@@ -22,7 +22,11 @@ impl Session {
     async fn fails_with(&mut self, sql: &str, number: u16) -> Result<bool> {
         match self.client.execute(sql).await {
             Ok(_) => Ok(false),
-            Err(failure) if failure.is_refusal() => Ok(failure.has_number(&[number])),
+            Err(failure) if failure.is_refusal() => {
+                // Some statements keep the last error, and it would pass for their own warning.
+                self.client.execute("DO 0").await.map_err(|failure| failure.error)?;
+                Ok(failure.has_number(&[number]))
+            }
             Err(failure) => Err(failure.error),
         }
     }
@@ -59,6 +63,11 @@ impl Session {
         if step == Transaction::Begin && needs_settings {
             self.apply_settings(Purpose::Internal).await?;
         }
+        if let Transaction::RollbackTo(level) = step
+            && std::mem::take(&mut self.wrote_to_view)
+        {
+            self.check_view_rolls_back(level).await?;
+        }
         // START TRANSACTION would release the user's table locks.
         let by_autocommit = step == Transaction::Begin && self.changes.table_locks;
         let sql = match step {
@@ -85,6 +94,17 @@ impl Session {
                 self.reset_lock_timeouts().await;
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Rows that are taken back are written again, so they must really be gone.
+    async fn check_view_rolls_back(&mut self, level: impl std::fmt::Display) -> Result<()> {
+        let warnings = self.client.query(&format!("ROLLBACK TO xdb_{level}; SHOW WARNINGS")).await;
+        if self.detect_rollback(warnings).await?.iter().any(|it| it.number("Code") == Some(INCOMPLETE_ROLLBACK)) {
+            let error =
+                Error::failed("the view writes to a table without transactions, so rows of a refused write stay in it");
+            return Err(error.with_hint("remove those rows, and write to the table itself"));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::client::Client;
 use super::ddl::PADDED_KEY;
 use super::engine::StorageEngine;
 use super::failure::{
-    BULK_NEEDS_ROW_LOGGING, DUPLICATE_KEY, INTERRUPTED, MySqlResult, NOT_PREPARABLE, none_if_refused,
+    BULK_NEEDS_ROW_LOGGING, DUPLICATE_KEY, INTERRUPTED, MySqlError, MySqlResult, NOT_PREPARABLE, none_if_refused,
 };
 use super::insert::{Insert, Undo};
 use super::insert_size::{MAX_PLACEHOLDERS, PLACEHOLDER_BYTES};
@@ -18,7 +18,7 @@ use super::row_buffer::{Limit, RowBuffer, Rows, ValueChecks};
 use super::session::{Purpose, Session};
 use super::types::is_timestamp;
 use super::wire::Done;
-use crate::connector::{OnConflict, RowSource, Write, WritePlan, Written};
+use crate::connector::{OnConflict, RowSource, TableKind, Write, WritePlan, Written};
 use crate::error::{Error, Kind, Result};
 use crate::value::Type;
 
@@ -27,6 +27,9 @@ const PINGS: usize = 3;
 
 /// Galera can commit in the middle of `LOAD DATA`.
 const SPLITS_LOADS: &str = "SHOW VARIABLES LIKE 'wsrep_load_data_splitting'";
+
+/// The server does not say which row broke a foreign key or a check, or has no partition.
+const NAMES_NO_ROW: [u16; 5] = [1216, 1452, 1526, 3819, 4025];
 
 /// One statement's rows as the server gets them.
 enum Payload {
@@ -79,6 +82,13 @@ impl Session {
         let method = self.choose_method(&insert).await?;
         self.apply_settings(purpose(write)).await?;
         let checks = ValueChecks { json_parser: self.find_json_parser(write).await?, padded_keys };
+        self.wrote_to_view = write.table.kind == TableKind::View && write.table.transactional;
+        insert.finds_refused_row = rows.wants_refused_row()
+            && self.in_transaction
+            && write.table.transactional
+            && !self.wrote_to_view
+            && undo == Undo::ByCaller
+            && insert.max_ignore_rows.is_none();
         let buffer = RowBuffer::new(write, rows, 0, self.max_packet, checks);
         self.send_all(&mut insert, method, buffer, written).await
     }
@@ -135,8 +145,13 @@ impl Session {
             let sending = async {
                 send(&mut self.client, insert, &method, payload, rows.count).await.map(|sent| (sent, started.elapsed()))
             };
-            let ((sent, took), gathered) = futures::try_join!(sending, gathering)
-                .map_err(|failure| insert.locate_error(failure, rows.first, rows.count))?;
+            let ((sent, took), gathered) = match futures::try_join!(sending, gathering) {
+                Ok(both) => both,
+                Err(failure) if insert.finds_refused_row && failure.has_number(&NAMES_NO_ROW) => {
+                    return Err(self.find_refused_row(insert, rows, is_bulk, failure).await);
+                }
+                Err(failure) => return Err(insert.locate_error(failure, rows.first, rows.count)),
+            };
             next = gathered;
             match sent {
                 Sent::Stored { skipped } => {
@@ -158,6 +173,28 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    /// Sends the rows of a refused statement again, in halves. The caller takes back those that are stored on the way.
+    async fn find_refused_row(
+        &mut self,
+        insert: &mut Insert<'_>,
+        mut suspects: Rows,
+        is_bulk: bool,
+        mut refusal: MySqlError,
+    ) -> MySqlError {
+        let method = if is_bulk { Method::Bulk } else { Method::Placeholders };
+        while suspects.count > 1 {
+            let half = suspects.slice(0..suspects.count / 2);
+            let Ok(payload) = encode(insert.write, &half, &method, self.flavor.mariadb) else { break };
+            match send(&mut self.client, insert, &method, payload, half.count).await {
+                Ok(Sent::Stored { .. }) => suspects = suspects.slice(half.count..suspects.count),
+                Ok(Sent::Declined) => break,
+                Err(failure) if failure.has_number(&NAMES_NO_ROW) => (suspects, refusal) = (half, failure),
+                Err(failure) => return insert.locate_error(failure, half.first, half.count),
+            }
+        }
+        insert.locate_error(refusal, suspects.first, suspects.count)
     }
 
     async fn find_json_parser(&mut self, write: &Write) -> MySqlResult<Option<Parser>> {

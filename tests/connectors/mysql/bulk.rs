@@ -86,6 +86,18 @@ fn what_a_load_would_let_pass_is_refused_with_its_row() {
 }
 
 #[test]
+fn a_row_is_named_where_the_server_names_none() {
+    for (from, to) in pairs() {
+        let rows: Vec<_> = (1..=5000).map(|n| format!("({n}, {})", if n == 4321 { 7 } else { 1 })).collect();
+        from.exec(&format!("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES {}", rows.join(",")));
+        to.exec("CREATE TABLE parent (n int PRIMARY KEY); INSERT INTO parent VALUES (1)");
+        to.exec("CREATE TABLE t (id int PRIMARY KEY, n int, FOREIGN KEY (n) REFERENCES parent (n))");
+        linked(&from, &to).run(&copy(&from, &to)).fails(1, &["row 4321:", "error 1452"]);
+        assert_eq!(to.count("t"), 0);
+    }
+}
+
+#[test]
 fn a_load_with_a_harmless_note_is_sent_again_and_stored_once() {
     for (from, to) in pairs() {
         from.exec("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (2), (3), (4), (5), (6), (7)");

@@ -77,6 +77,44 @@ fn a_table_without_transactions_gets_no_changed_value() {
 }
 
 #[test]
+fn rows_beside_a_refused_one_are_stored_once_without_transactions() {
+    for (from, to) in pairs() {
+        from.exec("CREATE TABLE t (id int, v int); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3), (4, 1), (5, 5)");
+        to.exec("CREATE TABLE m (id int, v int UNIQUE) ENGINE = MyISAM; CREATE VIEW inside AS SELECT * FROM m");
+        to.exec("CREATE VIEW outside AS SELECT a.id, a.v FROM inside a");
+        let into = |name| {
+            format!(
+                "INSERT INTO {} SELECT * FROM {} OPTIONS (max_errors = 9)",
+                to.table("b", name),
+                from.table("a", "t")
+            )
+        };
+        for name in ["m", "outside"] {
+            let done = linked(&from, &to).run(&into(name)).ok().stderr_has("has no transactions");
+            assert_eq!((done.total("rows_written"), done.total("rows_rejected")), (4, 1));
+            assert_eq!(to.rows("SELECT id FROM m ORDER BY id"), ["1", "2", "3", "5"]);
+            to.exec("TRUNCATE m");
+        }
+        let account = to.account(&["SELECT, INSERT ON outside"]);
+        Xdb::new().link("a", &from).link("b", &account).run(&into("outside")).exits(1);
+        assert_eq!(to.count("m"), to.count("(SELECT DISTINCT id FROM m) ids"));
+    }
+}
+
+#[test]
+fn a_duplicate_drops_no_other_row_when_the_user_has_turned_checks_off() {
+    for (from, to) in pairs() {
+        from.exec("CREATE TABLE t (id int); INSERT INTO t VALUES (1), (2), (2), (3)");
+        to.exec("CREATE TABLE t (id int PRIMARY KEY)");
+        let insert = format!("{} OPTIONS (on_conflict = 'ignore')", copy(&from, &to));
+        let script =
+            format!("USE b; SET unique_checks = 0, foreign_key_checks = 0; {insert}; SELECT @@unique_checks n");
+        assert_eq!(linked(&from, &to).csv(&script), "n\n0\n");
+        assert_eq!(to.rows("SELECT id FROM t ORDER BY id"), ["1", "2", "3"]);
+    }
+}
+
+#[test]
 fn a_transfer_leaves_the_users_settings_and_locks() {
     for (from, to) in pairs() {
         let create = "CREATE TABLE t (ts timestamp NULL)";

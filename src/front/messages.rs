@@ -250,7 +250,7 @@ fn describe(progress: &Progress) -> String {
     let rows = rows(progress.rows);
     let rate = grouped(progress.rows_per_second as u64);
     let left = progress.remaining().map(|left| format!(", ETA {}", FormattedDuration(left))).unwrap_or_default();
-    let pause = progress.pause.as_ref().map(|why| format!(", paused: {}", printable(why))).unwrap_or_default();
+    let pause = progress.pause.as_ref().map(|why| format!(", {}", printable(why))).unwrap_or_default();
     let elapsed = FormattedDuration(progress.elapsed);
     let Some(lag) = &progress.lag else { return format!("{rows}, {rate} rows/s, {elapsed}{left}{pause}") };
     let seconds = lag.seconds.map_or("unknown".to_owned(), |seconds| format!("{seconds:.1} s"));

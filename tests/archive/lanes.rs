@@ -19,7 +19,8 @@ fn a_slow_network_gets_several_chunks_at_once_unless_their_size_is_set() {
         for (table, options, has_lanes) in [("a", "", true), ("b", "chunk_rows = 2000", false)] {
             rig.fill(table, 4000);
             let (proxy, xdb) = far_from_cold(&rig);
-            assert_eq!(xdb.run(&rig.statement(table, options)).ok().total("rows_deleted"), 4000);
+            let done = xdb.run(&rig.statement(table, options)).ok();
+            assert_eq!((done.total("rows_deleted"), done.stderr.contains("4 chunks at once")), (4000, has_lanes));
             assert_eq!(proxy.connections() >= 8, has_lanes, "{options}");
             assert_eq!((content(&rig.cold, table), rig.hot.count(table)), (as_inserted(1..=4000), 0));
         }

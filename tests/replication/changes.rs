@@ -69,7 +69,7 @@ fn one_of_two_equal_rows_without_a_key_is_deleted() {
         pair.change("CREATE TABLE t (n int, s varchar(9), f double precision, j json)");
         log_whole_rows(&pair.source, "t");
         pair.change(
-            "INSERT INTO t VALUES (1, 'a', 0.1, '[1]'), (1, 'a', 0.1, '[1]'), (1, 'A', 0.1, '[1]'), (1, 'a', 0.1, '[2]'),
+            "INSERT INTO t VALUES (1, 'a', 0.75, '[1]'), (1, 'a', 0.75, '[1]'), (1, 'A', 0.75, '[1]'), (1, 'a', 0.75, '[2]'),
                (NULL, NULL, 0.5, NULL), (NULL, NULL, 0.25, NULL)",
         );
         pair.catch_up();
@@ -81,7 +81,7 @@ fn one_of_two_equal_rows_without_a_key_is_deleted() {
         });
         running.kill();
         pair.catch_up();
-        let expected = ["1|A|0.1|[1]", "1|a|0.1|[1]", "1|a|0.1|[2]", "7|NULL|0.5|NULL", "NULL|NULL|0.25|NULL"];
+        let expected = ["1|A|0.75|[1]", "1|a|0.75|[1]", "1|a|0.75|[2]", "7|NULL|0.5|NULL", "NULL|NULL|0.25|NULL"];
         assert_eq!(sorted(&pair.destination, "SELECT * FROM t"), expected);
     }
 }

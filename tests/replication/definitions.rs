@@ -128,10 +128,18 @@ fn a_dropped_or_renamed_column_can_be_accepted() {
     for pair in Pair::from_each(SOURCES) {
         pair.change("CREATE TABLE t (id int PRIMARY KEY, v int, w int); INSERT INTO t VALUES (1, 1, 1)");
         pair.replicate("", "deletes = false").ok();
-        for (id, alter) in [(2, "ALTER TABLE t DROP COLUMN w"), (3, "ALTER TABLE t RENAME COLUMN v TO x")] {
-            pair.change(&format!("{alter}; INSERT INTO t VALUES ({id}, {id})"));
+        for (id, standard) in [(2, "ALTER TABLE t DROP COLUMN w"), (3, "ALTER TABLE t RENAME COLUMN v TO x")] {
+            let alter = |db: &Db| {
+                let lacks_rename = db.engine.is_version(&["mysql57"]);
+                if lacks_rename {
+                    standard.replace("RENAME COLUMN v TO x", "CHANGE v x int")
+                } else {
+                    standard.to_owned()
+                }
+            };
+            pair.change(&format!("{}; INSERT INTO t VALUES ({id}, {id})", alter(&pair.source)));
             pair.replicate("", "").fails(1, &["stopped at"]);
-            pair.destination.exec(alter);
+            pair.destination.exec(&alter(&pair.destination));
             pair.replicate("", "on_ddl = 'accept'").ok();
             pair.assert_same("SELECT * FROM t");
         }

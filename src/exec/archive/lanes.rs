@@ -53,9 +53,8 @@ impl Keys<'_> {
 impl Archiver<'_> {
     pub async fn archive_all(&self) -> Result<()> {
         let (options, plan) = (&self.plan.options, self.plan);
-        let can_overlap = [&plan.source, &*plan.destination].iter().all(|it| it.link.capabilities().parallel_writes);
         let is_free = options.chunk_rows.is_none() && !options.is_paced() && !self.rejects.allows_any();
-        if can_overlap && options.channels.map_or(is_free, |channels| channels > 1) {
+        if plan.can_overlap_chunks() && options.channels.map_or(is_free, |channels| channels > 1) {
             let measuring = retrying(self.context, || async {
                 let (source, destination) = tokio::join!(round_trip(&self.source), round_trip(&plan.destination.link));
                 Ok([source?, destination?])
@@ -63,6 +62,9 @@ impl Archiver<'_> {
             let round_trips = self.throttle.within_runtime(measuring).await?;
             let is_slow = round_trips.iter().any(|it| *it >= SLOW_ROUND_TRIP);
             if let Some(count) = options.channels.or(is_slow.then_some(LANES_ON_A_SLOW_NETWORK)) {
+                if options.channels.is_none() {
+                    self.context.notice(format!("the network is slow, so xdb archives {count} chunks at once"));
+                }
                 let lanes = (1..=count).map(|number| self.lane(number)).collect::<Result<Vec<_>>>()?;
                 let outcome = Box::pin(self.archive_in_lanes(&lanes, round_trips.iter().sum::<Duration>() / 2)).await;
                 // A table may need its rows in key order, and the user has not asked for lanes.

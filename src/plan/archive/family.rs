@@ -270,6 +270,9 @@ impl Family {
             lines.extend(self.explain_stages());
         } else {
             lines.extend(self.root().explain());
+            if let Some(count @ 2..) = self.root().options.channels.filter(|_| self.root().can_overlap_chunks()) {
+                lines.push(format!("Note: {count} chunks are under way at once, so rows do not move in key order"));
+            }
         }
         lines.extend(self.members.iter().flat_map(|member| &member.notices).map(|notice| format!("Note: {notice}")));
         lines

@@ -117,6 +117,10 @@ impl Archive {
         self.options.on_conflict == OnConflict::Update
     }
 
+    pub fn can_overlap_chunks(&self) -> bool {
+        [&self.source, &*self.destination].iter().all(|side| side.link.capabilities().parallel_writes)
+    }
+
     /// Locks and reads those of the keys' rows that still match.
     pub fn lock_matching(&self, keys: &str) -> Read {
         self.read_matching(keys, true)

@@ -73,7 +73,7 @@ pub async fn describe_left_behind(link: &Arc<Link>, table: &Table) -> Option<Str
         (model.foreign_keys.len(), "foreign key", "foreign keys"),
         (model.checks.len(), "check", "checks"),
         (columns(|it| it.default.as_ref().is_some_and(|it| it.tree != Some(Expr::Null))), "default", "defaults"),
-        (columns(|it| it.counter.is_some()), "counter", "counters"),
+        (columns(|it| it.counter.is_some()), "id counter", "id counters"),
         (columns(|it| it.generated.is_some()), "generated column's expression", "generated columns' expressions"),
         (columns(|it| it.comment.is_some()) + usize::from(model.comment.is_some()), "comment", "comments"),
         (triggers.len() + columns(|it| it.updates_to_now), "trigger", "triggers"),

@@ -206,3 +206,21 @@ fn a_zero_date_is_a_key_and_other_dates_in_no_calendar_are_refused() {
         assert_eq!(rig.cold.rows(days), ["0000-00-00", "2020-02-02"]);
     }
 }
+
+#[test]
+fn scattered_integer_keys_of_any_type_are_found_in_postgres() {
+    for rig in Rig::each([(Engine::Postgres, Engine::Postgres)]) {
+        for (table, ty) in [("a", "smallint"), ("b", "own"), ("c", "bigint")] {
+            for db in [&rig.hot, &rig.cold] {
+                db.exec("DROP DOMAIN IF EXISTS own CASCADE; CREATE DOMAIN own AS int CHECK (VALUE <> 1)");
+                db.exec(&format!("CREATE TABLE {table} (id {ty} PRIMARY KEY, age int)"));
+            }
+            rig.hot.exec(&format!("INSERT INTO {table} SELECT 2 * n, n % 2 FROM generate_series(-100, 100) n"));
+            let (hot, cold) = (rig.hot.table("hot", table), rig.cold.table("cold", table));
+            let xdb = Xdb::new().link("hot", &rig.hot).link("cold", &rig.cold);
+            xdb.run(&format!("ARCHIVE FROM {hot} WHERE age <> 0 INTO {cold}")).ok();
+            let summary = format!("SELECT count(*), count(*) FILTER (WHERE id % 4 = 0) FROM {table}");
+            assert_eq!([rig.hot.value(&summary), rig.cold.value(&summary)], ["101|101", "100|0"]);
+        }
+    }
+}

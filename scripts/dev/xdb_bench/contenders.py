@@ -68,7 +68,10 @@ def mariadb_to_mariadb(lab: Lab) -> list[Contender]:
 
 
 def into_myrocks(lab: Lab) -> list[Contender]:
+    """Both write in one transaction, which takes more row locks than MyRocks allows by default."""
     copy = Copy(lab, "mariadb", "myrocks")
+    copy.destination.store.run("SET GLOBAL rocksdb_max_row_locks = 1 << 30")
+    lab.callback(copy.destination.store.run, "SET GLOBAL rocksdb_max_row_locks = DEFAULT")
     return [copy.peer("floor", tools.insert_select), copy.xdb()]
 
 

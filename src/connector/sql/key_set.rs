@@ -16,6 +16,15 @@ const STATEMENT_TERMS: usize = 200;
 const STATEMENT_BYTES: usize = 128 << 10;
 /// A server tests each range against each row, so a short run is cheaper in a list.
 const SHORTEST_RUN: usize = 16;
+const SHORTEST_ARRAY: usize = 16;
+
+/// How a server's filters are written.
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    pub has_or: bool,
+    /// Given several lists, PostgreSQL may scan the whole table. One array uses the index, and is quicker to parse.
+    pub has_arrays: bool,
+}
 
 /// Gathers terms into predicates, each for one statement.
 struct Predicates {
@@ -31,7 +40,7 @@ pub(super) fn render(
     key: &[&Column],
     values: &[Value<'_>],
     dialect: &Dialect,
-    has_or: bool,
+    Style { has_or, has_arrays }: Style,
     literal: &dyn Fn(Value<'_>, &Column) -> Result<String>,
 ) -> Result<Vec<String>> {
     let Some((last, leading)) = key.split_last() else { return Ok(Vec::new()) };
@@ -56,10 +65,22 @@ pub(super) fn render(
                 predicates.push(format!("{subject} BETWEEN {low} AND {high}"), 1);
             }
         }
+        if has_arrays && values.len() >= SHORTEST_ARRAY && values.iter().all(|value| is_integer_of(&last.ty, *value)) {
+            for array in values.chunks(STATEMENT_VALUES) {
+                let digits: Vec<_> = array.iter().map(|value| value.to_text()).collect();
+                predicates.push(format!("{subject} = ANY ('{{{}}}')", digits.join(",")), array.len());
+            }
+            continue;
+        }
         let literals = values.into_iter().map(|value| literal(value, last)).collect::<Result<Vec<_>>>()?;
         predicates.push_lists(&subject, &literals);
     }
     Ok(predicates.finish())
+}
+
+/// An array takes the column's type, so a value outside that would be an error.
+fn is_integer_of(ty: &Type, value: Value<'_>) -> bool {
+    matches!((ty, value), (Type::Int { min, max }, Value::Int(it)) if (*min..=*max).contains(&it.into()))
 }
 
 pub(super) fn outline(key: &[&Column], dialect: &Dialect) -> String {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use crate::connector::change_log::{RowChanges, RowKind};
 use crate::value::{Batch, Value};
 
-/// About the memory of one entry, without its key.
-const ENTRY_BYTES: usize = 100;
+/// About the memory of one entry, without its key. A hash table has spare slots, and copies itself as it grows.
+const ENTRY_BYTES: usize = 4 * size_of::<(Vec<u8>, Entry)>();
 
 pub struct Net {
     /// The cells that tell rows apart: a key, or else all that are stored.

@@ -14,8 +14,8 @@ const MAX_ROWS: usize = 20_000;
 const TARGET_LOCK_TIME: Duration = Duration::from_millis(800);
 /// Lanes together hold this many rows at most.
 const MAX_ROWS_OF_LANES: usize = 36_000;
-/// A chunk of any size takes about this many round trips.
-const ROUND_TRIPS: u32 = 30;
+/// A chunk of any size takes at most about this many round trips.
+const ROUND_TRIPS: u32 = 56;
 /// A small chunk says little about one that is far larger.
 const MAX_GROWTH: u32 = 8;
 const CHUNKS_PER_SECOND: u64 = 5;
@@ -91,6 +91,7 @@ impl ChunkSizer {
         if self.is_set_by_user {
             return;
         }
+        self.network_time = self.network_time.min(took);
         // Where the network alone takes most of the time, the rows may add half as much again.
         let target =
             TARGET_LOCK_TIME.min(self.lock_timeout / 2).saturating_sub(self.network_time).max(self.network_time / 2);
@@ -127,6 +128,20 @@ mod tests {
             sizer.succeeded(size, Duration::from_micros(rows as u64 * milliseconds));
             rows
         })
+    }
+
+    #[test]
+    fn a_lanes_chunks_grow_however_many_round_trips_they_take() {
+        for round_trips in [25, 48, 60] {
+            let round_trip = Duration::from_millis(20);
+            let mut sizer = ChunkSizer::of_lane(&Options::default(), 4, round_trip);
+            for _ in 0..3 {
+                let rows = sizer.rows();
+                let took = round_trip * round_trips + Duration::from_micros(15 * rows as u64);
+                sizer.succeeded(RowsSize { rows, memory: rows * 100, payload: rows * 100 }, took);
+            }
+            assert!(sizer.rows() >= 8_000, "{round_trips}: {}", sizer.rows());
+        }
     }
 
     #[test]

@@ -49,6 +49,8 @@ pub struct Capabilities {
     pub filters: Filters,
     /// A filter may have `OR` and parentheses.
     pub or_in_filters: bool,
+    /// A filter may have `= ANY ('{1,2}')`. It uses the index, where several lists may scan the whole table.
+    pub arrays_in_filters: bool,
     /// The server runs joins, subqueries, groupings and sorts of any columns.
     pub relational_queries: bool,
     /// The server runs `INSERT … SELECT` and `CREATE TABLE … AS`.

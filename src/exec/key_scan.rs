@@ -70,6 +70,14 @@ impl<'a> KeyScan<'a> {
         Ok(self.page.select_rows((self.done..self.page.len()).take(count)))
     }
 
+    /// Returns as many of the next keys as memory allows. Use it without [`Self::peek`].
+    pub async fn take_page(&mut self, throttle: &Throttle, context: &Context) -> Result<Batch> {
+        while self.page.is_empty() && !self.is_last_page {
+            throttle.within_runtime(self.next_page(MAX_KEYS, context)).await?;
+        }
+        Ok(std::mem::take(&mut self.page))
+    }
+
     pub fn advance(&mut self, count: usize) {
         self.done += count;
     }

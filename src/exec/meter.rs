@@ -217,8 +217,11 @@ impl Meter {
     /// Says what held a slow transfer back, and what to try.
     pub fn bottleneck(&self) -> Option<&'static str> {
         let State { time, is_advice_off, destination_advice, .. } = *lock(&self.state);
-        if is_advice_off || self.elapsed() < SLOW || time.total.is_zero() {
+        if is_advice_off || self.elapsed() < SLOW {
             return None;
+        }
+        if time.total.is_zero() {
+            return destination_advice;
         }
         let dominates = |part: Duration| part.as_secs_f64() > DOMINANT * time.total.as_secs_f64();
         Some(if dominates(time.throttled) {

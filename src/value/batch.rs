@@ -165,6 +165,16 @@ impl Batch {
         std::mem::replace(self, next)
     }
 
+    /// Makes room for this many rows in all, if they are like those that it has. Growing by doubling would take up to
+    /// twice the memory.
+    pub fn reserve_like(&mut self, rows: usize) {
+        let (present, missing) = (self.len().max(1), rows.saturating_sub(self.len()));
+        let more = |used: usize| (used + used / 16).div_ceil(present) * missing;
+        self.cells.reserve_exact(missing * self.width);
+        self.text.reserve_exact(more(self.text.len()));
+        self.bytes.reserve_exact(more(self.bytes.len()));
+    }
+
     /// Appends the next cell; rows fill from left to right.
     #[inline]
     pub fn push(&mut self, value: Value<'_>) {

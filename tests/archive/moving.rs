@@ -224,3 +224,14 @@ fn scattered_integer_keys_of_any_type_are_found_in_postgres() {
         }
     }
 }
+
+#[test]
+fn a_foreign_key_that_stops_the_delete_leads_to_with_children() {
+    for rig in Rig::alike(&[Engine::MariaDb, Engine::Postgres]) {
+        rig.fill("t", 3);
+        rig.hot.exec("CREATE TABLE child (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id))");
+        rig.hot.exec("INSERT INTO child VALUES (2)");
+        rig.xdb.run(&rig.statement("t", "")).fails(1, &["foreign key", "add WITH CHILDREN"]);
+        assert_eq!((rig.hot.count("t"), rig.cold.count("t")), (3, 0));
+    }
+}

@@ -70,6 +70,7 @@ pub static DRIVER: Driver = Driver {
         consistency_levels: true,
         filters: Filters::PrimaryKeyOnly,
         or_in_filters: false,
+        arrays_in_filters: false,
         relational_queries: false,
         insert_select: false,
         explain: false,

@@ -16,6 +16,13 @@ use crate::value::{Column, JsonStore, NativeType};
 /// These engines keep their rows in other tables or on other servers.
 pub const FOREIGN_ENGINES: [&str; 5] = ["FEDERATED", "SPIDER", "CONNECT", "MRG_MYISAM", "SPHINX"];
 
+pub struct FoundTable {
+    pub table: Table,
+    /// The name of its storage engine, in capitals.
+    pub engine: String,
+    pub definition: TableDefinition,
+}
+
 impl Session {
     pub async fn list_tables(&mut self, database: Option<&str>) -> Result<Vec<(String, TableKind)>> {
         self.apply_settings(Purpose::Internal).await?;
@@ -30,8 +37,8 @@ impl Session {
         Ok(records.iter().filter_map(|record| Some((record.at(0)?, kind(record)))).collect())
     }
 
-    /// Returns the table, and the name of its storage engine in capitals.
-    pub async fn find_table(&mut self, path: &TablePath) -> Result<Option<(Table, String)>> {
+    /// `ARCHIVE` calls this several times for each chunk, so it takes one round trip.
+    pub async fn find_table(&mut self, path: &TablePath) -> Result<Option<FoundTable>> {
         self.apply_settings(Purpose::Internal).await?;
         let database = match &path.database {
             Some(database) => database.clone(),
@@ -49,20 +56,23 @@ impl Session {
             "SHOW FULL COLUMNS FROM {quoted}; SHOW INDEX FROM {quoted}; \
              SELECT TABLE_TYPE, ENGINE, TABLE_ROWS FROM information_schema.TABLES \
              WHERE TABLE_SCHEMA = {schema} AND TABLE_NAME = {name}; \
-             SELECT ENGINE FROM information_schema.ENGINES WHERE TRANSACTIONS = 'YES'"
+             SELECT ENGINE FROM information_schema.ENGINES WHERE TRANSACTIONS = 'YES'; SHOW CREATE TABLE {quoted}"
         );
-        let results = match self.client.query_all(&sql).await {
+        let mut results = Vec::new();
+        match self.client.query_into(&sql, &mut results).await {
             Err(failure) if failure.has_number(&[UNKNOWN_TABLE, UNKNOWN_DATABASE, UNKNOWN_SYSTEM_TABLE]) => {
                 return Ok(None);
             }
-            results => results?,
-        };
-        let [columns, indexes, status, transactional] = &results[..] else {
+            // An account may be refused just the last statement.
+            Err(failure) if failure.is_refusal() && matches!(&results[..], [_, _, _, _]) => results.push(Vec::new()),
+            outcome => outcome?,
+        }
+        let [columns, indexes, status, transactional, created] = &results[..] else {
             return Err(Error::failed(format_args!(
                 "cannot read the columns and keys of {path}: the server's reply is incomplete"
             )));
         };
-        let definition = self.definition(&path).await?;
+        let definition = definition_in(created);
         let temporary = definition.is_temporary();
         // information_schema would describe the ordinary table that a temporary one hides.
         let status = if temporary { None } else { status.first() };
@@ -95,14 +105,14 @@ impl Session {
             transactional,
             estimated_rows,
         };
-        Ok(Some((table, engine)))
+        Ok(Some(FoundTable { table, engine, definition }))
     }
 
     /// This asks the server only about a table that the connection has not yet described.
     pub async fn known_engine(&mut self, table: &Table) -> Result<StorageEngine> {
         match self.engines.get(&table.path) {
             Some(engine) => Ok(*engine),
-            None => Ok(StorageEngine::named(&self.storage_engine(table).await?)),
+            None => Ok(StorageEngine::named(&self.storage(table).await?.0)),
         }
     }
 
@@ -148,9 +158,17 @@ impl Session {
     /// a view's text.
     pub async fn definition(&mut self, path: &TablePath) -> Result<TableDefinition> {
         let sql = format!("SHOW CREATE TABLE {}", path.quoted(&self.current_dialect()));
-        let records = self.client.query_if_allowed(&sql).await?;
-        Ok(TableDefinition(records.first().and_then(|record| record.at(1)).unwrap_or_default()))
+        Ok(definition_in(&self.client.query_if_allowed(&sql).await?))
     }
+
+    /// Returns the table's engine and definition as they are now. Both are empty if it has gone.
+    pub async fn storage(&mut self, table: &Table) -> Result<(String, TableDefinition)> {
+        Ok(self.find_table(&table.path).await?.map(|found| (found.engine, found.definition)).unwrap_or_default())
+    }
+}
+
+fn definition_in(records: &[Record]) -> TableDefinition {
+    TableDefinition(records.first().and_then(|record| record.at(1)).unwrap_or_default())
 }
 
 fn column(record: &Record, definition: &TableDefinition) -> TableColumn {

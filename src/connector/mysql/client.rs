@@ -104,6 +104,22 @@ impl Client {
         self.finish(Vec::new()).await
     }
 
+    /// Sends a bulk statement without waiting for the reply to the last one.
+    pub async fn start_bulk(&mut self, statement: &Prepared, sql: &str, rows: Vec<u8>) -> MySqlResult<()> {
+        self.sql_log.record(sql);
+        self.wire.queue_bulk(statement, &rows);
+        drop(rows);
+        self.watchdog.watch(self.wire.flush()).await?
+    }
+
+    /// Returns the outcome of the oldest statement that [`Self::start_bulk`] has sent.
+    pub async fn finish_bulk(&mut self) -> MySqlResult<Done> {
+        if !self.wire.await_queued_reply() {
+            return Err(unexpected_reply());
+        }
+        self.finish(Vec::new()).await
+    }
+
     /// Runs statements that end with `LOAD DATA LOCAL`.
     pub async fn load(&mut self, sql: &str, file: Vec<u8>) -> MySqlResult<Done> {
         self.send(sql, Protocol::Text).await?;
@@ -125,8 +141,13 @@ impl Client {
 
     /// Runs several statements in one round trip, and returns the rows of each.
     pub async fn query_all(&mut self, sql: &str) -> MySqlResult<Vec<Vec<Record>>> {
-        let mut replies = self.send(sql, Protocol::Text).await?;
         let mut results = Vec::new();
+        self.query_into(sql, &mut results).await.map(|()| results)
+    }
+
+    /// The same, but if a statement fails, `results` has those of the statements before it.
+    pub async fn query_into(&mut self, sql: &str, results: &mut Vec<Vec<Record>>) -> MySqlResult<()> {
+        let mut replies = self.send(sql, Protocol::Text).await?;
         let mut records = Vec::new();
         while let Some(reply) = replies.next().await? {
             match reply {
@@ -134,7 +155,7 @@ impl Client {
                 Reply::Done(_) => results.push(std::mem::take(&mut records)),
             }
         }
-        Ok(results)
+        Ok(())
     }
 
     pub async fn query(&mut self, sql: &str) -> MySqlResult<Vec<Record>> {
@@ -178,7 +199,7 @@ impl Client {
         self.watchdog.watch(self.wire.prepare(sql)).await?
     }
 
-    async fn find_or_prepare(&mut self, sql: &Arc<str>) -> MySqlResult<Prepared> {
+    pub async fn find_or_prepare(&mut self, sql: &Arc<str>) -> MySqlResult<Prepared> {
         self.check_usable()?;
         let found = self.prepared.iter().position(|(other, _)| other == sql).and_then(|at| self.prepared.remove(at));
         let statement = match found {

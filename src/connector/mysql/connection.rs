@@ -142,7 +142,7 @@ impl Catalog for Session {
     }
 
     async fn table(&mut self, path: &TablePath) -> Result<Option<Table>> {
-        let table = self.find_table(path).await?.map(|(table, _)| table);
+        let table = self.find_table(path).await?.map(|found| found.table);
         // Rendering a TIMESTAMP literal needs the hours that the zone repeats, so the zone's rules are loaded now.
         if table.iter().flat_map(|table| &table.columns).any(|it| types::is_timestamp(&it.column)) {
             self.zone().await?;
@@ -159,8 +159,8 @@ impl Catalog for Session {
     }
 
     async fn current_hazards(&mut self, table: &Table, role: Role) -> Result<Hazards> {
-        let engine = self.storage_engine(table).await?;
-        self.table_hazards(table, &engine, role).await
+        let (engine, definition) = self.storage(table).await?;
+        self.table_hazards(table, &engine, &definition, role).await
     }
 
     async fn write_triggers(&mut self, write: &Write) -> Result<Vec<String>> {

@@ -4,6 +4,7 @@ use super::dialect::CATALOG_DIALECT;
 use crate::syntax::{TokenList, Tokens};
 
 /// The text is empty if the server did not show it.
+#[derive(Default)]
 pub struct TableDefinition(pub String);
 
 /// A definition's text, with its versioned comments.

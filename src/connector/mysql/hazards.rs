@@ -1,5 +1,6 @@
 //! Finds what makes a table unsafe to archive from or into.
 
+use super::definition::TableDefinition;
 use super::record::variable_value;
 use super::session::Session;
 use crate::connector::{Hazards, Role, Table, TableKind, TablePath};
@@ -14,7 +15,7 @@ const SERVER_VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('s
 
 impl Session {
     pub async fn find_hazards(&mut self, table: &Table) -> Result<Hazards> {
-        let engine = self.storage_engine(table).await?;
+        let (engine, definition) = self.storage(table).await?;
         let variables = self.client.query(SERVER_VARIABLES).await?;
         let variable = |name: &str| variable_value(&variables, name);
         let path = &table.path;
@@ -36,7 +37,7 @@ impl Session {
             replication_id,
             replicates_from: self.replication_sources(&variables).await?,
             table_ids: vec![if folds_names { table_id.to_lowercase() } else { table_id }],
-            ..self.table_hazards(table, &engine, Role::Source).await?
+            ..self.table_hazards(table, &engine, &definition, Role::Source).await?
         })
     }
 
@@ -53,12 +54,14 @@ impl Session {
         Ok(self.client.query(&sql).await?.first().and_then(|record| record.at(0)).unwrap_or_default())
     }
 
-    pub async fn storage_engine(&mut self, table: &Table) -> Result<String> {
-        Ok(self.find_table(&table.path).await?.map(|(_, engine)| engine).unwrap_or_default())
-    }
-
     /// The search for foreign keys may open every table of the server, so it is skipped for a destination.
-    pub async fn table_hazards(&mut self, table: &Table, engine: &str, role: Role) -> Result<Hazards> {
+    pub async fn table_hazards(
+        &mut self,
+        table: &Table,
+        engine: &str,
+        definition: &TableDefinition,
+        role: Role,
+    ) -> Result<Hazards> {
         let path = &table.path;
         let indirect = match table.kind {
             TableKind::View => Some(format!("{path} is a view, which may show another table's rows")),
@@ -78,7 +81,7 @@ impl Session {
         }
         let unlocked = (!table.transactional).then(|| format!("{path} is a {engine} table, which cannot lock rows"));
         // The catalog leaves out the columns that the account has no privilege on. The definition does not.
-        let defined = self.definition(path).await?.column_count();
+        let defined = definition.column_count();
         let hidden =
             (defined > table.columns.len()).then(|| format!("{path} has columns that this account cannot read"));
         let cascades = self.cascades(path, engine).await?;

@@ -11,17 +11,27 @@ pub const MAX_PLACEHOLDERS: usize = 65_535;
 /// Larger statements with placeholders gain nothing, and take memory.
 pub const PLACEHOLDER_BYTES: usize = 4 << 20;
 
-/// A bulk statement or a loaded file starts at this size. Four copies of the largest are in memory at once.
+/// A bulk statement or a loaded file starts at this size. About six copies of the largest are in memory at once.
 const BASE_BULK_BYTES: usize = 3 << 19;
-const MAX_BULK_BYTES: usize = 12 << 20;
+const MAX_BULK_BYTES: usize = 6 << 20;
 
 /// Statements grow until they take this many round trips' time.
 const WORK_PER_ROUND_TRIP: u32 = 16;
+/// In a pipeline, a statement only has to last until the next one arrives.
+const PIPELINED_WORK_PER_ROUND_TRIP: u32 = 3;
 /// Below this, a slow answer says more about a busy machine than about the network.
 const NOTICEABLE_LATENCY: Duration = Duration::from_micros(500);
 
 /// The last rows of a write are sent in a multiple of this, and then the rest.
 const TAIL_MULTIPLE: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sending {
+    Placeholders,
+    /// A bulk statement or a file, each after the reply to the last.
+    Bulk,
+    Pipelined,
+}
 
 #[derive(Default)]
 pub struct InsertSizer {
@@ -43,16 +53,17 @@ impl InsertSizer {
     }
 
     /// Makes later statements larger if the round trip was a large part of the time that a full one `took`.
-    pub fn adjust(&mut self, took: Duration, is_bulk: bool) {
+    pub fn adjust(&mut self, took: Duration, sending: Sending) {
         let Some(round_trip) = self.round_trip.filter(|round_trip| *round_trip > NOTICEABLE_LATENCY) else { return };
-        let (doublings, base, most) = if is_bulk {
+        let (doublings, base, most) = if sending != Sending::Placeholders {
             (&mut self.bulk_doublings, BASE_BULK_BYTES, MAX_BULK_BYTES)
         } else {
             (&mut self.doublings, BASE_PLACEHOLDERS, MAX_PLACEHOLDERS)
         };
         // The size doubles several times at once, since each size on the way would have to be prepared.
         let mut work = took.saturating_sub(round_trip).max(round_trip / WORK_PER_ROUND_TRIP);
-        while work < round_trip * WORK_PER_ROUND_TRIP && base << *doublings < most {
+        let wanted = if sending == Sending::Pipelined { PIPELINED_WORK_PER_ROUND_TRIP } else { WORK_PER_ROUND_TRIP };
+        while work < round_trip * wanted && base << *doublings < most {
             work *= 2;
             *doublings += 1;
         }

@@ -8,10 +8,8 @@ use crate::error::Result;
 impl Session {
     /// Under `READ COMMITTED`, InnoDB locks no gap and keeps no lock on a row that does not match.
     pub async fn begin_read_committed(&mut self) -> Result<()> {
-        if !self.logs_statements().await? {
-            self.client.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
-        }
-        self.control_transaction(Transaction::Begin).await
+        let first = if self.logs_statements().await? { "" } else { "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " };
+        self.control_transaction_after(first, Transaction::Begin).await
     }
 
     /// The server counts in whole seconds, and takes no less than one.
@@ -23,6 +21,9 @@ impl Session {
                 wait.as_secs().max(1)
             ),
             // Any statement restarts the server's count of the silence.
+            _ if self.settings_for(Purpose::Internal) != self.applied_settings => {
+                return self.apply_settings(Purpose::Internal).await;
+            }
             _ => "DO 0".to_owned(),
         };
         if let Some(record) = self.client.query_if_allowed(&sql).await?.first() {
@@ -34,8 +35,12 @@ impl Session {
     /// A binary log of statements cannot record `READ COMMITTED`, and complains of each `DELETE` that has a `LIMIT`.
     async fn logs_statements(&mut self) -> Result<bool> {
         self.apply_settings(Purpose::Internal).await?;
+        if let Some(known) = self.logs_statements {
+            return Ok(known);
+        }
         let sql = "SELECT @@log_bin AND @@sql_log_bin AND @@binlog_format = 'STATEMENT' logs_statements";
-        Ok(none_if_refused(self.client.query_row(sql).await)?.is_some_and(|answer| answer.flag("logs_statements")))
+        self.logs_statements = none_if_refused(self.client.query_row(sql).await)?.map(|it| it.flag("logs_statements"));
+        Ok(self.logs_statements == Some(true))
     }
 
     /// For a list of keys that is a good part of a small table, the server would rather scan all of it.

@@ -13,7 +13,7 @@ const OTHER_SERVERS: [&str; 3] = ["TiDB", "OceanBase", "Vitess"];
 const WRITES_AFTER_DECLINED_LOAD: u32 = 64;
 
 const TURN_ON_LOCAL_INFILE: &str =
-    "the destination was the bottleneck: with SET GLOBAL local_infile = ON, it needs about half the CPU time";
+    "with SET GLOBAL local_infile = ON, the destination would write these rows in about half the CPU time";
 
 pub enum Method {
     /// An `INSERT` with a placeholder for each value of each row. It takes any value, on any server.

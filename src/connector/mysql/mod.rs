@@ -21,6 +21,8 @@ mod literal;
 mod load_file;
 mod method;
 mod parameters;
+mod payload;
+mod pipeline;
 mod record;
 mod row_size;
 mod session_changes;
@@ -110,6 +112,7 @@ pub static DRIVER: Driver = Driver {
         consistency_levels: false,
         filters: Filters::AnyColumn,
         or_in_filters: true,
+        arrays_in_filters: false,
         relational_queries: true,
         insert_select: true,
         explain: true,

@@ -74,7 +74,7 @@ impl Session {
         if !tables.contains_key(path) {
             let table = match self.find_table(path).await {
                 Err(error) if error.kind() == Kind::Failed => None,
-                found => found?.map(|(table, _)| table),
+                found => found?.map(|found| found.table),
             };
             tables.insert(path.clone(), table);
         }

@@ -70,7 +70,7 @@ impl Schemas for Session {
         let mut models = Vec::new();
         for name in names {
             let path = TablePath { database: Some(database.to_owned()), name: name.clone() };
-            let (table, _) = self.find_table(&path).await?.ok_or_else(|| path.missing())?;
+            let table = self.find_table(&path).await?.ok_or_else(|| path.missing())?.table;
             let definition = self.definition(&path).await?;
             if definition.column_count() != table.columns.len() {
                 return Err(Error::failed(format_args!("this account cannot read all the columns of {path}"))

@@ -64,6 +64,8 @@ pub struct Session {
     /// The settings that the server has now.
     pub applied_settings: Settings,
     pub in_transaction: bool,
+    /// xdb began the transaction, and no statement of the user's runs in it.
+    pub owns_transaction: bool,
     /// The server ended the transaction after an error, and the caller has not yet rolled back.
     pub rolled_back: bool,
     /// The last write went to a view, whose tables the account may not be able to see.
@@ -75,6 +77,8 @@ pub struct Session {
     /// The first write of JSON to MySQL finds this out.
     pub json_parser: Option<Parser>,
     pub lock_timeouts: LockTimeouts,
+    /// Whether the binary log records statements. It is `None` again after each statement of the user's.
+    pub logs_statements: Option<bool>,
     /// The limit on a statement's time that the server or the account gave this session.
     inherited_time_limit: f64,
     /// Each table's engine, as it was when the table was last described.
@@ -106,6 +110,7 @@ impl Session {
             user_settings: Settings::default(),
             applied_settings: Settings::default(),
             in_transaction: false,
+            owns_transaction: false,
             rolled_back: false,
             wrote_to_view: false,
             diagnostics: Diagnostics::default(),
@@ -113,6 +118,7 @@ impl Session {
             insert_sizer: InsertSizer::default(),
             json_parser: None,
             lock_timeouts: LockTimeouts::default(),
+            logs_statements: None,
             inherited_time_limit: 0.0,
             engines: HashMap::new(),
             found_read_only: false,
@@ -155,14 +161,23 @@ impl Session {
     }
 
     pub async fn apply_settings(&mut self, purpose: Purpose) -> Result<()> {
-        let wanted = self.settings_for(purpose);
-        if wanted != self.applied_settings {
-            let changes = wanted.changes_from(&self.applied_settings, self.flavor);
+        if matches!(purpose, Purpose::UserStatement | Purpose::UserQuery) {
+            (self.owns_transaction, self.logs_statements) = (false, None);
+        } else {
+            // xdb's own statements may leave warnings too.
+            self.diagnostics.stale = true;
+        }
+        self.change_settings(self.settings_for(purpose), None).await
+    }
+
+    /// `assignment` sets one more variable in the same round trip.
+    pub async fn change_settings(&mut self, wanted: Settings, assignment: Option<String>) -> Result<()> {
+        if wanted != self.applied_settings || assignment.is_some() {
+            let mut changes = wanted.changes_from(&self.applied_settings, self.flavor);
+            changes.extend(assignment);
             self.client.execute(&format!("SET SESSION {}", changes.join(", "))).await?;
             self.applied_settings = wanted;
         }
-        // xdb's own statements may leave warnings too.
-        self.diagnostics.stale |= !matches!(purpose, Purpose::UserStatement | Purpose::UserQuery);
         Ok(())
     }
 

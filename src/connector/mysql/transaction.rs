@@ -52,6 +52,11 @@ impl Session {
     }
 
     pub async fn control_transaction(&mut self, step: Transaction) -> Result<()> {
+        self.control_transaction_after("", step).await
+    }
+
+    /// `first` has statements for the same round trip, each with its semicolon.
+    pub async fn control_transaction_after(&mut self, first: &str, step: Transaction) -> Result<()> {
         if matches!(step, Transaction::Begin | Transaction::Rollback) {
             self.rolled_back = false;
         }
@@ -79,7 +84,7 @@ impl Session {
             Transaction::Release(level) => format!("RELEASE SAVEPOINT xdb_{level}"),
             Transaction::RollbackTo(level) => format!("ROLLBACK TO xdb_{level}; RELEASE SAVEPOINT xdb_{level}"),
         };
-        let mut result = self.client.execute(&sql).await;
+        let mut result = self.client.execute(&format!("{first}{sql}")).await;
         if step == Transaction::Commit {
             result = result.map_err(failure::commit_error);
         }
@@ -88,9 +93,9 @@ impl Session {
             self.applied_settings.autocommit = false;
         }
         match step {
-            Transaction::Begin => self.in_transaction = true,
+            Transaction::Begin => (self.in_transaction, self.owns_transaction) = (true, true),
             Transaction::Commit | Transaction::Rollback => {
-                self.in_transaction = false;
+                (self.in_transaction, self.owns_transaction) = (false, false);
                 self.reset_lock_timeouts().await;
             }
             _ => {}
@@ -113,10 +118,8 @@ impl Session {
     async fn reset_lock_timeouts(&mut self) {
         let LockTimeouts { silence_seconds, saved_wait_seconds } = std::mem::take(&mut self.lock_timeouts);
         if silence_seconds.is_some() {
-            let _ = self.apply_settings(Purpose::Internal).await;
-        }
-        if let Some(seconds) = saved_wait_seconds {
-            let _ = self.client.execute(&format!("SET innodb_lock_wait_timeout = {seconds}")).await;
+            let usual_wait = saved_wait_seconds.map(|seconds| format!("innodb_lock_wait_timeout = {seconds}"));
+            let _ = self.change_settings(self.settings_for(Purpose::Internal), usual_wait).await;
         }
     }
 }

@@ -1,25 +1,21 @@
-//! Writes rows, one statement at a time, by the fastest method that is exact for them.
+//! Writes rows by the fastest method that is exact for them.
 
 use std::time::{Duration, Instant};
 
-use super::client::Client;
 use super::ddl::PADDED_KEY;
 use super::engine::StorageEngine;
-use super::failure::{
-    BULK_NEEDS_ROW_LOGGING, DUPLICATE_KEY, INTERRUPTED, MySqlError, MySqlResult, NOT_PREPARABLE, none_if_refused,
-};
+use super::failure::{MySqlError, MySqlResult};
 use super::insert::{Insert, Undo};
-use super::insert_size::{MAX_PLACEHOLDERS, PLACEHOLDER_BYTES};
+use super::insert_size::{MAX_PLACEHOLDERS, PLACEHOLDER_BYTES, Sending};
 use super::json::Parser;
-use super::load_file::{self, LoadFile};
+use super::load_file::LoadFile;
 use super::method::{Method, suits_bulk};
-use super::parameters;
+use super::payload::{Payload, Sent, Statement, encode, send};
 use super::row_buffer::{Limit, RowBuffer, Rows, ValueChecks};
 use super::session::{Purpose, Session};
 use super::types::is_timestamp;
-use super::wire::Done;
 use crate::connector::{OnConflict, RowSource, TableKind, Write, WritePlan, Written};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::value::Type;
 
 /// The round trip is the fastest of this many pings.
@@ -30,23 +26,6 @@ const SPLITS_LOADS: &str = "SHOW VARIABLES LIKE 'wsrep_load_data_splitting'";
 
 /// The server does not say which row broke a foreign key or a check, or has no partition.
 const NAMES_NO_ROW: [u16; 5] = [1216, 1452, 1526, 3819, 4025];
-
-/// One statement's rows as the server gets them.
-enum Payload {
-    Placeholders([Vec<u8>; 3]),
-    Bulk(Vec<u8>),
-    File(Vec<u8>),
-    /// The method could change one of the values.
-    Unsuited,
-}
-
-enum Sent {
-    Stored {
-        skipped: u64,
-    },
-    /// Nothing was stored, and the rows have to be sent with placeholders.
-    Declined,
-}
 
 impl Session {
     pub fn plan_write(&self, write: &Write) -> Result<WritePlan> {
@@ -129,36 +108,47 @@ impl Session {
         written: &mut Written,
     ) -> MySqlResult<()> {
         let (write, is_mariadb) = (insert.write, self.flavor.mariadb);
-        let with_payload = |rows: Option<Rows>, method: &Method| {
-            rows.map(|rows| Ok((encode(write, &rows, method, is_mariadb)?, rows))).transpose()
-        };
-        let mut next: Result<_> =
-            with_payload(buffer.next(self.limit(insert, &method), &mut self.insert_sizer).await?, &method);
-        while let Some((payload, rows)) = next? {
+        let first = buffer.next(self.limit(insert, &method), &mut self.insert_sizer).await?;
+        let mut next = Statement::of(write, first, &method, is_mariadb);
+        // The first statement goes alone, because the server may decline the method.
+        let mut is_accepted = false;
+        while let Some(Statement { payload, rows }) = next? {
+            let payload = match payload {
+                Payload::Bulk(values) if is_accepted && rows.is_full && self.can_pipeline(insert, &method) => {
+                    next = self.send_pipelined(insert, (values, rows), &mut buffer, written).await?;
+                    continue;
+                }
+                payload => payload,
+            };
             let (limit, started) = (self.limit(insert, &method), Instant::now());
             let is_bulk = !matches!(payload, Payload::Placeholders(_));
             let is_suited = !matches!(payload, Payload::Unsuited);
             // The next statement is put together while the server works on this one. The source's error has to wait
             // for the server's answer, since an exchange that is dropped can leave the connection unusable.
-            let gathering =
-                async { Ok(buffer.next(limit, &mut self.insert_sizer).await.and_then(|it| with_payload(it, &method))) };
+            let gathering = async {
+                let rows = buffer.next(limit, &mut self.insert_sizer).await;
+                Ok(rows.and_then(|rows| Statement::of(write, rows, &method, is_mariadb)))
+            };
             let sending = async {
                 send(&mut self.client, insert, &method, payload, rows.count).await.map(|sent| (sent, started.elapsed()))
             };
             let ((sent, took), gathered) = match futures::try_join!(sending, gathering) {
                 Ok(both) => both,
-                Err(failure) if insert.finds_refused_row && failure.has_number(&NAMES_NO_ROW) => {
-                    return Err(self.find_refused_row(insert, rows, is_bulk, failure).await);
-                }
-                Err(failure) => return Err(insert.locate_error(failure, rows.first, rows.count)),
+                Err(failure) => return Err(self.locate_failure(insert, rows, is_bulk, failure).await),
             };
             next = gathered;
             match sent {
                 Sent::Stored { skipped } => {
                     written.skipped += skipped;
                     written.written += rows.count as u64 - skipped;
+                    is_accepted = true;
                     if rows.is_full && write.options.batch_rows.is_none() {
-                        self.adjust_statement_size(took, is_bulk).await?;
+                        let sending = match is_bulk {
+                            true if self.can_pipeline(insert, &method) => Sending::Pipelined,
+                            true => Sending::Bulk,
+                            false => Sending::Placeholders,
+                        };
+                        self.adjust_statement_size(took, sending).await?;
                     }
                 }
                 Sent::Declined => {
@@ -175,26 +165,29 @@ impl Session {
         Ok(())
     }
 
-    /// Sends the rows of a refused statement again, in halves. The caller takes back those that are stored on the way.
-    async fn find_refused_row(
+    /// Adds the refused row's number. If the server names none, this sends the statement's rows again, in halves. The
+    /// caller takes back those that are stored on the way.
+    pub async fn locate_failure(
         &mut self,
         insert: &mut Insert<'_>,
-        mut suspects: Rows,
+        rows: Rows,
         is_bulk: bool,
         mut refusal: MySqlError,
     ) -> MySqlError {
         let method = if is_bulk { Method::Bulk } else { Method::Placeholders };
-        while suspects.count > 1 {
-            let half = suspects.slice(0..suspects.count / 2);
+        let mut refused = (rows.first, rows.count);
+        let mut suspects = rows;
+        // A row is named only once it has been refused alone. A later statement may have stored its parent.
+        while insert.finds_refused_row && refusal.has_number(&NAMES_NO_ROW) && refused.1 > 1 && suspects.count > 0 {
+            let half = suspects.slice(0..suspects.count.div_ceil(2));
             let Ok(payload) = encode(insert.write, &half, &method, self.flavor.mariadb) else { break };
             match send(&mut self.client, insert, &method, payload, half.count).await {
                 Ok(Sent::Stored { .. }) => suspects = suspects.slice(half.count..suspects.count),
                 Ok(Sent::Declined) => break,
-                Err(failure) if failure.has_number(&NAMES_NO_ROW) => (suspects, refusal) = (half, failure),
-                Err(failure) => return insert.locate_error(failure, half.first, half.count),
+                Err(failure) => (refused, suspects, refusal) = ((half.first, half.count), half, failure),
             }
         }
-        insert.locate_error(refusal, suspects.first, suspects.count)
+        insert.locate_error(refusal, refused.0, refused.1)
     }
 
     async fn find_json_parser(&mut self, write: &Write) -> MySqlResult<Option<Parser>> {
@@ -226,7 +219,7 @@ impl Session {
         Ok(marked.filter_map(|record| texts().position(|name| name == Some(&record.text("Field")))).collect())
     }
 
-    fn limit(&self, insert: &Insert<'_>, method: &Method) -> Limit {
+    pub fn limit(&self, insert: &Insert<'_>, method: &Method) -> Limit {
         let (width, batch_rows) = (insert.write.columns.len().max(1), insert.write.options.batch_rows);
         let most = insert.max_ignore_rows.unwrap_or(usize::MAX);
         if !matches!(method, Method::Placeholders) {
@@ -239,7 +232,7 @@ impl Session {
         Limit { rows: wanted.min(placeholders / width).min(most).max(1), bytes: PLACEHOLDER_BYTES, rounds: true }
     }
 
-    async fn adjust_statement_size(&mut self, took: Duration, is_bulk: bool) -> MySqlResult<()> {
+    async fn adjust_statement_size(&mut self, took: Duration, sending: Sending) -> MySqlResult<()> {
         if self.insert_sizer.round_trip.is_none() {
             let mut least = Duration::MAX;
             for _ in 0..PINGS {
@@ -249,80 +242,9 @@ impl Session {
             }
             self.insert_sizer.round_trip = Some(least);
         }
-        self.insert_sizer.adjust(took, is_bulk);
+        self.insert_sizer.adjust(took, sending);
         Ok(())
     }
-}
-
-fn encode(write: &Write, rows: &Rows, method: &Method, is_mariadb: bool) -> Result<Payload> {
-    Ok(match method {
-        Method::Placeholders => Payload::Placeholders(parameters::for_placeholders(write, rows, is_mariadb)?),
-        Method::Bulk => parameters::for_bulk(write, rows).map_or(Payload::Unsuited, Payload::Bulk),
-        Method::Load(_) => load_file::content(write, rows).map_or(Payload::Unsuited, Payload::File),
-    })
-}
-
-async fn send(
-    client: &mut Client,
-    insert: &mut Insert<'_>,
-    method: &Method,
-    payload: Payload,
-    rows: usize,
-) -> MySqlResult<Sent> {
-    let done = match (payload, method) {
-        (Payload::Placeholders(parameters), _) => client.execute_with(&insert.sql(rows), parameters).await?,
-        (Payload::Bulk(values), _) => match client.execute_bulk(&insert.sql(1), values).await {
-            Err(failure) if failure.has_number(&[NOT_PREPARABLE, BULK_NEEDS_ROW_LOGGING]) => return Ok(Sent::Declined),
-            done => check_count(insert, done?, rows)?,
-        },
-        (Payload::File(content), Method::Load(file)) => return load(client, file, content, rows).await,
-        _ => return Ok(Sent::Declined),
-    };
-    check_warnings(client, insert, done, rows as u64).await
-}
-
-/// An account may not see a table's triggers.
-fn check_count(insert: &Insert<'_>, done: Done, rows: usize) -> Result<Done> {
-    if done.changed >= rows as u64 || insert.write.options.on_conflict == OnConflict::Ignore {
-        return Ok(done);
-    }
-    Err(Error::failed(format_args!("the server stored only {} of {rows} rows", done.changed))
-        .with_hint("if the table has a trigger, grant TRIGGER to this account, so that xdb can see it"))
-}
-
-/// Even in strict mode, `LOAD DATA LOCAL` skips a duplicate and clips a value, with only a warning. So anything but a
-/// clean load is taken back, and `INSERT` gives the verdict on those rows.
-async fn load(client: &mut Client, file: &LoadFile, content: Vec<u8>, rows: usize) -> MySqlResult<Sent> {
-    let failure = match client.load(&file.sql, content).await {
-        Ok(done) if done.warnings == 0 && done.changed == rows as u64 => return Ok(Sent::Stored { skipped: 0 }),
-        Ok(_) => {
-            Error::new(Kind::Transient, "the server could not take back rows that it loaded with a warning").into()
-        }
-        Err(failure) if !failure.is_refusal() || failure.error.kind() == Kind::Transient => return Err(failure),
-        Err(failure) if failure.has_number(&[INTERRUPTED]) => return Err(failure),
-        Err(failure) => failure,
-    };
-    none_if_refused(client.execute(load_file::TAKE_BACK).await)?.map(|_| Sent::Declined).ok_or(failure)
-}
-
-async fn check_warnings(client: &mut Client, insert: &Insert<'_>, done: Done, rows: u64) -> MySqlResult<Sent> {
-    let skipped =
-        if insert.write.options.on_conflict == OnConflict::Ignore { rows.saturating_sub(done.changed) } else { 0 };
-    if insert.may_warn() && (done.warnings > 0 || skipped > 0) {
-        let warnings = client.warnings().await?;
-        if let Some(failure) = insert.first_data_warning(&warnings) {
-            return Err(failure);
-        }
-        let duplicates = warnings.iter().filter(|warning| warning.number == DUPLICATE_KEY).count() as u64;
-        if insert.max_ignore_rows.is_some() && duplicates < skipped {
-            return Err(Error::new(
-                Kind::BadRow,
-                "INSERT IGNORE skipped a row, but the server reported no duplicate key for it",
-            )
-            .into());
-        }
-    }
-    Ok(Sent::Stored { skipped })
 }
 
 fn purpose(write: &Write) -> Purpose {

@@ -88,6 +88,7 @@ pub static DRIVER: Driver = Driver {
         consistency_levels: false,
         filters: Filters::AnyColumn,
         or_in_filters: true,
+        arrays_in_filters: true,
         relational_queries: true,
         insert_select: true,
         explain: true,

@@ -48,10 +48,6 @@ impl SqlRenderer for Renderer {
         Some(create::like(table, model))
     }
 
-    fn compares_with_arrays(&self) -> bool {
-        true
-    }
-
     fn without_children(&self, table: &TablePath) -> String {
         format!("ONLY {}", table.quoted(&self.dialect))
     }

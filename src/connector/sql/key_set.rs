@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::connector::Capabilities;
 use crate::error::Result;
 use crate::syntax::Dialect;
 use crate::value::{Column, Type, Value};
@@ -18,14 +19,6 @@ const STATEMENT_BYTES: usize = 128 << 10;
 const SHORTEST_RUN: usize = 16;
 const SHORTEST_ARRAY: usize = 16;
 
-/// How a server's filters are written.
-#[derive(Clone, Copy)]
-pub(super) struct Style {
-    pub has_or: bool,
-    /// Given several lists, PostgreSQL may scan the whole table. One array uses the index, and is quicker to parse.
-    pub has_arrays: bool,
-}
-
 /// Gathers terms into predicates, each for one statement.
 struct Predicates {
     finished: Vec<String>,
@@ -40,10 +33,11 @@ pub(super) fn render(
     key: &[&Column],
     values: &[Value<'_>],
     dialect: &Dialect,
-    Style { has_or, has_arrays }: Style,
+    capabilities: &Capabilities,
     literal: &dyn Fn(Value<'_>, &Column) -> Result<String>,
 ) -> Result<Vec<String>> {
     let Some((last, leading)) = key.split_last() else { return Ok(Vec::new()) };
+    let (has_or, has_arrays) = (capabilities.or_in_filters, capabilities.arrays_in_filters);
 
     // Keys that differ only in their last column share one list.
     let mut groups = BTreeMap::<String, Vec<Value<'_>>>::new();

@@ -205,14 +205,7 @@ pub trait SqlRenderer: Send + Sync {
     /// `values` holds the keys one after another.
     fn key_sets(&self, key: &[&Column], values: &[Value<'_>]) -> Result<Vec<String>> {
         let literal = |value: Value<'_>, column: &Column| self.literal(value, column);
-        let style =
-            key_set::Style { has_or: self.capabilities().or_in_filters, has_arrays: self.compares_with_arrays() };
-        key_set::render(key, values, self.dialect(), style, &literal)
-    }
-
-    /// Whether the server takes `= ANY ('{1,2}')`.
-    fn compares_with_arrays(&self) -> bool {
-        false
+        key_set::render(key, values, self.dialect(), self.capabilities(), &literal)
     }
 
     /// Writes a query for the positions of those `values` that would meet the predicate in these columns of the table. The

@@ -56,6 +56,7 @@ pub static DRIVER: Driver = Driver {
         consistency_levels: false,
         filters: Filters::AnyColumn,
         or_in_filters: true,
+        arrays_in_filters: false,
         relational_queries: true,
         insert_select: true,
         explain: true,

@@ -15,7 +15,7 @@ const TARGET_LOCK_TIME: Duration = Duration::from_millis(800);
 /// Lanes together hold this many rows at most.
 const MAX_ROWS_OF_LANES: usize = 36_000;
 /// A chunk of any size takes at most about this many round trips.
-const ROUND_TRIPS: u32 = 56;
+const ROUND_TRIPS: u32 = 40;
 /// A small chunk says little about one that is far larger.
 const MAX_GROWTH: u32 = 8;
 const CHUNKS_PER_SECOND: u64 = 5;
@@ -85,9 +85,11 @@ impl ChunkSizer {
         if took < self.lock_timeout / 3 {
             self.limit_after_failure = self.limit_after_failure.saturating_mul(2);
         }
-        if size.rows > 0 {
-            self.last = size;
+        // A chunk whose rows have all gone skips most round trips, so its time says nothing.
+        if size.rows == 0 {
+            return;
         }
+        self.last = size;
         if self.is_set_by_user {
             return;
         }
@@ -98,7 +100,9 @@ impl ChunkSizer {
         let took = took.saturating_sub(self.network_time);
         let most = (MAX_ROWS_OF_LANES / self.lanes).clamp(FIRST_ROWS, MAX_ROWS);
         if took > target {
-            self.wanted = (self.wanted / 2).max(FIRST_ROWS);
+            // A chunk that was only a little too slow shrinks only a little, or its size would swing.
+            let share = target.div_duration_f64(took).clamp(0.5, 0.9);
+            self.wanted = ((self.wanted as f64 * share) as usize).max(FIRST_ROWS);
         } else if took < target / 2 {
             let growth = (2..=MAX_GROWTH).rfind(|growth| took * *growth <= target / 2).unwrap_or(2);
             self.wanted = self.wanted.max(size.rows * growth as usize).min(most);
@@ -132,9 +136,10 @@ mod tests {
 
     #[test]
     fn a_lanes_chunks_grow_however_many_round_trips_they_take() {
-        for round_trips in [25, 48, 60] {
+        for round_trips in [15, 32, 44] {
             let round_trip = Duration::from_millis(20);
             let mut sizer = ChunkSizer::of_lane(&Options::default(), 4, round_trip);
+            sizer.succeeded(RowsSize::default(), round_trip * 8);
             for _ in 0..3 {
                 let rows = sizer.rows();
                 let took = round_trip * round_trips + Duration::from_micros(15 * rows as u64);

@@ -35,7 +35,6 @@ pub struct RowVisitor<F> {
 }
 
 /// The encoded rows of a chunk.
-#[derive(Default)]
 pub struct EncodedRows {
     bytes: Vec<u8>,
     /// Where each row starts, where its key ends, and where it ends.
@@ -74,7 +73,7 @@ impl<F: FnMut(FoundRow<'_>) -> Result<()> + Send> RowSink for RowVisitor<F> {
 impl EncodedRows {
     pub fn of_source(plan: &Archive, rows: &Batch) -> Self {
         let [mut encoder, _] = encoders(plan);
-        let mut encoded = Self::default();
+        let mut encoded = Self { bytes: Vec::with_capacity(rows.size()), spans: Vec::with_capacity(rows.len()) };
         for index in 0..rows.len() {
             let row = encoder.encode(rows.row(index));
             let start = encoded.bytes.len();

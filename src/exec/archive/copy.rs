@@ -33,7 +33,11 @@ impl Archiver<'_> {
         // Without `max_errors`, the first refusal ends the statement, so no row is written twice either way.
         let mut bisection = Bisection::new(rows.len(), can_write_twice || !self.rejects.allows_any());
         while let Some(part) = bisection.next_part() {
-            let batch = chunk.converted.select_rows(rows[part.clone()].iter().copied());
+            let batch = if part.len() == chunk.converted.len() {
+                chunk.converted.clone()
+            } else {
+                chunk.converted.select_rows(rows[part.clone()].iter().copied())
+            };
             let Err(error) = self.write_and_commit(action, batch).await else { continue };
             if error.kind() != Kind::BadRow || (part.len() > 1 && !can_write_twice) {
                 return Err(error);

@@ -86,14 +86,14 @@ impl Archiver<'_> {
         let has_failed = &AtomicBool::new(false);
         let shortest = options.chunk_rows.map_or(FIRST_ROWS, |rows| rows.min(MAX_KEYS as u64) as usize);
         loop {
-            let page = scan.peek(MAX_KEYS, &self.throttle, self.context).await?;
+            let page = scan.take_page(&self.throttle, self.context).await?;
             if page.is_empty() {
                 return Ok(());
             }
-            scan.advance(page.len());
             let length = page.len().div_ceil(lanes.len()).max(shortest);
             let working =
                 lanes.iter().zip(&mut sizers).zip(page.split(length)).map(|((lane, sizer), keys)| async move {
+                    lane.connect_ahead().await;
                     let outcome = lane.archive_keys(Keys::Stretch { keys, done: 0, has_failed }, sizer).await;
                     if outcome.is_err() {
                         has_failed.store(true, Ordering::Relaxed);
@@ -103,6 +103,13 @@ impl Archiver<'_> {
                 });
             join_all(working).await.into_iter().collect::<Result<()>>()?;
         }
+    }
+
+    /// Otherwise the first chunk would open three connections in turn, two of them with its rows locked. That chunk
+    /// reports a connection that fails here.
+    async fn connect_ahead(&self) {
+        let connecting = async { tokio::join!(self.source.main(), self.destination.connect()).1 };
+        let _ = self.context.stop.or(self.throttle.within_runtime(connecting)).await;
     }
 
     /// The lanes in which an earlier run has left a chunk.

@@ -56,6 +56,9 @@ pub async fn archive(family: &Family, context: &Context) -> Result<()> {
         Ok(())
     };
     let outcome = running.await;
+    if context.meter.committed().rows_written > 0 {
+        context.meter.note_destination_advice(family.root().target.speed_advice);
+    }
     if let Some(rows) = context.meter.details().get("rows_cascaded") {
         context.notice(format!("foreign keys deleted or changed {rows} child rows, which were not archived"));
     }
@@ -206,7 +209,7 @@ impl Archiver<'_> {
         }
     }
 
-    /// Of the advice that the meter can give, only the advice about throttling suits an archive.
+    /// Of the bottlenecks that the meter can name, only throttling suits an archive.
     fn note_time(&self, throttled: Duration, total: Duration) {
         if throttled > total / 2 {
             self.context.meter.spend(TimeSpent { throttled, total, ..TimeSpent::default() });

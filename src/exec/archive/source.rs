@@ -15,17 +15,25 @@ use crate::value::Batch;
 /// A row can come to match between the lock and the count that follows it, but hardly this many times in a row.
 const MAX_POLICY_TRIES: usize = 3;
 
+const CHILDREN_HINT: &str = "add WITH CHILDREN, or name that table in WITH CHILD";
+
 /// Collects a chunk's rows, up to a size.
 struct Collector {
     rows: Batch,
+    expected_rows: usize,
     max_bytes: usize,
 }
 
 #[async_trait]
 impl RowSink for Collector {
     async fn rows(&mut self, batch: Batch) -> Result<()> {
+        let is_first = self.rows.is_empty();
         for row in 0..batch.len() {
             self.rows.push_row(batch.row(row));
+        }
+        if is_first {
+            let fitting = (MAX_BYTES * self.rows.len()).checked_div(self.rows.size()).unwrap_or(0);
+            self.rows.reserve_like(self.expected_rows.min(fitting));
         }
         if self.is_too_large() { Err(Error::failed("the chunk is too large")) } else { Ok(()) }
     }
@@ -47,7 +55,8 @@ impl Archiver<'_> {
         let max_bytes = if keys.len() > 1 { MAX_BYTES } else { usize::MAX };
         locks.begin(side, keys.len()).await?;
         for _ in 0..MAX_POLICY_TRIES {
-            let mut collector = Collector { rows: Batch::new(side.read.columns.len()), max_bytes };
+            let mut collector =
+                Collector { rows: Batch::new(side.read.columns.len()), expected_rows: keys.len(), max_bytes };
             for predicate in &predicates {
                 match locks.read(&[self.plan.lock_matching(predicate)], &mut collector).await {
                     Err(_) if collector.is_too_large() => return Ok(Err(RowsSize::of(&collector.rows))),
@@ -120,7 +129,12 @@ impl Archiver<'_> {
                 cascaded += locks.on_source(|source| source.count(&children)).await?;
             }
         }
-        locks.on_source(|source| delete_exactly(source, side, keys, count)).await.map(|()| cascaded)
+        match locks.on_source(|source| delete_exactly(source, side, keys, count)).await {
+            Err(error) if error.kind() == Kind::BadRow && error.message().to_lowercase().contains("foreign key") => {
+                Err(error.with_hint(CHILDREN_HINT))
+            }
+            outcome => outcome.map(|()| cascaded),
+        }
     }
 
     fn children_in_the_way(&self, key: &ForeignKey) -> Error {
@@ -136,7 +150,7 @@ impl Archiver<'_> {
             Error::failed(format_args!("{start}, and a foreign key would cascade the delete to them"))
                 .with_hint(CASCADE_HINT)
         } else {
-            Error::failed(start).with_hint("add WITH CHILDREN, or name that table in WITH CHILD")
+            Error::failed(start).with_hint(CHILDREN_HINT)
         }
     }
 

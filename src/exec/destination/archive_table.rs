@@ -55,6 +55,11 @@ impl Destination for ArchiveTable {
 
 #[async_trait]
 impl KeyedDestination for ArchiveTable {
+    async fn connect(&self) -> Result<()> {
+        let (writer, reader) = tokio::join!(self.inserts.link.main(), self.reader.main());
+        writer.and(reader).map(drop)
+    }
+
     async fn begin_overwriting(&self) -> Result<Box<dyn WriteTransaction + '_>> {
         match &self.overwrites {
             Some(overwrites) => overwrites.begin().await,

@@ -100,6 +100,9 @@ pub trait WriteTransaction: Send {
 /// together select each wanted row once.
 #[async_trait]
 pub trait KeyedDestination: Destination {
+    /// Opens its connections ahead of their use.
+    async fn connect(&self) -> Result<()>;
+
     /// Like [`Destination::begin`], but the writes replace any rows that have the same keys.
     async fn begin_overwriting(&self) -> Result<Box<dyn WriteTransaction + '_>>;
 

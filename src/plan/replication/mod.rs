@@ -21,8 +21,9 @@ use crate::journal::digest;
 use crate::syntax::DatabasePair;
 
 /// A later run has these without naming them, because the destination's rows depend on them.
-const LASTING: [&str; 8] =
-    ["deletes", "names", "booleans", "content", "round", "zero_dates", "read_consistency", "write_consistency"];
+const LASTING: [&str; 6] = ["deletes", "names", "booleans", "content", "round", "zero_dates"];
+/// These last too, but `SET` can change them.
+const CONSISTENCY_LEVELS: [&str; 2] = ["read_consistency", "write_consistency"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
@@ -101,7 +102,7 @@ impl Replication {
             // What `SET` has said is for other statements.
             (options.database.content, options.database.lower_names, options.database.keeps_flags) = Default::default();
             (options.sync, options.replication, options.leniency) = Default::default();
-            options.written.retain(|name, _| !LASTING[..6].contains(&name.as_str()));
+            options.written.retain(|name, _| !LASTING.contains(&name.as_str()));
         }
         for (name, value) in self.head.options.iter().filter(|_| !is_first) {
             first.set_by_name(name, value)?;
@@ -130,7 +131,7 @@ impl Replication {
             .with_hint("alter the destination's table yourself, and use on_ddl = 'accept'"));
         }
         self.head.options = options.written.clone();
-        self.head.options.retain(|name, _| LASTING.contains(&name.as_str()));
+        self.head.options.retain(|name, _| LASTING.iter().chain(&CONSISTENCY_LEVELS).any(|it| it == name));
         Ok(())
     }
 

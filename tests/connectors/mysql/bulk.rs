@@ -126,16 +126,21 @@ fn triggers_run_once_and_generated_ids_have_no_gaps() {
 }
 
 #[test]
-fn a_slow_copy_says_what_local_infile_would_gain() {
+fn a_slow_copy_or_archive_says_what_local_infile_would_gain() {
     let Some((from, to)) = Db::pair(Engine::MySql80, Engine::MySql80) else { return };
-    from.exec("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)");
-    to.exec("CREATE TABLE t (n int PRIMARY KEY); BEGIN; INSERT INTO t VALUES (1)");
-    let xdb = linked(&from, &to);
-    let mut running = xdb.sql(&copy(&from, &to)).spawn();
-    let waits = format!("information_schema.processlist WHERE time > 5 AND info LIKE 'INSERT%{}%'", to.schema());
-    running.wait_until("the copy counts as slow", || from.count(&waits) == 1);
-    to.exec("ROLLBACK");
-    running.wait().ok().stderr_has("SET GLOBAL local_infile = ON");
+    from.exec("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)");
+    let (source, destination) = (from.table("a", "t"), to.table("b", "t"));
+    let archive = format!("ARCHIVE FROM {source} WHERE id > 0 INTO {destination} OPTIONS (lock_timeout = '30s')");
+    for sql in [copy(&from, &to), archive] {
+        to.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (id int PRIMARY KEY, n int)");
+        to.exec("BEGIN; INSERT INTO t VALUES (1, 1)");
+        let xdb = linked(&from, &to);
+        let mut running = xdb.sql(&sql).spawn();
+        let waits = format!("information_schema.processlist WHERE time > 5 AND info LIKE 'INSERT%{}%'", to.schema());
+        running.wait_until("it counts as slow", || from.count(&waits) == 1);
+        to.exec("ROLLBACK");
+        running.wait().ok().stderr_has("SET GLOBAL local_infile = ON");
+    }
 }
 
 #[test]

@@ -41,6 +41,8 @@ pub struct Wire {
     packets: Packets,
     pub offers: MySqlOffers,
     awaited: Awaited,
+    /// The replies to this many more commands follow that one.
+    queued_replies: usize,
     is_binary: bool,
     fields: Vec<Field>,
     row: Row,
@@ -84,7 +86,15 @@ pub struct Prepared {
 impl Wire {
     pub fn new(socket: Box<dyn Socket>, offers: MySqlOffers) -> Self {
         let packets = Packets::new(socket);
-        Self { packets, offers, awaited: Awaited::Nothing, is_binary: false, fields: Vec::new(), row: Row::default() }
+        Self {
+            packets,
+            offers,
+            awaited: Awaited::Nothing,
+            queued_replies: 0,
+            is_binary: false,
+            fields: Vec::new(),
+            row: Row::default(),
+        }
     }
 
     pub fn into_socket(self) -> Box<dyn Socket> {
@@ -98,6 +108,10 @@ impl Wire {
     /// The command is sent when its reply is asked for.
     async fn start(&mut self, command: &[&[u8]], is_binary: bool) -> MySqlResult<()> {
         self.skip_reply().await?;
+        // A reply that nobody has read may be the error of a write, so the connection is given up.
+        if self.queued_replies > 0 {
+            return Err(unexpected_reply());
+        }
         self.packets.queue_command(command);
         (self.awaited, self.is_binary) = (Awaited::Result, is_binary);
         Ok(())
@@ -124,6 +138,21 @@ impl Wire {
     /// `rows` has the parameters' types, and then the values for each run.
     pub async fn execute_bulk(&mut self, statement: &Prepared, rows: &[u8]) -> MySqlResult<()> {
         self.start(&[&[BULK_EXECUTE], &statement.id, &BULK_HAS_TYPES, rows], true).await
+    }
+
+    /// The same, behind the commands that are under way. Each needs its own [`Self::await_queued_reply`].
+    pub fn queue_bulk(&mut self, statement: &Prepared, rows: &[u8]) {
+        self.packets.queue_command(&[&[BULK_EXECUTE], &statement.id, &BULK_HAS_TYPES, rows]);
+        self.queued_replies += 1;
+    }
+
+    /// Moves on to the next reply. Returns false if there is none, or the last one has not ended.
+    pub fn await_queued_reply(&mut self) -> bool {
+        let can_move_on = self.awaited == Awaited::Nothing && self.queued_replies > 0;
+        if can_move_on {
+            (self.awaited, self.is_binary, self.queued_replies) = (Awaited::Result, true, self.queued_replies - 1);
+        }
+        can_move_on
     }
 
     pub async fn ping(&mut self) -> MySqlResult<()> {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::client::{Client, query_unwatched};
+use super::client::{Client, query_all_unwatched};
 use super::diagnostics::Diagnostics;
 use super::dialect::DIALECT;
 use super::engine::StorageEngine;
@@ -17,7 +17,9 @@ use super::method::Methods;
 use super::remote::ServerThread;
 use super::server::Server;
 use super::session_changes::SessionChanges;
-use super::settings::{LONGEST_TIMEOUT, MIN_ERROR_COUNT, READ_UNCOMMITTED, SHORTEST_IDLE_TIMEOUT, Settings};
+use super::settings::{
+    ENGINE_SHORTCUTS, LONGEST_TIMEOUT, MIN_ERROR_COUNT, READ_UNCOMMITTED, SHORTEST_IDLE_TIMEOUT, Settings,
+};
 use crate::connector::{TablePath, Watchdog};
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
@@ -91,11 +93,14 @@ impl Session {
     pub async fn open(server: Arc<Server>) -> Result<Self> {
         let sql_log = &server.config.sql_log;
         let mut connection = server.endpoint.log_in().await?;
-        let sql = "SELECT CONNECTION_ID() id, VERSION() version, @@max_allowed_packet packet, @@system_time_zone zone, \
-                   @@local_infile local_infile LIMIT 1";
-        let facts = query_unwatched(&mut connection, sql_log, sql)
-            .await?
-            .ok_or_else(|| Error::failed("the server returned no row when asked for its version"))?;
+        let sql = format!(
+            "{ENGINE_SHORTCUTS}; SELECT CONNECTION_ID() id, VERSION() version, @@max_allowed_packet packet, \
+             @@system_time_zone zone, @@local_infile local_infile LIMIT 1"
+        );
+        let mut records = query_all_unwatched(&mut connection, sql_log, &sql).await?;
+        let facts =
+            records.pop().ok_or_else(|| Error::failed("the server returned no row when asked for its version"))?;
+        let shortcuts = records.iter().filter_map(|record| Some((record.at(0)?, false))).collect();
         let flavor = Flavor::parse(&facts.text("version"));
         flavor.check_supported()?;
         let id = facts.number("id").unwrap_or(0);
@@ -107,7 +112,7 @@ impl Session {
             flavor: *server.flavor.get_or_init(|| flavor),
             max_packet: facts.number("packet").unwrap_or(1 << 20),
             system_zone: facts.text("zone"),
-            user_settings: Settings::default(),
+            user_settings: Settings { shortcuts, ..Settings::default() },
             applied_settings: Settings::default(),
             in_transaction: false,
             owns_transaction: false,
@@ -149,13 +154,13 @@ impl Session {
     /// that had to be undone: all of xdb's text is UTF-8, and any other choice would garble it.
     pub async fn load_settings(&mut self) -> Result<Option<String>> {
         let read_only = if self.server.config.read_only { "SET SESSION TRANSACTION READ ONLY; " } else { "" };
-        let sql = format!("{read_only}{}", Settings::select_sql(self.flavor));
+        let sql = format!("{read_only}{}", self.user_settings.select_sql(self.flavor));
         let mut record = self.client.query_row(&sql).await?;
         let other_charset = Settings::other_charset(&record);
         if other_charset.is_some() {
             record = self.client.query_row(&format!("SET NAMES utf8mb4; {sql}")).await?;
         }
-        self.user_settings = Settings::from_record(&record);
+        self.user_settings = self.user_settings.updated(&record);
         self.applied_settings = self.user_settings.clone();
         Ok(other_charset)
     }
@@ -197,6 +202,7 @@ impl Session {
         }
         settings.wait_timeout = settings.wait_timeout.max(SHORTEST_IDLE_TIMEOUT);
         settings.idle_transaction_limits = [0; 3];
+        settings.shortcuts.iter_mut().for_each(|(_, is_on)| *is_on = false);
         // A server that is blocked while it sends to xdb is not idle, so both timeouts are needed.
         if let Some(seconds) = self.lock_timeouts.silence_seconds {
             settings.wait_timeout = seconds;

@@ -19,6 +19,11 @@ pub const READ_UNCOMMITTED: &str = "READ-UNCOMMITTED";
 const IDLE_TRANSACTION_LIMITS: [&str; 3] =
     ["idle_transaction_timeout", "idle_readonly_transaction_timeout", "idle_write_transaction_timeout"];
 
+/// Finds the switches with which MyRocks drops rows that overlap older ones, commits in the middle of a transaction,
+/// writes no log, or counts deleted rows that were never there.
+pub const ENGINE_SHORTCUTS: &str = "SHOW VARIABLES WHERE Variable_name IN ('rocksdb_bulk_load', \
+    'rocksdb_commit_in_the_middle', 'rocksdb_write_disable_wal', 'rocksdb_blind_delete_primary_key')";
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Settings {
     pub sql_mode: String,
@@ -33,19 +38,21 @@ pub struct Settings {
     pub sql_select_limit: u64,
     /// The limit on a statement's time, in the server's own unit. Zero is no limit.
     pub time_limit: f64,
+    /// Those of [`ENGINE_SHORTCUTS`] that the server has, and whether each is on.
+    pub shortcuts: Vec<(String, bool)>,
 }
 
 impl Settings {
-    /// Returns the query whose row [`Self::from_record`] and [`Self::other_charset`] read.
-    pub fn select_sql(flavor: Flavor) -> String {
+    /// Returns the query whose row [`Self::updated`] and [`Self::other_charset`] read.
+    pub fn select_sql(&self, flavor: Flavor) -> String {
         let isolation = flavor.isolation_variable();
         let time_limit = flavor.time_limit_variable();
-        let mut idle_limits = String::new();
+        let mut optional: String = self.shortcuts.iter().map(|(name, _)| format!("@@{name} {name}, ")).collect();
         if flavor.is_mariadb_since(10, 3) {
-            idle_limits.extend(IDLE_TRANSACTION_LIMITS.map(|name| format!("@@{name} {name}, ")));
+            optional.extend(IDLE_TRANSACTION_LIMITS.map(|name| format!("@@{name} {name}, ")));
         }
         format!(
-            "SELECT {idle_limits}@@{isolation} isolation_level, @@sql_mode mode, @@time_zone zone, \
+            "SELECT {optional}@@{isolation} isolation_level, @@sql_mode mode, @@time_zone zone, \
              @@autocommit autocommit, @@max_error_count warnings, @@net_write_timeout timeout, \
              @@unique_checks unique_checks, \
              @@wait_timeout idle, @@sql_select_limit most, @@{time_limit} time_limit, \
@@ -53,7 +60,7 @@ impl Settings {
         )
     }
 
-    pub fn from_record(record: &Record) -> Self {
+    pub fn updated(&self, record: &Record) -> Self {
         Self {
             sql_mode: record.text("mode"),
             time_zone: record.text("zone"),
@@ -66,6 +73,7 @@ impl Settings {
             isolation: record.text("isolation_level"),
             sql_select_limit: record.number("most").unwrap_or(u64::MAX),
             time_limit: record.number("time_limit").unwrap_or(0.0),
+            shortcuts: self.shortcuts.iter().map(|(name, _)| (name.clone(), record.flag(name))).collect(),
         }
     }
 
@@ -99,6 +107,7 @@ impl Settings {
         ];
         let idle_limits = IDLE_TRANSACTION_LIMITS.iter().zip(self.idle_transaction_limits);
         assignments.extend(idle_limits.map(|(name, seconds)| format!("{name} = {seconds}")));
+        assignments.extend(self.shortcuts.iter().map(|(name, is_on)| format!("{name} = {}", u8::from(*is_on))));
         assignments
     }
 }

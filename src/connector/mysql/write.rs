@@ -15,7 +15,7 @@ use super::row_buffer::{Limit, RowBuffer, Rows, ValueChecks};
 use super::session::{Purpose, Session};
 use super::types::is_timestamp;
 use crate::connector::{OnConflict, RowSource, TableKind, Write, WritePlan, Written};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::value::Type;
 
 /// The round trip is the fastest of this many pings.
@@ -184,6 +184,8 @@ impl Session {
             match send(&mut self.client, insert, &method, payload, half.count).await {
                 Ok(Sent::Stored { .. }) => suspects = suspects.slice(half.count..suspects.count),
                 Ok(Sent::Declined) => break,
+                // A good row can collide with one of a later statement.
+                Err(failure) if failure.error.kind() == Kind::BadRow && !failure.has_number(&NAMES_NO_ROW) => break,
                 Err(failure) => (refused, suspects, refusal) = ((half.first, half.count), half, failure),
             }
         }

@@ -70,3 +70,21 @@ fn a_key_for_x_engine_has_a_collation_from_its_list() {
         ["utf8mb4_bin", "utf8mb4_0900_ai_ci", "latin1_bin", "utf8mb4_bin", "utf8mb4_unicode_ci"]
     );
 }
+
+#[test]
+fn the_shortcuts_of_myrocks_lose_and_double_no_row() {
+    let Some(to) = Db::new(Engine::MariaDb) else { return };
+    let from = Db::sqlite();
+    from.numbered(40);
+    let (xdb, create) = (linked(&from, &to), "CREATE OR REPLACE TABLE t (id bigint, name varchar(40)");
+    for setting in ["rocksdb_bulk_load", "rocksdb_commit_in_the_middle"] {
+        let set = format!("USE b; SET {setting} = 1, rocksdb_bulk_load_size = 5");
+        to.exec(&format!("{create}, PRIMARY KEY (id)) ENGINE = ROCKSDB; INSERT INTO t VALUES (33, 'older')"));
+        xdb.run(&format!("{set}; {}", copy_sql(&from, &to, "batch_rows = 2"))).fails(1, &["Duplicate"]);
+        assert_eq!(to.count("t"), 1);
+        to.exec(&format!("{create}, CHECK (id <> 33)) ENGINE = ROCKSDB"));
+        let copy = copy_sql(&from, &to, "max_errors = 1");
+        assert_eq!(xdb.csv(&format!("{set}; {copy}; SELECT @@{setting} kept")).trim_end(), "kept\n1");
+        assert_eq!(to.rows("SELECT count(*), count(DISTINCT id) FROM t"), ["39|39"]);
+    }
+}

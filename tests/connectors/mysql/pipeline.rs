@@ -41,11 +41,13 @@ fn a_refused_row_is_named_and_the_rows_behind_it_are_stored_once() {
 }
 
 #[test]
-fn no_other_row_is_blamed_for_one_whose_parent_came_behind_it() {
-    let Some((from, to, sql)) = copy_in_pairs("n int REFERENCES t (id)") else { return };
-    from.exec("UPDATE t SET n = 7 WHERE id = 5");
-    linked(&from, &to).run(&sql).fails(1, &["foreign key"]).never_says("row 6");
-    assert_eq!(to.count("t"), 0);
+fn the_rows_behind_a_refused_one_put_no_blame_on_its_neighbour() {
+    for changes in ["WHEN 5 THEN 7", "WHEN 5 THEN 1 WHEN 6 THEN 99 WHEN 7 THEN 1"] {
+        let Some((from, to, sql)) = copy_in_pairs("n int UNIQUE, FOREIGN KEY (n) REFERENCES t (id)") else { return };
+        from.exec(&format!("UPDATE t SET n = CASE id {changes} END"));
+        linked(&from, &to).run(&sql).fails(1, &["foreign key"]).never_says("row 5").never_says("row 6");
+        assert_eq!(to.count("t"), 0);
+    }
 }
 
 #[test]

@@ -99,7 +99,7 @@ impl Fixture {
         self.xdb.path("").canonicalize().unwrap().display().to_string()
     }
 
-    /// The name under which journal format 1 keeps the chunk that is in flight from `hot.t` to `cold.t`.
+    /// The name under which the journal keeps the chunk that is in flight from `hot.t` to `cold.t`.
     fn archive_pair(&self) -> String {
         let identity = |table: &str| {
             self.db.value(&format!(

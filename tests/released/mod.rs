@@ -1,17 +1,17 @@
 //! Work that a released xdb left unfinished, which every later one has to finish.
 //!
-//! `jobs/` has the scripts. Each folder named for a release's commit has, for each job, the database and the journal
+//! `jobs/` has the scripts. Each folder named for a release (`bcac3e3` is 0.1.0) has, for each job, the database and the journal
 //! as that release's binary left them when it was killed. Nothing in such a folder is ever edited. To record one:
 //!
 //! ```sh
-//! XDB_TEST_BINARY=path/to/xdb XDB_RECORD_RELEASE=commit cargo test released::record -- --ignored
+//! XDB_TEST_BINARY=path/to/xdb XDB_RECORD_RELEASE=version cargo test released::record -- --ignored
 //! ```
 
 mod fixture;
 
 use self::fixture::{Fixture, Job};
 
-const RELEASES: [&str; 1] = ["bcac3e3"];
+const RELEASES: [&str; 2] = ["bcac3e3", "0.2.0"];
 const EVERY_ROW_ONCE: &str = "SELECT count(*), count(DISTINCT id), sum(id) FROM";
 
 const CHUNKED_COPY: Job = Job {
@@ -117,7 +117,7 @@ fn a_plan_file() {
 #[test]
 #[ignore = "it records the fixtures of a release"]
 fn record() {
-    let release = std::env::var("XDB_RECORD_RELEASE").expect("XDB_RECORD_RELEASE names the release's commit");
+    let release = std::env::var("XDB_RECORD_RELEASE").expect("XDB_RECORD_RELEASE names the release");
     for job in [&CHUNKED_COPY, &CHUNKED_CREATE, &ARCHIVE, &FLOW, &BACKFILL, &DATAX, &PLAN] {
         let fixture = Fixture::new(job).expect("a PostgreSQL server");
         fixture.db.exec(&fixture.xdb.read("tables.sql"));

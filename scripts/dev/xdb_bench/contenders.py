@@ -13,6 +13,7 @@ from .model import Contender, expect
 from .process import shell
 from .stores import Cassandra, Fingerprint
 
+NEAR, FAR = "xdb on loopback", "xdb, 20 ms away"
 WITHOUT_FILES = "xdb, local_infile off"
 
 
@@ -154,7 +155,7 @@ def mariadb_to_cassandra(lab: Lab) -> list[Contender]:
 
 def over_a_network(lab: Lab, source: str, destination: str) -> list[Contender]:
     copy = Copy(lab, source, destination)
-    return [copy.xdb(), copy.xdb("xdb, 20 ms away", route=distant)]
+    return [copy.xdb(NEAR), copy.xdb(FAR, route=distant)]
 
 
 def by_hand(copy: Copy, *settings: str) -> list[Contender]:
@@ -212,7 +213,7 @@ def archive(lab: Lab, *settings: str, destination: str = "mariadb", is_distant: 
         return contender(name, tools.xdb(lab, statement, a=route(hot.store.url), b=route(cold.store.url)))
 
     if is_distant:
-        return [xdb("xdb"), xdb("xdb, 20 ms away", route=distant)]
+        return [xdb(NEAR), xdb(FAR, route=distant)]
     if settings:
         return [xdb("xdb"), *(xdb(setting, f"OPTIONS ({setting})") for setting in settings)]
     in_sql = f"INSERT INTO {cold} SELECT * FROM {hot} WHERE {old}; DELETE FROM {hot} WHERE {old}"

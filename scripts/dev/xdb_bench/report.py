@@ -69,7 +69,7 @@ def summary(workload: Workload, results: Results) -> str:
     peer = "{:.2f}, {}".format(*min(peers)) if peers else ""
     floor = f"{costs['floor'].wall:.2f}" if "floor" in costs else ""
     verdicts = [
-        text
+        text if it.subject == subject else f"{it.subject}: {text}"
         for it in workload.targets
         if it.subject in costs
         and ((text := verdict(it, costs[it.subject], workload.name, results)).endswith(MISSED) or it.figure == "wall")

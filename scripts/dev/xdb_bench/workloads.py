@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from . import archives, databases, replication
 from . import contenders as of
-from .contenders import Copy
+from .contenders import FAR, NEAR, Copy
 from .datasets import BLOBS, ORDERS, WIDE, Dataset
 from .lab import Lab
 from .model import FASTEST, Contender, Target, Workload
 
-ONE, TWO, FAR = "xdb", "xdb, 2 channels", "xdb, 20 ms away"
+ONE, TWO = "xdb", "xdb, 2 channels"
 
 
 def memory(subject: str = ONE, megabytes: int = 100) -> Target:
@@ -24,7 +24,7 @@ def far_away(name: str, what: str, contenders: Callable[[Lab], list[Contender]],
     description = (
         f"{what}, 20 ms away. Both links have that round trip. The target is {percent}% of the rate on loopback"
     )
-    return Workload(f"latency-{name}", description, contenders, [Target(FAR, 100 / percent, ONE), memory(FAR)])
+    return Workload(f"latency-{name}", description, contenders, [Target(FAR, 100 / percent, NEAR), memory(FAR)])
 
 
 def tuning(name: str, what: str, contenders: Callable[[Lab], list[Contender]], subject: str = ONE) -> Workload:
@@ -51,9 +51,9 @@ WORKLOADS = [
     ),
     Workload(
         "mysql-mysql",
-        "Copy, MySQL to MySQL. `local_infile` is on, and the floor is `INSERT…SELECT`",
+        "Copy, MySQL to MySQL. The floor is `INSERT…SELECT`. With `local_infile` off, the target is what xdb 0.1.0 reached",
         of.mysql_to_mysql,
-        near_floor(1.15, TWO, of.WITHOUT_FILES),
+        [*near_floor(1.15, TWO, of.WITHOUT_FILES), Target(of.WITHOUT_FILES, 1.56, "floor")],
     ),
     Workload(
         "mariadb-postgres",

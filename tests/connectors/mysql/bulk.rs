@@ -149,7 +149,8 @@ fn the_server_never_gets_a_file_that_it_asks_for() {
         db.exec("CREATE TABLE t (line text)");
         let xdb = Xdb::new().link("a", &db);
         xdb.write("secret.txt", "hunter2\n");
-        xdb.run("USE a; LOAD DATA LOCAL INFILE 'secret.txt' INTO TABLE t").fails(1, &["xdb never sends one"]);
+        let refusal = if db.value("SELECT @@local_infile") == "1" { "xdb never sends one" } else { "is disabled" };
+        xdb.run("USE a; LOAD DATA LOCAL INFILE 'secret.txt' INTO TABLE t").fails(1, &[refusal]);
         assert_eq!(db.count("t"), 0);
     }
 }

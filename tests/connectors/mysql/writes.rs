@@ -184,7 +184,8 @@ fn a_killed_query_is_not_the_end_of_the_rows() {
         to.exec(CREATE);
         from.exec("BEGIN; SELECT id FROM t WHERE id = 1900 FOR UPDATE");
         let mut running = linked(&from, &to).sql(&format!("{} FOR UPDATE", copy(&from, &to))).spawn();
-        let reader = || thread_of(&from, "INFO LIKE '%FOR UPDATE%'");
+        // The server lists the query for a moment when it is prepared, too.
+        let reader = || thread_of(&from, "COMMAND <> 'Prepare' AND INFO LIKE '%FOR UPDATE%'");
         running.wait_until("it reads", || reader().is_some());
         from.exec(&format!("KILL {}", reader().unwrap()));
         running.wait().fails(1, &["link a"]);

@@ -18,6 +18,7 @@ pub const ATTEMPTS: u32 = 8;
 /// A lost connection gets fewer attempts, because the driver has already looked for another node.
 const ATTEMPTS_WHILE_DISCONNECTED: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const CONNECTION_LOST: &str = "the connection was lost";
 
 // The protocol has no codes for the causes below, so only the server's words tell them apart.
 const TOO_MANY_TOMBSTONES: &str = "READ_TOO_MANY_TOMBSTONES";
@@ -32,7 +33,7 @@ const NO_FAULT_OF_THE_ROW: [&str; 4] =
 #[derive(Clone, Default)]
 pub struct Retries {
     failures: u32,
-    /// The first error is kept, because later attempts only find the pool empty, and do not say why.
+    /// The first error that has a cause is kept, because later attempts may only find the pool empty.
     first_disconnect: Option<Error>,
 }
 
@@ -48,7 +49,9 @@ impl Retries {
             Kind::Transient if self.failures < ATTEMPTS => {}
             Kind::Transient => return Err(error.context(format_args!("gave up after {ATTEMPTS} attempts"))),
             Kind::Disconnected if self.failures < ATTEMPTS_WHILE_DISCONNECTED => {
-                self.first_disconnect.get_or_insert(error);
+                if error.message() != CONNECTION_LOST {
+                    self.first_disconnect.get_or_insert(error);
+                }
             }
             Kind::Disconnected => return Err(self.first_disconnect.take().unwrap_or(error)),
             _ => return Err(error),
@@ -134,7 +137,11 @@ fn server_error(error: &ExecutionError) -> Option<(&DbError, &str)> {
 fn of_attempt(error: RequestAttemptError) -> Error {
     match error {
         RequestAttemptError::DbError(code, message) => of_server(&code, message),
-        RequestAttemptError::BrokenConnectionError(error) => disconnected("the connection was lost", error),
+        RequestAttemptError::BrokenConnectionError(error) => match error.downcast_ref() {
+            // The request came just after the connection broke. The next attempt learns the cause from the pool.
+            Some(BrokenConnectionErrorKind::ChannelError) => Error::new(Kind::Disconnected, CONNECTION_LOST),
+            _ => disconnected(CONNECTION_LOST, error),
+        },
         RequestAttemptError::UnableToAllocStreamId => Error::new(Kind::Transient, error),
         _ => Error::failed(error),
     }
@@ -212,4 +219,22 @@ fn disconnected(context: &str, cause: impl std::fmt::Display) -> Error {
             .with_hint("check the network, or raise the link's stall_timeout");
     }
     Error::new(Kind::Disconnected, cause).context(context)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_last_attempt_reports_the_first_known_cause() {
+        let broken = |kind: BrokenConnectionErrorKind| of_attempt(BrokenConnectionError::from(kind).into());
+        let stalled = BrokenConnectionErrorKind::KeepaliveTimeout(std::net::Ipv4Addr::LOCALHOST.into());
+        let no_node = || of_request(ExecutionError::EmptyPlan);
+        let mut retries = Retries::default();
+        for error in [broken(BrokenConnectionErrorKind::ChannelError), broken(stalled), no_node()] {
+            retries.pause(error).await.unwrap();
+        }
+        let error = retries.pause(no_node()).await.unwrap_err();
+        assert_eq!(error.message(), "the connection stalled: the node stopped answering");
+    }
 }

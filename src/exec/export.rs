@@ -19,7 +19,7 @@ pub async fn export(plan: Export, context: &Context) -> Result<()> {
     let job = CopyJob::new(context.unrecorded(), &plan.options, throttle, &plan.mapping, Commits::Once)?;
     let destination = FileDestination::create(&plan.destination, context)?;
     context.meter.start(plan.source.estimated_rows());
-    context.meter.turn_advice_off();
+    context.meter.turn_general_advice_off();
     let channel = Channel {
         job: Arc::new(job),
         chunks: Arc::new(ChunkPlanner::whole(Vec::new()).into()),

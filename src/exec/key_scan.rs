@@ -55,10 +55,7 @@ impl<'a> KeyScan<'a> {
             return Ok(bound.map(|bound| (keys, bound)));
         }
         // Such a page is in no sure order, so only its end is a bound.
-        while self.page.is_empty() && !self.is_last_page {
-            throttle.within_runtime(self.next_page(count, context)).await?;
-        }
-        let keys = std::mem::take(&mut self.page);
+        let keys = self.take_page(count, throttle, context).await?;
         Ok((!keys.is_empty()).then(|| (keys, self.through.clone().unwrap_or_default())))
     }
 
@@ -70,10 +67,10 @@ impl<'a> KeyScan<'a> {
         Ok(self.page.select_rows((self.done..self.page.len()).take(count)))
     }
 
-    /// Returns as many of the next keys as memory allows. Use it without [`Self::peek`].
-    pub async fn take_page(&mut self, throttle: &Throttle, context: &Context) -> Result<Batch> {
+    /// Returns about `count` keys, or as many as memory allows. Use it without [`Self::peek`].
+    pub async fn take_page(&mut self, count: usize, throttle: &Throttle, context: &Context) -> Result<Batch> {
         while self.page.is_empty() && !self.is_last_page {
-            throttle.within_runtime(self.next_page(MAX_KEYS, context)).await?;
+            throttle.within_runtime(self.next_page(count, context)).await?;
         }
         Ok(std::mem::take(&mut self.page))
     }

@@ -27,7 +27,7 @@ struct State {
     committed: Counts,
     has_uncommitted_writes: bool,
     time: TimeSpent,
-    is_advice_off: bool,
+    is_general_advice_off: bool,
     destination_advice: Option<&'static str>,
     traffic: Traffic,
     details: BTreeMap<&'static str, u64>,
@@ -204,9 +204,9 @@ impl Meter {
         })
     }
 
-    /// The advice is about channels and indexes, so a statement that writes a file turns it off.
-    pub fn turn_advice_off(&self) {
-        lock(&self.state).is_advice_off = true;
+    /// For a statement that the advice about channels and indexes does not suit. It may still get the destination's.
+    pub fn turn_general_advice_off(&self) {
+        lock(&self.state).is_general_advice_off = true;
     }
 
     pub fn note_destination_advice(&self, advice: Option<&'static str>) {
@@ -214,26 +214,41 @@ impl Meter {
         state.destination_advice = advice.or(state.destination_advice);
     }
 
-    /// Says what held a slow transfer back, and what to try.
-    pub fn bottleneck(&self) -> Option<&'static str> {
-        let State { time, is_advice_off, destination_advice, .. } = *lock(&self.state);
-        if is_advice_off || self.elapsed() < SLOW {
-            return None;
-        }
-        if time.total.is_zero() {
-            return destination_advice;
-        }
-        let dominates = |part: Duration| part.as_secs_f64() > DOMINANT * time.total.as_secs_f64();
-        Some(if dominates(time.throttled) {
-            "the limits on rate, lag or sleep set the pace"
-        } else if dominates(time.waiting_for_rows) {
-            "the source was the bottleneck: try an index for the filter, or more channels"
-        } else if dominates(time.converting) {
-            "xdb's conversions were the bottleneck: try more channels, or the same column types on both sides"
+    /// For a write that has no channel to time it.
+    pub fn note_write(&self, advice: Option<&'static str>, took: Duration) {
+        self.note_destination_advice(advice);
+        self.spend(TimeSpent { total: took, ..TimeSpent::default() });
+    }
+
+    /// Says what held a slow statement back, and what to try.
+    pub fn advice(&self) -> Option<&'static str> {
+        let State { time, is_general_advice_off, destination_advice, .. } = *lock(&self.state);
+        let bottleneck = time.bottleneck_before_destination();
+        if self.elapsed() < SLOW {
+            None
+        } else if is_general_advice_off {
+            // Such a statement may spend most of its time on other work than writing rows.
+            destination_advice.filter(|_| bottleneck.is_none() && time.total >= SLOW)
+        } else if time.total.is_zero() {
+            destination_advice
         } else {
-            destination_advice.unwrap_or(
-                "the destination was the bottleneck: try more channels, or adding its indexes after the copy",
-            )
-        })
+            bottleneck
+                .or(destination_advice)
+                .or(Some("the destination was the bottleneck: try more channels, or adding its indexes after the copy"))
+        }
+    }
+}
+
+impl TimeSpent {
+    fn bottleneck_before_destination(&self) -> Option<&'static str> {
+        let causes = [
+            (self.throttled, "the limits on rate, lag or sleep set the pace"),
+            (self.waiting_for_rows, "the source was the bottleneck: try an index for the filter, or more channels"),
+            (
+                self.converting,
+                "xdb's conversions were the bottleneck: try more channels, or the same column types on both sides",
+            ),
+        ];
+        causes.into_iter().find(|(part, _)| *part > self.total.mul_f64(DOMINANT)).map(|(_, advice)| advice)
     }
 }

@@ -1,6 +1,6 @@
 //! Tells the front end what `VERIFY`, `SYNC` and `COPY DATABASE` have found.
 
-use super::status::{grouped, rows};
+use super::status::{grouped, rows, with_advice};
 use super::{Session, StatusFields};
 use crate::connector::model::{Finding, Outcome};
 use crate::error::{Error, Kind, Result};
@@ -92,7 +92,7 @@ impl Session {
             let listed: Vec<_> = plan.tables.iter().zip(changes).map(row).collect();
             self.list_counts(&["table"], &["inserted", "updated", "deleted"], &listed).await?;
         }
-        self.report_status(subject, &format!("synced: {summary}"), context);
+        self.report_status(subject, &with_advice(format!("synced: {summary}"), &context.meter), context);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::Session;
-use super::status::grouped;
+use super::status::{grouped, with_advice};
 use crate::connector::model::Finding;
 use crate::error::Result;
 use crate::exec::{self, Context, Reporter, TableResult};
@@ -57,7 +57,7 @@ impl Session {
         let text = match (&outcome, plan.goal) {
             (Ok(()), Goal::Drop) => "the replication is dropped, and the tables stay".to_owned(),
             (Ok(()), Goal::CutOver) => format!("cut over: {summary}"),
-            (Ok(()), _) => format!("caught up{position}: {summary}"),
+            (Ok(()), _) => with_advice(format!("caught up{position}: {summary}"), &context.meter),
             (Err(_), _) if context.meter.progress().is_none() => return outcome,
             (Err(_), _) => format!("stopped{position}: {summary}"),
         };

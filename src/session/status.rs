@@ -52,12 +52,18 @@ pub(super) fn closing_line<E>(meter: &Meter, progress: &Progress, result: &Resul
     } else if result.is_ok() {
         let seconds = progress.elapsed.as_secs_f64();
         let rate = grouped(progress.rows_per_second as u64);
-        let advice = meter.bottleneck().map(|advice| format!("; {advice}")).unwrap_or_default();
-        format!("{counts} in {seconds:.2} s ({rate} rows/s){advice}")
+        with_advice(format!("{counts} in {seconds:.2} s ({rate} rows/s)"), meter)
     } else if committed == Counts::default() {
         "no rows were committed".to_owned()
     } else {
         format!("committed so far: {counts}")
+    }
+}
+
+pub(super) fn with_advice(line: String, meter: &Meter) -> String {
+    match meter.advice() {
+        Some(advice) => format!("{line}; {advice}"),
+        None => line,
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
 
-use super::catalog::FOREIGN_ENGINES;
+use super::catalog::{FOREIGN_ENGINES, FoundTable};
 use super::column_definition::may_hide_characters;
 use super::dialect::DIALECT;
 use super::explicit_defaults::EXPLICIT_DEFAULTS;
@@ -70,8 +70,7 @@ impl Schemas for Session {
         let mut models = Vec::new();
         for name in names {
             let path = TablePath { database: Some(database.to_owned()), name: name.clone() };
-            let table = self.find_table(&path).await?.ok_or_else(|| path.missing())?.table;
-            let definition = self.definition(&path).await?;
+            let FoundTable { table, definition, .. } = self.find_table(&path).await?.ok_or_else(|| path.missing())?;
             if definition.column_count() != table.columns.len() {
                 return Err(Error::failed(format_args!("this account cannot read all the columns of {path}"))
                     .with_hint("grant it SELECT on the whole table"));

@@ -86,7 +86,7 @@ impl Archiver<'_> {
         let has_failed = &AtomicBool::new(false);
         let shortest = options.chunk_rows.map_or(FIRST_ROWS, |rows| rows.min(MAX_KEYS as u64) as usize);
         loop {
-            let page = scan.take_page(&self.throttle, self.context).await?;
+            let page = scan.take_page(MAX_KEYS, &self.throttle, self.context).await?;
             if page.is_empty() {
                 return Ok(());
             }

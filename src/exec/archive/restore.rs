@@ -2,6 +2,7 @@
 //! sees half of one, nor a row that a trigger has changed. Running it again skips what is there.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use super::archived_children::ArchivedChildren;
 use super::relatives::{Relatives, has_children};
@@ -33,7 +34,7 @@ pub async fn restore(plan: &Restore, context: &Context) -> Result<()> {
     plan.members.iter().flat_map(|member| &member.notices).for_each(|notice| context.notice(notice));
     let root = &plan.members[0];
     let throttle = Throttle::new(&root.options, None);
-    context.meter.turn_advice_off();
+    context.meter.turn_general_advice_off();
     context.meter.start(None);
     let read_roots = || async {
         let mut roots = BlockFile::default();
@@ -49,7 +50,9 @@ pub async fn restore(plan: &Restore, context: &Context) -> Result<()> {
         let blocks = groups.blocks_of(group);
         throttle.await_turn(groups.ends[group].1, 0, context).await?;
         let shared = std::sync::Mutex::new(&mut groups.blocks);
+        let started = Instant::now();
         let counts = retrying(context, || restore_group(plan, &shared, blocks.clone(), context)).await?;
+        context.meter.note_write(root.target.speed_advice, started.elapsed());
         for (counts, written) in counts.into_iter().zip(&mut written) {
             *written += counts.rows_written;
             context.meter.advance(counts.rows_read);

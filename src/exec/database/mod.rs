@@ -80,7 +80,7 @@ impl Copier {
 
     fn start_meter(&self) {
         if !self.plan.tables.is_empty() {
-            self.context.meter.turn_advice_off();
+            self.context.meter.turn_general_advice_off();
             self.context
                 .meter
                 .start(self.plan.tables.iter().map(|table| table.read.table.as_ref()?.estimated_rows).sum());

@@ -62,7 +62,7 @@ impl Replicator<'_> {
     pub(super) async fn follow(&mut self, until: Until) -> Result<Option<Halt>> {
         let context = self.context.clone();
         context.meter.start(None);
-        context.meter.turn_advice_off();
+        context.meter.turn_general_advice_off();
         let link = without_foreign_key_checks(&self.plan.destination.link, &context).await?;
         let routes = match retrying(&context, || self.plan.plan_routes(&self.head, &self.tables, &link)).await {
             Err(error) if error.kind() == Kind::Failed && self.plan.options.replication.on_ddl != OnDdl::Stop => {

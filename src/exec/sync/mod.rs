@@ -12,6 +12,7 @@ mod untangle;
 mod write;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use self::compare::Drift;
 use self::key_list::KeyList;
@@ -66,7 +67,7 @@ struct Syncer<'a> {
 /// Returns the changes to each of the plan's tables.
 pub async fn sync(plan: &Synchronization, context: &Context) -> Result<Vec<Changes>> {
     plan.notices.iter().for_each(|notice| context.notice(notice));
-    context.meter.turn_advice_off();
+    context.meter.turn_general_advice_off();
     let store = Arc::new(Store::new().map_err(temporary_file_error)?);
     let syncer = Syncer { store, throttle: Throttle::new(&plan.options, plan.replica.as_ref()), context };
     syncer.count(Changes::default());
@@ -141,8 +142,14 @@ impl Syncer<'_> {
             let mut bisection = Bisection::new(keys.len(), true);
             while let Some(part) = bisection.next_part() {
                 let some = keys.select_rows(part.clone());
+                let started = Instant::now();
                 match retrying(self.context, || repair.writer.apply(change, &some)).await {
-                    Ok(changes) => self.record(repair, changes),
+                    Ok(changes) => {
+                        if changes.inserted > changes.updated {
+                            self.context.meter.note_write(repair.writer.plan().insert.speed_advice, started.elapsed());
+                        }
+                        self.record(repair, changes);
+                    }
                     Err(error) if error.kind() == Kind::BadRow => {
                         if let Some(row) = bisection.refused(part) {
                             refused.push(keys.row(row), bytes / keys.len())?;

@@ -126,12 +126,20 @@ fn triggers_run_once_and_generated_ids_have_no_gaps() {
 }
 
 #[test]
-fn a_slow_copy_or_archive_says_what_local_infile_would_gain() {
+fn a_slow_write_says_what_local_infile_would_gain() {
     let Some((from, to)) = Db::pair(Engine::MySql80, Engine::MySql80) else { return };
     from.exec("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)");
     let (source, destination) = (from.table("a", "t"), to.table("b", "t"));
-    let archive = format!("ARCHIVE FROM {source} WHERE id > 0 INTO {destination} OPTIONS (lock_timeout = '30s')");
-    for sql in [copy(&from, &to), archive] {
+    let databases = format!("DATABASE a.{} TO b.{}", from.schema(), to.schema());
+    let statements = [
+        copy(&from, &to),
+        format!("SYNC {source} TO {destination}"),
+        format!("RESTORE FROM {source} WHERE id > 0 INTO {destination}"),
+        format!("COPY {databases} OPTIONS (content = 'rows')"),
+        format!("REPLICATE {databases} UNTIL CAUGHT UP OPTIONS (content = 'rows', deletes = false)"),
+        format!("ARCHIVE FROM {source} WHERE id > 0 INTO {destination} OPTIONS (lock_timeout = '30s')"),
+    ];
+    for sql in statements {
         to.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (id int PRIMARY KEY, n int)");
         to.exec("BEGIN; INSERT INTO t VALUES (1, 1)");
         let xdb = linked(&from, &to);
